@@ -1,0 +1,56 @@
+cmake_minimum_required(VERSION 3.22)
+project(indexjit VERSION 0.1.0 DESCRIPTION "A JIT compiler for array indexing" LANGUAGES C CXX)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+option(INDEXJIT_PYTHON "Build the Python extension" ${SKBUILD})
+option(INDEXJIT_TESTS "Build the C++ tests and benchmarks" OFF)
+option(INDEXJIT_WERROR "Treat warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS ON)  # For __int128.
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(cmake/toolchain.cmake)
+include(cmake/llvm.cmake)
+find_package(Threads REQUIRED)
+find_path(SPDLOG_INCLUDE_DIR spdlog/spdlog.h)
+if(NOT SPDLOG_INCLUDE_DIR)
+  message(FATAL_ERROR "indexjit needs spdlog's headers: apt-get install libspdlog-dev")
+endif()
+
+# Everything but the language bindings, as objects that each product links in whole.
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS compiler/*.cpp runtime/*.cpp templates/driver/*.cpp)
+add_library(indexjit_core OBJECT ${core_sources})
+target_include_directories(indexjit_core PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(indexjit_core SYSTEM PRIVATE ${SPDLOG_INCLUDE_DIR} ${LLVM_INCLUDE_DIRS})
+target_link_libraries(indexjit_core PUBLIC indexjit_llvm Threads::Threads ${CMAKE_DL_LIBS})
+set_source_files_properties(runtime/log.cpp PROPERTIES COMPILE_DEFINITIONS FMT_HEADER_ONLY)
+
+include(cmake/embed.cmake)
+include(cmake/cuda.cmake OPTIONAL)
+include(cmake/export.cmake OPTIONAL)
+
+if(INDEXJIT_PYTHON)
+  add_subdirectory(python)
+endif()
+
+if(NOT SKBUILD)
+  add_library(indexjit SHARED)
+  add_library(indexjit::indexjit ALIAS indexjit)
+  target_link_libraries(indexjit PRIVATE indexjit_core)
+  target_include_directories(indexjit PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  indexjit_hide_dependencies(indexjit)
+endif()
+
+if(INDEXJIT_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,30 @@
+# Compiler and linker settings for all of the project's own targets.
+
+# Contraction is off so that the interpreter rounds as generated code does.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off
+                    -ffunction-sections -fdata-sections)
+if(INDEXJIT_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # GCC 12 raises these falsely inside std::string, std::optional and LLVM's headers.
+  add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
+endif()
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+find_program(CCACHE_PROGRAM ccache)
+if(CCACHE_PROGRAM AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE_PROGRAM})
+endif()
+
+# LLVM's archives take the default linker several times as long.
+include(CheckLinkerFlag)
+check_linker_flag(CXX -fuse-ld=lld HAVE_LLD)
+if(HAVE_LLD)
+  add_link_options(-fuse-ld=lld)
+endif()
+
+# Numba, Triton and JAX each bring an LLVM into the process, so ours must be invisible.
+function(indexjit_hide_dependencies target)
+  target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--as-needed)
+endfunction()

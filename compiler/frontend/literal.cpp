@@ -1,0 +1,122 @@
+#include "compiler/frontend/literal.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "compiler/ir/error.h"
+
+namespace indexjit {
+namespace {
+
+void require_exact(const Literal& literal) {
+  if (literal.is_huge()) fail(ErrorKind::Overflow, "Python integer too large: the limit is 2**126");
+}
+
+std::complex<double> as_complex(const Literal& literal) {
+  require_exact(literal);
+  return literal.is_whole() ? static_cast<double>(literal.integer) : literal.inexact;
+}
+
+__int128 truncate(double real, DType dtype) {
+  if (std::isnan(real)) fail(ErrorKind::Value, "cannot convert float NaN to ", dtype);
+  if (std::fabs(real) > 0x1p64) fail(ErrorKind::Overflow, "Python float out of bounds for ", dtype);
+  return static_cast<__int128>(real);
+}
+
+Literal compute_whole(Op op, __int128 a, __int128 b, Mode mode) {
+  Literal result;
+  bool overflow = false;
+  if (op == Op::Negate) {
+    result.integer = -a;
+  } else if (op == Op::Add || op == Op::Subtract) {
+    result.integer = op == Op::Add ? a + b : a - b;
+  } else if (op == Op::Multiply) {
+    overflow = __builtin_mul_overflow(a, b, &result.integer);
+  } else if (b == 0 && mode == Mode::Raise) {
+    fail(ErrorKind::ZeroDivision, "integer division or modulo by zero");
+  } else {
+    result.integer = op == Op::FloorDivide ? floor_quotient(a, b) : floor_remainder(a, b);
+  }
+  if (overflow) result.integer = kHugeInteger;
+  require_exact(result);
+  return result;
+}
+
+}  // namespace
+
+Literal Literal::from(const OperandType& weak) {
+  const auto low = static_cast<std::uint64_t>(weak.bits[0].value());
+  const std::int64_t high = weak.bits[1].value();
+  if (is_inexact(weak.dtype)) {
+    return {weak.dtype.kind, 0, {to_double(low, f64), to_double(high, f64)}};
+  }
+  return {weak.dtype.kind, static_cast<__int128>(static_cast<unsigned __int128>(high) << 64 | low)};
+}
+
+DType Literal::default_dtype() const {
+  if (kind == Kind::Bool) return boolean;
+  if (kind == Kind::Int) return integer > std::numeric_limits<std::int64_t>::max() ? u64 : i64;
+  return kind == Kind::Float ? f64 : c128;
+}
+
+std::int64_t Literal::saturated() const {
+  constexpr std::int64_t kLimit = std::numeric_limits<std::int64_t>::max();
+  return static_cast<std::int64_t>(std::clamp<__int128>(integer, -kLimit, kLimit));
+}
+
+Element convert(const Literal& literal, DType dtype) {
+  if (dtype.kind == Kind::Opaque) {
+    if (literal.is_whole() && literal.integer == 0) return {};
+    fail(ErrorKind::Type, "cannot convert a number to ", dtype);
+  }
+  if (literal.kind == Kind::Complex && !is_complex(dtype) && dtype != boolean) {
+    fail(ErrorKind::Type, "cannot convert a complex number to ", dtype);
+  }
+  if (!is_integer(dtype)) {
+    const std::complex<double> value = as_complex(literal);
+    const Element wide{from_double(value.real(), f64).low, from_double(value.imag(), f64).low};
+    return cast(wide, c128, dtype);
+  }
+  const __int128 whole =
+      literal.is_whole() ? literal.integer : truncate(literal.inexact.real(), dtype);
+  const __int128 count = static_cast<__int128>(1) << (dtype.size * 8);
+  const __int128 lowest = dtype.kind == Kind::Int ? -count / 2 : 0;
+  if (whole < lowest || whole >= lowest + count) {
+    fail(ErrorKind::Overflow, "Python integer ", integer_text(whole), " out of bounds for ", dtype);
+  }
+  return {static_cast<std::uint64_t>(whole)};
+}
+
+Literal compute(Op op, const Literal& a, const Literal& b, Mode mode) {
+  if (op == Op::Negate && a.is_whole()) return {Kind::Int, -a.integer};
+  const std::complex<double> x = as_complex(a);
+  const std::complex<double> y = as_complex(b);
+  if (a.is_whole() && b.is_whole() && op != Op::Divide) {
+    return compute_whole(op, a.integer, b.integer, mode);
+  }
+  const bool complex = a.kind == Kind::Complex || b.kind == Kind::Complex;
+  const auto result = [&](std::complex<double> both, double real) {
+    return complex ? Literal{Kind::Complex, 0, both} : Literal{Kind::Float, 0, real};
+  };
+  switch (op) {
+    case Op::Negate: return result(-x, -x.real());
+    case Op::Add: return result(x + y, x.real() + y.real());
+    case Op::Subtract: return result(x - y, x.real() - y.real());
+    case Op::Multiply: return result(x * y, x.real() * y.real());
+    case Op::Divide: return result(x / y, x.real() / y.real());
+    default: fail(ErrorKind::Type, "// and % need integers, but got a float");
+  }
+}
+
+std::string integer_text(__int128 value) {
+  if (value >= kHugeInteger) return "2**126 or more";
+  if (value <= -kHugeInteger) return "-2**126 or less";
+  std::string digits;
+  for (__int128 rest = value < 0 ? -value : value; rest > 0 || digits.empty(); rest /= 10) {
+    digits.insert(digits.begin(), static_cast<char>('0' + rest % 10));
+  }
+  return value < 0 ? "-" + digits : digits;
+}
+
+}  // namespace indexjit

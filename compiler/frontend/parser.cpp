@@ -1,0 +1,343 @@
+#include "compiler/frontend/parser.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <unordered_map>
+
+#include "compiler/frontend/lexer.h"
+#include "compiler/ir/error.h"
+
+namespace indexjit {
+namespace {
+
+constexpr std::size_t kMaxText = std::size_t{64} * 1024;
+constexpr int kMaxDepth = 32;
+
+bool is_keyword(std::string_view name) {
+  constexpr std::string_view kKeywords =
+      " None and as assert async await break class continue def del elif else except finally for "
+      "from global if import in is lambda nonlocal not or pass raise return try while with yield ";
+  return kKeywords.find(text(" ", name, " ")) != std::string_view::npos;
+}
+
+OperandType weak_type(const Literal& literal) {
+  OperandType type{.dtype = literal.kind == Kind::Int ? i64 : literal.default_dtype(),
+                   .traits = Traits{.role = Role::Weak}};
+  if (literal.is_whole()) {
+    type.bits = {static_cast<std::int64_t>(literal.integer),
+                 static_cast<std::int64_t>(literal.integer >> 64)};
+  } else {
+    type.bits = {std::bit_cast<std::int64_t>(literal.inexact.real()),
+                 std::bit_cast<std::int64_t>(literal.inexact.imag())};
+  }
+  return type;
+}
+
+/// Each rule of the grammar returns the number of links in the longest chain that it read.
+class Parser {
+ public:
+  Parser(std::string_view source, Rules rules, bool has_fill)
+      : source_(source), words_(split_words(source)), rules_(rules), has_fill_(has_fill) {
+    rules_.implicit = true;
+  }
+
+  Parsed parse() && {
+    const Word& first = peek();
+    sum();
+    const bool chain = is_chain();
+    if (const std::optional<Verb> verb = assignment()) {
+      if (!chain) complain(first, "only a name or its subscripts can be assigned to");
+      parsed_.verb = *verb;
+      sum();
+    }
+    if (!accept(",")) accept(";");
+    if (peek().type != Word::Type::End)
+      complain(peek(), "expected an operator or the end of the text");
+    if (parsed_.parameters.empty()) complain(first, "a plan needs at least one named array");
+    if (parsed_.verb == Verb::Get && out_ != nullptr) {
+      complain(*out_, "an expression can't use the name 'out', which stands for its result");
+    }
+    for (const std::size_t at : constant_tokens_)
+      parsed_.tape[at].value += std::ssize(parsed_.parameters);
+    for (const std::size_t at : fill_tokens_) {
+      parsed_.tape[at] = Token::operand(parsed_.parameters.size() + parsed_.constants.size());
+    }
+    return std::move(parsed_);
+  }
+
+ private:
+  /// Counts one level of nesting for as long as it lives.
+  class Nested {
+   public:
+    explicit Nested(Parser& parser) : depth_(++parser.depth_) {
+      if (depth_ > kMaxDepth) parser.complain(parser.peek(), "nesting is limited to 32 levels");
+    }
+    Nested(const Nested&) = delete;
+    Nested& operator=(const Nested&) = delete;
+    ~Nested() { --depth_; }
+
+   private:
+    int& depth_;
+  };
+
+  [[nodiscard]] const Word& peek(std::size_t ahead = 0) const {
+    return words_[std::min(next_ + ahead, words_.size() - 1)];
+  }
+  [[noreturn]] void complain(const Word& word, std::string_view problem) const {
+    fail_at(source_, word.text.data(), problem);
+  }
+  bool accept(std::string_view spelling) {
+    if (peek().text != spelling) return false;
+    ++next_;
+    return true;
+  }
+  void expect(std::string_view spelling, std::string_view wanted) {
+    if (!accept(spelling)) complain(peek(), text("expected ", wanted));
+  }
+  void push(Token token) { parsed_.tape.push_back(token); }
+  static int link(int links) {
+    check_links(links + 1);
+    return links + 1;
+  }
+
+  /// Whether the tape so far is a name with subscripts and transposes.
+  [[nodiscard]] bool is_chain() const {
+    const std::span<const Token> tape = parsed_.tape;
+    std::size_t end = tape.size();
+    while (tape[end - 1].type == Token::Type::Subscript ||
+           tape[end - 1].type == Token::Type::Transpose) {
+      const std::uint32_t count = tape[--end].count;
+      for (std::uint32_t item = 1; item < count; ++item) end = expression_start(tape, end);
+    }
+    return tape[end - 1].type == Token::Type::At;
+  }
+
+  std::optional<Verb> assignment() {
+    if (accept("=")) return Verb::Set;
+    if (accept("+=")) return Verb::Add;
+    if (accept("*=")) return Verb::Multiply;
+    const bool least = peek().text == "min";
+    if ((least || peek().text == "max") && peek(1).text == "=") {
+      next_ += 2;
+      return least ? Verb::Min : Verb::Max;
+    }
+    if (peek().text.ends_with('=')) complain(peek(), "expected =, +=, *=, min= or max=");
+    return std::nullopt;
+  }
+
+  int operators(std::initializer_list<std::pair<std::string_view, Op>> table,
+                int (Parser::*operand)()) {
+    int links = (this->*operand)();
+    for (;;) {
+      const auto* match =
+          std::ranges::find_if(table, [&](const auto& entry) { return accept(entry.first); });
+      if (match == table.end()) return links;
+      links = link(std::max(links, (this->*operand)()));
+      push(Token::arithmetic(match->second));
+    }
+  }
+  int sum() { return operators({{"+", Op::Add}, {"-", Op::Subtract}}, &Parser::term); }
+  int term() {
+    return operators(
+        {{"*", Op::Multiply}, {"/", Op::Divide}, {"//", Op::FloorDivide}, {"%", Op::Modulo}},
+        &Parser::signed_chain);
+  }
+
+  int signed_chain() {
+    const bool negative = accept("-");
+    if (!negative && !accept("+")) return chain();
+    const Nested nested(*this);
+    const int links = signed_chain();
+    if (!negative) return links;
+    push(Token::arithmetic(Op::Negate));
+    return link(links);
+  }
+
+  int chain() {
+    int links = atom();
+    for (;; links = link(links)) {
+      if (accept("[")) {
+        subscript(Indexing::Plain);
+      } else if (!accept(".")) {
+        if (peek().text == "(") complain(peek(), "a plan can't call functions");
+        return links;
+      } else if (accept("T")) {
+        push(Token::transpose());
+      } else {
+        const bool outer = accept("oindex");
+        if (!outer) expect("vindex", "T, oindex or vindex");
+        expect("[", "'['");
+        subscript(outer ? Indexing::Outer : Indexing::Vectorised);
+      }
+    }
+  }
+
+  int atom() {
+    const Word& word = peek();
+    if (accept("(")) {
+      const Nested nested(*this);
+      const int links = sum();
+      expect(")", "')'");
+      return links;
+    }
+    if (word.text == "[" && in_subscripts_ > 0) {
+      list();
+    } else if (const std::optional<Literal> literal = number()) {
+      const bool small = literal->kind == Kind::Int && literal->integer == literal->saturated();
+      small ? push(Token::integer(literal->saturated())) : constant({weak_type(*literal)});
+    } else {
+      name(word);
+    }
+    return 0;
+  }
+
+  std::optional<Literal> number() {
+    if (accept("True")) return Literal{Kind::Bool, 1};
+    if (accept("False")) return Literal{Kind::Bool, 0};
+    if (peek().type != Word::Type::Number) return std::nullopt;
+    return words_[next_++].number;
+  }
+
+  void name(const Word& word) {
+    if (word.type != Word::Type::Name) complain(word, "expected a name, a number or '('");
+    if (is_keyword(word.text)) complain(word, text("'", word.text, "' is a keyword, not a name"));
+    if (word.text == "out" && out_ == nullptr) out_ = &word;
+    ++next_;
+    const auto [entry, added] = slots_.try_emplace(word.text, slots_.size());
+    if (added) parsed_.parameters.emplace_back(word.text);
+    // A name that is subscripted is certainly an array; the others are counted at the call.
+    if (peek().text == "[" && std::ranges::find(arrays_, entry->second) == arrays_.end()) {
+      arrays_.push_back(entry->second);
+      check_arrays(arrays_.size());
+    }
+    push(Token::operand(entry->second));
+    if (has_fill_) {
+      fill_tokens_.push_back(parsed_.tape.size());
+      push(Token::none());
+    }
+    push(Token::at(rules_, has_fill_));
+  }
+
+  void constant(Constant value) {
+    constant_tokens_.push_back(parsed_.tape.size());
+    push(Token::operand(parsed_.constants.size()));
+    parsed_.constants.push_back(std::move(value));
+  }
+
+  /// Whether the subscript is one tuple in parentheses, as in `x[(i, j)]` or `x[()]`.
+  [[nodiscard]] bool at_tuple() const {
+    if (peek().text != "(") return false;
+    bool comma = peek(1).text == ")";
+    int depth = 0;
+    for (std::size_t ahead = 0; peek(ahead).type != Word::Type::End; ++ahead) {
+      const std::string_view word = peek(ahead).text;
+      depth += word == "(" || word == "[" ? 1 : word == ")" || word == "]" ? -1 : 0;
+      comma = comma || (depth == 1 && word == ",");
+      if (depth == 0) return comma && peek(ahead + 1).text == "]";
+    }
+    return false;
+  }
+
+  void subscript(Indexing how) {
+    const Nested nested(*this);
+    ++in_subscripts_;
+    const bool tuple = at_tuple() && accept("(");
+    const std::string_view close = tuple ? ")" : "]";
+    std::size_t items = 0;
+    while (peek().text != close || (items == 0 && !tuple)) {
+      item();
+      ++items;
+      if (!accept(",")) break;
+    }
+    expect(close, text("'", close, "' or ','"));
+    if (tuple) expect("]", "']'");
+    --in_subscripts_;
+    push(Token::subscript(how, items));
+  }
+
+  void item() {
+    if (accept("...")) return push(Token::ellipsis());
+    const auto bound = [&] {
+      const std::string_view word = peek().text;
+      const bool absent = word == ":" || word == "," || word == "]" || accept("None");
+      absent ? push(Token::none()) : void(sum());
+    };
+    if (peek().text == "," || peek().text == "]") complain(peek(), "expected an index");
+    bound();
+    if (!accept(":")) return;
+    bound();
+    accept(":") ? bound() : push(Token::none());
+    push(Token::slice());
+  }
+
+  void list() {
+    std::vector<Literal> elements;
+    const Shape shape = nested_list(elements);
+    const bool mask = !elements.empty() && std::ranges::all_of(elements, [](const Literal& e) {
+      return e.kind == Kind::Bool;
+    });
+    const DType dtype = mask ? boolean : i64;
+    Constant value{{dtype, shape, dense_strides(shape, dtype.size), Traits{.literal = true}}};
+    value.bytes.resize(elements.size() * dtype.size);
+    for (std::size_t at = 0; at < elements.size(); ++at) {
+      store_element(&value.bytes[at * dtype.size], dtype, convert(elements[at], dtype));
+    }
+    constant(std::move(value));
+  }
+
+  Shape nested_list(std::vector<Literal>& elements) {
+    if (!accept("[")) {
+      const bool negative = accept("-");
+      if (!negative) accept("+");
+      const Word& word = peek();
+      std::optional<Literal> element = number();
+      if (!element || !element->is_whole())
+        complain(word, "a list can hold only integers or bools");
+      if (negative) element = Literal{Kind::Int, -element->integer};
+      if (element->integer < INT64_MIN || element->integer > INT64_MAX) {
+        complain(word, "a list's integers must fit in 64 bits");
+      }
+      elements.push_back(*element);
+      return {};
+    }
+    const Nested nested(*this);
+    Shape shape;
+    std::int64_t length = 0;
+    while (peek().text != "]") {
+      const Word& word = peek();
+      Shape inner = nested_list(elements);
+      if (length++ > 0 && inner != shape) complain(word, "the items of a list must have one shape");
+      shape = std::move(inner);
+      if (!accept(",")) break;
+    }
+    expect("]", "']' or ','");
+    shape.insert(shape.begin(), length);
+    return shape;
+  }
+
+  std::string_view source_;
+  std::vector<Word> words_;
+  Rules rules_;
+  bool has_fill_;
+  std::size_t next_ = 0;
+  int depth_ = 0;
+  int in_subscripts_ = 0;
+  const Word* out_ = nullptr;
+  Parsed parsed_;
+  std::unordered_map<std::string_view, std::size_t> slots_;
+  std::vector<std::size_t> arrays_;
+  // Tokens whose operand numbers are known only once all parameters are.
+  std::vector<std::size_t> constant_tokens_, fill_tokens_;
+};
+
+}  // namespace
+
+Parsed parse(std::string_view text, Rules rules, bool has_fill) {
+  if (text.size() > kMaxText) {
+    fail(ErrorKind::Value, "a plan's text is limited to 64 KiB, but got ", text.size(), " bytes");
+  }
+  return Parser(text, rules, has_fill).parse();
+}
+
+}  // namespace indexjit

@@ -1,0 +1,29 @@
+// Parses a plan's text into a tape. Nothing in the text is ever evaluated as code.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "compiler/frontend/fold.h"
+
+namespace indexjit {
+
+/// A number that doesn't fit a token, or a list.
+struct Constant {
+  OperandType type;
+  std::vector<char> bytes{};  ///< A list's elements.
+};
+
+/// The tape's operands are the parameters, then the constants, then the fill value if there is one.
+struct Parsed {
+  Tape tape;
+  Verb verb = Verb::Get;
+  std::vector<std::string> parameters;
+  std::vector<Constant> constants;
+};
+
+/// Bad text is a `ValueError` that points at the mistake.
+Parsed parse(std::string_view text, Rules rules, bool has_fill);
+
+}  // namespace indexjit

@@ -1,0 +1,205 @@
+// The one form of every job: for p in extents: destination[f(p)] combine= value(p).
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "compiler/ir/dtype.h"
+#include "compiler/ir/integer.h"
+
+namespace indexjit {
+
+// The templates below take the type of their numbers: `Int` before lowering, `Argument` after.
+
+template <class N>
+struct BasicTerm {
+  int id;  ///< An axis, or the node of a lookup.
+  N coefficient;
+
+  friend bool operator==(const BasicTerm&, const BasicTerm&) = default;
+};
+
+/// constant + Σ a·axis + Σ b·lookup; in bytes when it is an offset.
+template <class N>
+struct BasicForm {
+  N constant{};
+  std::vector<BasicTerm<N>> axes{};
+  std::vector<BasicTerm<N>> lookups{};
+
+  [[nodiscard]] N coefficient(int axis) const {
+    for (const auto& term : axes) {
+      if (term.id == axis) return term.coefficient;
+    }
+    return N{};
+  }
+
+  friend bool operator==(const BasicForm&, const BasicForm&) = default;
+};
+
+/// A node is void if it is a failed lookup in fill mode, or if any input is void (`Fill` aside).
+/// A void node touches no memory and raises no error, and a void lookup counts as 0.
+enum class Op : std::uint8_t {
+  Constant,    ///< `bits`, low word first.
+  Load,        ///< The element of array `operand` at offset `form`.
+  Coordinate,  ///< `form` itself, as an int64.
+  Lookup,      ///< Integer `a` as an index below `bound`, under `mode` and `wrap_negative`.
+  Guard,       ///< `a`, but void if `b` is.
+  Fill,        ///< `a`, or `b` where `a` is void.
+  Cast,
+  Negate,
+  Conjugate,
+  Add,
+  Subtract,
+  Multiply,
+  Divide,
+  FloorDivide,  ///< A zero divisor is an error if `mode` is `Raise`, and otherwise gives 0.
+  Modulo,       ///< Likewise.
+  ShiftRight,
+  BitAnd,
+};
+
+/// One step of a statement. Inputs come earlier in the list and, but for `Lookup`, `Guard` and
+/// `Cast`, have the node's own type. A `Load` yields native byte order whatever `dtype` says.
+template <class N>
+struct BasicNode {
+  Op op = Op::Constant;
+  DType dtype{};
+  int a = -1, b = -1;
+  N operand{};
+  BasicForm<N> form{};
+  N bound{};
+  std::array<N, 2> bits{};
+  Mode mode = Mode::Clip;
+  bool wrap_negative = false;
+  bool proven = false;  ///< A lookup whose index type can't leave its bound.
+  int check = -1;       ///< The check that this node performs in full, if any.
+
+  [[nodiscard]] bool can_fail() const {
+    return mode == Mode::Raise && !proven &&
+           (op == Op::Lookup || op == Op::FloorDivide || op == Op::Modulo);
+  }
+
+  /// Calls `visit` with a reference to each input's id.
+  void for_each_input(auto visit) { visit_inputs(*this, visit); }
+  void for_each_input(auto visit) const { visit_inputs(*this, visit); }
+
+  friend bool operator==(const BasicNode&, const BasicNode&) = default;
+
+ private:
+  static void visit_inputs(auto& node, auto& visit) {
+    if (node.a >= 0) visit(node.a);
+    if (node.b >= 0) visit(node.b);
+    for (auto& term : node.form.lookups) visit(term.id);
+  }
+};
+
+template <class N>
+struct BasicAccess {
+  N operand{};
+  DType dtype{};
+  BasicForm<N> form{};
+};
+
+/// `Check` only evaluates the nodes, and `Count` counts the points whose condition holds.
+enum class Combine : std::uint8_t { Check, Count, Set, Add, Multiply, Min, Max };
+
+template <class N>
+struct BasicStatement {
+  std::vector<N> extents{};
+  std::vector<BasicNode<N>> nodes{};
+  Combine combine = Combine::Check;
+  BasicAccess<N> destination{};
+  int value = -1;      ///< Has the destination's type, in native byte order.
+  int condition = -1;  ///< A bool; points where it is false or void are skipped.
+
+  /// If set, the leading `mask_rank` axes don't address the destination. Instead it advances by
+  /// `compact_stride` bytes after each of their points whose condition holds.
+  bool compacts = false;
+  int mask_rank = 0;
+  N compact_stride{};
+
+  [[nodiscard]] int rank() const { return static_cast<int>(extents.size()); }
+  [[nodiscard]] bool writes() const { return combine >= Combine::Set; }
+  [[nodiscard]] bool reduces() const { return combine > Combine::Set; }
+
+  /// Whether points that differ along `axis` may meet in one destination element. Each axis of
+  /// the destination array is driven by one loop axis or by lookups, never by both, so points
+  /// that differ along any other axis never meet.
+  [[nodiscard]] bool repeats(int axis) const {
+    return writes() && !compacts && destination.form.coefficient(axis) == N{};
+  }
+
+  void for_each_form(auto visit) {
+    for (auto& node : nodes) visit(node.form);
+    visit(destination.form);
+  }
+};
+
+using Term = BasicTerm<Int>;
+using Form = BasicForm<Int>;
+using Node = BasicNode<Int>;
+using Access = BasicAccess<Int>;
+using Statement = BasicStatement<Int>;
+
+using AxisSet = std::uint64_t;
+constexpr AxisSet axis_bit(int axis) { return AxisSet{1} << axis; }
+
+/// The axes along which each node varies.
+template <class N>
+std::vector<AxisSet> dependencies(const std::vector<BasicNode<N>>& nodes) {
+  std::vector<AxisSet> axes(nodes.size());
+  for (std::size_t id = 0; id < nodes.size(); ++id) {
+    for (const auto& term : nodes[id].form.axes) axes[id] |= axis_bit(term.id);
+    nodes[id].for_each_input([&](int input) { axes[id] |= axes[input]; });
+  }
+  return axes;
+}
+
+/// Which nodes can be void.
+template <class N>
+std::vector<bool> voidable(const std::vector<BasicNode<N>>& nodes) {
+  std::vector<bool> result(nodes.size());
+  for (std::size_t id = 0; id < nodes.size(); ++id) {
+    const auto& node = nodes[id];
+    bool can = node.op == Op::Lookup && node.mode == Mode::Fill;
+    node.for_each_input([&](int input) { can = can || result[input]; });
+    result[id] = can && node.op != Op::Fill;
+  }
+  return result;
+}
+
+/// Extends `wanted` to every node that a wanted node needs.
+template <class N>
+std::vector<bool> with_inputs(const std::vector<BasicNode<N>>& nodes, std::vector<bool> wanted) {
+  for (std::size_t id = nodes.size(); id-- > 0;) {
+    if (wanted[id]) nodes[id].for_each_input([&](int input) { wanted[input] = true; });
+  }
+  return wanted;
+}
+
+/// The nodes that decide where a point is written, and whether.
+template <class N>
+std::vector<bool> destination_nodes(const BasicStatement<N>& statement) {
+  std::vector<bool> wanted(statement.nodes.size());
+  for (const auto& term : statement.destination.form.lookups) wanted[term.id] = true;
+  if (statement.condition >= 0) wanted[statement.condition] = true;
+  return with_inputs(statement.nodes, std::move(wanted));
+}
+
+/// Adds `coefficient` to the term of `id`, keeping terms sorted and dropping zeros.
+void add_term(std::vector<Term>& terms, int id, const Int& coefficient);
+
+/// Rewrites `form` with each axis k replaced by `images[k]`.
+Form substitute(const Form& form, std::span<const Form> images);
+
+/// Whether `form` advances along `outer` as if that axis continued `inner`.
+bool continues(const Form& form, int outer, int inner, const Int& inner_extent);
+
+/// The lowest and highest value of a form in a statement that is not empty.
+struct Range {
+  Int low, high;
+};
+Range range_of(const Form& form, const Statement& statement);
+
+}  // namespace indexjit

@@ -1,0 +1,82 @@
+// Loops, branches, variables and vectors on top of LLVM's IRBuilder.
+#pragma once
+
+#include <llvm/ADT/STLFunctionalExtras.h>
+#include <llvm/IR/IRBuilder.h>
+
+#include <cstdint>
+
+#include "compiler/llvm/machine.h"
+
+namespace indexjit::cpu {
+
+using llvm::Value;
+using Block = llvm::function_ref<void()>;
+
+enum class Odds : std::uint8_t { Even, Likely, Unlikely };
+
+/// A value with one lane is a scalar, never a vector of one.
+class Builder : public llvm::IRBuilder<> {
+ public:
+  /// Starts the body of `function`, which is empty.
+  Builder(llvm::Function* function, const Features& features);
+
+  const Features features;
+
+  Value* word(std::int64_t value) { return getInt64(value); }
+  /// `value` in the integer or integer vector type of `like`.
+  static Value* constant_like(Value* like, std::int64_t value);
+
+  static int lanes_of(const Value* value);
+  static llvm::Type* widened(llvm::Type* scalar, int lanes);
+  /// Repeats a scalar; a vector, or null, stays as it is.
+  Value* spread(Value* value, int lanes);
+  /// 0, 1, 2, ... as integers of `bits` bits.
+  Value* iota(int lanes, unsigned bits = 64);
+  /// A vector of truths as the bits of an int64.
+  Value* mask_bits(Value* truths);
+  Value* any(Value* truths);
+  /// Both truths, where null stands for true and either may be a scalar.
+  Value* both(Value* a, Value* b);
+  /// A select whose operands may mix scalars and vectors.
+  Value* choose(Value* truth, Value* a, Value* b);
+  Value* smaller(Value* a, Value* b) { return CreateBinaryIntrinsic(llvm::Intrinsic::smin, a, b); }
+
+  Value* at(Value* pointer, Value* bytes) { return CreateGEP(getInt8Ty(), pointer, bytes); }
+  /// Element `index` of an array of int64.
+  Value* word_at(Value* words, Value* index) { return CreateGEP(getInt64Ty(), words, index); }
+  Value* load_word(Value* words, Value* index) {
+    return CreateLoad(getInt64Ty(), word_at(words, index));
+  }
+  void prefetch(Value* pointer);
+  /// Writes the lanes of `values` that `keep` selects next to each other from `pointer` on, and
+  /// returns their number. It may write all of a vector's bytes.
+  Value* append(Value* pointer, Value* values, Value* keep);
+
+  /// Memory on the stack.
+  llvm::AllocaInst* local(llvm::Type* type, unsigned count = 1);
+  llvm::AllocaInst* variable(Value* initial);
+  Value* get(llvm::AllocaInst* variable) {
+    return CreateLoad(variable->getAllocatedType(), variable);
+  }
+  void set(llvm::AllocaInst* variable, Value* value) { CreateStore(value, variable); }
+  void increase(llvm::AllocaInst* variable, Value* by) {
+    set(variable, CreateAdd(get(variable), by));
+  }
+
+  /// A null condition is true.
+  void when(Value* condition, Block body, Odds odds = Odds::Even);
+  void either(Value* condition, Block yes, Block no, Odds odds = Odds::Even);
+  void while_loop(llvm::function_ref<Value*()> condition, Block body);
+  /// for (i = begin; i < end; i += step)
+  void loop(Value* begin, Value* end, std::int64_t step, llvm::function_ref<void(Value*)> body);
+  void return_if(Value* condition, std::int64_t result);
+
+ private:
+  llvm::BasicBlock* new_block(const char* name);
+  void branch(Value* condition, llvm::BasicBlock* yes, llvm::BasicBlock* no, Odds odds);
+
+  llvm::Function* function_;
+};
+
+}  // namespace indexjit::cpu

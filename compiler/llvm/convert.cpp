@@ -1,0 +1,124 @@
+// Casts between element types. Halves are converted inline where the CPU can't do it, since a
+// kernel may call no helper library.
+#include "compiler/llvm/elements.h"
+
+namespace indexjit::cpu {
+namespace {
+
+using llvm::Type;
+
+Type* like(Value* value, Type* scalar) { return value->getType()->getWithNewType(scalar); }
+Value* real_like(Value* value, double number) {
+  return llvm::ConstantFP::get(value->getType(), number);
+}
+Value* number_like(Value* value, std::int64_t number) {
+  return Builder::constant_like(value, number);
+}
+
+Value* half_to_float(Builder& b, Value* half, DType from) {
+  Type* real = like(half, b.getFloatTy());
+  Value* bits = b.CreateZExt(half, like(half, b.getInt32Ty()));
+  if (from.kind == Kind::BFloat) return b.CreateBitCast(b.CreateShl(bits, 16), real);
+  if (b.features.half_conversions) {
+    return b.CreateFPExt(b.CreateBitCast(half, like(half, b.getHalfTy())), real);
+  }
+  Value* magnitude = b.CreateShl(b.CreateAnd(bits, 0x7fff), 13);
+  Value* tiny = b.CreateBitCast(magnitude, real);
+  Value* finite = b.CreateBitCast(b.CreateFMul(tiny, real_like(tiny, 0x1p112)), bits->getType());
+  Value* infinity = number_like(bits, 0x7c00 << 13);
+  Value* special = b.CreateOr(
+      magnitude, b.CreateSelect(b.CreateICmpUGT(magnitude, infinity), number_like(bits, 0x7fc00000),
+                                number_like(bits, 0x7f800000)));
+  Value* result = b.CreateSelect(b.CreateICmpULT(magnitude, infinity), finite, special);
+  return b.CreateBitCast(b.CreateOr(result, b.CreateShl(b.CreateAnd(bits, 0x8000), 16)), real);
+}
+
+/// Drops the low `shift` bits, rounding to even.
+Value* round_off(Builder& b, Value* bits, int shift) {
+  Value* odd = b.CreateAnd(b.CreateLShr(bits, shift), 1);
+  Value* bias = b.CreateAdd(odd, number_like(bits, (1 << (shift - 1)) - 1));
+  return b.CreateLShr(b.CreateAdd(bits, bias), shift);
+}
+
+Value* float_to_half(Builder& b, Value* real, DType to) {
+  Type* half = like(real, b.getInt16Ty());
+  if (to.kind == Kind::Float && b.features.half_conversions) {
+    return b.CreateBitCast(b.CreateFPTrunc(real, like(real, b.getHalfTy())), half);
+  }
+  Value* bits = b.CreateBitCast(real, like(real, b.getInt32Ty()));
+  Value* is_nan = b.CreateFCmpUNO(real, real);
+  if (to.kind == Kind::BFloat) {
+    Value* quiet = b.CreateOr(b.CreateLShr(bits, 16), 0x40);
+    return b.CreateTrunc(b.CreateSelect(is_nan, quiet, round_off(b, bits, 16)), half);
+  }
+  Value* magnitude = b.CreateAnd(bits, 0x7fffffff);
+  // Adding 0.5 leaves a subnormal half's bits, rounded, at the bottom of the float.
+  Value* shifted = b.CreateFAdd(b.CreateBitCast(magnitude, real->getType()), real_like(real, 0.5));
+  Value* subnormal =
+      b.CreateSub(b.CreateBitCast(shifted, bits->getType()), number_like(bits, 0x3f000000));
+  Value* normal = round_off(b, b.CreateSub(magnitude, number_like(bits, 112 << 23)), 13);
+  normal = b.CreateBinaryIntrinsic(llvm::Intrinsic::umin, normal, number_like(bits, 0x7c00));
+  Value* result =
+      b.CreateSelect(b.CreateICmpULT(magnitude, number_like(bits, 113 << 23)), subnormal, normal);
+  result = b.CreateSelect(is_nan, b.CreateOr(b.CreateAnd(b.CreateLShr(bits, 13), 0x3ff), 0x7e00),
+                          result);
+  return b.CreateTrunc(b.CreateOr(result, b.CreateAnd(b.CreateLShr(bits, 16), 0x8000)), half);
+}
+
+/// Rounds a double to odd at a float's precision, so that rounding on to a half is right.
+Value* narrow_to_odd(Builder& b, Value* wide) {
+  constexpr std::int64_t kDropped = (1 << 29) - 1;
+  Value* bits = b.CreateBitCast(wide, like(wide, b.getInt64Ty()));
+  Value* sticky = b.CreateAdd(b.CreateAnd(bits, kDropped), number_like(bits, kDropped));
+  Value* odd = b.CreateAnd(b.CreateOr(bits, sticky), number_like(bits, ~kDropped));
+  return b.CreateFPTrunc(b.CreateBitCast(odd, wide->getType()), like(wide, b.getFloatTy()));
+}
+
+Value* real_to_integer(Builder& b, Value* real, DType to) {
+  const bool wide = to.size == 8 || to == u32;
+  const double limit = wide ? 0x1p63 : 0x1p31;
+  const auto convert = [&](Value* x) {
+    Value* fits =
+        b.CreateFCmpOLT(b.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x), real_like(x, limit));
+    return b.CreateFPToSI(b.CreateSelect(fits, x, real_like(x, -limit)),
+                          like(x, b.getIntNTy(wide ? 64 : 32)));
+  };
+  Value* whole = convert(real);
+  if (to != u64) return b.CreateTrunc(whole, like(real, part_type(b, to)));
+  Value* upper = convert(b.CreateFSub(real, real_like(real, limit)));
+  return b.CreateSelect(b.CreateFCmpOGE(real, real_like(real, limit)),
+                        b.CreateXor(upper, number_like(upper, INT64_MIN)), whole);
+}
+
+Value* cast_part(Builder& b, Value* value, DType from, DType to) {
+  if (from == to) return value;
+  if (is_half(from)) return cast_part(b, half_to_float(b, value, from), f32, to);
+  if (is_half(to)) {
+    const bool exact = from == f64 && to == f16;
+    return float_to_half(b, exact ? narrow_to_odd(b, value) : cast_part(b, value, from, f32), to);
+  }
+  Type* type = like(value, part_type(b, to));
+  if (to == boolean) {
+    Value* zero = llvm::Constant::getNullValue(value->getType());
+    return b.CreateZExt(is_real(from) ? b.CreateFCmpUNE(value, zero) : b.CreateICmpNE(value, zero),
+                        type);
+  }
+  if (is_real(from))
+    return is_real(to) ? b.CreateFPCast(value, type) : real_to_integer(b, value, to);
+  const bool is_signed = from.kind == Kind::Int;
+  if (!is_real(to)) return b.CreateIntCast(value, type, is_signed);
+  return is_signed ? b.CreateSIToFP(value, type) : b.CreateUIToFP(value, type);
+}
+
+}  // namespace
+
+Number cast(Builder& b, Number number, DType from, DType to) {
+  const Number parts = number.map([&](Value* part) {
+    return cast_part(b, part, component(native(from)), component(native(to)));
+  });
+  if (is_complex(to) == is_complex(from)) return parts;
+  if (is_complex(to)) return {parts.real, llvm::Constant::getNullValue(parts.real->getType())};
+  return {to == boolean ? b.CreateOr(parts.real, parts.imaginary) : parts.real};
+}
+
+}  // namespace indexjit::cpu

@@ -1,0 +1,47 @@
+// Elements in registers: loading, storing, converting and computing, as compiler/ir/numbers.h
+// defines.
+#pragma once
+
+#include "compiler/ir/numbers.h"
+#include "compiler/llvm/builder.h"
+
+namespace indexjit::cpu {
+
+/// Scalars or vectors. Bools are bytes that hold 0 or 1, and halves are their 16 bits.
+struct Number {
+  Value* real = nullptr;
+  Value* imaginary = nullptr;
+
+  [[nodiscard]] int lanes() const { return Builder::lanes_of(real); }
+  /// Applies `f` to each part.
+  Number map(auto f) const { return {f(real), imaginary == nullptr ? nullptr : f(imaginary)}; }
+};
+
+/// `lanes` elements in memory: next to each other if `pointer` is a scalar, else one per pointer.
+struct Place {
+  Value* pointer;
+  int lanes;
+  DType dtype;
+};
+
+llvm::Type* part_type(Builder& b, DType dtype);
+
+Number spread(Builder& b, Number number, int lanes);
+Number choose(Builder& b, Value* truth, Number yes, Number no);
+/// The element whose bytes are the two words.
+Number from_words(Builder& b, Value* low, Value* high, DType dtype);
+Number identity(Builder& b, Combine how, DType dtype);
+Value* same_bits(Builder& b, Number x, Number y);
+
+/// Lanes where `mask` is false are not read, and their values are arbitrary. Null reads all.
+Number load(Builder& b, const Place& place, Value* mask = nullptr);
+void store(Builder& b, const Place& place, Number number, Value* mask = nullptr);
+
+Number cast(Builder& b, Number number, DType from, DType to);
+/// A zero divisor gives 0.
+Number compute(Builder& b, Op op, DType dtype, Number x, Number y);
+Number combine(Builder& b, Combine how, DType dtype, Number current, Number value);
+/// Combines `value`, of the place's type, into memory.
+void update(Builder& b, Combine how, const Place& place, Number value, Value* mask = nullptr);
+
+}  // namespace indexjit::cpu

@@ -1,0 +1,18 @@
+// Builds the LLVM function of one part of a program.
+#pragma once
+
+#include <string>
+
+#include "compiler/llvm/machine.h"
+
+namespace llvm {
+class Function;
+}  // namespace llvm
+
+namespace indexjit::cpu {
+
+/// Adds a `driver::Kernel` named `symbol` to `module`. It calls no library function.
+llvm::Function* emit_kernel(llvm::Module& module, const Features& features, const Program& program,
+                            driver::Part part, const std::string& symbol);
+
+}  // namespace indexjit::cpu

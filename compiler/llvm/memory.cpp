@@ -1,0 +1,150 @@
+// Moves elements between memory and registers, at any alignment and in either byte order.
+#include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/Module.h>
+
+#include "compiler/llvm/elements.h"
+
+namespace indexjit::cpu {
+namespace {
+
+const llvm::Align kAnyAddress(1);
+
+/// Memory that is safe to read in place of an element that must not be.
+Value* zeros(Builder& b) {
+  constexpr int kWidestLoad = 64 * 16;
+  llvm::Module& module = *b.GetInsertBlock()->getModule();
+  if (llvm::GlobalVariable* existing = module.getNamedGlobal("zeros")) return existing;
+  auto* type = llvm::ArrayType::get(b.getInt8Ty(), kWidestLoad);
+  return new llvm::GlobalVariable(module, type, true, llvm::GlobalValue::PrivateLinkage,
+                                  llvm::Constant::getNullValue(type), "zeros");
+}
+
+Value* as_integer(Builder& b, Value* value) {
+  llvm::Type* type = value->getType();
+  return b.CreateBitCast(value, type->getWithNewType(b.getIntNTy(type->getScalarSizeInBits())));
+}
+
+Value* in_order(Builder& b, Value* value, DType dtype) {
+  if (!dtype.swapped) return value;
+  return b.CreateBitCast(b.CreateUnaryIntrinsic(llvm::Intrinsic::bswap, as_integer(b, value)),
+                         value->getType());
+}
+
+Value* load_parts(Builder& b, llvm::Type* type, Value* pointer, Value* mask) {
+  if (Builder::lanes_of(pointer) > 1) {
+    return b.CreateMaskedGather(type, pointer, kAnyAddress,
+                                b.spread(mask, Builder::lanes_of(pointer)),
+                                llvm::Constant::getNullValue(type));
+  }
+  if (Builder::lanes_of(mask) > 1) {
+    return b.CreateMaskedLoad(type, pointer, kAnyAddress, mask, llvm::Constant::getNullValue(type));
+  }
+  if (mask != nullptr) pointer = b.CreateSelect(mask, pointer, zeros(b));
+  return b.CreateAlignedLoad(type, pointer, kAnyAddress);
+}
+
+void store_parts(Builder& b, Value* value, Value* pointer, Value* mask) {
+  if (Builder::lanes_of(pointer) > 1) {
+    b.CreateMaskedScatter(value, pointer, kAnyAddress, b.spread(mask, Builder::lanes_of(pointer)));
+  } else if (Builder::lanes_of(mask) > 1) {
+    b.CreateMaskedStore(value, pointer, kAnyAddress, mask);
+  } else {
+    b.when(mask, [&] { b.CreateAlignedStore(value, pointer, kAnyAddress); });
+  }
+}
+
+bool is_interleaved(const Place& place) {
+  return is_complex(place.dtype) && place.lanes > 1 && Builder::lanes_of(place.pointer) == 1;
+}
+
+/// A mask over complex numbers as one over their parts.
+Value* doubled(Builder& b, Value* mask) {
+  const int lanes = Builder::lanes_of(mask);
+  return lanes == 1 ? mask : b.CreateShuffleVector(mask, llvm::createReplicatedMask(2, lanes));
+}
+
+Value* imaginary_address(Builder& b, const Place& place) {
+  return b.at(place.pointer, b.word(place.dtype.size / 2));
+}
+
+}  // namespace
+
+llvm::Type* part_type(Builder& b, DType dtype) {
+  const DType part = component(dtype);
+  if (!is_real(part) || is_half(part)) return b.getIntNTy(part.size * 8);
+  return part.size == 4 ? b.getFloatTy() : b.getDoubleTy();
+}
+
+Number spread(Builder& b, Number number, int lanes) {
+  return number.map([&](Value* part) { return b.spread(part, lanes); });
+}
+
+Number choose(Builder& b, Value* truth, Number yes, Number no) {
+  return {b.choose(truth, yes.real, no.real), b.choose(truth, yes.imaginary, no.imaginary)};
+}
+
+Number from_words(Builder& b, Value* low, Value* high, DType dtype) {
+  const auto part = [&](Value* word) {
+    return b.CreateBitCast(b.CreateTrunc(word, b.getIntNTy(component(dtype).size * 8)),
+                           part_type(b, dtype));
+  };
+  if (!is_complex(dtype)) return {part(low)};
+  return {part(low), part(dtype.size == 16 ? high : b.CreateLShr(low, 32))};
+}
+
+Number identity(Builder& b, Combine how, DType dtype) {
+  const auto bits = to_bits(indexjit::identity(how, dtype), dtype);
+  return from_words(b, b.word(bits[0].value()), b.word(bits[1].value()), dtype);
+}
+
+Value* same_bits(Builder& b, Number x, Number y) {
+  y = spread(b, y, x.lanes());
+  const auto same = [&](Value* p, Value* q) {
+    return b.CreateICmpEQ(as_integer(b, p), as_integer(b, q));
+  };
+  return b.both(same(x.real, y.real),
+                x.imaginary == nullptr ? nullptr : same(x.imaginary, y.imaginary));
+}
+
+Number load(Builder& b, const Place& place, Value* mask) {
+  llvm::Type* part = part_type(b, place.dtype);
+  Number number;
+  if (is_interleaved(place)) {
+    Value* pairs =
+        load_parts(b, Builder::widened(part, 2 * place.lanes), place.pointer, doubled(b, mask));
+    number = {b.CreateShuffleVector(pairs, llvm::createStrideMask(0, 2, place.lanes)),
+              b.CreateShuffleVector(pairs, llvm::createStrideMask(1, 2, place.lanes))};
+  } else {
+    llvm::Type* type = Builder::widened(part, place.lanes);
+    number.real = load_parts(b, type, place.pointer, mask);
+    if (is_complex(place.dtype))
+      number.imaginary = load_parts(b, type, imaginary_address(b, place), mask);
+  }
+  if (place.dtype.kind == Kind::Bool) return cast(b, number, u8, boolean);
+  return number.map([&](Value* value) { return in_order(b, value, place.dtype); });
+}
+
+void store(Builder& b, const Place& place, Number number, Value* mask) {
+  number = spread(b, number, place.lanes).map([&](Value* value) {
+    return in_order(b, value, place.dtype);
+  });
+  if (is_interleaved(place)) {
+    Value* pairs = b.CreateShuffleVector(number.real, number.imaginary,
+                                         llvm::createInterleaveMask(place.lanes, 2));
+    return store_parts(b, pairs, place.pointer, doubled(b, mask));
+  }
+  store_parts(b, number.real, place.pointer, mask);
+  if (is_complex(place.dtype)) store_parts(b, number.imaginary, imaginary_address(b, place), mask);
+}
+
+void update(Builder& b, Combine how, const Place& place, Number value, Value* mask) {
+  if (how == Combine::Set) return store(b, place, value, mask);
+  const bool per_lane = Builder::lanes_of(mask) > 1;
+  b.when(per_lane ? nullptr : mask, [&] {
+    Value* lanes = per_lane ? mask : nullptr;
+    const Number current = load(b, place, lanes);
+    store(b, place, combine(b, how, native(place.dtype), current, value), lanes);
+  });
+}
+
+}  // namespace indexjit::cpu

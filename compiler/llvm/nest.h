@@ -1,0 +1,59 @@
+// The loops that every part is made of: over a piece's positions, along an axis, and over a row.
+#pragma once
+
+#include "compiler/llvm/scope.h"
+
+namespace indexjit::cpu {
+
+using Body = llvm::function_ref<void(const Scope&)>;
+
+/// Positions [first, last) of the position axis, with the axes before it bound.
+struct Span {
+  const Scope& outer;
+  Value* first;
+  Value* last;
+  Value* origin;  ///< The number of the position at coordinate 0.
+};
+
+class Nest {
+ public:
+  Nest(Builder& builder, const Program& program);
+
+  Frame frame;
+  Builder& b;
+  const Program& program;
+  const BasicStatement<Argument>& statement;
+  const std::vector<bool> key_nodes;  ///< Those that decide where a point is written, and whether.
+
+  /// Covers the piece's positions, in order.
+  void for_each_span(const Scope& root, llvm::function_ref<void(const Span&)> body);
+  /// The scope of the position with this number.
+  Scope at_position(Value* number);
+
+  /// Covers [first, last) with vectors of each width in turn; the last width is 1.
+  void sweep(Value* first, Value* last, llvm::ArrayRef<int> widths,
+             llvm::function_ref<void(Value* at, int lanes)> body);
+  /// Covers the row in vectors, as coordinates; without a row, calls `body(null, 1)` once.
+  void for_each_row_chunk(llvm::function_ref<void(Value* at, int lanes)> body);
+  /// Covers the points of a position.
+  void for_each_in_row(const Scope& position, Body body);
+  /// Covers a span's positions one at a time, prefetching for later ones.
+  void for_each_position(const Span& span, bool fetch_destination, Body body);
+  /// Covers a span's points, in vectors where points can't meet.
+  void for_each_point(const Span& span, bool fetch_destination, Body body);
+
+  /// How many positions ahead to prefetch; 0 if nothing is worth it.
+  int lookahead(bool fetch_destination);
+  /// Prefetches what the position at `coordinate` will touch.
+  void prefetch_position(const Scope& outer, Value* coordinate, bool fetch_destination);
+
+  /// The vector width that suits the innermost axis; 1 where plain loads beat gathers.
+  [[nodiscard]] int natural_lanes() const;
+
+ private:
+  [[nodiscard]] bool fetches(Fetch::Type type, bool fetch_destination) const;
+  void prefetch(const Scope& outer, int axis, Value* coordinate, bool fetch_destination);
+  void prefetch_row(Value* start, const Address& form, DType dtype);
+};
+
+}  // namespace indexjit::cpu

@@ -1,0 +1,100 @@
+// Emits a program's nodes, each in the outermost loop where all of its axes have a value.
+#pragma once
+
+#include <vector>
+
+#include "compiler/llvm/elements.h"
+
+namespace indexjit::cpu {
+
+/// What stays the same throughout one kernel.
+class Frame {
+ public:
+  Frame(Builder& builder, const Program& program);
+
+  Builder& b;
+  const Program& program;
+  const BasicStatement<Argument>& statement;
+  const std::vector<AxisSet> axes;  ///< Along which each node varies.
+
+  Value* number(const Argument& argument);
+  Value* extent(int axis) { return number(statement.extents[axis]); }
+  Value* array(const Argument& operand);
+
+  Value* piece;
+  /// A field of the `driver::Piece`, by its offset.
+  Value* piece_word(std::size_t offset);
+  Value* piece_pointer(std::size_t offset);
+
+ private:
+  Value* invariant(llvm::Type* type, Value* words, Value* index);
+
+  llvm::IRBuilder<> entry_;  ///< Inserts where the kernel starts.
+  Value* arguments_;
+  Value* arrays_;
+};
+
+/// A node's value, and whether it is not void (null: always).
+struct Cell {
+  Number number;
+  Value* valid = nullptr;
+};
+
+/// A point, or a vector of points along one axis, with only some axes bound so far.
+class Scope {
+ public:
+  explicit Scope(Frame& frame);
+
+  /// Also emits every node that has become ready.
+  [[nodiscard]] Scope bind(int axis, Value* coordinate, int lanes = 1) const;
+  /// Emits the nodes that depend on no further axis.
+  [[nodiscard]] Scope bind_none() const;
+  /// From here on, emits only the nodes in `wanted`, which must outlive the scope.
+  [[nodiscard]] Scope only(const std::vector<bool>& wanted) const;
+  /// From here on, lookups give some valid position instead of failing: good for prefetching.
+  [[nodiscard]] Scope speculative() const;
+
+  [[nodiscard]] int lanes() const { return lanes_; }
+  [[nodiscard]] Value* coordinate(int axis) const { return coordinates_[axis]; }
+  [[nodiscard]] Number value() const { return cells_[frame_->statement.value].number; }
+  /// Whether the point is written. Null if it always is, or if that depends on an unbound axis.
+  [[nodiscard]] Value* enabled() const;
+
+  /// The sum of the terms that are ready, for each lane.
+  [[nodiscard]] Value* offset(const Address& form) const;
+  [[nodiscard]] Place place(Value* base, const Address& form, DType dtype) const;
+  /// The offset of the destination's row; the row axis must be unbound.
+  [[nodiscard]] Value* key() const { return frame_->b.spread(offset(destination().form), lanes_); }
+  /// With `base` in place of the destination array's address, if given.
+  [[nodiscard]] Place destination_place(Value* base = nullptr) const;
+
+ private:
+  struct Offset {
+    Value* shared;             ///< Of lane 0, without lookups that vary by lane.
+    Value* by_lane = nullptr;  ///< The rest.
+    bool contiguous = false;   ///< `by_lane` only steps from item to item.
+  };
+
+  [[nodiscard]] const BasicAccess<Argument>& destination() const {
+    return frame_->statement.destination;
+  }
+  [[nodiscard]] Offset split(const Address& form, std::int64_t item_size) const;
+  void emit_ready();
+  [[nodiscard]] Cell emit(int id) const;
+  [[nodiscard]] Cell emit_lookup(const Instruction& node, Value* valid) const;
+  [[nodiscard]] Number emit_shuffle(const Instruction& node) const;
+
+  Frame* frame_;
+  std::vector<Value*> coordinates_;
+  std::vector<Cell> cells_;
+  const std::vector<bool>* wanted_ = nullptr;
+  AxisSet bound_ = 0;
+  int vector_axis_ = -1;
+  int lanes_ = 1;
+  bool speculative_ = false;
+};
+
+/// Whether the node is a load that is made from registers, 64 lanes at a time.
+bool shuffles(const Frame& frame, int id);
+
+}  // namespace indexjit::cpu

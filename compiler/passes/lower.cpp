@@ -1,0 +1,101 @@
+#include "compiler/passes/lower.h"
+
+namespace indexjit {
+namespace {
+
+class Lowering {
+ public:
+  Lowering(bool bake_all, std::int64_t baked_width) : bake_all_(bake_all), width_(baked_width) {
+    arguments_.reserve(16);
+  }
+
+  Argument pass(const Int& number, bool bake = false) {
+    if (number.known() && (bake || bake_all_)) return {.value = number.value()};
+    arguments_.push_back(number);
+    return {.index = static_cast<std::int32_t>(arguments_.size()) - 1};
+  }
+
+  /// Strides of one item, and of one baked row, are baked; all others are arguments.
+  Address lower(const Form& form, std::int64_t item_size) {
+    const auto lower_terms = [&](const std::vector<Term>& terms) {
+      std::vector<BasicTerm<Argument>> lowered;
+      lowered.reserve(terms.size());
+      for (const auto& [id, stride] : terms) {
+        lowered.push_back(
+            {id, pass(stride, stride.is(item_size) || stride.is(item_size * width_))});
+      }
+      return lowered;
+    };
+    return {pass(form.constant), lower_terms(form.axes), lower_terms(form.lookups)};
+  }
+
+  Instruction lower(const Node& node) {
+    Instruction lowered{.op = node.op,
+                        .dtype = node.dtype,
+                        .a = node.a,
+                        .b = node.b,
+                        .mode = node.mode,
+                        .wrap_negative = node.wrap_negative,
+                        .proven = node.proven};
+    if (node.op != Op::Load) lowered.dtype = native(node.dtype);
+    if (node.op == Op::Load) lowered.operand = pass(node.operand);
+    if (node.op == Op::Load) lowered.form = lower(node.form, node.dtype.size);
+    if (node.op == Op::Coordinate) lowered.form = lower(node.form, 1);
+    if (node.op == Op::Lookup) lowered.bound = pass(node.bound);
+    if (node.op == Op::Constant) {
+      // A bool has only two values, and a destination's guards start from a constant true.
+      lowered.bits = {pass(node.bits[0], node.dtype == boolean),
+                      pass(node.bits[1], node.dtype.size <= 8)};
+    }
+    return lowered;
+  }
+
+  std::vector<Int> take() { return std::move(arguments_); }
+
+ private:
+  bool bake_all_;
+  std::int64_t width_;
+  std::vector<Int> arguments_;
+};
+
+}  // namespace
+
+Lowered lower(const Statement& s, const Preferences& preferences) {
+  Specialisation plan = specialise(s, preferences);
+  Lowering lowering(preferences.bake_all, plan.bake_width ? s.extents.back().value() : 1);
+  Program program{.statement = {.combine = s.combine,
+                                .value = s.value,
+                                .condition = s.condition,
+                                .compacts = s.compacts,
+                                .mask_rank = s.mask_rank},
+                  .has_row = plan.has_row};
+  auto& lowered = program.statement;
+  lowered.extents.reserve(s.rank());
+  for (int axis = 0; axis < s.rank(); ++axis) {
+    lowered.extents.push_back(
+        lowering.pass(s.extents[axis], plan.bake_width && axis + 1 == s.rank()));
+  }
+  lowered.nodes.reserve(s.nodes.size());
+  for (const Node& node : s.nodes) lowered.nodes.push_back(lowering.lower(node));
+  if (s.writes()) {
+    const Access& to = s.destination;
+    lowered.destination = {lowering.pass(to.operand), to.dtype,
+                           lowering.lower(to.form, to.dtype.size)};
+    lowered.compact_stride =
+        lowering.pass(s.compact_stride, !s.compacts || s.compact_stride.is(to.dtype.size));
+  }
+  program.fetches.reserve(plan.fetches.size());
+  for (const FetchPlan& fetch : plan.fetches) {
+    const bool unused = fetch.type != Fetch::Type::Window;
+    program.fetches.push_back(
+        {fetch.type, lowering.pass(fetch.low, unused), lowering.pass(fetch.bytes, unused)});
+  }
+  return {std::move(program), lowering.take(), std::move(plan.facts)};
+}
+
+Program merge_program(const Program& program) {
+  const auto& s = program.statement;
+  return {.statement = {.combine = s.combine, .destination = {.dtype = s.destination.dtype}}};
+}
+
+}  // namespace indexjit

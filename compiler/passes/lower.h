@@ -1,0 +1,20 @@
+// Splits a statement into a program, which a kernel is compiled from, and its run-time arguments.
+#pragma once
+
+#include "compiler/passes/specialise.h"
+
+namespace indexjit {
+
+struct Lowered {
+  Program program;
+  std::vector<Int> arguments;
+  driver::BasicFacts<Int> facts;
+};
+
+/// `statement` has at least one axis.
+Lowered lower(const Statement& statement, const Preferences& preferences = {});
+
+/// The program that `Part::Merge` is compiled from: only the destination's type and combiner.
+Program merge_program(const Program& program);
+
+}  // namespace indexjit

@@ -1,0 +1,170 @@
+#include "compiler/passes/simplify.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+namespace indexjit {
+namespace {
+
+/// Keeps the axes in `order`, in that order. Terms of the others are dropped.
+Statement keep_axes(Statement s, const std::vector<int>& order) {
+  if (std::ssize(order) == s.rank() && std::ranges::is_sorted(order)) return s;
+  Shape extents;
+  for (const int axis : order) extents.push_back(s.extents[axis]);
+  s.for_each_form([&](Form& form) {
+    for (Term& term : form.axes) {
+      term.id = static_cast<int>(std::ranges::find(order, term.id) - order.begin());
+    }
+    std::erase_if(form.axes, [&](const Term& term) { return term.id == std::ssize(order); });
+    std::ranges::sort(form.axes, {}, &Term::id);
+  });
+  s.mask_rank =
+      static_cast<int>(std::ranges::count_if(order, [&](int a) { return a < s.mask_rank; }));
+  s.extents = std::move(extents);
+  return s;
+}
+
+Statement drop_unit_axes(Statement s) {
+  const bool empty = std::ranges::any_of(s.extents, [](const Int& extent) { return extent.is(0); });
+  std::vector<int> order;
+  for (int axis = 0; axis < s.rank() && !empty; ++axis) {
+    const bool last_of_mask = axis + 1 == s.mask_rank && order.empty();
+    if (!s.extents[axis].is(1) || last_of_mask) order.push_back(axis);
+  }
+  s = keep_axes(std::move(s), order);
+  if (empty) s.extents = {0};
+  if (empty && s.compacts) s.mask_rank = 1;
+  return s;
+}
+
+/// The nodes through which a plain copy's value passes, or none if it is computed.
+std::vector<int> copied_nodes(const Statement& s) {
+  const DType dtype = s.destination.dtype;
+  std::vector<int> path{s.value};
+  for (std::size_t at = 0; at < path.size(); ++at) {
+    const Node& node = s.nodes[path[at]];
+    if (node.op == Op::Guard || node.op == Op::Fill) {
+      path.push_back(node.a);
+      if (node.op == Op::Fill) path.push_back(node.b);
+      continue;
+    }
+    const bool zero = node.bits[0].is(0) && node.bits[1].is(0);
+    const bool same_bytes = node.op == Op::Load ? node.dtype == dtype
+                                                : node.op == Op::Constant &&
+                                                      (zero || (!dtype.swapped && dtype.size <= 8));
+    if (!same_bytes) return {};
+  }
+  return path;
+}
+
+/// A copy needs only its width, so all types of one width share a kernel. Wider or odd items are
+/// moved in words, along one more axis.
+Statement move_as_words(Statement s) {
+  const std::uint32_t size = s.destination.dtype.size;
+  if (s.combine != Combine::Set || (s.compacts && s.destination.dtype == c128)) return s;
+  const std::vector<int> path = copied_nodes(s);
+  if (path.empty()) return s;
+  const DType word(Kind::UInt, 1U << std::countr_zero(size | 8));
+  const int axis = s.rank();
+  const auto retype = [&](DType& dtype, Form* form) {
+    dtype = word;
+    if (form != nullptr && size != word.size) add_term(form->axes, axis, word.size);
+  };
+  for (const int id : path) {
+    Node& node = s.nodes[id];
+    retype(node.dtype, node.op == Op::Load ? &node.form : nullptr);
+  }
+  retype(s.destination.dtype, &s.destination.form);
+  if (size != word.size) s.extents.emplace_back(size / word.size);
+  return s;
+}
+
+void renumber(Form& form, const std::vector<int>& ids) {
+  if (form.lookups.empty()) return;
+  std::vector<Term> terms;
+  for (const Term& term : form.lookups) add_term(terms, ids[term.id], term.coefficient);
+  form.lookups = std::move(terms);
+}
+
+/// Drops the nodes that nothing needs, and those that repeat a recent one.
+Statement prune_nodes(Statement s) {
+  constexpr std::ptrdiff_t kLookBack = 64;  // Keeps very long chains from taking quadratic time.
+  std::vector<bool> wanted = destination_nodes(s);
+  for (std::size_t id = 0; id < wanted.size(); ++id) {
+    if (s.nodes[id].check >= 0 || static_cast<int>(id) == s.value) wanted[id] = true;
+  }
+  wanted = with_inputs(s.nodes, std::move(wanted));
+  std::vector<int> ids(s.nodes.size(), -1);
+  auto end = s.nodes.begin();
+  for (std::size_t id = 0; id < ids.size(); ++id) {
+    if (!wanted[id]) continue;
+    Node node = std::move(s.nodes[id]);
+    node.check = -1;
+    if (node.a >= 0) node.a = ids[node.a];
+    if (node.b >= 0) node.b = ids[node.b];
+    renumber(node.form, ids);
+    // Constants are run-time arguments: merging equal ones would make kernels depend on them.
+    const auto recent = end - std::min(kLookBack, end - s.nodes.begin());
+    const auto twin = node.op == Op::Constant ? end : std::find(recent, end, node);
+    ids[id] = static_cast<int>(twin - s.nodes.begin());
+    if (twin == end) *end++ = std::move(node);
+  }
+  s.nodes.erase(end, s.nodes.end());
+  renumber(s.destination.form, ids);
+  if (s.value >= 0) s.value = ids[s.value];
+  if (s.condition >= 0) s.condition = ids[s.condition];
+  return s;
+}
+
+/// Walks the destination in the order of its memory. The axes along which writes may meet stay
+/// together and in order, at the place of the lookups' smallest stride.
+Statement order_loops(Statement s) {
+  if (!s.writes() || s.compacts || s.rank() == 1) return s;
+  const Form& form = s.destination.form;
+  const auto known = [](const Term& term) { return term.coefficient.known(); };
+  if (!std::ranges::all_of(form.axes, known) || !std::ranges::all_of(form.lookups, known)) return s;
+  std::int64_t lookup_stride = INT64_MAX;
+  for (const Term& term : form.lookups) {
+    lookup_stride = std::min(lookup_stride, std::abs(term.coefficient.value()));
+  }
+  const auto place = [&](int axis) {
+    const bool repeats = s.repeats(axis);
+    return std::pair(repeats ? lookup_stride : std::abs(form.coefficient(axis).value()), repeats);
+  };
+  std::vector<int> order(s.rank());
+  std::iota(order.begin(), order.end(), 0);
+  if (std::ranges::is_sorted(order, std::greater{}, place)) return s;
+  std::ranges::stable_sort(order, std::greater{}, place);
+  return keep_axes(std::move(s), order);
+}
+
+Statement coalesce_axes(Statement s) {
+  std::vector<int> order{s.rank() - 1};
+  for (int axis = s.rank() - 2; axis >= 0; --axis) {
+    const int inner = order.back();
+    bool joins = axis + 1 != s.mask_rank;
+    s.for_each_form(
+        [&](const Form& form) { joins = joins && continues(form, axis, inner, s.extents[inner]); });
+    if (joins) {
+      s.extents[inner] = s.extents[axis] * s.extents[inner];
+    } else {
+      order.push_back(axis);
+    }
+  }
+  std::ranges::reverse(order);
+  return keep_axes(std::move(s), order);
+}
+
+}  // namespace
+
+Statement simplify(Statement s, bool aliased) {
+  s = drop_unit_axes(std::move(s));
+  s = move_as_words(std::move(s));  // Before pruning, which could share a value with an index.
+  s = prune_nodes(std::move(s));
+  if (s.extents.empty()) s.extents = {1};
+  if (!aliased) s = order_loops(std::move(s));  // Before coalescing, which joins only neighbours.
+  return coalesce_axes(std::move(s));
+}
+
+}  // namespace indexjit

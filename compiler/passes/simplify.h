@@ -1,0 +1,12 @@
+// Rewrites a statement into the fewest loops and nodes that mean the same.
+#pragma once
+
+#include "compiler/ir/statement.h"
+
+namespace indexjit {
+
+/// The result has at least one axis, and no opaque types. Writes that may meet keep their order;
+/// with `aliased`, all writes may.
+Statement simplify(Statement statement, bool aliased = false);
+
+}  // namespace indexjit

@@ -1,0 +1,139 @@
+// Arrays and scalars as indexjit sees them.
+#pragma once
+
+#include <complex>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <span>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "indexjit/types.h"
+
+namespace indexjit {
+
+template <class T>
+concept NumberType = (std::is_arithmetic_v<T> && sizeof(T) <= 8) ||
+                     std::is_same_v<std::remove_const_t<T>, std::complex<float>> ||
+                     std::is_same_v<std::remove_const_t<T>, std::complex<double>>;
+
+template <NumberType T>
+inline constexpr DType dtype_of{std::is_same_v<std::remove_const_t<T>, bool> ? Kind::Bool
+                                : std::is_floating_point_v<T>                ? Kind::Float
+                                : std::is_unsigned_v<T>                      ? Kind::UInt
+                                : std::is_integral_v<T>                      ? Kind::Int
+                                                                             : Kind::Complex,
+                                sizeof(T)};
+
+using Extents = std::vector<std::int64_t>;
+
+/// A borrowed array: the memory must outlive every view of it. A pointer to const is read-only.
+class INDEXJIT_API ArrayRef {
+ public:
+  /// Strides are in bytes; without them the array is C-ordered.
+  ArrayRef(void* data, DType dtype, Extents shape, Extents strides = {}, Device device = {});
+  ArrayRef(const void* data, DType dtype, Extents shape, Extents strides = {}, Device device = {});
+
+  template <NumberType T>
+  ArrayRef(T* data, Extents shape, Extents strides = {}, Device device = {})
+      : ArrayRef(data, dtype_of<T>, std::move(shape), std::move(strides), device) {}
+
+  template <NumberType T, std::size_t N>
+  ArrayRef(std::span<T, N> items) : ArrayRef(items.data(), {std::ssize(items)}) {}
+  template <NumberType T>
+  ArrayRef(std::vector<T>& items) : ArrayRef(std::span(items)) {}
+  template <NumberType T>
+  ArrayRef(const std::vector<T>& items) : ArrayRef(std::span(items)) {}
+  /// Takes over a temporary, which could not be borrowed safely.
+  template <NumberType T>
+  ArrayRef(std::vector<T>&& items) : ArrayRef(std::span(items)) {
+    owner_ = std::make_shared<std::vector<T>>(std::move(items));
+  }
+
+  /// From a `DLTensor`. A template, so that this header needs no DLPack header.
+  template <class Tensor>
+    requires requires(Tensor t) { t.byte_offset, t.dtype.lanes, t.device.device_id; }
+  ArrayRef(const Tensor& t)
+      : ArrayRef(from_dlpack(static_cast<char*>(t.data) + t.byte_offset, t.device.device_type,
+                             t.device.device_id, t.dtype.code, t.dtype.bits, t.dtype.lanes, t.ndim,
+                             t.shape, t.strides)) {}
+
+  [[nodiscard]] void* data() const { return data_; }
+  [[nodiscard]] DType dtype() const { return dtype_; }
+  [[nodiscard]] const Extents& shape() const { return shape_; }
+  [[nodiscard]] const Extents& strides() const { return strides_; }
+  [[nodiscard]] Device device() const { return device_; }
+  [[nodiscard]] bool read_only() const { return read_only_; }
+  [[nodiscard]] std::int64_t size() const;
+
+ private:
+  friend class Array;
+  static ArrayRef from_dlpack(void* data, int device_type, int device_id, int code, int bits,
+                              int lanes, int rank, const std::int64_t* shape,
+                              const std::int64_t* strides);
+
+  void* data_;
+  DType dtype_;
+  Extents shape_, strides_;
+  Device device_;
+  bool read_only_ = false;
+  std::shared_ptr<void> owner_;
+};
+
+/// A C-ordered result. Copies and views share its memory, which lives as long as any of them.
+class Array : public ArrayRef {
+ public:
+  Array(std::shared_ptr<void> memory, DType dtype, Extents shape, Device device = {})
+      : ArrayRef(memory.get(), dtype, std::move(shape), {}, device) {
+    owner_ = std::move(memory);
+  }
+
+  /// The elements of an array in host memory whose type is `T`.
+  template <NumberType T>
+  [[nodiscard]] std::span<T> values() const {
+    if (dtype() != dtype_of<T> || device() != Device{}) {
+      throw Error(ErrorKind::Type, "values<T>() needs an array of T in host memory");
+    }
+    return {static_cast<T*>(data()), static_cast<std::size_t>(size())};
+  }
+};
+
+/// A number that takes the type of the array it meets, as a Python scalar does.
+class Scalar {
+ public:
+  template <NumberType T>
+  Scalar(T value) {
+    if constexpr (std::is_integral_v<T>) {
+      dtype_ = std::is_same_v<T, bool> ? boolean : i64;
+      bits_[0] = static_cast<std::int64_t>(value);
+      bits_[1] = std::is_signed_v<T> && bits_[0] < 0 ? -1 : 0;
+    } else {
+      const std::complex<double> wide(value);
+      dtype_ = std::is_floating_point_v<T> ? f64 : c128;
+      std::memcpy(bits_, &wide, sizeof bits_);
+    }
+  }
+
+ private:
+  friend struct Internals;
+  DType dtype_;
+  std::int64_t bits_[2] = {};
+};
+
+/// A host's own memory, threads and stream. Whatever is left null, indexjit provides.
+struct Resources {
+  void* user = nullptr;  ///< The first argument of each function.
+  /// Results and scratch. Memory must be aligned to 64 bytes; null means there is none.
+  void* (*allocate)(void* user, std::size_t bytes, Device device) = nullptr;
+  void (*release)(void* user, void* memory, std::size_t bytes, Device device) = nullptr;
+  /// Calls `task(closure, i)` for each i below `count`, on any threads, and waits for all.
+  void (*parallel_for)(void* user, std::int64_t count, void (*task)(void*, std::int64_t),
+                       void* closure) = nullptr;
+  int threads = 0;         ///< How many threads to cut work for; 0 is `get_num_threads()`.
+  void* stream = nullptr;  ///< A CUDA stream.
+};
+
+}  // namespace indexjit

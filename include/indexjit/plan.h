@@ -1,0 +1,82 @@
+// Plans: statements compiled from text, to be called with any arrays.
+#pragma once
+
+#include <array>
+#include <string_view>
+#include <variant>
+
+#include "indexjit/view.h"
+
+namespace indexjit {
+
+struct PlanOptions {
+  Mode mode = Mode::Raise;
+  Scalar fill_value = 0;
+  bool wrap_negative = true;
+  Dialect dialect = Dialect::Auto;
+  bool ordered = false;
+  Duplicates duplicates = Duplicates::Auto;
+};
+
+/// An array or a scalar for one parameter. It refers to an `ArrayRef`, so it must not outlive it.
+class PlanArgument {
+ public:
+  PlanArgument(const ArrayRef& array) : value_(&array) {}
+  PlanArgument(Scalar scalar) : value_(scalar) {}
+  template <NumberType T>
+  PlanArgument(T number) : value_(Scalar(number)) {}
+  template <class T>
+    requires(!std::is_base_of_v<ArrayRef, std::remove_cvref_t<T>> &&
+             std::is_convertible_v<T, ArrayRef>)
+  PlanArgument(T&& array) : value_(std::in_place_type<ArrayRef>, std::forward<T>(array)) {}
+
+ private:
+  friend struct Internals;
+  std::variant<const ArrayRef*, ArrayRef, Scalar> value_;
+};
+
+using PlanArguments = std::span<const PlanArgument>;
+
+/// Reusable, cheap to copy, and safe to call from many threads.
+class INDEXJIT_API Plan {
+ public:
+  /// Arguments come in the order of `parameters()`. An expression gives its result; a statement
+  /// writes in place and gives nothing.
+  template <class... Arguments>
+  std::optional<Array> operator()(Arguments&&... arguments) const {
+    return run(
+        std::initializer_list<PlanArgument>{PlanArgument(std::forward<Arguments>(arguments))...});
+  }
+  /// Evaluates an expression into `out`.
+  template <class... Arguments>
+  void into(const ArrayRef& out, Arguments&&... arguments) const {
+    run(std::initializer_list<PlanArgument>{PlanArgument(std::forward<Arguments>(arguments))...},
+        &out);
+  }
+  std::optional<Array> run(PlanArguments arguments, const ArrayRef* out = nullptr) const;
+
+  /// Compiles what these arguments need, without running.
+  void prepare(const std::vector<PlanArgument>& arguments) const;
+  [[nodiscard]] std::string explain(const std::vector<PlanArgument>& arguments,
+                                    ExplainOptions options = {}) const;
+  /// Of the result, or of a statement's destination. Counts a mask if it has to.
+  [[nodiscard]] Extents shape(const std::vector<PlanArgument>& arguments) const;
+  [[nodiscard]] DType dtype(const std::vector<PlanArgument>& arguments) const;
+
+  /// The names in the text, in order of first appearance.
+  [[nodiscard]] const std::vector<std::string>& parameters() const;
+  /// The same plan, using a host's resources.
+  [[nodiscard]] Plan with(const Resources& resources) const;
+
+ private:
+  friend struct Internals;
+  struct Compiled;
+  explicit Plan(std::shared_ptr<const Compiled> compiled) : compiled_(std::move(compiled)) {}
+
+  std::shared_ptr<const Compiled> compiled_;
+  Resources resources_;
+};
+
+INDEXJIT_API Plan compile(std::string_view text, const PlanOptions& options = {});
+
+}  // namespace indexjit

@@ -1,0 +1,132 @@
+// Lazy views: chains of subscripts and arithmetic, and the verbs that run them.
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+#include <string>
+
+#include "indexjit/array.h"
+
+namespace indexjit {
+
+struct Slice {
+  std::optional<std::int64_t> start, stop, step;
+};
+
+/// `start:stop:step`; `{}` leaves a bound out.
+constexpr Slice slice(std::optional<std::int64_t> start, std::optional<std::int64_t> stop,
+                      std::optional<std::int64_t> step = {}) {
+  return {start, stop, step};
+}
+
+enum class Marker : std::uint8_t { Ellipsis, NewAxis };
+
+inline constexpr Slice all{};
+inline constexpr Marker ellipsis = Marker::Ellipsis;
+inline constexpr Marker newaxis = Marker::NewAxis;
+
+struct ViewOptions {
+  Mode mode = Mode::Raise;
+  Scalar fill_value = 0;
+  bool wrap_negative = true;
+  Dialect dialect = Dialect::Auto;
+};
+
+struct WriteOptions {
+  bool ordered = false;
+  Duplicates duplicates = Duplicates::Auto;
+};
+
+struct ExplainOptions {
+  Stage stage = Stage::Plan;
+  std::optional<DeviceType> target{};  ///< By default, the arrays' device.
+};
+
+class View;
+
+/// Anything that can be an index or a value. Made implicitly, and rarely named.
+class INDEXJIT_API Expression {
+ public:
+  Expression(const View& view);
+  Expression(const ArrayRef& array);
+  Expression(Scalar scalar);
+  Expression(const Slice& slice);
+  Expression(Marker marker);
+  template <NumberType T>
+  Expression(T number) : Expression(Scalar(number)) {}
+  template <class T>
+    requires(!std::is_base_of_v<ArrayRef, std::remove_cvref_t<T>> &&
+             std::is_convertible_v<T, ArrayRef>)
+  Expression(T&& array) : Expression(ArrayRef(std::forward<T>(array))) {}
+
+ private:
+  friend struct Internals;
+  struct Recorded;
+  explicit Expression(std::shared_ptr<const Recorded> recorded) : recorded_(std::move(recorded)) {}
+
+  std::shared_ptr<const Recorded> recorded_;
+};
+
+/// Immutable and cheap to copy. It reads its arrays only when a verb runs.
+class INDEXJIT_API View {
+ public:
+  /// `x[key...]`
+  template <class... Key>
+  [[nodiscard]] View operator()(Key&&... key) const {
+    return index(std::initializer_list<Expression>{Expression(std::forward<Key>(key))...});
+  }
+  [[nodiscard]] View operator[](const Expression& item) const { return index({&item, 1}); }
+  [[nodiscard]] View index(std::span<const Expression> key) const;
+  /// Outer and vectorised indexing, as in NEP 21.
+  [[nodiscard]] View oindex(const std::vector<Expression>& key) const;
+  [[nodiscard]] View vindex(const std::vector<Expression>& key) const;
+  [[nodiscard]] View permute(const std::vector<int>& axes) const;
+  [[nodiscard]] View transpose() const;
+  /// The same view, whose verbs and further subscripts use a host's resources.
+  [[nodiscard]] View with(const Resources& resources) const;
+
+  /// Counts a mask if it has to, but runs nothing else.
+  [[nodiscard]] Extents shape() const;
+  [[nodiscard]] DType dtype() const;
+
+  [[nodiscard]] Array get(std::optional<DType> dtype = {}) const;
+  void get(const ArrayRef& out, std::optional<DType> dtype = {}) const;
+
+  void set(const Expression& values, WriteOptions options = {}) const;
+  void add(const Expression& values, WriteOptions options = {}) const;
+  void multiply(const Expression& values, WriteOptions options = {}) const;
+  void min(const Expression& values, WriteOptions options = {}) const;
+  void max(const Expression& values, WriteOptions options = {}) const;
+  /// Applies a write to a new copy of the array, as Python's `copy=True` does.
+  [[nodiscard]] Array updated(Verb verb, const Expression& values, WriteOptions options = {}) const;
+
+  [[nodiscard]] Array grad(const Expression& upstream, WriteOptions options = {}) const;
+  void grad(const Expression& upstream, const ArrayRef& out, WriteOptions options = {}) const;
+
+  /// `values` default to a dense array of the view's shape.
+  [[nodiscard]] std::string explain(Verb verb = Verb::Get,
+                                    const std::optional<Expression>& values = {},
+                                    ExplainOptions options = {}) const;
+
+ private:
+  friend class Expression;
+  friend struct Internals;
+  View(Expression expression, const Resources& resources)
+      : expression_(std::move(expression)), resources_(resources) {}
+
+  Expression expression_;
+  Resources resources_;
+};
+
+INDEXJIT_API View at(const ArrayRef& array, const ViewOptions& options = {});
+
+// Lazy arithmetic. `/` is true division; `floor_divide` and `%` round as Python does.
+INDEXJIT_API View operator+(const Expression& a, const Expression& b);
+INDEXJIT_API View operator-(const Expression& a, const Expression& b);
+INDEXJIT_API View operator*(const Expression& a, const Expression& b);
+INDEXJIT_API View operator/(const Expression& a, const Expression& b);
+INDEXJIT_API View operator%(const Expression& a, const Expression& b);
+INDEXJIT_API View floor_divide(const Expression& a, const Expression& b);
+INDEXJIT_API View operator-(const View& a);
+
+}  // namespace indexjit

@@ -1,0 +1,46 @@
+"""A JIT compiler for array indexing: fast, exact, and the same on every run."""
+
+import operator as _operator
+import typing as _typing
+
+from indexjit import _core
+from indexjit._core import Plan, View, at, compile
+
+__all__ = [
+    "Plan",
+    "View",
+    "at",
+    "cache_clear",
+    "cache_info",
+    "compile",
+    "get_num_threads",
+    "set_num_threads",
+]
+__version__: str = _core.version
+
+
+class _CacheInfo(_typing.NamedTuple):
+    hits: int
+    compiles: int
+    disk_hits: int
+    kernels: int
+
+
+def cache_info() -> _CacheInfo:
+    """Counts for this process: `hits`, `compiles`, `disk_hits`, and `kernels` now in memory."""
+    return _CacheInfo(*_core.cache_counts())
+
+
+def cache_clear(disk: bool = False) -> None:
+    """Drops the kernels in memory and resets the counts; with `disk`, empties the disk cache."""
+    _core.cache_clear(bool(disk))
+
+
+def set_num_threads(n: int) -> None:
+    """Sets how many threads a call may use. Results don't depend on it."""
+    _core.set_num_threads(max(-(2**31), min(_operator.index(n), 2**31 - 1)))
+
+
+def get_num_threads() -> int:
+    """How many threads a call may use; by default, what CPU affinity and the cgroup allow."""
+    return _core.get_num_threads()

@@ -1,0 +1,70 @@
+// One call from Python: its operands, its result, and the GIL.
+#pragma once
+
+#include "python/src/operands.h"
+#include "python/src/results.h"
+
+namespace indexjit::python {
+
+class PythonCall final : public Host {
+ public:
+  PythonCall() {}  // NOLINT(modernize-use-equals-default): that would zero the storage.
+
+  /// Adds the next operand. The caller keeps `object` alive.
+  void add(PyObject* object, bool literal = false) {
+    Operand& operand = *operands_.extend(1);
+    reader_.read(object, operand);
+    if (literal) operand.traits.literal = true;
+    objects_.push_back(object);
+  }
+  void add(nb::object object, bool literal) { add(reader_.keep(std::move(object)), literal); }
+  /// Adds an operand that has no Python object.
+  void add(const Operand& operand) {
+    operands_.push_back(operand);
+    objects_.push_back(nullptr);
+  }
+  [[nodiscard]] std::span<const Operand> operands() const { return operands_; }
+  /// Null for an operand that has none.
+  [[nodiscard]] PyObject* object(std::size_t slot) const { return objects_[slot]; }
+
+  /// Null if `object` is null or None.
+  const Operand* set_out(PyObject* object);
+
+  /// Executes the request, and returns the new array, `out`, or the array written in place.
+  nb::object run(const Request& request);
+
+  /// Calls `act(host)`, and has the GIL again afterwards.
+  template <class Act>
+  void with_host(Act act) {
+    try {
+      act(*this);
+    } catch (const std::exception&) {
+      take_gil();
+      throw;
+    }
+    take_gil();
+  }
+
+  /// Makes a new result NumPy's, whatever its array's library.
+  bool numpy_result = false;
+
+ private:
+  char* allocate_result(const NewArray& array) override;
+  void will_take_long() override;
+  void* stream(Device device) override;
+  void take_gil() {
+    if (released_ != nullptr) [[unlikely]]
+      restore_thread();
+  }
+  void restore_thread();
+
+  OperandReader reader_;
+  InlineVector<Operand, 8> operands_;
+  InlineVector<PyObject*, 8> objects_;
+  PyObject* out_object_ = nullptr;
+  Operand out_;
+  Allocated result_;
+  PyThreadState* released_ = nullptr;
+};
+
+}  // namespace indexjit::python

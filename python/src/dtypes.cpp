@@ -1,0 +1,97 @@
+#include "python/src/dtypes.h"
+
+#include <bit>
+
+#include "compiler/ir/dtype.h"
+#include "runtime/dlpack_types.h"
+
+namespace indexjit::python {
+namespace {
+
+/// The tags of the non-numeric descriptors met so far, and those descriptors by tag.
+struct Registry {
+  nb::dict dtypes;
+  nb::list descriptors;
+};
+
+Registry& registry() {
+  static auto* const instance = new Registry;  // Outlives the interpreter.
+  return *instance;
+}
+
+DType register_descriptor(nb::handle descriptor, std::uint32_t size) {
+  const nb::object code = interop("dlpack_code")(descriptor);
+  if (!code.is_none())
+    return from_dlpack({nb::cast<std::uint8_t>(code), static_cast<std::uint8_t>(size * 8), 1});
+  nb::list& descriptors = registry().descriptors;
+  if (descriptors.size() == dlpack::kTagged) {
+    fail(ErrorKind::Value, "a process is limited to 32,768 distinct non-numeric dtypes");
+  }
+  DType dtype(Kind::Opaque, size);
+  dtype.tag = static_cast<std::uint16_t>(descriptors.size());
+  descriptors.append(descriptor);
+  return dtype;
+}
+
+int type_number(DType dtype) {
+  const int width = std::countr_zero(dtype.size);
+  switch (dtype.kind) {
+    case Kind::Bool: return NPY_BOOL;
+    case Kind::Int: return std::array{NPY_INT8, NPY_INT16, NPY_INT32, NPY_INT64}[width];
+    case Kind::UInt: return std::array{NPY_UINT8, NPY_UINT16, NPY_UINT32, NPY_UINT64}[width];
+    case Kind::Float: return std::array{NPY_HALF, NPY_FLOAT, NPY_DOUBLE}[width - 1];
+    case Kind::Complex: return dtype.size == 8 ? NPY_CFLOAT : NPY_CDOUBLE;
+    default: return -1;
+  }
+}
+
+}  // namespace
+
+DType unusual_dtype(PyArray_Descr* descriptor) {
+  const nb::handle object(reinterpret_cast<PyObject*>(descriptor));
+  if (PyDataType_REFCHK(descriptor)) {
+    fail(ErrorKind::Type,
+         "arrays of Python objects or of variable-width strings are not supported, but got dtype ",
+         nb::str(object).c_str());
+  }
+  const auto size = static_cast<std::uint32_t>(PyDataType_ELSIZE(descriptor));
+  const int number = descriptor->type_num;
+  if (PyTypeNum_ISNUMBER(number) && number != NPY_LONGDOUBLE && number != NPY_CLONGDOUBLE) {
+    const char kind = descriptor->kind;
+    DType dtype(kind == 'b'   ? Kind::Bool
+                : kind == 'i' ? Kind::Int
+                : kind == 'u' ? Kind::UInt
+                : kind == 'f' ? Kind::Float
+                              : Kind::Complex,
+                size);
+    dtype.swapped = descriptor->byteorder == '>' && size > 1;
+    return dtype;
+  }
+  nb::dict& dtypes = registry().dtypes;
+  if (!dtypes.contains(object)) {
+    DType dtype = register_descriptor(object, size);
+    dtype.swapped = dtype == bf16 && descriptor->byteorder == '>';
+    dtypes[object] = std::bit_cast<std::uint64_t>(dtype);
+  }
+  return std::bit_cast<DType>(nb::cast<std::uint64_t>(dtypes[object]));
+}
+
+nb::object descriptor_of(DType dtype) {
+  if (dtype.kind == Kind::Opaque && (dtype.tag & dlpack::kTagged) == 0)
+    return registry().descriptors[dtype.tag];
+  const int number = type_number(dtype);
+  nb::object descriptor = number < 0
+                              ? interop("numpy_dtype")(to_dlpack(native(dtype)).code)
+                              : own(reinterpret_cast<PyObject*>(PyArray_DescrFromType(number)));
+  return dtype.swapped ? descriptor.attr("newbyteorder")(">") : descriptor;
+}
+
+DType read_dtype(PyObject* value) {
+  const nb::object described = interop("describe_dtype")(nb::handle(value));
+  if (PyArray_DescrCheck(described.ptr()))
+    return dtype_of_descriptor(reinterpret_cast<PyArray_Descr*>(described.ptr()));
+  return from_dlpack(
+      {nb::cast<std::uint8_t>(described[0]), nb::cast<std::uint8_t>(described[1]), 1});
+}
+
+}  // namespace indexjit::python

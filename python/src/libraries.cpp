@@ -1,0 +1,38 @@
+#include "python/src/libraries.h"
+
+#include <unordered_map>
+
+namespace indexjit::python {
+namespace {
+
+const DLPackExchangeAPI* exchange_table(nb::handle type) {
+  const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
+  if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") == 0) return nullptr;
+  const auto* table =
+      static_cast<DLPackExchangeAPI*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+  const bool usable = table->header.version.major == DLPACK_MAJOR_VERSION &&
+                      table->dltensor_from_py_object_no_sync != nullptr;
+  return usable ? table : nullptr;
+}
+
+}  // namespace
+
+const Library& find_library(PyObject* object) {
+  // Holds a reference to each type, so that no address is used twice. The GIL guards it.
+  static auto& known = *new std::unordered_map<PyTypeObject*, Library>;
+  PyTypeObject* type = Py_TYPE(object);
+  if (const auto found = known.find(type); found != known.end()) [[likely]]
+    return found->second;
+
+  const nb::object answer = interop("inspect_type")(nb::handle(object));
+  Library library{static_cast<Protocol>(nb::cast<int>(answer[0])), nb::cast<bool>(answer[1])};
+  static constexpr Library kNone;
+  if (library.protocol == Protocol::None) return kNone;
+  if (!answer[2].is_none()) library.wrap = nb::object(answer[2]).release().ptr();
+  if (library.protocol == Protocol::Torch)
+    library.exchange = exchange_table(nb::handle(object).type());
+  Py_INCREF(type);
+  return known[type] = library;
+}
+
+}  // namespace indexjit::python

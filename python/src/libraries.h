@@ -1,0 +1,29 @@
+// What is known about each type of array, found once per type.
+#pragma once
+
+#include <dlpack/dlpack.h>
+
+#include "python/src/support.h"
+
+namespace indexjit::python {
+
+/// Mirrors `Protocol` in `_interop.py`.
+enum class Protocol : std::uint8_t { None, NumPy, Torch, Dlpack, Buffer };
+
+struct Library {
+  Protocol protocol = Protocol::None;
+  bool immutable = false;
+  const DLPackExchangeAPI* exchange = nullptr;  ///< PyTorch's, from 2.10 on.
+  /// Makes one of the library's arrays from a DLPack capsule; null if results are NumPy's.
+  PyObject* wrap = nullptr;
+};
+
+const Library& find_library(PyObject* object);
+
+/// Raises `TypeError` for types whose meaning would be lost, such as masked arrays.
+inline const Library& library_of(PyObject* object) {
+  static constexpr Library kNumPy{Protocol::NumPy};
+  return PyArray_CheckExact(object) ? kNumPy : find_library(object);
+}
+
+}  // namespace indexjit::python

@@ -1,0 +1,34 @@
+// The extension module `indexjit._core`.
+#define INDEXJIT_IMPORTS_NUMPY
+#include "python/src/support.h"
+
+#include "indexjit/indexjit.h"
+#include "python/src/plan.h"
+#include "python/src/view.h"
+#include "runtime/settings.h"
+
+NB_MODULE(_core, module) {
+  using namespace indexjit;
+  using namespace indexjit::python;
+  if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+  nb::set_leak_warnings(false);  // Types and caches are kept until the process ends.
+  nb::register_exception_translator([](const std::exception_ptr& error, void*) {
+    try {
+      std::rethrow_exception(error);
+    } catch (const Error&) {
+      raise_current_exception();
+    }
+  });
+
+  add_views(module);
+  add_plans(module);
+  module.attr("version") = INDEXJIT_VERSION;
+  module.def("cache_counts", [] {
+    const CacheInfo info = cache_info();
+    return nb::make_tuple(info.hits, info.compiles, info.disk_hits, info.kernels);
+  });
+  module.def("cache_clear", cache_clear);
+  module.def("set_num_threads", set_num_threads);
+  module.def("get_num_threads", get_num_threads);
+  module.def("set_tier", [](int tier) { set_tier(static_cast<Tier>(tier)); });
+}

@@ -1,0 +1,54 @@
+// Reads Python's arrays and scalars as operands, without copying their elements.
+#pragma once
+
+#include <forward_list>
+#include <vector>
+
+#include "python/src/libraries.h"
+#include "runtime/inline_vector.h"
+#include "runtime/request.h"
+
+namespace indexjit::python {
+
+/// Holds all that the operands of one call point at. Shapes and strides are copied, since another
+/// thread may change an array's while the GIL is released.
+class OperandReader {
+ public:
+  OperandReader() {}  // NOLINT(modernize-use-equals-default): that would zero the storage.
+  OperandReader(const OperandReader&) = delete;
+  OperandReader& operator=(const OperandReader&) = delete;
+
+  /// `object` must outlive the call.
+  void read(PyObject* object, Operand& operand);
+  /// Keeps `object` alive for the call.
+  PyObject* keep(nb::object object) { return kept_.emplace_back(std::move(object)).ptr(); }
+
+  /// Whether any operand was a tensor that requires a gradient.
+  [[nodiscard]] bool saw_gradient() const { return saw_gradient_; }
+
+ private:
+  std::int64_t* layout(std::size_t rank);
+  void read_numpy(PyArrayObject* array, Operand& operand);
+  void read_other(PyObject* object, Operand& operand);
+  void read_tensor(PyObject* tensor, const Library& library, Operand& operand);
+  void read_capsule(PyObject* object, Operand& operand);
+  void read_dlpack(const DLTensor& tensor, Operand& operand);
+
+  std::array<std::int64_t, 64> inline_layouts_;
+  std::size_t used_ = 0;
+  std::forward_list<Extents> more_layouts_;
+  std::vector<nb::object> kept_;
+  bool saw_gradient_ = false;
+};
+
+/// A Python or NumPy number.
+bool is_number(PyObject* object);
+
+/// The element type of an array.
+DType dtype_of_array(PyObject* array);
+
+/// `value` in a form that `read` takes, as NumPy would convert it to assign it into `array`: lists,
+/// and everything to do with non-numeric types, depend on the destination.
+nb::object convert_for_assignment(PyObject* value, PyObject* array);
+
+}  // namespace indexjit::python

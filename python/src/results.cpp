@@ -1,0 +1,180 @@
+#include "python/src/results.h"
+
+#include <cstring>
+#include <unordered_map>
+
+#include "python/src/dtypes.h"
+#include "python/src/operands.h"
+#include "runtime/dlpack_types.h"
+#include "runtime/memory.h"
+
+namespace indexjit::python {
+namespace {
+
+/// A NumPy allocator over our blocks, so that a large result owns its memory as any array does.
+class BlockHandler {
+ public:
+  /// Makes arrays that are created meanwhile use the blocks.
+  explicit BlockHandler(bool zeroed) : previous_(own(PyDataMem_SetHandler(capsule()))) {
+    zeroed_ = zeroed;
+  }
+  BlockHandler(const BlockHandler&) = delete;
+  BlockHandler& operator=(const BlockHandler&) = delete;
+  ~BlockHandler() {
+    const nb::error_scope pending;
+    zeroed_ = false;
+    Py_XDECREF(PyDataMem_SetHandler(previous_.ptr()));
+  }
+
+ private:
+  static PyObject* capsule() {
+    static PyDataMem_Handler handler{
+        "indexjit",
+        1,
+        {nullptr, [](void*, std::size_t bytes) { return allocate(bytes, zeroed_); },
+         [](void*, std::size_t count, std::size_t size) { return allocate(count * size, true); },
+         resize, [](void*, void* block, std::size_t) { release(block); }}};
+    static PyObject* const object =
+        own(PyCapsule_New(&handler, "mem_handler", nullptr)).release().ptr();
+    return object;
+  }
+
+  /// NumPy passes no size to `realloc`, and not always the right one to `free`.
+  static std::unordered_map<void*, std::size_t>& sizes() {
+    static auto& by_address = *new std::unordered_map<void*, std::size_t>;
+    return by_address;
+  }
+
+  static void* allocate(std::size_t bytes, bool zeroed) noexcept {
+    void* block = allocate_block(bytes, zeroed);
+    if (block == nullptr) return nullptr;
+    try {
+      const nb::gil_scoped_acquire gil;  // NumPy lets go of it around `calloc`.
+      sizes()[block] = bytes;
+      return block;
+    } catch (const std::bad_alloc&) {
+      release_block(block, bytes);
+      return nullptr;
+    }
+  }
+
+  static void release(void* block) noexcept {
+    if (const auto entry = sizes().extract(block)) release_block(block, entry.mapped());
+  }
+
+  static void* resize(void* /*context*/, void* block, std::size_t bytes) noexcept {
+    void* moved = allocate(bytes, false);
+    if (moved == nullptr || block == nullptr) return moved;
+    std::memcpy(moved, block, std::min(bytes, sizes().find(block)->second));
+    release(block);
+    return moved;
+  }
+
+  static inline thread_local bool zeroed_ = false;
+  nb::object previous_;
+};
+
+Allocated allocate_numpy(const NewArray& array, PyObject* like) {
+  PyArray_Descr* descriptor = like != nullptr && PyArray_Check(like)
+                                  ? PyArray_DESCR(reinterpret_cast<PyArrayObject*>(like))
+                                  : nullptr;
+  if (descriptor != nullptr && dtype_of_descriptor(descriptor) == array.dtype) [[likely]] {
+    Py_INCREF(descriptor);
+  } else {
+    descriptor = reinterpret_cast<PyArray_Descr*>(descriptor_of(array.dtype).release().ptr());
+  }
+  const bool large = array.bytes >= kLargeBlock;
+  std::optional<BlockHandler> handler;
+  if (large) handler.emplace(array.zeroed);
+  nb::object result =
+      own(PyArray_NewFromDescr(&PyArray_Type, descriptor, static_cast<int>(array.shape.size()),
+                               array.shape.data(), nullptr, nullptr, 0, nullptr));
+  char* data = PyArray_BYTES(reinterpret_cast<PyArrayObject*>(result.ptr()));
+  if (array.zeroed && !large) std::memset(data, 0, array.bytes);
+  return {std::move(result), data};
+}
+
+/// A block with its description, in either of DLPack's two wrappers. Freeing it needs no GIL.
+template <class Managed>
+struct Exported {
+  Managed managed{};
+  InlineVector<std::int64_t, 12> layout;
+  std::size_t bytes = 0;
+
+  static Managed* allocate(const NewArray& array) {
+    const DlpackType type = to_dlpack(native(array.dtype));
+    auto self = std::make_unique<Exported>();
+    const auto rank = static_cast<int>(array.shape.size());
+    self->layout.append(array.shape);
+    std::int64_t* strides = self->layout.extend(rank);
+    std::int64_t stride = 1;
+    for (int axis = rank - 1; axis >= 0; --axis)
+      strides[axis] = std::exchange(stride, stride * std::max<std::int64_t>(array.shape[axis], 1));
+    self->bytes = array.bytes;
+    void* data = allocate_block(array.bytes, array.zeroed);
+    if (data == nullptr) fail_allocation(array.bytes);
+    self->managed.dl_tensor = {
+        data, {kDLCPU, 0}, rank, {type.code, type.bits, type.lanes}, self->layout.data(), strides,
+        0};
+    self->managed.manager_ctx = self.get();
+    self->managed.deleter = [](Managed* managed) {
+      const std::unique_ptr<Exported> owner(static_cast<Exported*>(managed->manager_ctx));
+      release_block(managed->dl_tensor.data, owner->bytes);
+    };
+    return &self.release()->managed;
+  }
+};
+
+Allocated allocate_by_exchange(const NewArray& array, const DLPackExchangeAPI& exchange) {
+  DLManagedTensorVersioned* managed = Exported<DLManagedTensorVersioned>::allocate(array);
+  managed->version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
+  auto* data = static_cast<char*>(managed->dl_tensor.data);
+  void* tensor = nullptr;
+  if (exchange.managed_tensor_to_py_object_no_sync(managed, &tensor) != 0) throw nb::python_error();
+  return {nb::steal(static_cast<PyObject*>(tensor)), data};
+}
+
+Allocated allocate_capsule(const NewArray& array, PyObject* wrap) {
+  DLManagedTensor* managed = Exported<DLManagedTensor>::allocate(array);
+  PyObject* capsule = PyCapsule_New(managed, "dltensor", [](PyObject* self) {
+    if (PyCapsule_IsValid(self, "dltensor") == 0) return;  // A consumer has taken it.
+    auto* unused = static_cast<DLManagedTensor*>(PyCapsule_GetPointer(self, "dltensor"));
+    unused->deleter(unused);
+  });
+  if (capsule == nullptr) managed->deleter(managed);
+  return {own(capsule), static_cast<char*>(managed->dl_tensor.data), wrap};
+}
+
+}  // namespace
+
+Allocated allocate_array(const NewArray& array, PyObject* like) {
+  if (like == nullptr || PyArray_CheckExact(like) || is_number(like)) [[likely]]
+    return allocate_numpy(array, like);
+  const Library& library = library_of(like);
+  if (library.wrap == nullptr) return allocate_numpy(array, like);
+  if (array.dtype.swapped) fail(ErrorKind::Type, "only NumPy has arrays of non-native byte order");
+  return library.exchange != nullptr ? allocate_by_exchange(array, *library.exchange)
+                                     : allocate_capsule(array, library.wrap);
+}
+
+void* current_stream(std::span<PyObject* const> objects, std::span<const Operand> operands,
+                     Device device) {
+  for (std::size_t slot = 0; slot < objects.size(); ++slot) {
+    if (objects[slot] == nullptr || operands[slot].device != device) continue;
+    const DLPackExchangeAPI* exchange = library_of(objects[slot]).exchange;
+    if (exchange == nullptr) continue;
+    void* stream = nullptr;
+    if (exchange->current_work_stream(kDLCUDA, device.index, &stream) != 0)
+      throw nb::python_error();
+    return stream;
+  }
+  return nullptr;
+}
+
+nb::object library_dtype(DType dtype, PyObject* like) {
+  if (is_number(like) || library_of(like).protocol != Protocol::Torch) return descriptor_of(dtype);
+  const DlpackType type = to_dlpack(dtype);
+  return interop("torch_dtype")(type.code, type.bits);
+}
+
+}  // namespace indexjit::python

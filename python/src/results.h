@@ -1,0 +1,27 @@
+// Allocates results in the library of the array that they came from.
+#pragma once
+
+#include "python/src/support.h"
+#include "runtime/request.h"
+
+namespace indexjit::python {
+
+struct Allocated {
+  nb::object array;
+  char* data = nullptr;
+  /// If not null, `array` is a DLPack capsule that this turns into the library's own array, once
+  /// the elements are in place.
+  PyObject* wrap = nullptr;
+};
+
+/// `like` is the array that decides the library, or null for NumPy.
+Allocated allocate_array(const NewArray& array, PyObject* like);
+
+/// The current stream of the library that has arrays on `device`. Some of `objects` may be null.
+void* current_stream(std::span<PyObject* const> objects, std::span<const Operand> operands,
+                     Device device);
+
+/// The element type as `like`'s library spells it.
+nb::object library_dtype(DType dtype, PyObject* like);
+
+}  // namespace indexjit::python

@@ -1,0 +1,184 @@
+// The methods and attributes that run or inspect a view.
+#include "python/src/call.h"
+#include "python/src/dtypes.h"
+#include "python/src/options.h"
+#include "python/src/view.h"
+
+namespace indexjit::python {
+namespace {
+
+Request bind(const Recording<Handles>& recording, PythonCall& call) {
+  for (const Handle& handle : recording.operands) call.add(handle.object, handle.literal);
+  return {.tape = recording.tape, .operands = call.operands()};
+}
+
+/// The target followed by its values.
+void record_write(Recorder& recorder, PyObject* view, Verb verb, PyObject* values) {
+  const Recording<Handles>& target = recording_of(view);
+  recorder.recording.push(target);
+  const bool assigns =
+      verb == Verb::Set && !is_view(values) && target.tape[0].type == Token::Type::Operand;
+  if (!assigns) return recorder.push_value(values);
+  recorder.push_converted(
+      convert_for_assignment(values, target.operands[target.tape[0].value].object), values);
+}
+
+nb::object read(PyObject* view, PyObject* out, PyObject* dtype, bool numpy_result) {
+  PythonCall call;
+  Request request = bind(recording_of(view), call);
+  if (out != nullptr) request.out = call.set_out(out);
+  if (is_given(dtype)) request.dtype = read_dtype(dtype);
+  call.numpy_result = numpy_result;
+  return call.run(request);
+}
+
+nb::object get(PyObject* self, Arguments arguments) {
+  const auto [out, dtype] = match({"get", 0, 0}, {"out", "dtype"}, arguments);
+  return read(self, out, dtype, false);
+}
+
+nb::object to_numpy(PyObject* self, Arguments arguments) {
+  const auto [dtype, copy] = match({"__array__", 0, 2}, {"dtype", "copy"}, arguments);
+  if (copy == Py_False) fail(ErrorKind::Value, "a view can't become an array without a copy");
+  nb::object array = read(self, nullptr, nullptr, true);
+  return is_given(dtype) ? array.attr("astype")(nb::handle(dtype), nb::arg("copy") = false) : array;
+}
+
+nb::object write(PyObject* view, Verb verb, PyObject* values, PyObject* copy, PyObject* out,
+                 PyObject* ordered, PyObject* duplicates) {
+  Recorder recorder;
+  record_write(recorder, view, verb, values);
+  PythonCall call;
+  Request request = bind(recorder.recording, call);
+  request.verb = verb;
+  if (ordered != nullptr || duplicates != nullptr) {
+    const WriteOptions options = read_write_options(ordered, duplicates);
+    request.ordered = options.ordered;
+    request.duplicates = options.duplicates;
+  }
+  if (copy != nullptr) request.copy = read_flag(copy, false);
+  if (out != nullptr) request.out = call.set_out(out);
+  return call.run(request);
+}
+
+template <Verb kVerb>
+nb::object accumulate(PyObject* self, Arguments arguments) {
+  const auto [v, copy, ordered, duplicates] =
+      match({kVerb == Verb::Add ? "add" : "multiply", 1, 1}, {"v", "copy", "ordered", "duplicates"},
+            arguments);
+  return write(self, kVerb, v, copy, nullptr, ordered, duplicates);
+}
+
+template <Verb kVerb>
+nb::object replace(PyObject* self, Arguments arguments) {
+  constexpr const char* kName = kVerb == Verb::Set ? "set" : kVerb == Verb::Min ? "min" : "max";
+  const auto [v, copy, duplicates] = match({kName, 1, 1}, {"v", "copy", "duplicates"}, arguments);
+  return write(self, kVerb, v, copy, nullptr, nullptr, duplicates);
+}
+
+nb::object grad(PyObject* self, Arguments arguments) {
+  const auto [upstream, out, ordered, duplicates] =
+      match({"grad", 1, 1}, {"upstream", "out", "ordered", "duplicates"}, arguments);
+  return write(self, Verb::Grad, upstream, nullptr, out, ordered, duplicates);
+}
+
+nb::object explain_view(PyObject* self, Arguments arguments) {
+  const auto [op, values, target, stage] =
+      match({"explain", 0, 2}, {"op", "values", "target", "stage"}, arguments);
+  const Verb verb = read_verb(op);
+  const ExplainOptions options = read_explain_options(target, stage);
+  const bool has_values = is_given(values);
+  if (verb == Verb::Get && has_values) fail(ErrorKind::Type, "a read takes no values");
+  Recorder recorder;
+  has_values ? record_write(recorder, self, verb, values) : recorder.push_value(self);
+  PythonCall call;
+  Request request = bind(recorder.recording, call);
+  request.verb = verb;
+  std::string report;
+  call.with_host([&](Host& host) { report = explain(request, host, options, has_values); });
+  return nb::str(report.data(), report.size());
+}
+
+Description describe_view(PyObject* view, bool count_last) {
+  PythonCall call;
+  const Request request = bind(recording_of(view), call);
+  Description description;
+  call.with_host([&](Host& host) { description = describe(request, host, count_last); });
+  return description;
+}
+
+nb::object shape(PyObject* self) {
+  nb::list extents;
+  for (const std::int64_t extent : describe_view(self, true).shape) extents.append(extent);
+  return nb::tuple(extents);
+}
+
+nb::object ndim(PyObject* self) { return nb::int_(describe_view(self, false).shape.size()); }
+
+nb::object dtype(PyObject* self) {
+  const Description description = describe_view(self, false);
+  return library_dtype(description.dtype, recording_of(self).operands[description.origin].object);
+}
+
+template <Indexing kHow>
+nb::object indexer(PyObject* self) {
+  return make_indexer(self, kHow);
+}
+
+}  // namespace
+
+PyMethodDef* view_methods() {
+  static std::array methods{
+      method<get>("get",
+                  "get($self, *, out=None, dtype=None)\n--\n\nThe view's elements, in a new "
+                  "C-ordered array or in out."),
+      method<replace<Verb::Set>>(
+          "set",
+          "set($self, v, *, copy=False, duplicates='auto')\n--\n\n"
+          "Writes v through the view and returns the array. The last duplicate wins."),
+      method<accumulate<Verb::Add>>(
+          "add",
+          "add($self, v, *, copy=False, ordered=False, duplicates='auto')\n--\n\n"
+          "Adds v through the view and returns the array. Duplicates accumulate."),
+      method<accumulate<Verb::Multiply>>(
+          "multiply",
+          "multiply($self, v, *, copy=False, ordered=False, duplicates='auto')\n--\n\n"
+          "Multiplies by v through the view and returns the array."),
+      method<replace<Verb::Min>>(
+          "min",
+          "min($self, v, *, copy=False, duplicates='auto')\n--\n\n"
+          "Lowers the elements to v where it is less, and returns the array."),
+      method<replace<Verb::Max>>(
+          "max",
+          "max($self, v, *, copy=False, duplicates='auto')\n--\n\n"
+          "Raises the elements to v where it is greater, and returns the array."),
+      method<grad>("grad",
+                   "grad($self, upstream, *, out=None, ordered=False, duplicates='auto')\n--\n\n"
+                   "The backward pass of get: zeros of the array's shape, with upstream added "
+                   "through the view."),
+      method<explain_view>(
+          "explain",
+          "explain($self, op='get', values=None, *, target=None, stage='plan')\n--\n\n"
+          "What op would do, as text. stage is 'plan', 'source' or 'asm'."),
+      method<permute_view>("permute",
+                           "permute($self, *axes)\n--\n\nThe view with its axes reordered."),
+      method<to_numpy>("__array__", nullptr),
+      PyMethodDef{}};
+  return methods.data();
+}
+
+PyGetSetDef* view_attributes() {
+  static std::array attributes{
+      attribute<shape>("shape", "The result's shape. Counts any mask."),
+      attribute<ndim>("ndim", "The result's number of axes."),
+      attribute<dtype>("dtype", "The result's element type."),
+      attribute<transpose_view>("T", "The view with its axes reversed."),
+      attribute<indexer<Indexing::Outer>>("oindex",
+                                          "Outer indexing: each index array acts on its own axis."),
+      attribute<indexer<Indexing::Vectorised>>(
+          "vindex", "Vectorised indexing: the index arrays' axes come first."),
+      PyGetSetDef{}};
+  return attributes.data();
+}
+
+}  // namespace indexjit::python

@@ -1,0 +1,193 @@
+// The type `View`, and everything that makes one view from another.
+#include "python/src/view.h"
+
+#include "python/src/operands.h"
+#include "python/src/options.h"
+
+namespace indexjit::python {
+
+PyTypeObject* view_type = nullptr;
+
+namespace {
+
+nb::object at(PyObject* /*module*/, Arguments arguments) {
+  const auto [x, mode, fill_value, wrap_negative, dialect] =
+      match({"at", 1, 1}, {"x", "mode", "fill_value", "wrap_negative", "dialect"}, arguments);
+  if (PyArray_CheckExact(x)) [[likely]] {
+    dtype_of_array(x);  // Refuses arrays of objects.
+  } else if (PyArray_IsScalar(x, Generic) || library_of(x).protocol == Protocol::None) {
+    fail(ErrorKind::Type, "at() needs an array (NumPy, PyTorch, DLPack or a buffer), but got ",
+         Py_TYPE(x)->tp_name);
+  }
+  Recorder recorder;
+  recorder.recording.push_operand(Handle{x});
+  const Rules rules =
+      arguments.keywords == nullptr ? Rules{} : read_rules(mode, wrap_negative, dialect);
+  const bool fills = fill_value != nullptr && has_fill(fill_value);
+  if (fills) {
+    if (is_view(fill_value)) fail(ErrorKind::Type, "fill_value must be a scalar, but got a view");
+    recorder.push_converted(convert_for_assignment(fill_value, x), fill_value);
+  }
+  recorder.recording.tape.push_back(Token::at(rules, fills));
+  return recorder.to_view();
+}
+
+nb::object subscript(PyObject* view, PyObject* key, Indexing how) {
+  Recorder recorder;
+  recorder.recording.push(recording_of(view));
+  const bool tuple = PyTuple_Check(key);
+  const Py_ssize_t items = tuple ? PyTuple_GET_SIZE(key) : 1;
+  for (Py_ssize_t at = 0; at < items; ++at)
+    recorder.push_index(tuple ? PyTuple_GET_ITEM(key, at) : key);
+  recorder.recording.end_link(Token::subscript(how, items), recording_of(view).links);
+  return recorder.to_view();
+}
+
+int links_of(PyObject* value) { return is_view(value) ? recording_of(value).links : 0; }
+
+template <Op kOp>
+PyObject* binary(PyObject* a, PyObject* b) {
+  return guarded([&] {
+    for (PyObject* value : {a, b}) {
+      const bool usable = is_view(value) || is_number(value) || PyList_Check(value) ||
+                          PyTuple_Check(value) || library_of(value).protocol != Protocol::None;
+      if (!usable) return nb::borrow(Py_NotImplemented);
+    }
+    Recorder recorder;
+    recorder.push_value(a);
+    recorder.push_value(b);
+    recorder.recording.end_link(Token::arithmetic(kOp), std::max(links_of(a), links_of(b)));
+    return recorder.to_view();
+  });
+}
+
+nb::object unary(PyObject* view, Token token) {
+  Recorder recorder;
+  recorder.recording.push(recording_of(view));
+  recorder.recording.end_link(token, links_of(view));
+  return recorder.to_view();
+}
+
+void dealloc_view(PyObject* self) {
+  PyObject_GC_UnTrack(self);
+  auto& recording = reinterpret_cast<ViewObject*>(self)->recording;
+  for (const Handle& handle : recording.operands) Py_DECREF(handle.object);
+  recording.~Recording();
+  PyObject_GC_Del(self);
+  Py_DECREF(view_type);
+}
+
+int traverse_view(PyObject* self, visitproc visit, void* arg) {
+  for (const Handle& handle : recording_of(self).operands) Py_VISIT(handle.object);
+  Py_VISIT(Py_TYPE(self));
+  return 0;
+}
+
+int refuse(const char* message) {
+  PyErr_SetString(PyExc_TypeError, message);
+  return -1;
+}
+
+struct Indexer {
+  nb::object view;
+  Indexing how;
+};
+
+PyTypeObject* make_view_type() {
+  std::array slots{
+      slot(Py_tp_doc, "A lazy expression over arrays; see `indexjit.at`."),
+      slot(Py_tp_dealloc, dealloc_view),
+      slot(Py_tp_traverse, traverse_view),
+      slot(Py_tp_methods, view_methods()),
+      slot(Py_tp_getset, view_attributes()),
+      slot(
+          Py_mp_subscript,
+          +[](PyObject* self, PyObject* key) {
+            return guarded([&] { return subscript(self, key, Indexing::Plain); });
+          }),
+      slot(
+          Py_mp_ass_subscript,
+          +[](PyObject*, PyObject*, PyObject*) {
+            return refuse(
+                "a view has no item assignment: write view[key].set(values) or .add(values)");
+          }),
+      slot(
+          Py_tp_iter,
+          +[](PyObject*) -> PyObject* {
+            refuse("a view can't be iterated over: call .get() first");
+            return nullptr;
+          }),
+      slot(
+          Py_nb_bool,
+          +[](PyObject*) { return refuse("a view has no truth value: call .get() first"); }),
+      slot(Py_nb_add, binary<Op::Add>),
+      slot(Py_nb_subtract, binary<Op::Subtract>),
+      slot(Py_nb_multiply, binary<Op::Multiply>),
+      slot(Py_nb_true_divide, binary<Op::Divide>),
+      slot(Py_nb_floor_divide, binary<Op::FloorDivide>),
+      slot(Py_nb_remainder, binary<Op::Modulo>),
+      slot(
+          Py_nb_negative,
+          +[](PyObject* self) {
+            return guarded([&] { return unary(self, Token::arithmetic(Op::Negate)); });
+          }),
+      PyType_Slot{}};
+  PyType_Spec spec{"indexjit.View", sizeof(ViewObject), 0,
+                   Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                   slots.data()};
+  nb::object type = own(PyType_FromSpec(&spec));
+  type.attr("__array_ufunc__") = nb::none();  // Makes `array * view` lazy too.
+  return reinterpret_cast<PyTypeObject*>(type.release().ptr());
+}
+
+}  // namespace
+
+nb::object transpose_view(PyObject* self) { return unary(self, Token::transpose()); }
+
+nb::object permute_view(PyObject* self, Arguments arguments) {
+  if (arguments.keywords != nullptr) fail(ErrorKind::Type, "permute() takes no keyword arguments");
+  std::span<PyObject* const> axes(arguments.values, arguments.positional);
+  nb::object sequence;
+  if (axes.size() == 1 && (PyTuple_Check(axes[0]) || PyList_Check(axes[0]))) {
+    sequence = own(PySequence_Tuple(axes[0]));
+    axes = {PySequence_Fast_ITEMS(sequence.ptr()), nb::len(sequence)};
+  }
+  Recorder recorder;
+  recorder.recording.push(recording_of(self));
+  for (PyObject* axis : axes) {
+    const Py_ssize_t value = PyNumber_AsSsize_t(axis, nullptr);
+    if (value == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
+    recorder.recording.tape.push_back(Token::integer(value));
+  }
+  recorder.recording.end_link(Token::permute(axes.size()), links_of(self));
+  return recorder.to_view();
+}
+
+nb::object make_indexer(PyObject* view, Indexing how) {
+  return nb::cast(Indexer{nb::borrow(view), how});
+}
+
+void add_views(nb::module_& module) {
+  view_type = make_view_type();
+  module.attr("View") = nb::handle(reinterpret_cast<PyObject*>(view_type));
+  nb::class_<Indexer>(module, "_Indexer")
+      .def(
+          "__getitem__",
+          [](const Indexer& self, nb::handle key) {
+            return subscript(self.view.ptr(), key.ptr(), self.how);
+          },
+          nb::arg().none())
+      .attr("__iter__") = nb::none();
+  static std::array functions{
+      method<at>(
+          "at",
+          "at(x, *, mode='raise', fill_value=0, wrap_negative=True, dialect=None)\n--\n\n"
+          "A lazy view of the array x. Subscript it as you would x, then call a verb such as get "
+          "or add.\n\n"
+          "mode says what an index does outside its axis: 'raise', 'wrap', 'clip' or 'fill'.\n"
+          "dialect is 'numpy' or 'torch'; by default it follows x."),
+      PyMethodDef{}};
+  if (PyModule_AddFunctions(module.ptr(), functions.data()) != 0) throw nb::python_error();
+}
+
+}  // namespace indexjit::python

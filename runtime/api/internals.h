@@ -1,0 +1,64 @@
+// The private side of the C++ API's classes, and their translation into requests.
+#pragma once
+
+#include "indexjit/indexjit.h"
+#include "runtime/recording.h"
+#include "runtime/text_plan.h"
+
+namespace indexjit {
+
+/// An operand that a view holds on to.
+struct Held {
+  std::variant<ArrayRef, Scalar> value;
+
+  /// Scalars are never equal; arrays are if they describe the same elements.
+  bool operator==(const Held& other) const;
+};
+
+struct Expression::Recorded : Recording<std::vector<Held>> {};
+
+struct Plan::Compiled {
+  TextPlan plan;
+  std::optional<Scalar> fill;
+};
+
+struct Internals {
+  using Recorded = Expression::Recorded;
+
+  static const Recorded& recorded(const Expression& expression) { return *expression.recorded_; }
+  static const Plan::Compiled& compiled(const Plan& plan) { return *plan.compiled_; }
+  static View view(std::shared_ptr<const Recorded> recorded, const Resources& resources = {}) {
+    return {Expression(std::move(recorded)), resources};
+  }
+  static Plan plan(std::string_view text, const PlanOptions& options);
+
+  static Operand operand(const ArrayRef& array) {
+    return {.data = static_cast<char*>(array.data()),
+            .shape = array.shape().data(),
+            .strides = array.strides().data(),
+            .dtype = array.dtype(),
+            .rank = static_cast<std::uint16_t>(array.shape().size()),
+            .traits = Traits{.read_only = array.read_only()},
+            .device = array.device()};
+  }
+  static Operand operand(const Scalar& scalar) {
+    return {.dtype = scalar.dtype_,
+            .traits = Traits{.role = Role::Weak},
+            .bits = {scalar.bits_[0], scalar.bits_[1]}};
+  }
+  static Operand operand(const ArrayRef* array) { return operand(*array); }
+  static Operand operand(const PlanArgument& argument) {
+    return std::visit([](const auto& value) { return operand(value); }, argument.value_);
+  }
+};
+
+/// Keeps a call's result as an `Array`.
+class ArrayHost final : public Host {
+ public:
+  explicit ArrayHost(const Resources& own) { resources = &own; }
+  char* allocate_result(const NewArray& array) override;
+
+  std::optional<Array> result;
+};
+
+}  // namespace indexjit

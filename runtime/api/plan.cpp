@@ -1,0 +1,85 @@
+// The C++ API's plans.
+#include "compiler/ir/error.h"
+#include "runtime/api/internals.h"
+
+namespace indexjit {
+namespace {
+
+/// Calls `act(request, host)` with the plan bound to its arguments.
+auto with_request(const Plan& plan, const Resources& resources, PlanArguments arguments,
+                  const ArrayRef* out, auto act) {
+  const auto& [text_plan, fill] = Internals::compiled(plan);
+  if (arguments.size() != text_plan.parsed.parameters.size())
+    text_plan.fail_argument_count(arguments.size());
+  if (out != nullptr && text_plan.parsed.verb != Verb::Get) {
+    fail(ErrorKind::Type, "a statement writes in place, and takes no out");
+  }
+  InlineVector<Operand, 8> operands;
+  for (const PlanArgument& argument : arguments) operands.push_back(Internals::operand(argument));
+  operands.append(text_plan.constants());
+  if (fill) operands.push_back(Internals::operand(*fill));
+  const Operand destination = out != nullptr ? Internals::operand(*out) : Operand{};
+  ArrayHost host(resources);
+  return act(text_plan.request(operands, out != nullptr ? &destination : nullptr), host);
+}
+
+}  // namespace
+
+Plan Internals::plan(std::string_view text, const PlanOptions& options) {
+  const Scalar& fill = options.fill_value;
+  const bool has_fill = fill.dtype_ != i64 || fill.bits_[0] != 0;
+  return Plan(std::shared_ptr<const Plan::Compiled>(
+      new Plan::Compiled{{text,
+                          {options.mode, options.wrap_negative, options.dialect},
+                          has_fill,
+                          {options.ordered, options.duplicates}},
+                         has_fill ? std::optional(fill) : std::nullopt}));
+}
+
+Plan compile(std::string_view text, const PlanOptions& options) {
+  return Internals::plan(text, options);
+}
+
+std::optional<Array> Plan::run(PlanArguments arguments, const ArrayRef* out) const {
+  return with_request(*this, resources_, arguments, out,
+                      [](const Request& request, ArrayHost& host) {
+                        execute(request, host);
+                        return std::move(host.result);
+                      });
+}
+
+void Plan::prepare(const std::vector<PlanArgument>& arguments) const {
+  with_request(*this, resources_, arguments, nullptr, precompile);
+}
+
+std::string Plan::explain(const std::vector<PlanArgument>& arguments,
+                          ExplainOptions options) const {
+  return with_request(*this, resources_, arguments, nullptr,
+                      [&](const Request& request, Host& host) {
+                        return indexjit::explain(request, host, options);
+                      });
+}
+
+Extents Plan::shape(const std::vector<PlanArgument>& arguments) const {
+  return with_request(
+      *this, resources_, arguments, nullptr,
+      [](const Request& request, Host& host) { return describe(request, host).shape; });
+}
+
+DType Plan::dtype(const std::vector<PlanArgument>& arguments) const {
+  return with_request(
+      *this, resources_, arguments, nullptr,
+      [](const Request& request, Host& host) { return describe(request, host, false).dtype; });
+}
+
+const std::vector<std::string>& Plan::parameters() const {
+  return compiled_->plan.parsed.parameters;
+}
+
+Plan Plan::with(const Resources& resources) const {
+  Plan bound = *this;
+  bound.resources_ = resources;
+  return bound;
+}
+
+}  // namespace indexjit

@@ -1,0 +1,121 @@
+// Describes what a request would do, at each stage of the way.
+#include <algorithm>
+
+#include "compiler/ir/error.h"
+#include "compiler/ir/print.h"
+#include "runtime/call.h"
+#include "runtime/cpu_kernels.h"
+#include "runtime/cpu_launch.h"
+
+namespace indexjit {
+namespace {
+
+std::vector<std::string> operand_names(const Request& request, const Folded& folded) {
+  std::vector<std::string> names(request.names.begin(), request.names.end());
+  if (names.empty()) names.emplace_back("x");
+  while (names.size() < request.operands.size()) names.push_back(text("a", names.size()));
+  const bool in_place = request.verb != Verb::Get && request.verb != Verb::Grad;
+  names.push_back(in_place ? std::string(names[folded.origin]) : "out");
+  return names;
+}
+
+std::string indent(const std::string& lines) {
+  std::string indented;
+  for (const char c : lines) {
+    if (indented.empty() || indented.back() == '\n') indented += "  ";
+    indented += c;
+  }
+  return indented;
+}
+
+std::string describe_specialisation(const Step& step) {
+  const Program& program = step.program;
+  std::string line = text("rank ", program.statement.rank());
+  if (program.has_row) {
+    const Argument& width = program.statement.extents.back();
+    line += width.baked() ? text(", rows of ", width.value, " baked in") : ", rows of any width";
+  }
+  const auto fetches = [&](Fetch::Type type) {
+    return std::ranges::find(program.fetches, type, &Fetch::type) != program.fetches.end();
+  };
+  if (fetches(Fetch::Type::Elements)) line += ", prefetching elements";
+  if (fetches(Fetch::Type::Rows) || fetches(Fetch::Type::Window)) line += ", prefetching rows";
+  if (fetches(Fetch::Type::Shuffle)) line += ", a table that fits in registers";
+  return text(line, "; ", step.numbers.size(), " run-time arguments");
+}
+
+std::string describe_strategy(const Prepared& prepared, const Forecast& forecast) {
+  const auto& [statistics, choice, parts] = forecast;
+  const driver::Facts& facts = prepared.main->facts;
+  std::string lines = "duplicates: ";
+  if (statistics.sampled == 0) {
+    lines += facts.slice > 1 ? "not sampled\n" : "none are possible\n";
+  } else {
+    lines +=
+        text(statistics.distinct, " distinct destinations in ", statistics.runs, " runs, among ",
+             statistics.sampled, " sampled of ", facts.positions, " positions\n");
+  }
+  if (prepared.count) return lines + "strategy: compact, because the last subscript is a mask\n";
+  constexpr std::array kNames{"direct", "owned", "private", "hot", "runs", "grouped"};
+  return text(lines, "strategy: ", kNames[static_cast<int>(choice.strategy)],
+              choice.pieces > 1 ? text(" in ", choice.pieces, " pieces") : "", ", because ",
+              choice.reason, "\n");
+}
+
+std::string describe_plan(const Call& call) {
+  const Prepared& prepared = call.prepared();
+  const Folded& folded = prepared.folded;
+  const auto covered = std::ranges::count_if(folded.checks, &Check::covered);
+  return text("destination: ", folded.dtype, " ", folded.shape, prepared.count ? " at most" : "",
+              "\nstatement, with offsets in bytes:\n",
+              indent(print(folded.statement, operand_names(call.request(), folded))),
+              "checks: ", covered, " within the statement, ", std::ssize(folded.checks) - covered,
+              " apart\nspecialised: ", describe_specialisation(*prepared.main), "\n");
+}
+
+std::string explain_complete(const Request& request, Host& host, const ExplainOptions& options) {
+  if (options.target == DeviceType::Cuda) fail(ErrorKind::Value, "the only target is the CPU");
+  const Call call(request, host);
+  const Forecast forecast =
+      CpuLaunch(call.request(), call.prepared(), host, call.arrays()).forecast();
+  host.will_take_long();
+  if (options.stage == Stage::Plan) {
+    return text(describe_plan(call), describe_strategy(call.prepared(), forecast),
+                "target: ", describe_cpu(), "\n");
+  }
+  std::string code;
+  for (const driver::Part part : forecast.parts) {
+    code += text(options.stage == Stage::Source ? "; " : "# ", "The ", part_name(part), " kernel\n",
+                 show_cpu_kernel(call.prepared().main->program, part, options.stage));
+  }
+  return code;
+}
+
+}  // namespace
+
+std::string explain(const Request& request, Host& host, const ExplainOptions& options,
+                    bool has_values) {
+  if (has_values || request.verb == Verb::Get) return explain_complete(request, host, options);
+  const Description view = describe({.tape = request.tape, .operands = request.operands}, host);
+  Extents strides;
+  for (const Int& stride :
+       dense_strides(Shape(view.shape.begin(), view.shape.end()), view.dtype.size)) {
+    strides.push_back(stride.value());
+  }
+  // The stand-in has no memory: explaining reads indices, but never values.
+  std::vector<Operand> operands(request.operands.begin(), request.operands.end());
+  operands.push_back({.shape = view.shape.data(),
+                      .strides = strides.data(),
+                      .dtype = native(view.dtype),
+                      .rank = static_cast<std::uint16_t>(strides.size()),
+                      .traits = Traits{.literal = true},
+                      .device = operands[view.origin].device});
+  Tape tape(request.tape.begin(), request.tape.end());
+  tape.push_back(Token::operand(operands.size() - 1));
+  Request complete = request;
+  complete.tape = tape;
+  complete.operands = operands;
+  return explain_complete(complete, host, options);
+}
+
+}  // namespace indexjit

@@ -1,0 +1,107 @@
+#include "runtime/kernel_cache.h"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <list>
+#include <unordered_map>
+
+#include "compiler/ir/error.h"
+#include "indexjit/indexjit.h"
+#include "runtime/locks.h"
+#include "runtime/log.h"
+#include "runtime/memory.h"
+#include "runtime/settings.h"
+
+namespace indexjit {
+namespace {
+
+struct Table {
+  using Entries = std::list<std::shared_ptr<KernelEntry>>;
+  Entries by_use;  ///< The most recently found first.
+  std::unordered_map<std::string_view, Entries::iterator> by_signature;
+};
+
+/// The caller holds GlobalLock::KernelTable. Never destroyed, since threads may run during exit.
+Table& table() {
+  static Table* instance = nullptr;
+  if (instance == nullptr) instance = new Table;
+  return *instance;
+}
+
+/// Threads count their hits on different cache lines.
+struct alignas(64) HitCounter {
+  std::atomic<std::uint64_t> count{0};
+};
+std::array<HitCounter, 32> hits;
+std::atomic<std::uint64_t> compiles{0};
+
+}  // namespace
+
+std::shared_ptr<KernelEntry> find_kernel(std::string signature) {
+  std::shared_ptr<KernelEntry> evicted;  // Unloaded only after the lock is released.
+  const std::scoped_lock lock(global_mutex(GlobalLock::KernelTable));
+  auto& [by_use, by_signature] = table();
+  if (const auto found = by_signature.find(signature); found != by_signature.end()) {
+    by_use.splice(by_use.begin(), by_use, found->second);
+    return by_use.front();
+  }
+  Table::Entries added{std::make_shared<KernelEntry>()};
+  added.front()->signature = std::move(signature);
+  by_signature.emplace(added.front()->signature, added.begin());
+  by_use.splice(by_use.begin(), added);
+  if (by_use.size() > kMaxKernels) {
+    evicted = std::move(by_use.back());
+    by_signature.erase(evicted->signature);
+    by_use.pop_back();
+  }
+  return by_use.front();
+}
+
+void* build_kernel(KernelEntry& entry, const KernelRecipe& recipe) {
+  const bool logged = logs(LogLevel::Info);
+  std::unique_lock lock(global_mutex(GlobalLock::Compiler));
+  if (void* code = entry.code.load()) return code;
+  const auto start = std::chrono::steady_clock::now();
+  entry.owner = recipe.load(recipe.compile());
+  entry.code = entry.owner.get();
+  ++compiles;
+  lock.unlock();
+  if (logged) {
+    const auto took = std::chrono::steady_clock::now() - start;
+    log(LogLevel::Info,
+        text("compiled in ", took / std::chrono::microseconds(1), " us: ", recipe.description));
+  }
+  return entry.code;
+}
+
+void count_hit() {
+  static std::atomic<unsigned> threads_seen{0};
+  thread_local HitCounter* own = nullptr;
+  if (own == nullptr) [[unlikely]]
+    own = &hits[threads_seen++ % hits.size()];
+  own->count.fetch_add(1, std::memory_order_relaxed);
+}
+
+CacheInfo cache_info() {
+  CacheInfo info{.compiles = compiles};
+  for (const HitCounter& counter : hits) info.hits += counter.count;
+  const std::scoped_lock lock(global_mutex(GlobalLock::KernelTable));
+  info.kernels = std::ranges::count_if(table().by_use,
+                                       [](const auto& entry) { return entry->code != nullptr; });
+  return info;
+}
+
+void cache_clear(bool /*disk*/) {
+  Table dropped;
+  {
+    const std::scoped_lock lock(global_mutex(GlobalLock::KernelTable));
+    std::swap(dropped, table());
+  }
+  ++settings_epoch;
+  compiles = 0;
+  for (HitCounter& counter : hits) counter.count = 0;
+  drop_recycled_blocks();
+}
+
+}  // namespace indexjit

@@ -1,0 +1,49 @@
+#include "runtime/log.h"
+
+#include <spdlog/logger.h>
+#include <spdlog/sinks/stdout_sinks.h>
+
+#include "compiler/ir/error.h"
+#include "runtime/locks.h"
+#include "runtime/settings.h"
+
+namespace indexjit {
+namespace {
+
+spdlog::level::level_enum configured_level() {
+  std::string name = environment("INDEXJIT_LOG");
+  for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const auto level = spdlog::level::from_str(name);
+  if (level == spdlog::level::off && !name.empty() && name != "off") {
+    fail(ErrorKind::Value,
+         "INDEXJIT_LOG must be trace, debug, info, warn, error, critical or off, but is '", name,
+         "'");
+  }
+  return level;
+}
+
+/// The caller holds GlobalLock::Log. Never destroyed, since threads may log during exit.
+spdlog::logger& logger() {
+  static spdlog::logger* instance = nullptr;
+  if (instance == nullptr) {
+    const auto level = configured_level();
+    instance = new spdlog::logger("indexjit", std::make_shared<spdlog::sinks::stderr_sink_st>());
+    instance->set_level(level);
+  }
+  return *instance;
+}
+
+}  // namespace
+
+bool logs(LogLevel level) {
+  const std::scoped_lock lock(global_mutex(GlobalLock::Log));
+  return logger().should_log(static_cast<spdlog::level::level_enum>(level));
+}
+
+void log(LogLevel level, std::string_view message) {
+  const std::scoped_lock lock(global_mutex(GlobalLock::Log));
+  logger().log(static_cast<spdlog::level::level_enum>(level),
+               spdlog::string_view_t(message.data(), message.size()));
+}
+
+}  // namespace indexjit

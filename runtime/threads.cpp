@@ -1,0 +1,174 @@
+#include "runtime/threads.h"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <chrono>
+#include <csignal>
+#include <system_error>
+#include <thread>
+
+#include "compiler/ir/error.h"
+#include "indexjit/indexjit.h"
+#include "runtime/settings.h"
+
+namespace indexjit {
+namespace {
+
+/// Long enough to bridge the phases of a call and a tight loop of calls; short enough that another
+/// library's threads soon have the core.
+constexpr std::chrono::microseconds kSpinTime{60};
+
+// Workers take on the caller's rounding and denormal modes, or results would depend on who ran.
+#ifdef __x86_64__
+std::uint64_t float_mode() { return __builtin_ia32_stmxcsr(); }
+void set_float_mode(std::uint64_t mode) { __builtin_ia32_ldmxcsr(static_cast<unsigned>(mode)); }
+void relax() { __builtin_ia32_pause(); }
+#else
+std::uint64_t float_mode() {
+  std::uint64_t mode = 0;
+  asm volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
+void set_float_mode(std::uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
+void relax() { asm volatile("yield"); }
+#endif
+
+/// A counter that threads can wait on, spinning briefly before they sleep.
+class Signal {
+ public:
+  [[nodiscard]] std::uint32_t value() const { return value_.load(); }
+
+  void raise(int wake_at_most) {
+    ++value_;
+    if (sleepers_.load() > 0)
+      syscall(SYS_futex, &value_, FUTEX_WAKE_PRIVATE, wake_at_most, 0, 0, 0);
+  }
+
+  void wait_while(std::uint32_t seen, bool spin) {
+    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+    while (spin && value() == seen && std::chrono::steady_clock::now() < deadline) relax();
+    while (value() == seen) {
+      ++sleepers_;
+      syscall(SYS_futex, &value_, FUTEX_WAIT_PRIVATE, seen, 0, 0, 0);
+      --sleepers_;
+    }
+  }
+
+ private:
+  std::atomic<std::uint32_t> value_{0};
+  std::atomic<int> sleepers_{0};
+};
+
+class Pool {
+ public:
+  /// False, with nothing run, if another caller has the pool.
+  bool run(int threads, std::int64_t count, driver::Task task, void* closure) {
+    if (busy_.exchange(true, std::memory_order_acquire)) return false;
+    const int helpers = static_cast<int>(std::min<std::int64_t>(threads, count)) - 1;
+    hire(helpers);
+    task_ = task;
+    closure_ = closure;
+    float_mode_ = float_mode();
+    const std::uint32_t finished = finished_.value();
+    unfinished_.store(count);
+    seats_.store(helpers);
+    unclaimed_.store(static_cast<std::uint64_t>(count) << 32);
+    started_.raise(helpers);
+    work(true);
+    finished_.wait_while(finished, true);
+    busy_.store(false, std::memory_order_release);
+    return true;
+  }
+
+ private:
+  /// The caller takes tasks from the front and workers from the back, so that each tends to get
+  /// neighbouring memory, and the same memory as in the last call.
+  void work(bool from_front) {
+    std::uint64_t range = unclaimed_.load();
+    for (;;) {
+      const std::uint64_t front = range & 0xffffffff;
+      const std::uint64_t back = range >> 32;
+      if (front == back) return;
+      if (!unclaimed_.compare_exchange_weak(range, from_front ? range + 1 : range - (1ULL << 32)))
+        continue;
+      if (!from_front) set_float_mode(float_mode_);
+      task_(closure_, static_cast<std::int64_t>(from_front ? front : back - 1));
+      if (--unfinished_ == 0) finished_.raise(1);
+      range = unclaimed_.load();
+    }
+  }
+
+  [[noreturn]] void serve(std::uint32_t seen) {
+    pthread_setname_np(pthread_self(), "indexjit");
+    for (bool seated = true;;) {
+      started_.wait_while(seen, seated);
+      seen = started_.value();
+      seated = --seats_ >= 0;
+      if (seated) work(false);
+    }
+  }
+
+  /// A thread that can't be started costs only speed.
+  void hire(int wanted) {
+    if (workers_ >= wanted) return;
+    sigset_t everything;
+    sigset_t before;
+    sigfillset(&everything);
+    pthread_sigmask(SIG_SETMASK, &everything, &before);
+    try {
+      for (; workers_ < wanted; ++workers_)
+        std::thread(&Pool::serve, this, started_.value()).detach();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    }
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  }
+
+  alignas(64) Signal started_;
+  std::atomic<int> seats_{0};  ///< How many more workers may join the current job.
+  /// The tasks not yet begun: the first in the low half, and the end in the high half.
+  std::atomic<std::uint64_t> unclaimed_{0};
+  driver::Task task_ = nullptr;
+  void* closure_ = nullptr;
+  std::uint64_t float_mode_ = 0;
+  alignas(64) std::atomic<std::int64_t> unfinished_{0};
+  Signal finished_;
+  alignas(64) std::atomic<bool> busy_{false};
+  int workers_ = 0;
+};
+
+// Has no destructor to run at exit, so workers may outlive `main`. A forked child has no workers,
+// and starts afresh.
+Pool pool;
+const int fork_handler = pthread_atfork(nullptr, nullptr, [] { new (&pool) Pool; });
+
+std::atomic<int> thread_setting{0};
+
+}  // namespace
+
+void parallel_for(int threads, std::int64_t count, driver::Task task, void* closure) {
+  if (threads > 1 && count > 1 && pool.run(threads, count, task, closure)) return;
+  for (std::int64_t index = 0; index < count; ++index) task(closure, index);
+}
+
+void set_num_threads(int threads) {
+  if (threads < 1 || threads > kMaxThreads) {
+    fail(ErrorKind::Value, "the number of threads must be from 1 to ", kMaxThreads, ", but got ",
+         threads);
+  }
+  thread_setting = threads;
+}
+
+int get_num_threads() {
+  if (thread_setting.load(std::memory_order_relaxed) == 0) [[unlikely]] {
+    int unset = 0;
+    thread_setting.compare_exchange_strong(unset, default_threads());
+  }
+  return thread_setting.load(std::memory_order_relaxed);
+}
+
+}  // namespace indexjit

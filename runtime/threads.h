@@ -1,0 +1,21 @@
+// The thread pool.
+//
+// It is our own because none of the usual ones meets all of its needs: GNU OpenMP hangs in a forked
+// child and spins against PyTorch's threads, oneTBB doesn't survive a fork, and pthreadpool makes a
+// caller wait until every worker has woken. Here the caller works too, and waits only for tasks
+// that a worker has already begun.
+#pragma once
+
+#include <cstdint>
+
+#include "templates/driver/job.h"
+
+namespace indexjit {
+
+inline constexpr int kMaxThreads = 1024;
+
+/// Calls `task(closure, i)` for each i below `count`, on up to `threads` threads. While one caller
+/// has the pool, others run their tasks themselves.
+void parallel_for(int threads, std::int64_t count, driver::Task task, void* closure);
+
+}  // namespace indexjit

@@ -1,0 +1,30 @@
+// Runs a job's phases: check, choose, split, accumulate, merge. The driver needs no library, so
+// the same code serves the runtime and exported kernels.
+#pragma once
+
+#include "templates/driver/job.h"
+
+namespace indexjit::driver {
+
+enum class Status : int32_t { Ok, Failed, NoMemory };
+
+/// Runs the job with its checks. Unless the destination is fresh, an error leaves it unchanged.
+Status run(const Job& job, const Context& context);
+
+/// Runs all of the job's checks and nothing else.
+Status verify(const Job& job, const Context& context);
+
+/// How many points of a mask are true before each of its pieces.
+struct Counts {
+  static constexpr int kMaxPieces = 64;
+  int64_t pieces;
+  int64_t before[kMaxPieces + 1];
+
+  [[nodiscard]] int64_t total() const { return before[pieces]; }
+};
+
+/// The two phases of a compaction. `job` is the compaction itself in both.
+Status count(const Job& job, const Job& counter, const Context& context, Counts& counts);
+Status compact(const Job& job, const Context& context, const Counts& counts);
+
+}  // namespace indexjit::driver

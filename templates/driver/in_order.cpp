@@ -1,0 +1,137 @@
+// The strategies that apply each destination element's updates in the order of the view. However
+// they share out the work, their results have the same bits.
+#include "templates/driver/choose.h"
+#include "templates/driver/support.h"
+
+namespace indexjit::driver {
+namespace {
+
+void insertion_sort(int64_t* keys, int64_t* payload, int64_t count) {
+  for (int64_t next = 1; next < count; ++next) {
+    const int64_t key = keys[next];
+    const int64_t carried = payload[next];
+    int64_t at = next;
+    for (; at > 0 && keys[at - 1] > key; --at) {
+      keys[at] = keys[at - 1];
+      payload[at] = payload[at - 1];
+    }
+    keys[at] = key;
+    payload[at] = carried;
+  }
+}
+
+/// Drops the keys of skipped positions, and notes where each of the others was.
+int64_t keep_written(int64_t* keys, int64_t* positions, int64_t count) {
+  int64_t kept = 0;
+  for (int64_t at = 0; at < count; ++at) {
+    keys[kept] = keys[at];
+    positions[kept] = at;
+    kept += keys[at] != kNoKey ? 1 : 0;
+  }
+  return kept;
+}
+
+}  // namespace
+
+void sort_by_key(int64_t* keys, int64_t* payload, int64_t count, int64_t low, int64_t span) {
+  if (count <= 48) return insertion_sort(keys, payload, count);
+  constexpr int kDigitBits = 8;
+  constexpr int64_t kDigits = 1 << kDigitBits;
+  int64_t varying = 0;
+  for (int64_t at = 0; at < count; ++at) varying |= (keys[at] - low) ^ (keys[0] - low);
+  int64_t from = 0;
+  for (int shift = varying == 0 ? 63 : __builtin_ctzll(varying); shift < 63 && span >> shift != 0;
+       shift += kDigitBits) {
+    if ((varying >> shift & (kDigits - 1)) == 0) continue;
+    const auto digit = [&](int64_t at) { return (keys[at] - low) >> shift & (kDigits - 1); };
+    int64_t starts[kDigits + 1] = {};
+    for (int64_t at = from; at < from + count; ++at) ++starts[digit(at) + 1];
+    starts[0] = count - from;
+    for (int64_t d = 0; d < kDigits; ++d) starts[d + 1] += starts[d];
+    for (int64_t at = from; at < from + count; ++at) {
+      const int64_t to = starts[digit(at)]++;
+      keys[to] = keys[at];
+      payload[to] = payload[at];
+    }
+    from = count - from;
+  }
+  for (int64_t at = 0; at < from; ++at) {
+    keys[at] = keys[from + at];
+    payload[at] = payload[from + at];
+  }
+}
+
+Status run_direct(const Job& job, const Context& context) {
+  const Facts& facts = job.facts;
+  if (facts.positions == 0) return Status::Ok;
+  const Kernel direct = kernel(job, context, Part::Direct);
+  int64_t pieces = useful_pieces(facts.cost, context.threads);
+  if (pieces > 1) pieces = min(pieces, facts.positions / facts.slice);
+  if (pieces == 1) {
+    Piece whole{.end = facts.positions};
+    return status_of(direct(&job, context.arrays, &whole));
+  }
+  const int64_t unit = facts.slice == 1 && facts.width < kCacheLine ? kCacheLine : facts.slice;
+  return status_of(for_each(context, pieces, [&](int64_t index) {
+    Piece piece = cut(facts.positions, pieces, index, unit);
+    return direct(&job, context.arrays, &piece);
+  }));
+}
+
+Status run_owned(const Job& job, const Context& context) {
+  const Facts& facts = job.facts;
+  const int64_t owners = useful_owners(facts, context.threads);
+  if (owners == 1) return run_direct(job, context);
+  const Kernel owned = kernel(job, context, Part::Owned);
+
+  // Quantiles of a sample give each owner a like share of the updates, however they are skewed.
+  Sample sample;
+  if (!take_sample(job, context, sample)) return Status::Failed;
+  int64_t keys[2 * Sample::kMaxKeys];
+  int64_t unused[2 * Sample::kMaxKeys];
+  for (int at = 0; at < sample.size; ++at) keys[at] = sample.keys[at];
+  const int64_t sampled = keep_written(keys, unused, sample.size);
+  sort_by_key(keys, unused, sampled, facts.low, facts.span);
+  const auto boundary = [&](int64_t owner) {
+    if (owner == 0 || owner == owners || sampled == 0) {
+      return facts.low + (owner == owners ? facts.span : facts.span / owners * owner);
+    }
+    return keys[sampled * owner / owners];
+  };
+  return status_of(for_each(context, owners, [&](int64_t owner) -> int64_t {
+    Piece piece{.end = facts.positions, .low = boundary(owner), .high = boundary(owner + 1)};
+    return piece.low == piece.high ? 0 : owned(&job, context.arrays, &piece);
+  }));
+}
+
+Status run_grouped(const Job& job, const Context& context) {
+  const Facts& facts = job.facts;
+  const Kernel list_keys = kernel(job, context, Part::Keys);
+  const Kernel grouped = kernel(job, context, Part::Grouped);
+  if (facts.positions > INT64_MAX / 32) return Status::NoMemory;
+  const Scratch scratch(context, facts.positions * 32);
+  if (scratch.data() == nullptr) return Status::NoMemory;
+  auto* keys = reinterpret_cast<int64_t*>(scratch.data());
+  int64_t* positions = keys + 2 * facts.positions;
+
+  Piece all{.end = facts.positions, .keys = keys};
+  if (list_keys(&job, context.arrays, &all) < 0) return Status::Failed;
+  const int64_t count = keep_written(keys, positions, facts.positions);
+  sort_by_key(keys, positions, count, facts.low, facts.span);
+
+  const int64_t pieces = useful_pieces(facts.cost, context.threads);
+  const auto group_start = [&](int64_t at) {
+    while (at > 0 && at < count && keys[at] == keys[at - 1]) ++at;
+    return at;
+  };
+  return status_of(for_each(context, pieces, [&](int64_t index) {
+    const Piece even = cut(count, pieces, index, 1);
+    Piece piece{.begin = group_start(even.begin),
+                .end = group_start(even.end),
+                .keys = keys,
+                .positions = positions};
+    return grouped(&job, context.arrays, &piece);
+  }));
+}
+
+}  // namespace indexjit::driver

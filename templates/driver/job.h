@@ -1,0 +1,109 @@
+// The contract between generated kernels and the driver that runs them. Every field is 8 bytes
+// wide, so that generated code can address and build these structures as arrays of words.
+#pragma once
+
+#include <stdint.h>  // NOLINT(modernize-deprecated-headers): the driver is freestanding.
+
+namespace indexjit::driver {
+
+/// The loop shapes that a statement can be compiled to. A position is one point of the
+/// statement's axes without its row, counted in C order; a key is the byte offset at which a
+/// position's row starts in the destination.
+enum class Part : uint8_t {
+  Direct,   ///< Runs the positions in order. Returns how many it counted or compacted.
+  Keys,     ///< Writes each position's key to `keys`.
+  Owned,    ///< As `Direct`, for the positions whose key is in [low, high).
+  Private,  ///< Accumulates into `scratch`, a copy of the destination that starts at offset `low`.
+  Hot,      ///< Accumulates into the rows that `table` and `miss` give for each key.
+  Runs,     ///< Logs one key and total per run of equal keys; returns how many, at most `high`.
+  Merge,    ///< Combines columns [low, high) of logged rows [begin, end) into `destination`.
+  Grouped,  ///< Reduces each run of equal `keys` over its `positions`, and rounds once.
+};
+inline constexpr int kParts = 8;
+
+/// What a kernel returns instead of a count.
+inline constexpr int64_t kFailed = -1;    ///< An index is out of bounds, or a divisor zero.
+inline constexpr int64_t kOverflow = -2;  ///< A log is full.
+
+/// The key of a position that is skipped.
+inline constexpr int64_t kNoKey = INT64_MIN;
+
+inline constexpr int kHotTableBits = 10;
+inline constexpr uint64_t kHotMultiplier = 0x9E3779B97F4A7C15;  ///< 2^64 over the golden ratio.
+
+struct HotEntry {
+  int64_t key;
+  char* rows;
+};
+
+/// One kernel call's share of a job.
+struct Piece {
+  int64_t begin = 0, end = 0;
+  int64_t low = 0, high = 0;  ///< For a compaction, the rows of the result that it may fill.
+  int64_t* keys = nullptr;
+  char* scratch = nullptr;  ///< For each key, `copies` rows of `width` accumulators.
+  int64_t copies = 1;
+  int64_t width = 1;
+  const int64_t* positions = nullptr;
+  char* destination = nullptr;
+  HotEntry* table = nullptr;
+  char* (*miss)(Piece* piece, int64_t key) = nullptr;  ///< Null result: the log is full.
+};
+
+enum class Strategy : uint8_t { Direct, Owned, Private, Hot, Runs, Grouped };
+constexpr int64_t bit(Strategy strategy) { return int64_t{1} << static_cast<int>(strategy); }
+
+/// As `indexjit::Duplicates`.
+enum class Hint : uint8_t { Auto, Rare, Frequent, Sorted };
+
+/// The sizes that the driver decides by. None depends on the machine or on an address.
+template <class N>
+struct BasicFacts {
+  N positions;
+  N width;       ///< Elements in a row; 1 without rows.
+  N slice;       ///< Positions in different runs of this many never meet in the destination.
+  N cost;        ///< Estimated picoseconds on one thread; 0 forbids threads.
+  N strategies;  ///< The bits of those that are right for this statement.
+  N hint;
+  N destination;  ///< Its place in `Context::arrays`.
+  N item_size, accumulator_size;
+  N low, span;  ///< The bytes of the destination that the statement can reach.
+  N identity_low, identity_high;
+
+  template <class F>
+  auto map(F f) const -> BasicFacts<decltype(f(positions))> {
+    return {f(positions),        f(width), f(slice),       f(cost),
+            f(strategies),       f(hint),  f(destination), f(item_size),
+            f(accumulator_size), f(low),   f(span),        f(identity_low),
+            f(identity_high)};
+  }
+};
+using Facts = BasicFacts<int64_t>;
+
+struct Job;
+using Kernel = int64_t (*)(const Job* job, char* const* arrays, Piece* piece);
+
+/// A lowered statement with its numbers, ready for any arrays of the right layout.
+struct Job {
+  const int64_t* arguments;
+  Facts facts;
+  Kernel kernels[kParts];  ///< A null one is fetched through `Context::resolve`.
+  const Job* next_check;   ///< From the main job, a list of the checks that go with it.
+  int64_t covered;         ///< Of a check: the main job makes it too.
+};
+
+using Task = void (*)(void* closure, int64_t index);
+
+/// One call's arrays, and the only ways in which the driver reaches threads and memory.
+struct Context {
+  char* const* arrays;
+  int64_t fresh;  ///< The destination may be left half written after an error.
+  int64_t threads;
+  void* user;
+  void (*parallel_for)(void* user, int64_t count, Task task, void* closure);
+  void* (*allocate)(void* user, int64_t bytes);  ///< Aligned to 64 bytes, or null.
+  void (*release)(void* user, void* memory, int64_t bytes);
+  Kernel (*resolve)(void* user, const Job* job, Part part);
+};
+
+}  // namespace indexjit::driver

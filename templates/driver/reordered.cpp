@@ -1,0 +1,141 @@
+// The strategies that sum pieces of the update apart and then merge them, always in the same order.
+#include "templates/driver/choose.h"
+#include "templates/driver/support.h"
+
+namespace indexjit::driver {
+namespace {
+
+/// Copies of a narrow hot row, taken in turn, so that an add needn't wait for the one before.
+constexpr int64_t kHotCopies = 8;
+/// A log holds one entry per this many positions; with more, summing in order is as fast.
+constexpr int64_t kPositionsPerHotEntry = 32;
+constexpr int64_t kPositionsPerRun = 8;
+constexpr int64_t kSpareEntries = 128;
+constexpr int kMaxLogs = 64;
+
+/// `bytes` is a multiple of 16.
+void fill_identity(char* memory, int64_t bytes, const Facts& facts) {
+  auto low = static_cast<uint64_t>(facts.identity_low);
+  for (int64_t size = facts.accumulator_size; size < 8; size *= 2) low |= low << (size * 8);
+  const uint64_t pattern[2] = {
+      low, facts.accumulator_size == 16 ? static_cast<uint64_t>(facts.identity_high) : low};
+  for (int64_t at = 0; at < bytes; at += 16) __builtin_memcpy(memory + at, pattern, 16);
+}
+
+/// A piece that sums by key. Keys that find no room in the table get a new entry each time.
+struct HotPiece : Piece {
+  const Facts* facts;
+  int64_t logged;
+};
+
+char* find_or_log(Piece* base, int64_t key) {
+  auto& piece = *static_cast<HotPiece*>(base);
+  constexpr int64_t kSlots = int64_t{1} << kHotTableBits;
+  uint64_t slot = hash(key, kHotTableBits);
+  for (; piece.table[slot].key != kNoKey; slot = (slot + 1) % kSlots) {
+    if (piece.table[slot].key == key) return piece.table[slot].rows;
+  }
+  if (piece.logged == piece.high) return nullptr;
+  const int64_t bytes = piece.copies * piece.width * piece.facts->accumulator_size;
+  char* rows = piece.scratch + piece.logged * bytes;
+  fill_identity(rows, bytes, *piece.facts);
+  if (piece.logged < kSlots / 2) piece.table[slot] = {key, rows};
+  piece.keys[piece.logged++] = key;
+  return rows;
+}
+
+int64_t sum_by_key(Kernel hot, const Job& job, const Context& context, const Piece& share) {
+  HotEntry table[1 << kHotTableBits];
+  for (HotEntry& entry : table) entry.key = kNoKey;
+  HotPiece piece{share, &job.facts, 0};
+  piece.table = table;
+  piece.miss = find_or_log;
+  const int64_t outcome = hot(&job, context.arrays, &piece);
+  return outcome < 0 ? outcome : piece.logged;
+}
+
+}  // namespace
+
+Status run_private(const Job& job, const Context& context, int64_t copies) {
+  const Facts& facts = job.facts;
+  const Kernel accumulate = kernel(job, context, Part::Private);
+  const Kernel merge = kernel(job, context, Part::Merge);
+  const int64_t elements = facts.span / facts.item_size;
+  const int64_t width = round_up(elements, kCacheLine);
+  const int64_t bytes = width * facts.accumulator_size;
+  const Scratch scratch(context, copies * bytes);
+  if (scratch.data() == nullptr) return Status::NoMemory;
+
+  const int64_t outcome = for_each(context, copies, [&](int64_t index) {
+    Piece piece = cut(facts.positions, copies, index, kCacheLine);
+    piece.low = facts.low;
+    piece.scratch = scratch.data() + index * bytes;
+    fill_identity(piece.scratch, bytes, facts);
+    return accumulate(&job, context.arrays, &piece);
+  });
+  if (outcome < 0) return Status::Failed;
+
+  constexpr int64_t kCostPerByte = 30;
+  const int64_t pieces = useful_pieces(copies * bytes * kCostPerByte, context.threads);
+  int64_t key = facts.low;
+  return status_of(for_each(context, pieces, [&](int64_t index) {
+    const Piece columns = cut(elements, pieces, index, kCacheLine);
+    Piece piece{.end = 1,
+                .low = columns.begin,
+                .high = columns.end,
+                .keys = &key,
+                .scratch = scratch.data(),
+                .copies = copies,
+                .width = width,
+                .destination = context.arrays[facts.destination]};
+    return merge(&job, context.arrays, &piece);
+  }));
+}
+
+Status run_logged(const Job& job, const Context& context, Part part, int64_t pieces,
+                  bool& overflowed) {
+  const Facts& facts = job.facts;
+  const Kernel accumulate = kernel(job, context, part);
+  const Kernel merge = kernel(job, context, Part::Merge);
+  const bool hot = part == Part::Hot;
+  const int64_t row_bytes = facts.width * facts.accumulator_size;
+  const bool narrow = row_bytes < kCacheLine;
+  const int64_t copies = hot && narrow ? (row_bytes == 1 ? 16 : kHotCopies) : 1;
+  const int64_t width = !hot     ? 1
+                        : narrow ? facts.width + (copies * row_bytes % 16 == 0 ? 0 : 1)
+                                 : round_up(facts.width, 16);
+  const int64_t capacity =
+      facts.positions / pieces / (hot ? kPositionsPerHotEntry : kPositionsPerRun) + kSpareEntries;
+  const int64_t key_bytes = round_up(capacity * 8, kCacheLine);
+  const int64_t log_bytes =
+      key_bytes + round_up(capacity * copies * width * facts.accumulator_size, kCacheLine);
+  const Scratch scratch(context, pieces * log_bytes);
+  if (scratch.data() == nullptr) return Status::NoMemory;
+  const auto attach_log = [&](Piece piece, int64_t index) {
+    piece.keys = reinterpret_cast<int64_t*>(scratch.data() + index * log_bytes);
+    piece.scratch = scratch.data() + index * log_bytes + key_bytes;
+    piece.copies = copies;
+    piece.width = width;
+    return piece;
+  };
+
+  int64_t logged[kMaxLogs];
+  const int64_t outcome = for_each(context, pieces, [&](int64_t index) {
+    Piece piece = attach_log(cut(facts.positions, pieces, index, kCacheLine), index);
+    piece.low = facts.low;
+    piece.high = capacity;
+    return logged[index] = hot ? sum_by_key(accumulate, job, context, piece)
+                               : accumulate(&job, context.arrays, &piece);
+  });
+  overflowed = outcome == kOverflow;
+  if (outcome < 0) return Status::Failed;
+
+  for (int64_t index = 0; index < pieces; ++index) {
+    Piece piece = attach_log({.end = logged[index], .high = facts.width}, index);
+    piece.destination = context.arrays[facts.destination];
+    merge(&job, context.arrays, &piece);
+  }
+  return Status::Ok;
+}
+
+}  // namespace indexjit::driver

@@ -1,0 +1,95 @@
+// What the driver's strategies share, in place of a standard library.
+#pragma once
+
+#include "templates/driver/driver.h"
+
+namespace indexjit::driver {
+
+constexpr int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
+constexpr int64_t max(int64_t a, int64_t b) { return a < b ? b : a; }
+constexpr int64_t clamp(int64_t n, int64_t low, int64_t high) { return max(low, min(n, high)); }
+constexpr int64_t round_up(int64_t n, int64_t unit) { return (n + unit - 1) / unit * unit; }
+
+constexpr uint64_t hash(int64_t key, int bits) {
+  return static_cast<uint64_t>(key) * kHotMultiplier >> (64 - bits);
+}
+
+inline constexpr int64_t kCacheLine = 64;
+
+inline Kernel kernel(const Job& job, const Context& context, Part part) {
+  const Kernel ready = job.kernels[static_cast<int>(part)];
+  return ready != nullptr ? ready : context.resolve(context.user, &job, part);
+}
+
+/// Piece `index` of [0, total), cut at multiples of `unit`.
+inline Piece cut(int64_t total, int64_t pieces, int64_t index, int64_t unit) {
+  const int64_t length = round_up((total + pieces - 1) / pieces, unit);
+  return {.begin = min(index * length, total), .end = min((index + 1) * length, total)};
+}
+
+/// Calls `body(index)` for each index, on any threads. Returns 0, or a negative result of `body`,
+/// after which the remaining indices may be skipped.
+template <class Body>
+int64_t for_each(const Context& context, int64_t count, Body body) {
+  if (count == 1) return min(body(0), 0);
+  struct Closure {
+    Body& body;
+    int64_t outcome;
+  } closure{body, 0};
+  const Task task = [](void* opaque, int64_t index) {
+    auto& shared = *static_cast<Closure*>(opaque);
+    if (__atomic_load_n(&shared.outcome, __ATOMIC_RELAXED) < 0) return;
+    const int64_t result = shared.body(index);
+    if (result < 0) __atomic_store_n(&shared.outcome, result, __ATOMIC_RELAXED);
+  };
+  if (context.threads > 1) {
+    context.parallel_for(context.user, count, task, &closure);
+  } else {
+    for (int64_t index = 0; index < count; ++index) task(&closure, index);
+  }
+  return closure.outcome;
+}
+
+inline Status status_of(int64_t outcome) { return outcome < 0 ? Status::Failed : Status::Ok; }
+
+/// Memory for one phase. Small requests stay on the stack.
+class Scratch {
+ public:
+  Scratch(const Context& context, int64_t bytes)
+      : context_(context),
+        bytes_(bytes),
+        data_(bytes <= kInline ? inline_
+                               : static_cast<char*>(context.allocate(context.user, bytes))) {}
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() {
+    if (data_ != nullptr && data_ != inline_) context_.release(context_.user, data_, bytes_);
+  }
+
+  /// Null if the allocation failed.
+  [[nodiscard]] char* data() const { return data_; }
+
+ private:
+  static constexpr int64_t kInline = 2048;
+  alignas(kCacheLine) char inline_[kInline];
+  const Context& context_;
+  int64_t bytes_;
+  char* data_;
+};
+
+/// Sorts `keys`, keeping equal ones in order, and moves `payload` along. Each array is followed
+/// by as many spare words. Keys are at least `low` and below `low + span`.
+void sort_by_key(int64_t* keys, int64_t* payload, int64_t count, int64_t low, int64_t span);
+
+// The strategies. Those that log, or work on private copies, touch the destination only once
+// every index has passed; the others rely on the checks having run.
+
+Status run_direct(const Job& job, const Context& context);
+Status run_owned(const Job& job, const Context& context);
+Status run_grouped(const Job& job, const Context& context);
+Status run_private(const Job& job, const Context& context, int64_t copies);
+/// Sets `overflowed`, and writes nothing, if the indices have too little pattern for the logs.
+Status run_logged(const Job& job, const Context& context, Part part, int64_t pieces,
+                  bool& overflowed);
+
+}  // namespace indexjit::driver
