@@ -109,7 +109,7 @@ Status run_grouped(const Job& job, const Context& context) {
   const Kernel list_keys = kernel(job, context, Part::Keys);
   const Kernel grouped = kernel(job, context, Part::Grouped);
   if (facts.positions > INT64_MAX / 32) return Status::NoMemory;
-  const Scratch scratch(context, facts.positions * 32);
+  const Scratch scratch(context, grouped_bytes(facts));
   if (scratch.data() == nullptr) return Status::NoMemory;
   auto* keys = reinterpret_cast<int64_t*>(scratch.data());
   int64_t* positions = keys + 2 * facts.positions;

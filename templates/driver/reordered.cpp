@@ -54,15 +54,48 @@ int64_t sum_by_key(Kernel hot, const Job& job, const Context& context, const Pie
   return outcome < 0 ? outcome : piece.logged;
 }
 
+struct LogLayout {
+  int64_t copies, width, capacity;
+  int64_t key_bytes, bytes;  ///< Of one piece's log, whose keys come first.
+};
+
+LogLayout log_layout(const Facts& facts, Part part, int64_t pieces) {
+  const bool hot = part == Part::Hot;
+  const int64_t row_bytes = facts.width * facts.accumulator_size;
+  const bool narrow = row_bytes < kCacheLine;
+  const int64_t copies = hot && narrow ? (row_bytes == 1 ? 16 : kHotCopies) : 1;
+  const int64_t width = !hot     ? 1
+                        : narrow ? facts.width + (copies * row_bytes % 16 == 0 ? 0 : 1)
+                                 : round_up(facts.width, 16);
+  const int64_t capacity =
+      facts.positions / pieces / (hot ? kPositionsPerHotEntry : kPositionsPerRun) + kSpareEntries;
+  const int64_t key_bytes = round_up(capacity * 8, kCacheLine);
+  const int64_t log_bytes =
+      key_bytes + round_up(capacity * copies * width * facts.accumulator_size, kCacheLine);
+  return {copies, width, capacity, key_bytes, log_bytes};
+}
+
+int64_t private_width(const Facts& facts) {
+  return round_up(facts.span / facts.item_size, kCacheLine);
+}
+
 }  // namespace
+
+int64_t private_bytes(const Facts& facts, int64_t copies) {
+  return copies * private_width(facts) * facts.accumulator_size;
+}
+
+int64_t logged_bytes(const Facts& facts, Part part, int64_t pieces) {
+  return pieces * log_layout(facts, part, pieces).bytes;
+}
 
 Status run_private(const Job& job, const Context& context, int64_t copies) {
   const Facts& facts = job.facts;
   const Kernel accumulate = kernel(job, context, Part::Private);
   const Kernel merge = kernel(job, context, Part::Merge);
   const int64_t elements = facts.span / facts.item_size;
-  const int64_t width = round_up(elements, kCacheLine);
-  const int64_t bytes = width * facts.accumulator_size;
+  const int64_t width = private_width(facts);
+  const int64_t bytes = private_bytes(facts, 1);
   const Scratch scratch(context, copies * bytes);
   if (scratch.data() == nullptr) return Status::NoMemory;
 
@@ -97,25 +130,14 @@ Status run_logged(const Job& job, const Context& context, Part part, int64_t pie
   const Facts& facts = job.facts;
   const Kernel accumulate = kernel(job, context, part);
   const Kernel merge = kernel(job, context, Part::Merge);
-  const bool hot = part == Part::Hot;
-  const int64_t row_bytes = facts.width * facts.accumulator_size;
-  const bool narrow = row_bytes < kCacheLine;
-  const int64_t copies = hot && narrow ? (row_bytes == 1 ? 16 : kHotCopies) : 1;
-  const int64_t width = !hot     ? 1
-                        : narrow ? facts.width + (copies * row_bytes % 16 == 0 ? 0 : 1)
-                                 : round_up(facts.width, 16);
-  const int64_t capacity =
-      facts.positions / pieces / (hot ? kPositionsPerHotEntry : kPositionsPerRun) + kSpareEntries;
-  const int64_t key_bytes = round_up(capacity * 8, kCacheLine);
-  const int64_t log_bytes =
-      key_bytes + round_up(capacity * copies * width * facts.accumulator_size, kCacheLine);
-  const Scratch scratch(context, pieces * log_bytes);
+  const LogLayout log = log_layout(facts, part, pieces);
+  const Scratch scratch(context, pieces * log.bytes);
   if (scratch.data() == nullptr) return Status::NoMemory;
   const auto attach_log = [&](Piece piece, int64_t index) {
-    piece.keys = reinterpret_cast<int64_t*>(scratch.data() + index * log_bytes);
-    piece.scratch = scratch.data() + index * log_bytes + key_bytes;
-    piece.copies = copies;
-    piece.width = width;
+    piece.keys = reinterpret_cast<int64_t*>(scratch.data() + index * log.bytes);
+    piece.scratch = scratch.data() + index * log.bytes + log.key_bytes;
+    piece.copies = log.copies;
+    piece.width = log.width;
     return piece;
   };
 
@@ -123,9 +145,9 @@ Status run_logged(const Job& job, const Context& context, Part part, int64_t pie
   const int64_t outcome = for_each(context, pieces, [&](int64_t index) {
     Piece piece = attach_log(cut(facts.positions, pieces, index, kCacheLine), index);
     piece.low = facts.low;
-    piece.high = capacity;
-    return logged[index] = hot ? sum_by_key(accumulate, job, context, piece)
-                               : accumulate(&job, context.arrays, &piece);
+    piece.high = log.capacity;
+    return logged[index] = part == Part::Hot ? sum_by_key(accumulate, job, context, piece)
+                                             : accumulate(&job, context.arrays, &piece);
   });
   overflowed = outcome == kOverflow;
   if (outcome < 0) return Status::Failed;

@@ -81,6 +81,13 @@ class Scratch {
 /// by as many spare words. Keys are at least `low` and below `low + span`.
 void sort_by_key(int64_t* keys, int64_t* payload, int64_t count, int64_t low, int64_t span);
 
+// The scratch memory that each strategy takes, in one allocation. The others take none.
+
+int64_t private_bytes(const Facts& facts, int64_t copies);
+int64_t logged_bytes(const Facts& facts, Part part, int64_t pieces);
+/// A key and a position for each position, and as much again to sort them.
+constexpr int64_t grouped_bytes(const Facts& facts) { return facts.positions * 32; }
+
 // The strategies. Those that log, or work on private copies, touch the destination only once
 // every index has passed; the others rely on the checks having run.
 
