@@ -1,3 +1,5 @@
+from collections.abc import Sequence
+from os import PathLike
 from typing import Any, Literal, final
 
 import numpy as np
@@ -82,6 +84,17 @@ class Plan:
     def explain(
         self, /, *args: Any, target: _Target = None, stage: _Stage = "plan", **named: Any
     ) -> str: ...
+    def export(
+        self,
+        name: str,
+        args: Sequence[str],
+        folder: str | PathLike[str],
+        *,
+        target: _Target = None,
+        cpu: str | None = None,
+        triple: str | None = None,
+        arch: str | None = None,
+    ) -> None: ...
 
 def at(
     x: Any,

@@ -145,6 +145,16 @@ nb::object explain_plan(PyObject* self, Arguments arguments) {
   return nb::str(report.data(), report.size());
 }
 
+nb::object export_plan(PyObject* self, Arguments arguments) {
+  const PlanState& state = state_of(self);
+  const nb::object function =
+      nb::module_::import_("functools")
+          .attr("partial")(nb::module_::import_("indexjit._export").attr("export_plan"), state.text,
+                           state.options.attr("copy")());
+  return own(PyObject_Vectorcall(function.ptr(), arguments.values, arguments.positional,
+                                 arguments.keywords));
+}
+
 nb::object reduce_plan(PyObject* self, Arguments /*none*/) {
   const PlanState& state = state_of(self);
   return nb::make_tuple(nb::module_::import_("indexjit._pickle").attr("load_plan"),
@@ -195,6 +205,10 @@ PyTypeObject* make_plan_type() {
       method<explain_plan>("explain",
                            "explain($self, *args, target=None, stage='plan', **named)\n--\n\n"
                            "What a call would do, as text. stage is 'plan', 'source' or 'asm'."),
+      method<export_plan>("export",
+                          "export($self, name, args, folder, *, target=None, cpu=None, "
+                          "triple=None, arch=None)\n--\n\nWrites a C header and a static library "
+                          "to folder. args holds types such as 'x:f32[rows,256]'."),
       method<reduce_plan>("__reduce__", nullptr), PyMethodDef{}};
   static std::array attributes{
       attribute<parameters>("parameters", "The names in the text, in order of first appearance."),
