@@ -24,6 +24,9 @@ if(HAVE_LLD)
   add_link_options(-fuse-ld=lld)
 endif()
 
+# The disk cache tells builds apart by this hash of the binary.
+add_link_options(LINKER:--build-id)
+
 # Numba, Triton and JAX each bring an LLVM into the process, so ours must be invisible.
 function(indexjit_hide_dependencies target)
   target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--as-needed)

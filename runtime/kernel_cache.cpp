@@ -8,6 +8,8 @@
 
 #include "compiler/ir/error.h"
 #include "indexjit/indexjit.h"
+#include "runtime/build_id.h"
+#include "runtime/disk_cache.h"
 #include "runtime/locks.h"
 #include "runtime/log.h"
 #include "runtime/memory.h"
@@ -34,7 +36,31 @@ struct alignas(64) HitCounter {
   std::atomic<std::uint64_t> count{0};
 };
 std::array<HitCounter, 32> hits;
-std::atomic<std::uint64_t> compiles{0};
+std::atomic<std::uint64_t> compiles{0}, disk_hits{0};
+
+/// Null if there is no entry, or one that the back end refuses.
+std::shared_ptr<void> load_from(const DiskCache& disk, std::string_view key,
+                                const KernelRecipe& recipe) {
+  const std::optional<std::string> binary = disk.find(key);
+  try {
+    return binary ? recipe.load(*binary) : nullptr;
+  } catch (const Error&) {
+    return nullptr;
+  }
+}
+
+/// The caller holds GlobalLock::Compiler. Trimming scans the folder, so a process does it with its
+/// first entry and then after each sixteenth of a limit.
+void store_in(DiskCache& disk, std::string_view key, std::string_view binary) {
+  static DiskUsage since_trim = kDiskCacheLimit;
+  disk.store(key, binary);
+  since_trim = {since_trim.entries + 1, since_trim.bytes + binary.size()};
+  if (since_trim.entries > kDiskCacheLimit.entries / 16 ||
+      since_trim.bytes > kDiskCacheLimit.bytes / 16) {
+    disk.trim(kDiskCacheLimit);
+    since_trim = {};
+  }
+}
 
 }  // namespace
 
@@ -63,14 +89,26 @@ void* build_kernel(KernelEntry& entry, const KernelRecipe& recipe) {
   std::unique_lock lock(global_mutex(GlobalLock::Compiler));
   if (void* code = entry.code.load()) return code;
   const auto start = std::chrono::steady_clock::now();
-  entry.owner = recipe.load(recipe.compile());
+  const std::string folder = build_id().empty() ? "" : disk_cache_folder();
+  DiskCache disk(folder, DiskCache::Missing::Create);
+  const std::string key = text(build_id(), recipe.toolchain(), "\n", entry.signature);
+  entry.owner = load_from(disk, key, recipe);
+  const bool from_disk = entry.owner != nullptr;
+  if (!from_disk) {
+    const std::string binary = recipe.compile();
+    entry.owner = recipe.load(binary);
+    store_in(disk, key, binary);
+  }
   entry.code = entry.owner.get();
-  ++compiles;
+  ++(from_disk ? disk_hits : compiles);
   lock.unlock();
+  if (!disk.problem().empty()) {
+    log(LogLevel::Warning, text("can't write to the disk cache ", folder, ": ", disk.problem()));
+  }
   if (logged) {
     const auto took = std::chrono::steady_clock::now() - start;
-    log(LogLevel::Info,
-        text("compiled in ", took / std::chrono::microseconds(1), " us: ", recipe.description));
+    log(LogLevel::Info, text(from_disk ? "loaded from disk in " : "compiled in ",
+                             took / std::chrono::microseconds(1), " us: ", recipe.description));
   }
   return entry.code;
 }
@@ -84,7 +122,7 @@ void count_hit() {
 }
 
 CacheInfo cache_info() {
-  CacheInfo info{.compiles = compiles};
+  CacheInfo info{.compiles = compiles, .disk_hits = disk_hits};
   for (const HitCounter& counter : hits) info.hits += counter.count;
   const std::scoped_lock lock(global_mutex(GlobalLock::KernelTable));
   info.kernels = std::ranges::count_if(table().by_use,
@@ -92,7 +130,8 @@ CacheInfo cache_info() {
   return info;
 }
 
-void cache_clear(bool /*disk*/) {
+void cache_clear(bool disk) {
+  if (disk) DiskCache(disk_cache_folder(), DiskCache::Missing::Leave).clear();
   Table dropped;
   {
     const std::scoped_lock lock(global_mutex(GlobalLock::KernelTable));
@@ -100,6 +139,7 @@ void cache_clear(bool /*disk*/) {
   }
   ++settings_epoch;
   compiles = 0;
+  disk_hits = 0;
   for (HitCounter& counter : hits) counter.count = 0;
   drop_recycled_blocks();
 }

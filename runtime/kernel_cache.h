@@ -35,7 +35,8 @@ struct KernelRecipe {
 /// Finds or adds the entry, and evicts the least recently found if there are too many.
 std::shared_ptr<KernelEntry> find_kernel(std::string signature);
 
-/// Builds the entry's kernel, unless another thread has meanwhile, and returns its code.
+/// Loads the entry's kernel from the disk cache or compiles it, unless another thread has
+/// meanwhile, and returns its code.
 void* build_kernel(KernelEntry& entry, const KernelRecipe& recipe);
 
 /// Counts a call whose kernels were all in memory.

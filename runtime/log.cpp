@@ -33,15 +33,32 @@ spdlog::logger& logger() {
   return *instance;
 }
 
+/// Guarded by GlobalLock::Log.
+struct {
+  LogSink sink = nullptr;
+  void* user = nullptr;
+  LogLevel level = LogLevel::Info;
+} host;
+
 }  // namespace
+
+void set_log_sink(LogSink sink, void* user, LogLevel level) {
+  const std::scoped_lock lock(global_mutex(GlobalLock::Log));
+  host = {sink, user, level};
+}
 
 bool logs(LogLevel level) {
   const std::scoped_lock lock(global_mutex(GlobalLock::Log));
+  if (host.sink != nullptr) return level >= host.level;
   return logger().should_log(static_cast<spdlog::level::level_enum>(level));
 }
 
 void log(LogLevel level, std::string_view message) {
   const std::scoped_lock lock(global_mutex(GlobalLock::Log));
+  if (host.sink != nullptr) {
+    if (level >= host.level) host.sink(host.user, level, std::string(message).c_str());
+    return;
+  }
   logger().log(static_cast<spdlog::level::level_enum>(level),
                spdlog::string_view_t(message.data(), message.size()));
 }

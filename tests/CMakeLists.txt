@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS cpp/*.cpp)
 add_executable(indexjit_tests ${sources})
-target_link_libraries(indexjit_tests PRIVATE indexjit_core GTest::gmock GTest::gtest_main)
+target_link_libraries(indexjit_tests PRIVATE indexjit_core GTest::gmock)
 indexjit_hide_dependencies(indexjit_tests)
 add_test(NAME cpp COMMAND indexjit_tests --gtest_brief=1)
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "indexjit/array.h"
+#include "indexjit/log.h"
 #include "indexjit/plan.h"
 #include "indexjit/types.h"
 #include "indexjit/view.h"
