@@ -1,10 +1,13 @@
 #include "runtime/cpu_launch.h"
 
+#include <cstring>
+
 #include "indexjit/indexjit.h"
 #include "runtime/cpu_kernels.h"
 #include "runtime/diagnose.h"
 #include "runtime/memory.h"
 #include "runtime/threads.h"
+#include "templates/driver/support.h"
 
 namespace indexjit {
 namespace {
@@ -14,6 +17,10 @@ using driver::Strategy;
 
 /// Picoseconds. Shorter calls keep the GIL: getting it back can take far longer than they do.
 constexpr std::int64_t kLongCall = 30'000'000;
+
+/// With an update for every so many bytes, each huge page of a gradient is bound to be touched.
+constexpr std::int64_t kDenseGap = 128 << 10;
+constexpr std::int64_t kClearCost = 20;  // Picoseconds for a byte.
 
 constexpr Resources kNoResources;
 
@@ -83,6 +90,27 @@ void CpuLaunch::finish(driver::Status status) {
   if (status == driver::Status::NoMemory) fail_allocation(failed_bytes_);
   host_.will_take_long();
   diagnose(request_, prepared_, context_.arrays);
+}
+
+char* CpuLaunch::allocate_result(NewArray array) {
+  if (!array.zeroed || array.bytes < kLargeBlock) [[likely]]
+    return host_.allocate_result(array);
+  const driver::Facts& facts = prepared_.main->facts;
+  const auto bytes = static_cast<std::int64_t>(array.bytes);
+  const Forecast ahead = forecast();
+  const bool clustered =
+      ahead.choice.strategy == Strategy::Hot || ahead.choice.strategy == Strategy::Runs;
+  array.zeroed = clustered || facts.span < bytes / 2 || facts.positions < bytes / kDenseGap;
+  char* result = host_.allocate_result(array);
+  if (array.zeroed) return result;
+  host_.will_take_long();
+  const std::int64_t pieces = driver::useful_pieces(bytes * kClearCost, context_.threads);
+  driver::for_each(context_, pieces, [&](std::int64_t index) {
+    const driver::Piece piece = driver::cut(bytes, pieces, index, driver::kCacheLine);
+    std::memset(result + piece.begin, 0, piece.end - piece.begin);
+    return 0;
+  });
+  return result;
 }
 
 void CpuLaunch::run(bool fresh) {

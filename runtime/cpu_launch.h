@@ -22,6 +22,10 @@ class CpuLaunch {
   CpuLaunch(const CpuLaunch&) = delete;
   CpuLaunch& operator=(const CpuLaunch&) = delete;
 
+  /// Has the host allocate the result. Zeros that the call would touch all over anyway are written
+  /// here, into recycled memory, which is far cheaper than faulting in fresh pages.
+  char* allocate_result(NewArray array);
+
   /// `fresh` if the destination may be left half written by an error.
   void run(bool fresh);
   /// The length of a compaction's result; `compact` then writes it.

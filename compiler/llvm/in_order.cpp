@@ -1,5 +1,6 @@
 // The parts that visit each destination element's updates in the order of the view.
 #include "compiler/llvm/parts.h"
+#include "compiler/llvm/prefetch.h"
 
 namespace indexjit::cpu {
 namespace {
@@ -7,7 +8,7 @@ namespace {
 /// Keys are computed this many at a time.
 constexpr int kKeyLanes = 16;
 /// An owner lists its positions in blocks of this many, which keeps their indices in L1.
-constexpr int kOwnedBlock = 2048;
+constexpr int kOwnedBlock = 1024;
 
 void write_point(Nest& nest, const Scope& point, Value* base = nullptr) {
   update(nest.b, nest.statement.combine, point.destination_place(base), point.value(),
@@ -106,13 +107,17 @@ Value* emit_owned(Nest& nest) {
   Value* range = b.CreateSub(nest.frame.piece_word(offsetof(Piece, high)), low);
   Value* list = b.local(b.getInt32Ty(), kOwnedBlock + kKeyLanes);
   const auto entry = [&](Value* index) { return b.CreateGEP(b.getInt32Ty(), list, index); };
-  const int ahead = nest.lookahead(true);
+  Prefetcher prefetcher(nest.frame, true);
+  const int ahead = std::max(prefetcher.lookahead(), prefetcher.has_narrow_rows() ? 32 : 4);
+  const auto write_row = [&](const Scope& position) {
+    nest.for_each_in_row(position, [&](const Scope& point) { write_point(nest, point); });
+  };
 
   nest.for_each_span(Scope(nest.frame), [&](const Span& span) {
     b.loop(span.first, span.last, kOwnedBlock, [&](Value* start) {
       llvm::AllocaInst* listed = b.variable(b.word(0));
       Value* stop = b.smaller(b.CreateAdd(start, b.word(kOwnedBlock)), span.last);
-      nest.sweep(start, stop, {b.features.avx512 ? kKeyLanes : 1, 1}, [&](Value* at, int lanes) {
+      nest.sweep(start, stop, {b.features.avx512 ? kKeyLanes : 4, 1}, [&](Value* at, int lanes) {
         const Scope keys = span.outer.only(nest.key_nodes).bind(axis, at, lanes);
         Value* own =
             b.CreateICmpULT(b.CreateSub(keys.key(), b.spread(low, lanes)), b.spread(range, lanes));
@@ -127,16 +132,26 @@ Value* emit_owned(Nest& nest) {
             start, b.CreateZExt(b.CreateLoad(b.getInt32Ty(), entry(index)), b.getInt64Ty()));
       };
       const auto prefetch = [&](Value* index) {
-        nest.prefetch_position(span.outer, coordinate(index), true);
+        Value* later = coordinate(index);
+        prefetcher.position(span.outer, later);
+        prefetcher.skipping(span.outer, later, nest.key_nodes,
+                            b.CreateAdd(later, b.word(kOwnedBlock)));
       };
-      if (ahead > 0) b.loop(b.word(0), b.smaller(count, b.word(ahead)), 1, prefetch);
-      b.loop(b.word(0), count, 1, [&](Value* index) {
-        if (ahead > 0) {
+      const auto write_listed = [&] {
+        b.loop(b.word(0), b.smaller(count, b.word(ahead)), 1, prefetch);
+        b.loop(b.word(0), count, 1, [&](Value* index) {
           prefetch(b.smaller(b.CreateAdd(index, b.word(ahead)), b.CreateSub(count, b.word(1))));
-        }
-        nest.for_each_in_row(span.outer.bind(axis, coordinate(index)),
-                             [&](const Scope& point) { write_point(nest, point); });
-      });
+          write_row(span.outer.bind(axis, coordinate(index)));
+        });
+      };
+      if (!prefetcher.has_narrow_rows()) return write_listed();
+      // Sorted and clustered indices give whole blocks to one owner, which need no list.
+      b.either(
+          b.CreateICmpEQ(count, b.CreateSub(stop, start)),
+          [&] {
+            nest.for_each_position({span.outer, start, stop, span.origin}, true, write_row, 2);
+          },
+          write_listed);
     });
   });
   return b.word(0);

@@ -2,16 +2,14 @@
 
 #include <algorithm>
 
+#include "compiler/llvm/prefetch.h"
+
 namespace indexjit::cpu {
 namespace {
 
-constexpr std::int64_t kCacheLine = 64;
-/// Enough misses in flight to fill the memory system, and few enough lines to stay in L1.
-constexpr int kElementsAhead = 64;
-constexpr int kNarrowRowsAhead = 32;
-constexpr int kWideRowsAhead = 8;
-/// Past this much of a row, the hardware's own prefetcher has caught on.
-constexpr std::int64_t kRowPrefetchBytes = 512;
+/// Short scalar bodies are repeated this often, to share the loop's own instructions.
+constexpr int kUnroll = 4;
+constexpr std::size_t kMaxUnrolledNodes = 12;
 
 }  // namespace
 
@@ -21,6 +19,8 @@ Nest::Nest(Builder& builder, const Program& program)
       program(program),
       statement(program.statement),
       key_nodes(destination_nodes(program.statement)) {}
+
+int Nest::unroll() const { return statement.nodes.size() <= kMaxUnrolledNodes ? kUnroll : 1; }
 
 void Nest::for_each_span(const Scope& root, llvm::function_ref<void(const Span&)> body) {
   const int axis = program.position_axis();
@@ -123,111 +123,65 @@ void Nest::for_each_row_chunk(llvm::function_ref<void(Value*, int)> body) {
     for (int column = 0; column < width.value; ++column) body(b.word(column), 1);
     return;
   }
-  sweep(b.word(0), frame.number(width), {lanes, lanes / 4, 1}, body);
+  if (lanes > 1) return sweep(b.word(0), frame.number(width), {lanes, lanes / 4, 1}, body);
+  sweep(b.word(0), frame.number(width), {unroll(), 1}, [&](Value* at, int count) {
+    for (int k = 0; k < count; ++k) body(b.CreateNSWAdd(at, b.word(k)), 1);
+  });
 }
 
 void Nest::for_each_in_row(const Scope& position, Body body) {
   const int axis = program.row_axis();
+  Prefetcher prefetcher(frame, false);
   for_each_row_chunk([&](Value* at, int lanes) {
     if (at == nullptr) return body(position);
-    if (fetches(Fetch::Type::Elements, false)) {
-      for (int lane = 0; lane < lanes; ++lane) {
-        prefetch(position, axis, b.CreateAdd(at, b.word(kElementsAhead + lane)), false);
-      }
-    }
+    for (int lane = 0; lane < lanes; ++lane)
+      prefetcher.in_row(position, b.CreateAdd(at, b.word(lane)));
     body(position.bind(axis, at, lanes));
   });
 }
 
-void Nest::for_each_position(const Span& span, bool fetch_destination, Body body) {
-  const int ahead = lookahead(fetch_destination);
-  b.loop(span.first, span.last, 1, [&](Value* at) {
-    if (ahead > 0) prefetch_position(span.outer, b.CreateAdd(at, b.word(ahead)), fetch_destination);
-    body(span.outer.bind(program.position_axis(), at));
+void Nest::for_each_position(const Span& span, bool fetch_destination, Body body, int group) {
+  const int axis = program.position_axis();
+  Prefetcher prefetcher(frame, fetch_destination);
+  Value* ahead = b.word(prefetcher.lookahead());
+  if (!prefetcher.has_narrow_rows()) {
+    return b.loop(span.first, span.last, 1, [&](Value* at) {
+      Value* final = b.CreateSub(frame.extent(axis), b.word(1));
+      prefetcher.position(span.outer, b.smaller(b.CreateAdd(at, ahead), final));
+      body(span.outer.bind(axis, at));
+    });
+  }
+  // The last positions have nothing to prefetch, and share a loop with those left by unrolling.
+  if (group == 0) group = unroll();
+  Value* room =
+      b.CreateSub(b.smaller(span.last, b.CreateSub(frame.extent(axis), ahead)), span.first);
+  room = b.CreateBinaryIntrinsic(llvm::Intrinsic::smax, room, b.word(0));
+  Value* stop = b.CreateAdd(span.first, b.CreateAnd(room, b.word(-group)));
+  b.loop(span.first, stop, group, [&](Value* at) {
+    prefetcher.streams(span.outer, at, group);
+    for (int k = 0; k < group; ++k) {
+      Value* own = b.CreateNSWAdd(at, b.word(k));
+      prefetcher.position(span.outer, b.CreateNSWAdd(own, ahead));
+      body(span.outer.bind(axis, own));
+    }
   });
+  b.loop(stop, span.last, 1, [&](Value* at) { body(span.outer.bind(axis, at)); });
 }
 
 void Nest::for_each_point(const Span& span, bool fetch_destination, Body body) {
   const int axis = program.position_axis();
-  if (program.has_row || statement.repeats(axis) || lookahead(fetch_destination) > 0) {
+  Prefetcher prefetcher(frame, fetch_destination);
+  const int lanes = natural_lanes();
+  if (program.has_row || statement.repeats(axis) || prefetcher.lookahead() > 0 || lanes == 1) {
     return for_each_position(span, fetch_destination, [&](const Scope& position) {
       b.when(program.has_row ? position.enabled() : nullptr,
              [&] { for_each_in_row(position, body); });
     });
   }
-  sweep(span.first, span.last, {natural_lanes(), 1},
-        [&](Value* at, int lanes) { body(span.outer.bind(axis, at, lanes)); });
-}
-
-bool Nest::fetches(Fetch::Type type, bool fetch_destination) const {
-  const auto end = program.fetches.end() - (fetch_destination ? 0 : 1);
-  return std::ranges::find(program.fetches.begin(), end, type, &Fetch::type) != end;
-}
-
-int Nest::lookahead(bool fetch_destination) {
-  if (!program.has_row)
-    return fetches(Fetch::Type::Elements, fetch_destination) ? kElementsAhead : 0;
-  if (fetches(Fetch::Type::Window, fetch_destination)) return 1;
-  if (!fetches(Fetch::Type::Rows, fetch_destination)) return 0;
-  const Argument& width = statement.extents.back();
-  const bool narrow = width.baked() && width.value * statement.destination.dtype.size <= kCacheLine;
-  return narrow ? kNarrowRowsAhead : kWideRowsAhead;
-}
-
-void Nest::prefetch_position(const Scope& outer, Value* coordinate, bool fetch_destination) {
-  prefetch(outer, program.position_axis(), coordinate, fetch_destination);
-}
-
-void Nest::prefetch(const Scope& outer, int axis, Value* coordinate, bool fetch_destination) {
-  const int count = static_cast<int>(statement.nodes.size());
-  const auto form_of = [&](int id) -> const Address& {
-    return id == count ? statement.destination.form : statement.nodes[id].form;
-  };
-  std::vector<int> accesses;
-  std::vector<bool> wanted(count);
-  for (int id = 0; id < count + (fetch_destination ? 1 : 0); ++id) {
-    const Fetch::Type type = program.fetches[id].type;
-    const bool by_row = type == Fetch::Type::Rows || type == Fetch::Type::Window;
-    if (axis == statement.rank() - 1 ? type != Fetch::Type::Elements : !by_row) continue;
-    accesses.push_back(id);
-    for (const auto& term : form_of(id).lookups) wanted[term.id] = true;
-  }
-  wanted = with_inputs(statement.nodes, std::move(wanted));
-  Value* inside = b.smaller(coordinate, b.CreateSub(frame.extent(axis), b.word(1)));
-  const Scope later = outer.speculative().only(wanted).bind(axis, inside);
-
-  for (const int id : accesses) {
-    const Fetch& fetch = program.fetches[id];
-    const auto& to = statement.destination;
-    Value* base = frame.array(id == count ? to.operand : statement.nodes[id].operand);
-    const DType dtype = id == count ? to.dtype : statement.nodes[id].dtype;
-    Value* start = later.place(base, form_of(id), dtype).pointer;
-    if (fetch.type == Fetch::Type::Elements) {
-      b.prefetch(start);
-    } else if (fetch.type == Fetch::Type::Rows) {
-      prefetch_row(start, form_of(id), dtype);
-    } else {
-      start = b.at(start, frame.number(fetch.low));
-      b.loop(b.word(0), frame.number(fetch.bytes), kCacheLine,
-             [&](Value* byte) { b.prefetch(b.at(start, byte)); });
-    }
-  }
-}
-
-void Nest::prefetch_row(Value* start, const Address& form, DType dtype) {
-  if (!form.coefficient(program.row_axis()).is(dtype.size)) return b.prefetch(start);
-  const Argument& width = statement.extents.back();
-  if (width.baked()) {
-    const std::int64_t bytes = std::min(width.value * dtype.size, kRowPrefetchBytes);
-    for (std::int64_t byte = 0; byte < bytes; byte += kCacheLine)
-      b.prefetch(b.at(start, b.word(byte)));
-    if (bytes > 16) b.prefetch(b.at(start, b.word(bytes - 1)));
-    return;
-  }
-  Value* bytes =
-      b.smaller(b.CreateMul(frame.number(width), b.word(dtype.size)), b.word(kRowPrefetchBytes));
-  b.loop(b.word(0), bytes, kCacheLine, [&](Value* byte) { b.prefetch(b.at(start, byte)); });
-  b.prefetch(b.at(start, b.CreateSub(bytes, b.word(1))));
+  sweep(span.first, span.last, {lanes, 1}, [&](Value* at, int width) {
+    if (width > 1) prefetcher.streams(span.outer, at, width);
+    body(span.outer.bind(axis, at, width));
+  });
 }
 
 }  // namespace indexjit::cpu

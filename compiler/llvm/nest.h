@@ -38,22 +38,16 @@ class Nest {
   /// Covers the points of a position.
   void for_each_in_row(const Scope& position, Body body);
   /// Covers a span's positions one at a time, prefetching for later ones.
-  void for_each_position(const Span& span, bool fetch_destination, Body body);
+  /// `group` is how often the body is repeated in the loop; 0 chooses.
+  void for_each_position(const Span& span, bool fetch_destination, Body body, int group = 0);
   /// Covers a span's points, in vectors where points can't meet.
   void for_each_point(const Span& span, bool fetch_destination, Body body);
-
-  /// How many positions ahead to prefetch; 0 if nothing is worth it.
-  int lookahead(bool fetch_destination);
-  /// Prefetches what the position at `coordinate` will touch.
-  void prefetch_position(const Scope& outer, Value* coordinate, bool fetch_destination);
 
   /// The vector width that suits the innermost axis; 1 where plain loads beat gathers.
   [[nodiscard]] int natural_lanes() const;
 
  private:
-  [[nodiscard]] bool fetches(Fetch::Type type, bool fetch_destination) const;
-  void prefetch(const Scope& outer, int axis, Value* coordinate, bool fetch_destination);
-  void prefetch_row(Value* start, const Address& form, DType dtype);
+  [[nodiscard]] int unroll() const;
 };
 
 }  // namespace indexjit::cpu

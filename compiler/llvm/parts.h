@@ -14,6 +14,9 @@ Value* emit_keys(Nest& nest);
 Value* emit_owned(Nest& nest);
 Value* emit_grouped(Nest& nest);
 
+/// Combines a point's value into the accumulators at `pointer`.
+void accumulate(Nest& nest, const Scope& point, Value* pointer);
+
 Value* emit_private(Nest& nest);
 Value* emit_hot(Nest& nest);
 Value* emit_runs(Nest& nest);

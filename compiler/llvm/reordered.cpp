@@ -9,7 +9,20 @@ namespace {
 /// The same on every CPU, so that all of them sum a run alike.
 constexpr int kRunLanes = 16;
 
-/// Combines a point's value into accumulators.
+Value* reduce_lanes(Builder& b, Combine how, DType dtype, Value* vector) {
+  for (int half = Builder::lanes_of(vector) / 2; half > 0; half /= 2) {
+    const auto from = [&](int first) {
+      return Number{
+          half == 1 ? b.CreateExtractElement(vector, first)
+                    : b.CreateShuffleVector(vector, llvm::createSequentialMask(first, half, 0))};
+    };
+    vector = combine(b, how, dtype, from(0), from(half)).real;
+  }
+  return vector;
+}
+
+}  // namespace
+
 void accumulate(Nest& nest, const Scope& point, Value* pointer) {
   Builder& b = nest.b;
   const Combine how = nest.statement.combine;
@@ -28,20 +41,6 @@ void accumulate(Nest& nest, const Scope& point, Value* pointer) {
   });
 }
 
-Value* reduce_lanes(Builder& b, Combine how, DType dtype, Value* vector) {
-  for (int half = Builder::lanes_of(vector) / 2; half > 0; half /= 2) {
-    const auto from = [&](int first) {
-      return Number{
-          half == 1 ? b.CreateExtractElement(vector, first)
-                    : b.CreateShuffleVector(vector, llvm::createSequentialMask(first, half, 0))};
-    };
-    vector = combine(b, how, dtype, from(0), from(half)).real;
-  }
-  return vector;
-}
-
-}  // namespace
-
 Value* emit_private(Nest& nest) {
   Builder& b = nest.b;
   const auto& to = nest.statement.destination;
@@ -55,46 +54,6 @@ Value* emit_private(Nest& nest) {
       Value* offset = point.offset(to.form);
       if (Builder::lanes_of(offset) > 1) offset = b.CreateExtractElement(offset, std::uint64_t{0});
       accumulate(nest, point, b.at(base, b.CreateMul(offset, b.word(scale))));
-    });
-  });
-  return b.word(0);
-}
-
-Value* emit_hot(Nest& nest) {
-  Builder& b = nest.b;
-  Frame& frame = nest.frame;
-  Value* size = b.word(nest.statement.destination.dtype.size);
-  Value* table = frame.piece_pointer(offsetof(Piece, table));
-  Value* last_copy = b.CreateSub(frame.piece_word(offsetof(Piece, copies)), b.word(1));
-  Value* copy_bytes = b.CreateMul(frame.piece_word(offsetof(Piece, width)), size);
-  auto* miss_type = llvm::FunctionType::get(b.getPtrTy(), {b.getPtrTy(), b.getInt64Ty()}, false);
-
-  nest.for_each_span(Scope(frame), [&](const Span& span) {
-    nest.for_each_position(span, false, [&](const Scope& position) {
-      b.when(position.enabled(), [&] {
-        Value* key = position.key();
-        Value* slot = b.CreateLShr(b.CreateMul(key, b.getInt64(driver::kHotMultiplier)),
-                                   64 - driver::kHotTableBits);
-        Value* entry = b.at(table, b.CreateMul(slot, b.word(sizeof(driver::HotEntry))));
-        llvm::AllocaInst* rows =
-            b.variable(b.CreateLoad(b.getPtrTy(), b.word_at(entry, b.word(1))));
-        b.when(
-            b.CreateICmpNE(b.load_word(entry, b.word(0)), key),
-            [&] {
-              b.set(rows, b.CreateCall(miss_type, frame.piece_pointer(offsetof(Piece, miss)),
-                                       {frame.piece, key}));
-              b.return_if(b.CreateIsNull(b.get(rows)), driver::kOverflow);
-            },
-            Odds::Unlikely);
-
-        Value* copy = b.CreateAnd(position.coordinate(nest.program.position_axis()), last_copy);
-        Value* row = b.at(b.get(rows), b.CreateMul(copy, copy_bytes));
-        nest.for_each_in_row(position, [&](const Scope& point) {
-          Value* column =
-              nest.program.has_row ? point.coordinate(nest.program.row_axis()) : b.word(0);
-          accumulate(nest, point, b.at(row, b.CreateMul(column, size)));
-        });
-      });
     });
   });
   return b.word(0);

@@ -14,6 +14,8 @@ using driver::Strategy;
 constexpr std::int64_t kMaxRow = 1 << 15;
 /// Tables up to this size stay in a core's own cache, where prefetching only adds work.
 constexpr std::int64_t kNearBytes = 1 << 20;
+/// Single elements are worth prefetching only from tables that outgrow the shared cache too.
+constexpr std::int64_t kCachedBytes = 8 << 20;
 /// The widest stretch of a table that is fetched whole for a row of lookups into it.
 constexpr std::int64_t kMaxWindow = 1 << 15;
 /// From this many elements on, a kernel for one more row width is worth compiling.
@@ -70,7 +72,7 @@ FetchPlan plan_fetch(const Form& form, DType dtype, bool loads, const Statement&
   const int last = s.rank() - 1;
   const Range inner = lookup_range(form, s, axes, axis_bit(last));
   const Int reach = inner.high - inner.low;
-  if (is_far(inner)) return {Fetch::Type::Elements};
+  if (reach.value_or(INT64_MAX) > kCachedBytes) return {Fetch::Type::Elements};
   if (loads && dtype.size == 1 && form.axes.empty() && form.lookups.size() == 1 &&
       form.lookups[0].coefficient.is(1) && reach.value_or(256) < 256 && !reach.is(0)) {
     return {Fetch::Type::Shuffle};
@@ -123,15 +125,19 @@ bool on_item_grid(const Access& access) {
          std::ranges::all_of(access.form.lookups, whole);
 }
 
+bool order_matters(const Statement& s) {
+  return is_inexact(s.destination.dtype) && s.combine < Combine::Min;
+}
+
 std::int64_t right_strategies(const Statement& s, bool row, const Preferences& preferences) {
   if (!scatters(s)) return bit(Strategy::Direct);
   const DType dtype = s.destination.dtype;
   const bool rounds_once = s.reduces() && is_half(dtype) && s.combine < Combine::Min;
   std::int64_t strategies =
       rounds_once ? bit(Strategy::Grouped) : bit(Strategy::Direct) | bit(Strategy::Owned);
-  const bool order_matters = is_inexact(dtype) && s.combine < Combine::Min;
+
   // A complex product has no identity: (1 + 0j) * inf has a NaN in it.
-  if (!s.reduces() || preferences.aliased || (preferences.ordered && order_matters) ||
+  if (!s.reduces() || preferences.aliased || (preferences.ordered && order_matters(s)) ||
       (is_complex(dtype) && s.combine == Combine::Multiply)) {
     return strategies;
   }
@@ -183,6 +189,7 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   facts.cost = preferences.aliased ? 0 : estimate_cost(s, plan, axes);
   facts.strategies = right_strategies(s, plan.has_row, preferences);
   facts.hint = static_cast<int>(preferences.duplicates);
+  facts.exact = order_matters(s) ? 0 : 1;
   if (s.writes()) describe_destination(s, facts);
   return plan;
 }

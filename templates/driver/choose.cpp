@@ -13,6 +13,8 @@ constexpr int64_t kPieceCost = 6 * kMicrosecond;
 constexpr int64_t kPiecesPerThread = 8;
 /// Below this, sampling and merging cost more than the stalls that they remove.
 constexpr int64_t kMinReordered = 4096;
+/// Each log must sum this many positions to repay setting it up and merging it.
+constexpr int64_t kLogPositions = 16384;
 /// With this many independent slices, threads need no private memory.
 constexpr int64_t kManySlices = 8;
 /// Each private copy must take this many updates per element to repay filling and merging it.
@@ -21,6 +23,7 @@ constexpr int64_t kUpdatesPerCopy = 16;
 constexpr int64_t kMaxPrivateBytes = int64_t{2} << 20;
 constexpr int64_t kMaxCopies = 16;
 constexpr int64_t kMaxLogs = 64;
+constexpr int kStallingKeys = 8;
 /// Narrow rows that stay in cache are added faster than their owner can be found.
 constexpr int64_t kMinOwnedBytes = int64_t{1} << 20;
 
@@ -98,13 +101,15 @@ Choice choose(const Facts& facts, const Statistics& statistics) {
   const auto hint = static_cast<Hint>(facts.hint);
   const bool sampled = statistics.sampled > 0;
   const int64_t pieces = power_of_two_below(
-      min(min(facts.cost / (4 * kPieceCost), facts.positions / kMinReordered), kMaxLogs));
+      min(min(facts.cost / kPieceCost, facts.positions / kLogPositions), kMaxLogs));
   // Windows start one run each, so this asks that runs be twice as long as a window.
   const bool long_runs = statistics.runs * Sample::kWindow * 2 <= statistics.sampled * 3;
   if (allows(facts, Strategy::Runs) && (sampled ? long_runs : hint == Hint::Sorted)) {
     return {Strategy::Runs, pieces, "equal indices come in long runs"};
   }
-  const bool few = statistics.distinct * 3 <= statistics.runs;
+  // On one thread, only adds that wait for each other make summing in order the slower way.
+  const bool few = statistics.distinct * 3 <= statistics.runs &&
+                   (pieces > 1 || statistics.distinct <= kStallingKeys);
   if (allows(facts, Strategy::Hot) && (sampled ? few : hint == Hint::Frequent)) {
     return {Strategy::Hot, pieces, "a few destinations take most of the updates"};
   }

@@ -50,7 +50,11 @@ Status run(const Job& job, const Context& context) {
     if (!overflowed) return status;
     choice = choose_general(job.facts);
   }
-  if (choice.strategy == Strategy::Private) return run_private(job, context, choice.pieces);
+  if (choice.strategy == Strategy::Private) {
+    // Where order doesn't matter, copies beyond one for each thread are only more to fill.
+    return run_private(job, context,
+                       job.facts.exact != 0 ? min(choice.pieces, context.threads) : choice.pieces);
+  }
 
   if (context.fresh == 0 && run_checks(job, context, Which::Covered) != Status::Ok) {
     return Status::Failed;

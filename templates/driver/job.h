@@ -31,6 +31,9 @@ inline constexpr int64_t kNoKey = INT64_MIN;
 inline constexpr int kHotTableBits = 10;
 inline constexpr uint64_t kHotMultiplier = 0x9E3779B97F4A7C15;  ///< 2^64 over the golden ratio.
 
+/// The copies of each accumulator when `Part::Hot` has no rows: one for each lane of a vector.
+inline constexpr int kHotLanes = 16;
+
 struct HotEntry {
   int64_t key;
   char* rows;
@@ -47,6 +50,8 @@ struct Piece {
   const int64_t* positions = nullptr;
   char* destination = nullptr;
   HotEntry* table = nullptr;
+  /// How many of the first `keys` take nearly all updates. Keys differ in their low 32 bits.
+  int64_t few = 0;
   char* (*miss)(Piece* piece, int64_t key) = nullptr;  ///< Null result: the log is full.
 };
 
@@ -65,6 +70,7 @@ struct BasicFacts {
   N cost;        ///< Estimated picoseconds on one thread; 0 forbids threads.
   N strategies;  ///< The bits of those that are right for this statement.
   N hint;
+  N exact;        ///< 1 if the order of the updates can't change the result.
   N destination;  ///< Its place in `Context::arrays`.
   N item_size, accumulator_size;
   N low, span;  ///< The bytes of the destination that the statement can reach.
@@ -72,10 +78,9 @@ struct BasicFacts {
 
   template <class F>
   auto map(F f) const -> BasicFacts<decltype(f(positions))> {
-    return {f(positions),        f(width), f(slice),       f(cost),
-            f(strategies),       f(hint),  f(destination), f(item_size),
-            f(accumulator_size), f(low),   f(span),        f(identity_low),
-            f(identity_high)};
+    return {f(positions), f(width), f(slice),        f(cost),         f(strategies),
+            f(hint),      f(exact), f(destination),  f(item_size),    f(accumulator_size),
+            f(low),       f(span),  f(identity_low), f(identity_high)};
   }
 };
 using Facts = BasicFacts<int64_t>;

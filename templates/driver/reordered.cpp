@@ -5,13 +5,14 @@
 namespace indexjit::driver {
 namespace {
 
-/// Copies of a narrow hot row, taken in turn, so that an add needn't wait for the one before.
-constexpr int64_t kHotCopies = 8;
 /// A log holds one entry per this many positions; with more, summing in order is as fast.
-constexpr int64_t kPositionsPerHotEntry = 32;
+constexpr int64_t kPositionsPerHotEntry = 64;
 constexpr int64_t kPositionsPerRun = 8;
 constexpr int64_t kSpareEntries = 128;
 constexpr int kMaxLogs = 64;
+constexpr int64_t kScoutedPositions = 128;
+/// Comparing takes a few instructions for each key and vector; hashing, a dozen for each position.
+constexpr int64_t kMaxCompared = 24;
 
 /// `bytes` is a multiple of 16.
 void fill_identity(char* memory, int64_t bytes, const Facts& facts) {
@@ -50,7 +51,13 @@ int64_t sum_by_key(Kernel hot, const Job& job, const Context& context, const Pie
   HotPiece piece{share, &job.facts, 0};
   piece.table = table;
   piece.miss = find_or_log;
-  const int64_t outcome = hot(&job, context.arrays, &piece);
+  // The first positions show which keys are hot. If they are few, comparing beats hashing.
+  piece.end = min(share.end, share.begin + kScoutedPositions);
+  int64_t outcome = hot(&job, context.arrays, &piece);
+  if (piece.logged <= kMaxCompared && job.facts.span <= int64_t{1} << 32) piece.few = piece.logged;
+  piece.begin = piece.end;
+  piece.end = share.end;
+  if (outcome >= 0) outcome = hot(&job, context.arrays, &piece);
   return outcome < 0 ? outcome : piece.logged;
 }
 
@@ -61,12 +68,11 @@ struct LogLayout {
 
 LogLayout log_layout(const Facts& facts, Part part, int64_t pieces) {
   const bool hot = part == Part::Hot;
-  const int64_t row_bytes = facts.width * facts.accumulator_size;
-  const bool narrow = row_bytes < kCacheLine;
-  const int64_t copies = hot && narrow ? (row_bytes == 1 ? 16 : kHotCopies) : 1;
-  const int64_t width = !hot     ? 1
-                        : narrow ? facts.width + (copies * row_bytes % 16 == 0 ? 0 : 1)
-                                 : round_up(facts.width, 16);
+  // Either way an entry is a multiple of 16 bytes. Copies are taken in turn, so that an add needn't
+  // wait for the one before; a wide row is slow enough without.
+  const bool narrow = facts.width * facts.accumulator_size < kCacheLine;
+  const int64_t copies = hot && narrow ? kHotLanes : 1;
+  const int64_t width = narrow ? facts.width : round_up(facts.width, 16);
   const int64_t capacity =
       facts.positions / pieces / (hot ? kPositionsPerHotEntry : kPositionsPerRun) + kSpareEntries;
   const int64_t key_bytes = round_up(capacity * 8, kCacheLine);

@@ -1,0 +1,53 @@
+// Emits the prefetches that a program's `Fetch`es call for.
+#pragma once
+
+#include "compiler/llvm/scope.h"
+
+namespace indexjit::cpu {
+
+class Prefetcher {
+ public:
+  /// Parts that write to scratch memory leave the destination out.
+  Prefetcher(Frame& frame, bool with_destination);
+
+  /// Whether a position's row, if it has one, is known to fit a cache line.
+  [[nodiscard]] bool has_narrow_rows() const;
+  /// How many positions ahead `position` should be; 0 if it has nothing to do.
+  [[nodiscard]] int lookahead() const;
+
+  /// What the lookups of the position at `coordinate`, which must exist, lead to.
+  void position(const Scope& outer, Value* coordinate);
+  /// What the lookups some way along the row from `column` lead to.
+  void in_row(const Scope& position, Value* column);
+  /// The arrays that are walked in step with the positions, some way ahead of the `count`
+  /// positions from `coordinate` on. A busy loop outruns the hardware's own prefetcher.
+  void streams(const Scope& outer, Value* coordinate, int count);
+  /// The same arrays for a loop that skips positions: those in `keys` at `key_coordinate`, and the
+  /// rows of the others at `coordinate`.
+  void skipping(const Scope& outer, Value* coordinate, const std::vector<bool>& keys,
+                Value* key_coordinate);
+
+ private:
+  /// A load, or the destination.
+  struct Target {
+    const Argument& operand;
+    const Address& form;
+    DType dtype;
+    const Fetch& fetch;
+    int node;  ///< -1 for the destination.
+  };
+
+  [[nodiscard]] bool wants(Fetch::Type type) const;
+  [[nodiscard]] bool is_stream(const Target& target) const;
+  Value* address(const Scope& scope, const Target& target);
+  Value* stream_address(const Scope& outer, const Target& target, Value* coordinate);
+  void looked_up(const Scope& outer, int axis, Value* coordinate);
+  void row(Value* start, const Target& target);
+
+  Frame& frame_;
+  Builder& b_;
+  const Program& program_;
+  std::vector<Target> targets_;
+};
+
+}  // namespace indexjit::cpu
