@@ -1,0 +1,191 @@
+"""Writes: each index block combines its duplicates, and the result travels to the cells."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import dask.array
+import numpy as np
+from dask.task_spec import TaskRef
+
+from indexjit._core import View, at
+from indexjit.dask._network import Graph, Network
+from indexjit.dask._operands import (
+    Blocks,
+    as_table,
+    checked,
+    common_grid,
+    in_c_order,
+    is_dask,
+    largest_block,
+    regions,
+    stand_in,
+)
+from indexjit.dask._rows import Array, Numbering, Rows, distinct, union, within
+from indexjit.dask._selection import Selection, Tile, along
+
+
+class Parcel(NamedTuple):
+    rows: Rows
+    values: Array  # One entry for each row, along the update's axis.
+
+
+@dataclasses.dataclass(frozen=True)
+class Update:
+    """How values are combined on their way to the table."""
+
+    verb: str
+    dtype: Any  # The table's.
+    axis: int
+
+    @property
+    def widens(self) -> bool:
+        return self.verb == "add" and self.dtype.name in ("float16", "bfloat16")
+
+    @property
+    def carried(self) -> Any:
+        if self.verb == "set":
+            return self.dtype
+        return np.dtype(np.float32) if self.widens else self.dtype.newbyteorder("=")
+
+    def blank(self, shape: tuple[int, ...]) -> Array:
+        """Values that leave whatever they are combined with as it is."""
+        dtype = self.carried
+        if self.verb == "set":
+            return np.empty(shape, dtype)
+        if self.verb == "add":
+            return np.full(shape, np.zeros((), dtype) if dtype.kind in "biu" else -dtype.type(0))
+        least, most = (False, True) if dtype.kind == "b" else (-np.inf, np.inf)
+        if dtype.kind in "iu":
+            least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+        return np.full(shape, most if self.verb == "min" else least, dtype)
+
+    def shaped(self, values: Array, rank: int, extents: tuple[int, ...]) -> tuple[int, ...]:
+        """The shape of `values`, with `extents` in place of the `rank` axes that count rows."""
+        return (*values.shape[: self.axis], *extents, *values.shape[self.axis + rank :])
+
+    def into(self, view: View, values: Array) -> None:
+        getattr(view, self.verb)(values)
+
+
+def write(verb: str, x: Any, key: Any, values: Any) -> dask.array.Array:
+    x = as_table(x)
+    selection = Selection(x, key)
+    values = _as_values(verb, x.dtype, values, selection.shape)
+    update = Update(verb, x.dtype, selection.axis)
+    index_axes = slice(selection.axis, selection.axis + len(selection.index_shape))
+    chunks = [index.chunks for index in selection.indices if is_dask(index)]
+    chunks += [values.chunks[index_axes]] if is_dask(values) else []
+    row_bytes = largest_block(selection.tile_chunks) * update.carried.itemsize
+    grid = common_grid(selection.index_shape, chunks, max(8, row_bytes))
+    if verb == "set":  # Parcels keep the order of their blocks, which then decides who is last.
+        grid = in_c_order(grid)
+    indices = [Blocks(index, grid) for index in selection.indices]
+    blocks = Blocks(values, selection.in_view(grid, selection.tile_chunks))
+    network = Network(selection, grid)
+    tiles = list(selection.tiles(network.cells))
+    graph = Graph(verb, [x, blocks.array, *(index.array for index in indices)], tiles, grid)
+
+    for place, tile, targets in tiles:
+        parcels = {}
+        for count, (block, region) in enumerate(regions(grid)):
+            every_row = verb != "set" and network.sends_every_row(region, row_bytes)
+            operands = blocks[selection.in_view(block, place)], *(i[block] for i in indices)
+            parcels[network.source(count)] = graph.task(
+                combine, update, selection.numbering, region, every_row, *operands
+            )
+        for stage in network.stages:
+            for node, senders in stage.items():
+                span = network.span(node)
+                parts = [parcels[sender] for sender in senders]
+                if node.cells != senders[0].cells:
+                    parts = [graph.task(split, update, span, part) for part in parts]
+                if stage is network.stages[-1]:
+                    chunk = targets[node.cells[0]]
+                    source = TaskRef((x.name, *chunk))
+                    graph.output(chunk, apply, update, span, source, tile, *parts)
+                else:
+                    alone = len(parts) == 1
+                    parcels[node] = parts[0] if alone else graph.task(merge, update, span, *parts)
+    graph.keep_the_rest(x)
+    return graph.array(x.chunks, x.dtype)
+
+
+def _as_values(verb: str, dtype: Any, values: Any, shape: tuple[int, ...]) -> Any:
+    """An array of the view's rank. Casts are checked by trying them on one machine."""
+    if isinstance(values, bool | int | float | complex | str | bytes | list | tuple):
+        given, values = (
+            values,
+            np.zeros(np.array(values, dtype if verb == "set" else None).shape, dtype),
+        )
+        getattr(at(values), verb)(given)
+        at(values).set(given)
+    else:
+        values = checked(values, "the values")
+        getattr(at(np.zeros(0, dtype)), verb)(np.zeros(0, values.dtype))
+    extra = values.ndim - len(shape)
+    own = stand_in(values).shape[max(0, extra) :]
+    fits = all(n in (1, extent) for n, extent in zip(own[::-1], shape[::-1], strict=False))
+    if not fits or any(n != 1 for n in values.shape[: max(0, extra)]):
+        raise ValueError(f"values of shape {values.shape} can't be broadcast to shape {shape}")
+    return values[(0,) * extra + (None,) * -extra + (...,)] if extra else values
+
+
+# The tasks. None changes its arguments, so any of them can be run again.
+
+
+def combine(
+    update: Update,
+    numbering: Numbering,
+    region: tuple[range, ...],
+    every_row: bool,
+    values: Array,
+    *indices: Array,
+) -> Parcel:
+    values = np.asarray(values)
+    if update.widens and values.dtype != update.dtype:
+        values = at(np.empty(values.shape, update.dtype)).set(values)
+
+    def gather(rows: Rows, slots: Array) -> Parcel:
+        combined = update.blank(update.shaped(values, len(region), (len(rows),)))
+        update.into(at(combined)[along(update.axis, slots)], values)
+        return Parcel(rows, combined)
+
+    if every_row and len(indices) == 1:
+        try:  # The kernel checks the indices as it goes, which saves two passes over them.
+            return gather(numbering.rows, np.broadcast_to(indices[0], tuple(map(len, region))))
+        except IndexError:
+            pass  # Numbering them raises the error again, with the position in the whole array.
+    numbers = numbering.number(region, indices)
+    return gather(*((numbering.rows, numbers) if every_row else distinct(numbers, numbering.rows)))
+
+
+def split(update: Update, span: range, parcel: Parcel) -> Parcel:
+    rows, slots = within(parcel.rows, span)
+    # A copy, or the part would keep the whole parcel in memory where Dask can't see it.
+    return Parcel(rows, parcel.values[along(update.axis, slots)].copy())
+
+
+def merge(update: Update, span: range, *parcels: Parcel) -> Parcel:
+    rows, slots = union([parcel.rows for parcel in parcels], span)
+    combined = update.blank(update.shaped(parcels[0].values, 1, (len(rows),)))
+    for parcel, own in zip(parcels, slots, strict=True):
+        update.into(at(combined)[along(update.axis, own)], parcel.values)
+    return Parcel(rows, combined)
+
+
+def apply(update: Update, span: range, chunk: Array, tile: Tile, *parcels: Parcel) -> Array:
+    arrived: Sequence[Parcel] = [parcel for parcel in parcels if len(parcel.rows) > 0]
+    if not arrived:
+        return chunk
+    if update.widens:  # The table is rounded once, so the sums have to be complete.
+        arrived = [merge(update, span, *arrived)]
+    result: Array = at(np.asarray(chunk)).get()
+    for rows, values in arrived:
+        view, extents = tile.select(result, rows if isinstance(rows, range) else rows - span.start)
+        values = values.reshape(update.shaped(values, 1, extents))
+        if update.widens:
+            view.set(at(view.get(dtype=np.float32)).add(values))
+        else:
+            update.into(view, values)
+    return result
