@@ -1,0 +1,4 @@
+find_package(benchmark REQUIRED)
+
+add_executable(indexjit_bench_calls calls.cpp)
+target_link_libraries(indexjit_bench_calls PRIVATE indexjit benchmark::benchmark_main)

@@ -1,0 +1,121 @@
+"""What a call costs besides its kernel: arrays in and out, start-up, compiling, sharing cores."""
+
+from __future__ import annotations
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from timeit import Timer
+
+import numpy as np
+import torch
+
+import indexjit as ij
+
+STARTUP = """
+import time, numpy as np
+def timed(call):
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+imported = timed(lambda: __import__("indexjit"))
+import indexjit as ij
+x, i = np.ones((64, 16), np.float32), np.arange(8)
+first = timed(lambda: ij.at(x)[i].get())
+plans = [ij.compile(text) for text in ("x[i]", "x[:, i]", "x[i, i]", "x[i][:, i]", "x[i // 2]")]
+kernels = [timed(lambda: plan.prepare(x.astype(t), i)) for plan in plans for t in ("u1", "f4", "f8")]
+print(imported, first, sorted(kernels)[len(kernels) // 2], ij.cache_info().disk_hits)
+"""
+
+
+def microseconds(statements: dict[str, str], **names: object) -> dict[str, float]:
+    """The median time of each statement, taking them in turns."""
+    timers = {label: Timer(statement, globals=names) for label, statement in statements.items()}
+    rounds = [
+        {label: timer.timeit(20_000) / 0.02 for label, timer in timers.items()} for _ in range(9)
+    ]
+    return {label: statistics.median(times[label] for times in rounds[2:]) for label in timers}
+
+
+def small_calls() -> None:
+    """Each cost is a difference between two calls that run the same kernel."""
+    x, i, out = np.ones((64, 4), np.float32), np.arange(4), np.empty((4, 4), np.float32)
+    t = microseconds(
+        {
+            "plan": "read(x, i)",
+            "take": "x.take(i, 0)",
+            "numpy.empty": "np.empty((4, 4), f4)",
+            "torch.empty": "torch.empty(4, 4)",
+            "into": "read(x, i, out=out)",
+            "tensor into": "read(tensor, i, out=out)",
+            "tensor": "read(tensor, i)",
+            "one array": "twice(x, i, out=out)",
+            "two arrays": "both(x, i, i, out=out)",
+        },
+        read=ij.compile("x[i]"), twice=ij.compile("x[i + i]"), both=ij.compile("x[i + j]"),
+        x=x, i=np.zeros_like(i), out=out, tensor=torch.from_numpy(x), np=np, torch=torch, f4=x.dtype,
+    )  # fmt: skip
+    array_in = t["two arrays"] - t["one array"]
+    array_out = t["plan"] - t["into"] + array_in
+    tensor_out = t["tensor"] - t["tensor into"] + array_in
+    print(f"warm plan(x, i)           {t['plan']:7.3f} us   ndarray.take {t['take']:.3f} us")
+    print(f"taking in a NumPy array   {array_in:7.3f} us")
+    print(f"taking in a tensor        {t['tensor into'] - t['into'] + array_in:7.3f} us")
+    print(f"handing back an array     {array_out:7.3f} us   numpy.empty {t['numpy.empty']:.3f} us")
+    print(f"handing back a tensor     {tensor_out:7.3f} us   torch.empty {t['torch.empty']:.3f} us")
+
+
+def start_up() -> None:
+    def launch(cache: str) -> list[float]:
+        environment = os.environ | {"INDEXJIT_CACHE_DIR": cache}
+        output = subprocess.check_output(
+            [sys.executable, "-c", STARTUP], env=environment, text=True
+        )
+        return [float(word) for word in output.split()]
+
+    def medians(cache: str) -> list[float]:
+        runs = [launch(cache) for _ in range(5)]
+        return [statistics.median(column) for column in zip(*runs, strict=True)]
+
+    imported, first, compiled, _ = medians("")
+    with tempfile.TemporaryDirectory() as folder:
+        launch(folder)
+        _, _, loaded, disk_hits = medians(folder)
+    print(f"import, after NumPy's     {imported * 1e3:7.2f} ms")
+    print(f"first small call          {first * 1e3:7.2f} ms")
+    print(f"median compile            {compiled * 1e3:7.2f} ms")
+    print(f"median load from disk     {loaded * 1e3:7.2f} ms   ({disk_hits:.0f} disk hits)")
+
+
+def after(operation: Callable[[], object], call: Callable[[], object], threads: int) -> float:
+    """The mean time of `call` when each follows `operation`; a mean, so that stalls count."""
+    ij.set_num_threads(threads)
+    total = 0.0
+    for _ in range(100):
+        operation()
+        start = time.perf_counter()
+        call()
+        total += time.perf_counter() - start
+    return total / 100
+
+
+def between_torch_operations() -> None:
+    threads, rng = ij.get_num_threads(), np.random.default_rng(0)
+    busy, x = torch.ones(1 << 19), torch.ones(20_000, 256)
+    for batch in (256, 2048, 16384):
+        view = ij.at(x)[rng.integers(0, len(x), batch)]
+        rounds = [[after(busy.neg_, view.get, n) for n in (1, threads)] for _ in range(7)]
+        alone, shared = (statistics.median(times) for times in zip(*rounds, strict=True))
+        label = f"{batch} rows after torch"
+        print(f"{label:25} {shared * 1e6:7.1f} us   one thread {alone * 1e6:.1f} us")
+    ij.set_num_threads(threads)
+
+
+if __name__ == "__main__":
+    small_calls()
+    start_up()
+    between_torch_operations()
