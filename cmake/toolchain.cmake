@@ -12,6 +12,22 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
 endif()
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
+if(INDEXJIT_SANITIZE STREQUAL "address")
+  # One build serves the tests and the fuzzers. The check of function types reads the bytes before
+  # a function, which generated code doesn't have.
+  set(sanitizers -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize=function)
+elseif(INDEXJIT_SANITIZE STREQUAL "thread")
+  set(sanitizers -fsanitize=thread)
+elseif(INDEXJIT_SANITIZE)
+  message(FATAL_ERROR "INDEXJIT_SANITIZE must be address or thread, but is '${INDEXJIT_SANITIZE}'")
+endif()
+if(INDEXJIT_SANITIZE)
+  # Optimising instrumented code takes far longer than running the tests without.
+  add_compile_options(${sanitizers} -fno-sanitize-recover=all -O0 -gline-tables-only)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(${sanitizers})
+endif()
+
 find_program(CCACHE_PROGRAM ccache)
 if(CCACHE_PROGRAM AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE_PROGRAM})
@@ -30,4 +46,14 @@ add_link_options(LINKER:--build-id)
 # Numba, Triton and JAX each bring an LLVM into the process, so ours must be invisible.
 function(indexjit_hide_dependencies target)
   target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--as-needed)
+endfunction()
+
+# Hides all of a shared library's symbols but those that match the patterns. Visibility alone
+# leaves the standard library's templates in sight.
+function(indexjit_export_only target)
+  set(script ${CMAKE_CURRENT_BINARY_DIR}/${target}.exports)
+  file(CONFIGURE OUTPUT ${script} CONTENT "{ global: ${ARGN}; local: *; };\n")
+  target_link_options(${target} PRIVATE LINKER:--version-script=${script})
+  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${script})
+  indexjit_hide_dependencies(${target})
 endfunction()

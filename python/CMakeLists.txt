@@ -19,7 +19,7 @@ target_include_directories(_core SYSTEM PRIVATE ${tvm_ffi_folder}/include ${Pyth
                            ${Python_INCLUDE_DIRS})
 target_compile_definitions(_core PRIVATE INDEXJIT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(_core PRIVATE indexjit_core)
-indexjit_hide_dependencies(_core)
+indexjit_export_only(_core PyInit__core)
 
 if(SKBUILD)
   install(TARGETS _core LIBRARY DESTINATION indexjit)

@@ -3,6 +3,8 @@
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
+#include <utility>
+
 #include "compiler/ir/error.h"
 #include "runtime/locks.h"
 #include "runtime/settings.h"
@@ -33,30 +35,33 @@ spdlog::logger& logger() {
   return *instance;
 }
 
-/// Guarded by GlobalLock::Log.
-struct {
-  LogSink sink = nullptr;
-  void* user = nullptr;
-  LogLevel level = LogLevel::Info;
-} host;
+struct HostLog {
+  LogSink sink;
+  LogLevel level;
+};
+
+/// Guarded by GlobalLock::Log. Null unless a host has a sink; never destroyed at exit.
+HostLog* host = nullptr;
 
 }  // namespace
 
-void set_log_sink(LogSink sink, void* user, LogLevel level) {
+void set_log_sink(LogSink sink, LogLevel level) {
+  // Ends up with the previous sink, whose destructor must not run under the lock.
+  auto other = sink ? std::make_unique<HostLog>(HostLog{std::move(sink), level}) : nullptr;
   const std::scoped_lock lock(global_mutex(GlobalLock::Log));
-  host = {sink, user, level};
+  other.reset(std::exchange(host, other.release()));
 }
 
 bool logs(LogLevel level) {
   const std::scoped_lock lock(global_mutex(GlobalLock::Log));
-  if (host.sink != nullptr) return level >= host.level;
+  if (host != nullptr) return level >= host->level;
   return logger().should_log(static_cast<spdlog::level::level_enum>(level));
 }
 
 void log(LogLevel level, std::string_view message) {
   const std::scoped_lock lock(global_mutex(GlobalLock::Log));
-  if (host.sink != nullptr) {
-    if (level >= host.level) host.sink(host.user, level, std::string(message).c_str());
+  if (host != nullptr) {
+    if (level >= host->level) host->sink(level, std::string(message).c_str());
     return;
   }
   logger().log(static_cast<spdlog::level::level_enum>(level),

@@ -6,8 +6,8 @@
 
 namespace indexjit {
 
-TextPlan::TextPlan(std::string_view text, Rules rules, bool has_fill, WriteOptions options)
-    : parsed(parse(text, rules, has_fill)), options(options), layouts_(parsed.constants.size()) {
+TextPlan::TextPlan(Parsed statement, WriteOptions options)
+    : parsed(std::move(statement)), options(options), layouts_(parsed.constants.size()) {
   static std::atomic<std::uint64_t> plans{0};
   identity_ = ++plans;
   for (const auto& [type, bytes] : parsed.constants) {

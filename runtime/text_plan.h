@@ -8,7 +8,9 @@ namespace indexjit {
 
 class TextPlan {
  public:
-  TextPlan(std::string_view text, Rules rules, bool has_fill, WriteOptions options);
+  TextPlan(Parsed statement, WriteOptions options);
+  TextPlan(std::string_view text, Rules rules, bool has_fill, WriteOptions options)
+      : TextPlan(parse(text, rules, has_fill), options) {}
   TextPlan(const TextPlan&) = delete;
   TextPlan& operator=(const TextPlan&) = delete;
 

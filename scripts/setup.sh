@@ -48,7 +48,7 @@ install_system_packages() {
 
 install_lint_packages() {
   choose_llvm
-  install_packages "clang-format-$llvm" "clang-tidy-$llvm"
+  install_packages "clang-format-$llvm" "clang-tidy-$llvm" "libclang-rt-$llvm-dev"
 }
 
 # Installs the named dependency groups of pyproject.toml, once for each version of that file.

@@ -82,7 +82,7 @@ class INDEXJIT_API View {
   [[nodiscard]] View vindex(const std::vector<Expression>& key) const;
   [[nodiscard]] View permute(const std::vector<int>& axes) const;
   [[nodiscard]] View transpose() const;
-  /// The same view, whose verbs and further subscripts use a host's resources.
+  /// The same view, using a host's resources, as do the views that are made from it.
   [[nodiscard]] View with(const Resources& resources) const;
 
   /// Counts a mask if it has to, but runs nothing else.
@@ -111,11 +111,9 @@ class INDEXJIT_API View {
  private:
   friend class Expression;
   friend struct Internals;
-  View(Expression expression, const Resources& resources)
-      : expression_(std::move(expression)), resources_(resources) {}
+  explicit View(Expression expression) : expression_(std::move(expression)) {}
 
   Expression expression_;
-  Resources resources_;
 };
 
 INDEXJIT_API View at(const ArrayRef& array, const ViewOptions& options = {});

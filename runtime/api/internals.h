@@ -15,11 +15,22 @@ struct Held {
   bool operator==(const Held& other) const;
 };
 
-struct Expression::Recorded : Recording<std::vector<Held>> {};
+struct Expression::Recorded : Recording<std::vector<Held>> {
+  std::optional<Resources> resources;  ///< Those of the first view in it that has any.
+
+  void push(const Recorded& other) {
+    Recording::push(other);
+    if (!resources) resources = other.resources;
+  }
+};
 
 struct Plan::Compiled {
   TextPlan plan;
   std::optional<Scalar> fill;
+
+  [[nodiscard]] bool has_result() const {
+    return plan.parsed.verb == Verb::Get || plan.parsed.verb == Verb::Grad;
+  }
 };
 
 struct Internals {
@@ -27,10 +38,14 @@ struct Internals {
 
   static const Recorded& recorded(const Expression& expression) { return *expression.recorded_; }
   static const Plan::Compiled& compiled(const Plan& plan) { return *plan.compiled_; }
-  static View view(std::shared_ptr<const Recorded> recorded, const Resources& resources = {}) {
-    return {Expression(std::move(recorded)), resources};
+  static View view(std::shared_ptr<const Recorded> recorded) {
+    return View(Expression(std::move(recorded)));
   }
-  static Plan plan(std::string_view text, const PlanOptions& options);
+  /// Whether a plan's tape needs an operand for its fill value.
+  static bool has_fill(const PlanOptions& options) {
+    return options.fill_value.dtype_ != i64 || options.fill_value.bits_[0] != 0;
+  }
+  static Plan plan(Parsed parsed, const PlanOptions& options);
 
   static Operand operand(const ArrayRef& array) {
     return {.data = static_cast<char*>(array.data()),

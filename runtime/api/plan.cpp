@@ -11,7 +11,7 @@ auto with_request(const Plan& plan, const Resources& resources, PlanArguments ar
   const auto& [text_plan, fill] = Internals::compiled(plan);
   if (arguments.size() != text_plan.parsed.parameters.size())
     text_plan.fail_argument_count(arguments.size());
-  if (out != nullptr && text_plan.parsed.verb != Verb::Get) {
+  if (out != nullptr && !Internals::compiled(plan).has_result()) {
     fail(ErrorKind::Type, "a statement writes in place, and takes no out");
   }
   InlineVector<Operand, 8> operands;
@@ -25,19 +25,15 @@ auto with_request(const Plan& plan, const Resources& resources, PlanArguments ar
 
 }  // namespace
 
-Plan Internals::plan(std::string_view text, const PlanOptions& options) {
-  const Scalar& fill = options.fill_value;
-  const bool has_fill = fill.dtype_ != i64 || fill.bits_[0] != 0;
+Plan Internals::plan(Parsed parsed, const PlanOptions& options) {
   return Plan(std::shared_ptr<const Plan::Compiled>(
-      new Plan::Compiled{{text,
-                          {options.mode, options.wrap_negative, options.dialect},
-                          has_fill,
-                          {options.ordered, options.duplicates}},
-                         has_fill ? std::optional(fill) : std::nullopt}));
+      new Plan::Compiled{{std::move(parsed), {options.ordered, options.duplicates}},
+                         has_fill(options) ? std::optional(options.fill_value) : std::nullopt}));
 }
 
 Plan compile(std::string_view text, const PlanOptions& options) {
-  return Internals::plan(text, options);
+  const Rules rules{options.mode, options.wrap_negative, options.dialect};
+  return Internals::plan(parse(text, rules, Internals::has_fill(options)), options);
 }
 
 std::optional<Array> Plan::run(PlanArguments arguments, const ArrayRef* out) const {

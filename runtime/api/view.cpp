@@ -23,15 +23,12 @@ const Recorded& value_of(const Expression& expression) {
   return recorded;
 }
 
-View link(const Expression& base, std::span<const Expression> inputs, Token token,
-          const Resources& resources) {
+View link(const Expression& base, std::span<const Expression> inputs, Token token) {
   return Internals::view(record([&](Recorded& r) {
-                           r.push(Internals::recorded(base));
-                           for (const Expression& input : inputs)
-                             r.push(Internals::recorded(input));
-                           r.end_link(token, Internals::recorded(base).links);
-                         }),
-                         resources);
+    r.push(Internals::recorded(base));
+    for (const Expression& input : inputs) r.push(Internals::recorded(input));
+    r.end_link(token, Internals::recorded(base).links);
+  }));
 }
 
 View arithmetic(Op op, const Expression& a, const Expression& b) {
@@ -45,11 +42,11 @@ View arithmetic(Op op, const Expression& a, const Expression& b) {
 /// A request together with all that it points at.
 class Bound {
  public:
-  Bound(const Expression& view, const Resources& resources, Verb verb, const Expression* values,
-        WriteOptions options = {}, const ArrayRef* out = nullptr)
-      : host(resources) {
+  Bound(const Expression& view, Verb verb, const Expression* values, WriteOptions options = {},
+        const ArrayRef* out = nullptr) {
     recorded_.push(Internals::recorded(view));
     if (values != nullptr) recorded_.push(value_of(*values));
+    resources_ = recorded_.resources.value_or(Resources{});
     for (const Held& held : recorded_.operands) {
       operands_.push_back(
           std::visit([](const auto& value) { return Internals::operand(value); }, held.value));
@@ -70,13 +67,15 @@ class Bound {
     return std::move(host.result);
   }
 
-  Request request;
-  ArrayHost host;
-
  private:
+  Resources resources_;
   Recorded recorded_;
   InlineVector<Operand, 8> operands_;
   Operand out_;
+
+ public:
+  Request request;
+  ArrayHost host{resources_};
 };
 
 }  // namespace
@@ -111,85 +110,89 @@ View at(const ArrayRef& array, const ViewOptions& options) {
 }
 
 View View::index(std::span<const Expression> key) const {
-  return link(expression_, key, Token::subscript(Indexing::Plain, key.size()), resources_);
+  return link(expression_, key, Token::subscript(Indexing::Plain, key.size()));
 }
 
 View View::oindex(const std::vector<Expression>& key) const {
-  return link(expression_, key, Token::subscript(Indexing::Outer, key.size()), resources_);
+  return link(expression_, key, Token::subscript(Indexing::Outer, key.size()));
 }
 
 View View::vindex(const std::vector<Expression>& key) const {
-  return link(expression_, key, Token::subscript(Indexing::Vectorised, key.size()), resources_);
+  return link(expression_, key, Token::subscript(Indexing::Vectorised, key.size()));
 }
 
 View View::permute(const std::vector<int>& axes) const {
   return link(expression_, std::vector<Expression>(axes.begin(), axes.end()),
-              Token::permute(axes.size()), resources_);
+              Token::permute(axes.size()));
 }
 
-View View::transpose() const { return link(expression_, {}, Token::transpose(), resources_); }
+View View::transpose() const { return link(expression_, {}, Token::transpose()); }
 
-View View::with(const Resources& resources) const { return {expression_, resources}; }
+View View::with(const Resources& resources) const {
+  auto recorded = std::make_shared<Recorded>(Internals::recorded(expression_));
+  recorded->resources = resources;
+  return Internals::view(std::move(recorded));
+}
 
 Extents View::shape() const {
-  Bound bound(expression_, resources_, Verb::Get, nullptr);
+  Bound bound(expression_, Verb::Get, nullptr);
   return describe(bound.request, bound.host).shape;
 }
 
 DType View::dtype() const {
-  Bound bound(expression_, resources_, Verb::Get, nullptr);
+  Bound bound(expression_, Verb::Get, nullptr);
   return describe(bound.request, bound.host, false).dtype;
 }
 
 Array View::get(std::optional<DType> dtype) const {
-  return Bound(expression_, resources_, Verb::Get, nullptr).run(dtype).value();
+  return Bound(expression_, Verb::Get, nullptr).run(dtype).value();
 }
 
 void View::get(const ArrayRef& out, std::optional<DType> dtype) const {
-  Bound(expression_, resources_, Verb::Get, nullptr, {}, &out).run(dtype);
+  Bound(expression_, Verb::Get, nullptr, {}, &out).run(dtype);
 }
 
 void View::set(const Expression& values, WriteOptions options) const {
-  Bound(expression_, resources_, Verb::Set, &values, options).run();
+  Bound(expression_, Verb::Set, &values, options).run();
 }
 
 void View::add(const Expression& values, WriteOptions options) const {
-  Bound(expression_, resources_, Verb::Add, &values, options).run();
+  Bound(expression_, Verb::Add, &values, options).run();
 }
 
 void View::multiply(const Expression& values, WriteOptions options) const {
-  Bound(expression_, resources_, Verb::Multiply, &values, options).run();
+  Bound(expression_, Verb::Multiply, &values, options).run();
 }
 
 void View::min(const Expression& values, WriteOptions options) const {
-  Bound(expression_, resources_, Verb::Min, &values, options).run();
+  Bound(expression_, Verb::Min, &values, options).run();
 }
 
 void View::max(const Expression& values, WriteOptions options) const {
-  Bound(expression_, resources_, Verb::Max, &values, options).run();
+  Bound(expression_, Verb::Max, &values, options).run();
 }
 
 Array View::updated(Verb verb, const Expression& values, WriteOptions options) const {
   if (verb == Verb::Get || verb == Verb::Grad) {
     fail(ErrorKind::Value, "updated() needs the verb Set, Add, Multiply, Min or Max");
   }
-  Bound bound(expression_, resources_, verb, &values, options);
+  Bound bound(expression_, verb, &values, options);
   bound.request.copy = true;
   return bound.run().value();
 }
 
 Array View::grad(const Expression& upstream, WriteOptions options) const {
-  return Bound(expression_, resources_, Verb::Grad, &upstream, options).run().value();
+  return Bound(expression_, Verb::Grad, &upstream, options).run().value();
 }
 
 void View::grad(const Expression& upstream, const ArrayRef& out, WriteOptions options) const {
-  Bound(expression_, resources_, Verb::Grad, &upstream, options, &out).run();
+  Bound(expression_, Verb::Grad, &upstream, options, &out).run();
 }
 
 std::string View::explain(Verb verb, const std::optional<Expression>& values,
                           ExplainOptions options) const {
   if (verb == Verb::Get && values) fail(ErrorKind::Type, "a read takes no values");
-  Bound bound(expression_, resources_, verb, values ? &*values : nullptr);
+  Bound bound(expression_, verb, values ? &*values : nullptr);
   return indexjit::explain(bound.request, bound.host, options, values.has_value());
 }
 
@@ -201,6 +204,6 @@ View operator%(const Expression& a, const Expression& b) { return arithmetic(Op:
 View floor_divide(const Expression& a, const Expression& b) {
   return arithmetic(Op::FloorDivide, a, b);
 }
-View operator-(const View& a) { return link(a, {}, Token::arithmetic(Op::Negate), {}); }
+View operator-(const View& a) { return link(a, {}, Token::arithmetic(Op::Negate)); }
 
 }  // namespace indexjit

@@ -1,0 +1,12 @@
+# libFuzzer targets. Any other build only shows them to clang-tidy.
+file(GLOB sources CONFIGURE_DEPENDS *_fuzzer.cpp)
+add_custom_target(fuzzers)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM fuzzer)
+  add_executable(${fuzzer} EXCLUDE_FROM_ALL ${source})
+  target_include_directories(${fuzzer} SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
+  target_link_libraries(${fuzzer} PRIVATE indexjit_core)
+  target_link_options(${fuzzer} PRIVATE -fsanitize=fuzzer)
+  indexjit_hide_dependencies(${fuzzer})
+  add_dependencies(fuzzers ${fuzzer})
+endforeach()
