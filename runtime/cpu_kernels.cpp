@@ -1,10 +1,13 @@
 #include "runtime/cpu_kernels.h"
 
+#include <sys/mman.h>
+
 #include "compiler/ir/error.h"
 #include "compiler/llvm/loader.h"
 #include "compiler/llvm/machine.h"
 #include "runtime/interpreter.h"
 #include "runtime/locks.h"
+#include "runtime/memory.h"
 #include "runtime/settings.h"
 
 namespace indexjit {
@@ -22,11 +25,35 @@ constexpr std::int64_t kCompileTime = 4'000'000;
 
 constexpr const char* kSymbol = "indexjit_kernel";
 
+/// LLVM aborts when an allocation fails, so it starts only with far more room than a kernel needs.
+void require_room_to_compile() {
+  constexpr std::size_t kRoom = std::size_t{32} << 20;
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    void* room = mmap(nullptr, kRoom, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room != MAP_FAILED) {
+      munmap(room, kRoom);
+      return;
+    }
+    drop_recycled_blocks();
+  }
+  fail(ErrorKind::Memory, "could not allocate the ", kRoom, " bytes that compiling may need");
+}
+
+std::unique_ptr<cpu::Machine> chosen_machine() {
+  try {
+    return std::make_unique<cpu::Machine>("", cpu_level());
+  } catch (const Error& error) {
+    if (cpu_level() == "native") throw;
+    fail(error.kind(), "INDEXJIT_CPU: ", error.what());
+  }
+}
+
 /// The caller holds GlobalLock::Compiler. Never destroyed, since threads may run during exit.
 cpu::Machine& machine() {
   static cpu::Machine* instance = nullptr;
+  require_room_to_compile();
   if (instance == nullptr) {
-    auto made = std::make_unique<cpu::Machine>("", cpu_level());
+    auto made = chosen_machine();
     if (cpu_level() != "native" && !made->runs_on_host()) {
       fail(ErrorKind::Value, "INDEXJIT_CPU is '", cpu_level(),
            "', which needs instructions that this CPU lacks");
