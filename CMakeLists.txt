@@ -47,6 +47,12 @@ if(NOT SKBUILD)
   target_include_directories(indexjit_core SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 endif()
 
+if(INDEXJIT_SANITIZE)
+  # Other builds do without, since a precompiled header defeats ccache.
+  target_precompile_headers(indexjit_core PRIVATE <algorithm> <chrono> <complex> <functional>
+                            <memory> <mutex> <optional> <span> <string> <variant> <vector>)
+endif()
+
 include(cmake/embed.cmake)
 include(cmake/cuda.cmake OPTIONAL)
 include(cmake/export.cmake OPTIONAL)
