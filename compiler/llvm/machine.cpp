@@ -167,8 +167,18 @@ std::string Machine::show(const Program& program, driver::Part part, Stage stage
 }
 
 std::string Machine::description() const {
-  return text(target_->getTargetTriple().str(), " ", cpu(), " ",
-              target_->getTargetFeatureString().str());
+  return text(triple(), " ", cpu(), " ", target_->getTargetFeatureString().str());
+}
+
+std::string Machine::triple() const { return target_->getTargetTriple().str(); }
+
+std::string Machine::extensions() const {
+  const auto known = llvm::sys::getHostCPUFeatures();  // Leaves out the flags that only tune.
+  std::string names;
+  for (const auto& feature : target_->getMCSubtargetInfo()->getEnabledProcessorFeatures()) {
+    if (known.contains(feature.Key)) names += text(names.empty() ? "" : " ", feature.Key);
+  }
+  return names;
 }
 
 std::string Machine::cpu() const { return target_->getTargetCPU().str(); }

@@ -37,7 +37,10 @@ class Machine {
 
   /// The triple, CPU and features: everything that the code depends on.
   [[nodiscard]] std::string description() const;
+  [[nodiscard]] std::string triple() const;
   [[nodiscard]] std::string cpu() const;
+  /// The instruction set extensions in use, separated by spaces.
+  [[nodiscard]] std::string extensions() const;
   [[nodiscard]] bool runs_on_host() const;
   [[nodiscard]] const Features& features() const { return features_; }
 

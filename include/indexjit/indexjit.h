@@ -2,6 +2,7 @@
 #pragma once
 
 #include "indexjit/array.h"
+#include "indexjit/export.h"
 #include "indexjit/log.h"
 #include "indexjit/plan.h"
 #include "indexjit/types.h"

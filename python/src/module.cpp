@@ -3,6 +3,7 @@
 #include "python/src/support.h"
 
 #include "indexjit/indexjit.h"
+#include "python/src/export.h"
 #include "python/src/plan.h"
 #include "python/src/view.h"
 #include "runtime/settings.h"
@@ -22,6 +23,7 @@ NB_MODULE(_core, module) {
 
   add_views(module);
   add_plans(module);
+  add_export(module);
   module.attr("version") = INDEXJIT_VERSION;
   module.def("cache_counts", [] {
     const CacheInfo info = cache_info();

@@ -1,0 +1,83 @@
+#include "compiler/export/describe.h"
+
+#include <algorithm>
+
+#include "compiler/ir/error.h"
+#include "compiler/ir/print.h"
+#include "compiler/llvm/library.h"
+#include "compiler/passes/lower.h"
+
+namespace indexjit::exported {
+namespace {
+
+std::string indent(const std::string& lines) {
+  std::string indented;
+  for (const char c : lines) {
+    if (indented.empty() || indented.back() == '\n') indented += "  ";
+    indented += c;
+  }
+  return indented;
+}
+
+std::string describe_round(const Blueprint& blueprint, const Round& round) {
+  const Folded& folded = round.folded;
+  std::string lines = text(&round == &blueprint.rounds.back() ? "destination" : "temporary", ": ",
+                           blueprint.names[round.destination], ", ", folded.dtype, " ",
+                           folded.shape, folded.count ? " at most" : "", "\n");
+  for (const Requirement& each : folded.requirements) lines += text("requires: ", each.holds, "\n");
+  const auto covered = std::ranges::count_if(folded.checks, &Check::covered);
+  return text(lines, "statement, with offsets in bytes:\n",
+              indent(print(folded.statement, blueprint.names)), "checks: ", covered,
+              " within the statement, ", std::ssize(folded.checks) - covered, " apart\n");
+}
+
+std::string describe_strategies(const Round& round, const driver::BasicFacts<Int>& facts) {
+  if (round.folded.count) return "strategy: compact, because the last subscript is a mask\n";
+  if (facts.strategies.is(bit(driver::Strategy::Direct))) {
+    return "strategy: direct, because no two points meet in the destination\n";
+  }
+  constexpr std::array kNames{"direct", "owned", "private", "hot", "runs", "grouped"};
+  std::string names;
+  for (std::size_t at = 0; at < kNames.size(); ++at) {
+    if ((facts.strategies.value() >> at & 1) != 0)
+      names += text(names.empty() ? "" : ", ", kNames[at]);
+  }
+  return text("strategy: one of ", names, ", chosen at run time from the sizes and ",
+              facts.hint.is(0) ? "a sample of the indices\n" : "the duplicates hint\n");
+}
+
+}  // namespace
+
+std::string describe_rounds(const Blueprint& blueprint) {
+  std::string lines;
+  for (const Round& round : blueprint.rounds) {
+    lines += text(lines.empty() ? "" : "\n", describe_round(blueprint, round));
+  }
+  return lines;
+}
+
+std::string explain_for_cpu(const Blueprint& blueprint, Stage stage, cpu::Machine& machine) {
+  const Round& last = blueprint.rounds.back();
+  const Lowered lowered = lower(last.folded.statement, blueprint.preferences);
+  if (stage == Stage::Plan) {
+    return text(describe_rounds(blueprint), describe_strategies(last, lowered.facts),
+                "target: ", describe_machine(machine), "\n");
+  }
+  constexpr std::array kNames{"direct", "keys", "owned", "private",
+                              "hot",    "runs", "merge", "grouped"};
+  std::string code;
+  for (const driver::Part part : parts_for(lowered.facts)) {
+    const Program& program = lowered.program;
+    code += text(
+        stage == Stage::Source ? "; " : "# ", "The ", kNames.at(static_cast<int>(part)),
+        " kernel\n",
+        machine.show(part == driver::Part::Merge ? merge_program(program) : program, part, stage));
+  }
+  return code;
+}
+
+std::string describe_machine(const cpu::Machine& machine) {
+  return text(machine.cpu(), " with ", machine.features().vector_bytes * 8, "-bit vectors");
+}
+
+}  // namespace indexjit::exported

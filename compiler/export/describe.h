@@ -1,0 +1,18 @@
+// Explains a plan from the types of its arguments alone.
+#pragma once
+
+#include "compiler/export/blueprint.h"
+#include "compiler/llvm/machine.h"
+
+namespace indexjit::exported {
+
+/// Each round's statement, and what is checked before and during it.
+std::string describe_rounds(const Blueprint& blueprint);
+
+/// The plan with the CPU's strategies, or the code of every kernel that they may call.
+std::string explain_for_cpu(const Blueprint& blueprint, Stage stage, cpu::Machine& machine);
+
+/// The CPU that `machine` generates for, and its vector width.
+std::string describe_machine(const cpu::Machine& machine);
+
+}  // namespace indexjit::exported

@@ -1,0 +1,218 @@
+"""Exported functions give the results, and the errors, of the plans that they come from."""
+
+import ctypes
+
+import numpy as np
+import pytest
+from export_cases import ERRORS, PLANS, assert_same_bits, copies, random_arguments
+from exports import (
+    INDEX_ERROR,
+    MEMORY_ERROR,
+    VALUE_ERROR,
+    ZERO_DIVISION_ERROR,
+    Details,
+    Export,
+    Failure,
+    Options,
+)
+
+NATIVE = {"cpu": "native"}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("exports")
+
+
+@pytest.fixture(scope="module")
+def take(folder):
+    return Export(folder, "x[i]", ["x:f32[rows,4]", "i:i64[n]"])
+
+
+@pytest.fixture(scope="module")
+def add(folder):
+    return Export(folder, "x[i] += v", ["x:f32[rows]", "i:i64[n]", "v:f32[k]"], build=NATIVE)
+
+
+def failure_of(export, *arguments, **keywords):
+    with pytest.raises(Failure) as caught:
+        export(*arguments, **keywords)
+    return caught.value
+
+
+@pytest.mark.parametrize("number", range(len(PLANS)), ids=[plan[0] for plan in PLANS])
+def test_any_extents_give_what_the_plan_gives(folder, number):
+    text, types, options = PLANS[number]
+    export = Export(folder, text, types.split(), build=NATIVE if number % 2 else {}, **options)
+    rng, successes = np.random.default_rng(number), 0
+    for trial in range(120):
+        arguments = random_arguments(rng, export.plan.parameters, types.split())
+        own, workspace = copies(arguments), True if trial % 2 else None
+        try:
+            expected = export.plan(*copies(arguments))
+        except tuple(ERRORS) as error:
+            assert failure_of(export, *own, workspace=workspace).status == ERRORS[type(error)]  # noqa: PT017
+            assert_same_bits(own[0], arguments[0])
+            continue
+        assert_same_bits(export(*own, workspace=workspace), expected)
+        successes += 1
+    assert successes >= 10
+
+
+def patterns(rng, rows, n):
+    yield rng.integers(0, rows, n)
+    yield np.sort(rng.integers(0, min(rows, 50), n))
+    yield rng.choice(rng.integers(0, rows, 5), n)
+    # Hot where a sample is likely to look, with enough strays to overflow a log.
+    yield np.where(rng.random(n) < 0.8, 3, rng.integers(0, rows, n))
+
+
+@pytest.mark.parametrize("duplicates", ["auto", "rare", "frequent", "sorted"])
+def test_any_hint_is_right_for_any_indices_on_any_threads(folder, duplicates):
+    types = ["x:f32[rows]", "i:i64[n]", "v:f32[n]"]
+    export = Export(folder, "x[i] += v", types, duplicates=duplicates)
+    rng, n = np.random.default_rng(0), 200_000
+    for rows in (64, 400_000):
+        for i in patterns(rng, rows, n):
+            whole, real = rng.integers(-4, 5, n), rng.standard_normal(n, np.float32)
+            got = export(np.zeros(rows, np.float32), i, whole.astype(np.float32), workspace=True)
+            np.testing.assert_array_equal(got, np.bincount(i, whole, rows))
+            alone = export(np.zeros(rows, np.float32), i, real)
+            for threads in (2, 7):
+                x = np.zeros(rows, np.float32)
+                assert_same_bits(export(x, i, real, threads=threads, workspace=True), alone)
+    assert max(export.tasks) > 1
+
+
+@pytest.mark.parametrize(("dtype", "row"), [("float32", ()), ("float64", (8,)), ("float16", (2,))])
+def test_fixed_extents_round_sums_as_the_jit_does(folder, dtype, row):
+    rng, rows, n = np.random.default_rng(1), 300, 100_000
+    width = "".join(f",{extent}" for extent in row)
+    types = [f"x:{dtype}[{rows}{width}]", f"i:i64[{n}]", f"v:{dtype}[{n}{width}]"]
+    export = Export(folder, "x[i] += v", types, build=NATIVE)
+    x, v = np.zeros((rows, *row), dtype), rng.standard_normal((n, *row)).astype(dtype)
+    for i in patterns(rng, rows, n):
+        assert_same_bits(export(x.copy(), i, v, workspace=True), export.plan(x.copy(), i, v))
+
+
+def test_ordered_sums_equal_add_at(folder):
+    export = Export(folder, "x[i] += v", ["x:f32[r]", "i:i32[n]", "v:f32[n]"], ordered=True)
+    rng = np.random.default_rng(2)
+    i, v = rng.integers(0, 9, 100_000, np.int32), rng.standard_normal(100_000, np.float32)
+    expected = np.zeros(9, np.float32)
+    np.add.at(expected, i, v)
+    assert_same_bits(export(np.zeros(9, np.float32), i, v, threads=4), expected)
+
+
+def test_the_workspace_covers_any_share_of_a_mask(folder):
+    export = Export(folder, "x[i[m]] += 1", ["x:f16[r]", "i:i64[n]", "m:bool[n]"])
+    rng = np.random.default_rng(3)
+    i = rng.integers(0, 500, 60_000)
+    for share in (0, 0.01, 0.06, 0.5, 1):
+        m = rng.random(i.size) < share
+        got = export(np.zeros(500, np.float16), i, m, threads=3, workspace=True)
+        np.testing.assert_array_equal(got, np.bincount(i[m], minlength=500))
+
+
+def test_a_large_mask_is_compacted_on_threads(folder):
+    export = Export(folder, "x[m]", ["x:i32[n]", "m:bool[n]"], build=NATIVE)
+    x = np.arange(1_000_000, dtype=np.int32)
+    assert export.shape({"n": 12}) == [12]
+    np.testing.assert_array_equal(export(x, x % 3 == 0, threads=4), x[::3])
+    assert min(export.tasks) > 1
+
+
+def test_a_bad_index_is_described(take):
+    i = np.zeros(100_000, np.int64)
+    i[[70_001, 90_000]] = -4, 3
+    failure = failure_of(take, np.zeros((3, 4), np.float32), i, threads=4)
+    details = failure.details
+    assert failure.status == INDEX_ERROR
+    assert details.message == b"an index in `i` is out of bounds for axis 0"
+    assert (details.position, details.index, details.axis, details.axis_size) == (70_001, -4, 0, 3)
+
+
+def test_a_computed_index_and_a_zero_divisor_are_described(folder):
+    export = Export(folder, "x[0, i // d]", ["x:f32[1,c]", "i:i8[2,n]", "d:i8[n]"])
+    x, i = np.zeros((1, 5), np.float32), np.array([[1, 2, 3], [4, 90, 6]], np.int8)
+    failure = failure_of(export, x, i, np.array([1, 1, 0], np.int8))
+    assert (failure.status, failure.details.position) == (ZERO_DIVISION_ERROR, 2)
+    details = failure_of(export, x, i, np.array([1, 2, 3], np.int8)).details
+    assert (details.position, details.index, details.axis, details.axis_size) == (4, 45, 1, 5)
+
+
+@pytest.mark.parametrize("n", [5, 200_000])
+@pytest.mark.parametrize("rows", [8, 1_000_000])
+def test_a_failed_write_changes_nothing(add, rows, n):
+    for i in patterns(np.random.default_rng(4), rows, n):
+        x, i[-1] = np.zeros(rows, np.float32), rows
+        failure = failure_of(add, x, i, np.ones(n, np.float32), threads=3)
+        assert (failure.status, failure.details.position) == (INDEX_ERROR, n - 1)
+        assert not x.any()
+
+
+def test_a_small_workspace_is_an_error_that_changes_nothing(add):
+    x, i = np.zeros(9, np.float32), np.arange(200_000) % 3
+    failure = failure_of(add, x, i, np.ones(i.size, np.float32), workspace=100)
+    assert (failure.status, failure.details.message) == (
+        MEMORY_ERROR,
+        b"the workspace is too small",
+    )
+    assert not x.any()
+
+
+def test_filling_into_an_empty_array_writes_nowhere(folder):
+    export = Export(folder, "x[i] += 1", ["x:f32[r]", "i:i64[n]"], mode="fill", duplicates="rare")
+    assert export(np.zeros(0, np.float32), np.zeros(200_000, np.int64)).shape == (0,)
+
+
+def test_named_extents_never_broadcast(add):
+    failure = failure_of(add, np.zeros(3, np.float32), np.arange(3), np.ones(1, np.float32))
+    assert failure.status == VALUE_ERROR
+    assert b"(k,) could not be broadcast to shape (n,)" in failure.details.message
+
+
+@pytest.mark.parametrize(
+    ("sizes", "message"),
+    [
+        ({"n": -1}, b"`n` is negative"),
+        ({"rows": 2**60}, b"`x` is too large"),
+        ({"n": 2**59}, b"result"),
+    ],
+)
+def test_impossible_extents_are_refused(take, sizes, message):
+    x, i = np.zeros((3, 4), np.float32), np.arange(2)
+    failure = failure_of(take, x, i, out=x[:2].copy(), **sizes)
+    assert failure.status == VALUE_ERROR
+    assert message in failure.details.message
+    with pytest.raises(Failure):
+        take.shape({"rows": 3, "n": 2} | sizes)
+    assert take.workspace_size({"rows": 3, "n": 2} | sizes) == 0
+
+
+def test_a_null_array_is_refused_unless_it_is_empty(take):
+    failure = failure_of(take, np.zeros((0, 4), np.float32), np.arange(2), rows=2)
+    assert (failure.status, failure.details.message) == (VALUE_ERROR, b"`x` is null")
+
+
+def test_options_are_read_only_as_far_as_their_size(take):
+    x, details = np.zeros((3, 4), np.float32), Details()
+    values = take.bind([x, np.array([3])]) | {"out": np.zeros(4, np.float32)}
+    for size, status in [(0, VALUE_ERROR), (Options.error.offset, INDEX_ERROR)]:
+        options = Options(size, error=ctypes.pointer(details))
+        assert take.invoke("", values | {"options": ctypes.byref(options)}) == status
+        assert details.message is None
+    assert take.invoke("", values | {"options": None}) == INDEX_ERROR
+
+
+def test_arguments_may_overlap_the_destination(take, add):
+    x = np.arange(12, dtype=np.float32).reshape(3, 4)
+    expected = x[::-1].copy()
+    np.testing.assert_array_equal(take(x, np.array([2, 1, 0]), out=x), expected)
+    y = np.array([1, 2, 4, 8], np.float32)
+    assert add(y, np.array([1, 2, 3]), y[:3], workspace=128).tolist() == [1, 3, 6, 12]
+
+
+def test_a_write_from_its_own_destination_takes_memory_of_the_updates_size(folder):
+    export = Export(folder, "x[i] += x[j]", ["x:f32[r,8]", "i:i64[n]", "j:i64[n]"])
+    assert export.workspace_size({"r": 10**9, "n": 100}) < 10_000
