@@ -27,7 +27,8 @@ import indexjit as ij
 x, i = np.ones((64, 16), np.float32), np.arange(8)
 first = timed(lambda: ij.at(x)[i].get())
 plans = [ij.compile(text) for text in ("x[i]", "x[:, i]", "x[i, i]", "x[i][:, i]", "x[i // 2]")]
-kernels = [timed(lambda: plan.prepare(x.astype(t), i)) for plan in plans for t in ("u1", "f4", "f8")]
+tables = [x.astype(dtype) for dtype in ("u1", "f4", "f8")]
+kernels = [timed(lambda: plan.prepare(table, i)) for plan in plans for table in tables]
 print(imported, first, sorted(kernels)[len(kernels) // 2], ij.cache_info().disk_hits)
 """
 
@@ -57,7 +58,7 @@ def small_calls() -> None:
             "two arrays": "both(x, i, i, out=out)",
         },
         read=ij.compile("x[i]"), twice=ij.compile("x[i + i]"), both=ij.compile("x[i + j]"),
-        x=x, i=np.zeros_like(i), out=out, tensor=torch.from_numpy(x), np=np, torch=torch, f4=x.dtype,
+        x=x, i=i, out=out, tensor=torch.from_numpy(x), np=np, torch=torch, f4=x.dtype,
     )  # fmt: skip
     array_in = t["two arrays"] - t["one array"]
     array_out = t["plan"] - t["into"] + array_in

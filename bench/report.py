@@ -71,7 +71,7 @@ def table(results: dict, rate: float) -> str:
         f"| `{group}`, over the fastest library | {mean:.2f} |" for group, mean in means.items()
     ]
     lines.append(
-        f"| Over the Numba loops, each group weighing the same | {run.over_hand_loops(results):.2f} |"
+        f"| Over the Numba loops, groups weighing the same | {run.over_hand_loops(results):.2f} |"
     )
     return "\n".join(lines)
 

@@ -17,6 +17,8 @@ using driver::Strategy;
 
 /// Picoseconds. Shorter calls keep the GIL: getting it back can take far longer than they do.
 constexpr std::int64_t kLongCall = 30'000'000;
+/// Picoseconds. A sleeping worker would arrive as a shorter call ends.
+constexpr std::int64_t kBriefCall = 60'000'000;
 
 /// With an update for every so many bytes, each huge page of a gradient is bound to be touched.
 constexpr std::int64_t kDenseGap = 128 << 10;
@@ -60,7 +62,9 @@ CpuLaunch::CpuLaunch(const Request& request, Prepared& prepared, Host& host, cha
             const Resources& own = resources_of(launch_of(user).host_);
             if (own.parallel_for != nullptr)
               return own.parallel_for(own.user, count, task, closure);
-            parallel_for(static_cast<int>(launch_of(user).context_.threads), count, task, closure);
+            const CpuLaunch& launch = launch_of(user);
+            parallel_for(static_cast<int>(launch.context_.threads),
+                         launch.prepared_.work < kBriefCall, count, task, closure);
           },
       .allocate =
           [](void* user, std::int64_t bytes) {

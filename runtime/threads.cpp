@@ -150,9 +150,14 @@ std::atomic<int> thread_setting{0};
 
 }  // namespace
 
-void parallel_for(int threads, std::int64_t count, driver::Task task, void* closure) {
-  if (threads > 1 && count > 1 && pool.run(threads, count, task, closure)) return;
-  for (std::int64_t index = 0; index < count; ++index) task(closure, index);
+void parallel_for(int threads, bool brief, std::int64_t count, driver::Task task, void* closure) {
+  thread_local std::chrono::steady_clock::time_point last_end;
+  const bool alone =
+      threads == 1 || (brief && std::chrono::steady_clock::now() - last_end > kSpinTime / 4);
+  if (alone || !pool.run(threads, count, task, closure)) {
+    for (std::int64_t index = 0; index < count; ++index) task(closure, index);
+  }
+  last_end = std::chrono::steady_clock::now();
 }
 
 void set_num_threads(int threads) {

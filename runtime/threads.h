@@ -16,6 +16,8 @@ inline constexpr int kMaxThreads = 1024;
 
 /// Calls `task(closure, i)` for each i below `count`, on up to `threads` threads. While one caller
 /// has the pool, others run their tasks themselves.
-void parallel_for(int threads, std::int64_t count, driver::Task task, void* closure);
+/// A `brief` job takes about as long as waking a worker, so it wakes one only when it follows
+/// closely on another job.
+void parallel_for(int threads, bool brief, std::int64_t count, driver::Task task, void* closure);
 
 }  // namespace indexjit

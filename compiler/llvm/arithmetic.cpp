@@ -81,8 +81,23 @@ Number compute_complex(Builder& b, Op op, Number x, Number y) {
           b.CreateFAdd(b.CreateFMul(x.real, y.imaginary), b.CreateFMul(x.imaginary, y.real))};
 }
 
-/// Compares reals by their bits, which ranks -0 below +0 and keeps a NaN's payload.
-Value* extreme_real(Builder& b, Combine how, DType dtype, Value* current, Value* value) {
+/// Each of the two selects is one instruction. They differ only for a NaN, and for zeros of
+/// opposite sign, which their bits then decide.
+Value* extreme_real(Builder& b, Combine how, Value* current, Value* value) {
+  llvm::Type* type = current->getType();
+  const auto pick = [&](Value* x, Value* y) {
+    Value* wins = how == Combine::Max ? b.CreateFCmpOGT(x, y) : b.CreateFCmpOLT(x, y);
+    return b.CreateBitCast(b.CreateSelect(wins, x, y), type->getWithNewType(b.getIntNTy(type->getScalarSizeInBits())));
+  };
+  Value* one = pick(current, value);
+  Value* other = pick(value, current);
+  Value* result = b.CreateBitCast(how == Combine::Max ? b.CreateAnd(one, other) : b.CreateOr(one, other), type);
+  result = b.CreateSelect(b.CreateFCmpUNO(value, value), value, result);
+  return b.CreateSelect(b.CreateFCmpUNO(current, current), current, result);
+}
+
+/// Compares halves by their bits, which needs no conversion and keeps a NaN's payload.
+Value* extreme_half(Builder& b, Combine how, DType dtype, Value* current, Value* value) {
   const unsigned bits = dtype.size * 8;
   const auto infinity = static_cast<std::int64_t>(indexjit::identity(Combine::Min, dtype).low);
   const auto rank = [&](Value* real) {
@@ -117,7 +132,8 @@ Number combine(Builder& b, Combine how, DType dtype, Number current, Number valu
   if (how == Combine::Add) return compute(b, Op::Add, dtype, current, value);
   if (how == Combine::Multiply) return compute(b, Op::Multiply, dtype, current, value);
   value = spread(b, value, current.lanes());
-  if (is_real(dtype)) return {extreme_real(b, how, dtype, current.real, value.real)};
+  if (is_half(dtype)) return {extreme_half(b, how, dtype, current.real, value.real)};
+  if (is_real(dtype)) return {extreme_real(b, how, current.real, value.real)};
   const bool is_signed = dtype.kind == Kind::Int;
   const auto id = how == Combine::Max ? (is_signed ? llvm::Intrinsic::smax : llvm::Intrinsic::umax)
                                       : (is_signed ? llvm::Intrinsic::smin : llvm::Intrinsic::umin);

@@ -145,13 +145,16 @@ void Builder::loop(Value* begin, Value* end, std::int64_t step,
              });
 }
 
+void Builder::jump_if(Value* condition, llvm::BasicBlock* target) {
+  llvm::BasicBlock* stay = new_block("stay");
+  branch(any(condition), target, stay, Odds::Unlikely);
+  SetInsertPoint(stay);
+}
+
 void Builder::return_if(Value* condition, std::int64_t result) {
   llvm::BasicBlock* leave = new_block("leave");
-  llvm::BasicBlock* stay = new_block("stay");
-  branch(any(condition), leave, stay, Odds::Unlikely);
-  SetInsertPoint(leave);
-  CreateRet(llvm::ConstantInt::getSigned(function_->getReturnType(), result));
-  SetInsertPoint(stay);
+  llvm::IRBuilder<>(leave).CreateRet(llvm::ConstantInt::getSigned(function_->getReturnType(), result));
+  jump_if(condition, leave);
 }
 
 }  // namespace indexjit::cpu

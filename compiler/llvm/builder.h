@@ -70,10 +70,12 @@ class Builder : public llvm::IRBuilder<> {
   void while_loop(llvm::function_ref<Value*()> condition, Block body);
   /// for (i = begin; i < end; i += step)
   void loop(Value* begin, Value* end, std::int64_t step, llvm::function_ref<void(Value*)> body);
+  /// For conditions that seldom hold.
   void return_if(Value* condition, std::int64_t result);
+  void jump_if(Value* condition, llvm::BasicBlock* target);
+  llvm::BasicBlock* new_block(const char* name);
 
  private:
-  llvm::BasicBlock* new_block(const char* name);
   void branch(Value* condition, llvm::BasicBlock* yes, llvm::BasicBlock* no, Odds odds);
 
   llvm::Function* function_;

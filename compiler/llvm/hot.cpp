@@ -1,6 +1,5 @@
 // The part that sums by key, for updates that go to few destinations anywhere in a large range.
 #include "compiler/llvm/parts.h"
-#include "compiler/llvm/prefetch.h"
 
 namespace indexjit::cpu {
 namespace {
@@ -54,7 +53,7 @@ Value* add_by_comparing(Nest& nest, const Span& span) {
   };
 
   b.loop(span.first, stop, step, [&](Value* at) {
-    Prefetcher(frame, false).streams(span.outer, at, step);
+    Prefetcher(frame, false, axis).streams(span.outer, at, step);
     std::vector<Value*> keys;
     std::vector<Number> values;
     std::vector<llvm::AllocaInst*> pending;

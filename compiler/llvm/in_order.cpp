@@ -1,6 +1,7 @@
 // The parts that visit each destination element's updates in the order of the view.
+#include <algorithm>
+
 #include "compiler/llvm/parts.h"
-#include "compiler/llvm/prefetch.h"
 
 namespace indexjit::cpu {
 namespace {
@@ -9,10 +10,51 @@ namespace {
 constexpr int kKeyLanes = 16;
 /// An owner lists its positions in blocks of this many, which keeps their indices in L1.
 constexpr int kOwnedBlock = 1024;
+/// Bytes from which a call to `memcpy` beats a loop in line.
+constexpr std::int64_t kLongCopy = 1024;
 
 void write_point(Nest& nest, const Scope& point, Value* base = nullptr) {
   update(nest.b, nest.statement.combine, point.destination_place(base), point.value(),
          point.enabled());
+}
+
+/// Whether each row is a plain copy of neighbouring bytes, of a length that is not baked in.
+bool copies_rows(const Nest& nest) {
+  const auto& s = nest.statement;
+  const int row = nest.program.row_axis();
+  if (row < 0 || s.combine != Combine::Set || s.condition >= 0) return false;
+  const Instruction& value = s.nodes[s.value];
+  const auto runs_along_row = [&](const Address& form) {
+    return form.coefficient(row).is(value.dtype.size) &&
+           std::ranges::none_of(form.lookups, [&](const auto& term) {
+             return (nest.frame.axes[term.id] & axis_bit(row)) != 0;
+           });
+  };
+  const auto others_vary = std::ranges::count_if(nest.frame.axes, [&](AxisSet axes) {
+                             return (axes & axis_bit(row)) != 0;
+                           }) > 1;
+  const Argument& width = s.extents.back();
+  return value.op == Op::Load && value.dtype == s.destination.dtype && !others_vary &&
+         runs_along_row(value.form) && runs_along_row(s.destination.form) &&
+         (!width.baked() || width.value * value.dtype.size >= kLongCopy);
+}
+
+/// Long copies go to the C library, which aligns its stores and knows the CPU's fastest way.
+void write_row(Nest& nest, const Scope& position) {
+  Builder& b = nest.b;
+  const auto by_points = [&] {
+    b.when(nest.program.has_row ? position.enabled() : nullptr, [&] {
+      nest.for_each_in_row(position, [&](const Scope& point) { write_point(nest, point); });
+    });
+  };
+  if (!copies_rows(nest)) return by_points();
+  const Instruction& load = nest.statement.nodes[nest.statement.value];
+  Value* bytes = b.CreateMul(nest.frame.extent(nest.program.row_axis()), b.word(load.dtype.size));
+  b.either(b.CreateICmpSLT(bytes, b.word(kLongCopy)), by_points, [&] {
+    Value* from = position.place(nest.frame.array(load.operand), load.form, load.dtype).pointer;
+    b.CreateMemCpy(position.destination_place().pointer, llvm::Align(1), from, llvm::Align(1),
+                   bytes);
+  });
 }
 
 Value* emit_count(Nest& nest) {
@@ -77,6 +119,10 @@ Value* emit_direct(Nest& nest) {
   if (nest.statement.combine == Combine::Count) return emit_count(nest);
   if (nest.statement.compacts) return emit_compact(nest);
   nest.for_each_span(Scope(nest.frame), [&](const Span& span) {
+    if (nest.program.has_row) {
+      return nest.for_each_position(span, true,
+                                    [&](const Scope& position) { write_row(nest, position); });
+    }
     nest.for_each_point(span, true, [&](const Scope& point) {
       if (nest.statement.writes()) write_point(nest, point);
     });
@@ -107,11 +153,9 @@ Value* emit_owned(Nest& nest) {
   Value* range = b.CreateSub(nest.frame.piece_word(offsetof(Piece, high)), low);
   Value* list = b.local(b.getInt32Ty(), kOwnedBlock + kKeyLanes);
   const auto entry = [&](Value* index) { return b.CreateGEP(b.getInt32Ty(), list, index); };
-  Prefetcher prefetcher(nest.frame, true);
+  Prefetcher prefetcher(nest.frame, true, axis);
   const int ahead = std::max(prefetcher.lookahead(), prefetcher.has_narrow_rows() ? 32 : 4);
-  const auto write_row = [&](const Scope& position) {
-    nest.for_each_in_row(position, [&](const Scope& point) { write_point(nest, point); });
-  };
+  const auto write = [&](const Scope& position) { write_row(nest, position); };
 
   nest.for_each_span(Scope(nest.frame), [&](const Span& span) {
     b.loop(span.first, span.last, kOwnedBlock, [&](Value* start) {
@@ -133,7 +177,7 @@ Value* emit_owned(Nest& nest) {
       };
       const auto prefetch = [&](Value* index) {
         Value* later = coordinate(index);
-        prefetcher.position(span.outer, later);
+        prefetcher.looked_up(span.outer, later);
         prefetcher.skipping(span.outer, later, nest.key_nodes,
                             b.CreateAdd(later, b.word(kOwnedBlock)));
       };
@@ -141,16 +185,14 @@ Value* emit_owned(Nest& nest) {
         b.loop(b.word(0), b.smaller(count, b.word(ahead)), 1, prefetch);
         b.loop(b.word(0), count, 1, [&](Value* index) {
           prefetch(b.smaller(b.CreateAdd(index, b.word(ahead)), b.CreateSub(count, b.word(1))));
-          write_row(span.outer.bind(axis, coordinate(index)));
+          write(span.outer.bind(axis, coordinate(index)));
         });
       };
       if (!prefetcher.has_narrow_rows()) return write_listed();
       // Sorted and clustered indices give whole blocks to one owner, which need no list.
       b.either(
           b.CreateICmpEQ(count, b.CreateSub(stop, start)),
-          [&] {
-            nest.for_each_position({span.outer, start, stop, span.origin}, true, write_row, 2);
-          },
+          [&] { nest.for_each_position({span.outer, start, stop, span.origin}, true, write, 2); },
           write_listed);
     });
   });
@@ -184,13 +226,13 @@ Value* emit_grouped(Nest& nest) {
             },
             [&] { b.increase(next, b.word(1)); });
 
-        nest.for_each_row_chunk([&](Value* column, int lanes) {
+        nest.for_each_row_chunk([&](Value* column, int lanes, Value* active) {
           const auto in_row = [&](const Scope& scope) {
-            return row < 0 ? scope : scope.bind(row, column, lanes);
+            return row < 0 ? scope : scope.bind(row, column, lanes, active);
           };
           const Place place = in_row(Scope(frame).only(no_nodes))
                                   .place(b.at(frame.array(to.operand), key), within_row, to.dtype);
-          llvm::AllocaInst* total = b.variable(cast(b, load(b, place), to.dtype, f32).real);
+          llvm::AllocaInst* total = b.variable(cast(b, load(b, place, active), to.dtype, f32).real);
           llvm::AllocaInst* touched = b.variable(b.spread(b.getFalse(), lanes));
           b.loop(first, b.get(next), 1, [&](Value* member) {
             const Scope point = in_row(nest.at_position(b.load_word(positions, member)));
@@ -200,7 +242,7 @@ Value* emit_grouped(Nest& nest) {
             b.set(total, b.CreateSelect(enabled, sum.real, b.get(total)));
             b.set(touched, b.CreateOr(b.get(touched), enabled));
           });
-          Value* mask = nest.statement.condition < 0 ? nullptr : b.get(touched);
+          Value* mask = nest.statement.condition < 0 ? active : b.get(touched);
           store(b, place, cast(b, {b.get(total)}, f32, to.dtype), mask);
         });
       });

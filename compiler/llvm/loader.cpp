@@ -6,6 +6,11 @@
 #if __has_include(<llvm/ExecutionEngine/Orc/SelfExecutorProcessControl.h>)
 #include <llvm/ExecutionEngine/Orc/SelfExecutorProcessControl.h>
 #endif
+#if __has_include(<llvm/ExecutionEngine/Orc/AbsoluteSymbols.h>)
+#include <llvm/ExecutionEngine/Orc/AbsoluteSymbols.h>
+#endif
+
+#include <cstring>
 
 #include "compiler/ir/error.h"
 
@@ -13,7 +18,7 @@ namespace indexjit::cpu {
 
 namespace orc = llvm::orc;
 
-/// Kernels refer to no symbol outside their own object, so each gets a bare library of its own.
+/// Kernels refer to no outside symbol but `memcpy`, so each gets a bare library of its own.
 struct Loader::Session {
   explicit Session(std::unique_ptr<orc::ExecutorProcessControl> process)
       : execution(std::move(process)),
@@ -47,6 +52,10 @@ Loader::Code Loader::load(std::string_view object, const std::string& symbol) {
     const bool memory = cause.find("allocate memory") != std::string::npos;
     fail(memory ? ErrorKind::Memory : ErrorKind::Runtime, "could not load a kernel: ", cause);
   };
+  const orc::ExecutorSymbolDef copy(orc::ExecutorAddr::fromPtr(&std::memcpy), llvm::JITSymbolFlags::Exported);
+  if (auto error = library.define(orc::absoluteSymbols({{session_->execution.intern("memcpy"), copy}}))) {
+    give_up(std::move(error));
+  }
   if (auto error = session_->linker.add(library, llvm::MemoryBuffer::getMemBufferCopy(object))) {
     give_up(std::move(error));
   }

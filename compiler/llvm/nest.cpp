@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "compiler/llvm/prefetch.h"
-
 namespace indexjit::cpu {
 namespace {
 
 /// Short scalar bodies are repeated this often, to share the loop's own instructions.
 constexpr int kUnroll = 4;
 constexpr std::size_t kMaxUnrolledNodes = 12;
+/// Positions that the general loop keeps: enough to repay the mispredicted jump into it.
+constexpr int kGeneralStretch = 128;
 
 }  // namespace
 
@@ -102,8 +102,9 @@ int Nest::natural_lanes() const {
     if (node.op != Op::Load) continue;
     if (shuffles(frame, id)) {
       from_registers = true;
-    } else if (scattered(node.form, node.dtype) && (!b.features.avx512 || node.dtype.size < 4)) {
-      return 1;
+    } else if (scattered(node.form, node.dtype)) {
+      return 1;  // Plain loads beat hardware gathers by a third on Zen 5, and by more on older
+                 // CPUs.
     }
     widest = std::max(widest, static_cast<int>(node.dtype.size));
   }
@@ -112,65 +113,93 @@ int Nest::natural_lanes() const {
   return std::max(b.features.vector_bytes / std::min(widest, 4), 1);
 }
 
-void Nest::for_each_row_chunk(llvm::function_ref<void(Value*, int)> body) {
-  if (!program.has_row) return body(nullptr, 1);
+void Nest::for_each_row_chunk(llvm::function_ref<void(Value*, int, Value*)> body) {
+  if (!program.has_row) return body(nullptr, 1, nullptr);
   const Argument& width = statement.extents.back();
   const int lanes = natural_lanes();
   if (width.baked() && width.value <= 64 && lanes > 1) {
-    return body(b.word(0), static_cast<int>(width.value));
+    return body(b.word(0), static_cast<int>(width.value), nullptr);
   }
-  if (width.baked() && width.value <= 4) {
-    for (int column = 0; column < width.value; ++column) body(b.word(column), 1);
+
+  const auto whole = [&](Value* at, int count) { body(at, count, nullptr); };
+  Value* end = frame.number(width);
+  if (width.baked() && width.value <= kUnroll) {
+    for (int column = 0; column < width.value; ++column) whole(b.word(column), 1);
     return;
   }
-  if (lanes > 1) return sweep(b.word(0), frame.number(width), {lanes, lanes / 4, 1}, body);
-  sweep(b.word(0), frame.number(width), {unroll(), 1}, [&](Value* at, int count) {
-    for (int k = 0; k < count; ++k) body(b.CreateNSWAdd(at, b.word(k)), 1);
+  if (!b.features.avx512 || lanes == 1) return sweep(b.word(0), end, {lanes, lanes / 4, 1}, whole);
+  sweep(b.word(0), end, {lanes}, whole);
+  Value* rest = b.CreateAnd(end, lanes - 1);
+  b.when(b.CreateIsNotNull(rest), [&] {
+    Value* active =
+        b.CreateICmpULT(b.iota(lanes, 8), b.spread(b.CreateTrunc(rest, b.getInt8Ty()), lanes));
+    body(b.CreateSub(end, rest), lanes, active);
   });
 }
 
 void Nest::for_each_in_row(const Scope& position, Body body) {
+  if (!program.has_row) return body(position);
   const int axis = program.row_axis();
-  Prefetcher prefetcher(frame, false);
-  for_each_row_chunk([&](Value* at, int lanes) {
-    if (at == nullptr) return body(position);
-    for (int lane = 0; lane < lanes; ++lane)
-      prefetcher.in_row(position, b.CreateAdd(at, b.word(lane)));
-    body(position.bind(axis, at, lanes));
-  });
+  if (natural_lanes() > 1 || statement.extents.back().baked()) {
+    return for_each_row_chunk(
+        [&](Value* at, int lanes, Value* active) { body(position.bind(axis, at, lanes, active)); });
+  }
+  Prefetcher prefetcher(frame, false, axis);
+  scalar_loop({position, b.word(0), frame.extent(axis), nullptr}, prefetcher, unroll(), body);
 }
 
 void Nest::for_each_position(const Span& span, bool fetch_destination, Body body, int group) {
-  const int axis = program.position_axis();
-  Prefetcher prefetcher(frame, fetch_destination);
-  Value* ahead = b.word(prefetcher.lookahead());
-  if (!prefetcher.has_narrow_rows()) {
-    return b.loop(span.first, span.last, 1, [&](Value* at) {
-      Value* final = b.CreateSub(frame.extent(axis), b.word(1));
-      prefetcher.position(span.outer, b.smaller(b.CreateAdd(at, ahead), final));
-      body(span.outer.bind(axis, at));
-    });
-  }
-  // The last positions have nothing to prefetch, and share a loop with those left by unrolling.
-  if (group == 0) group = unroll();
-  Value* room =
-      b.CreateSub(b.smaller(span.last, b.CreateSub(frame.extent(axis), ahead)), span.first);
-  room = b.CreateBinaryIntrinsic(llvm::Intrinsic::smax, room, b.word(0));
-  Value* stop = b.CreateAdd(span.first, b.CreateAnd(room, b.word(-group)));
-  b.loop(span.first, stop, group, [&](Value* at) {
-    prefetcher.streams(span.outer, at, group);
-    for (int k = 0; k < group; ++k) {
-      Value* own = b.CreateNSWAdd(at, b.word(k));
-      prefetcher.position(span.outer, b.CreateNSWAdd(own, ahead));
-      body(span.outer.bind(axis, own));
-    }
+  Prefetcher prefetcher(frame, fetch_destination, program.position_axis());
+  if (!prefetcher.has_narrow_rows()) return general_loop(span, prefetcher, body);
+  scalar_loop(span, prefetcher, group == 0 ? unroll() : group, body);
+}
+
+void Nest::general_loop(const Span& span, Prefetcher& prefetcher, Body body) {
+  Value* final = b.CreateSub(frame.extent(prefetcher.axis), b.word(1));
+  b.loop(span.first, span.last, 1, [&](Value* at) {
+    prefetcher.looked_up(span.outer,
+                         b.smaller(b.CreateAdd(at, b.word(prefetcher.lookahead())), final));
+    body(span.outer.bind(prefetcher.axis, at));
   });
-  b.loop(stop, span.last, 1, [&](Value* at) { body(span.outer.bind(axis, at)); });
+}
+
+/// Short bodies are bound by instructions, so they get a lean, unrolled loop for plain indices.
+/// The general one takes over for a stretch at any other index, and for the last points.
+void Nest::scalar_loop(const Span& span, Prefetcher& prefetcher, int group, Body body) {
+  Value* ahead = b.word(prefetcher.lookahead());
+  Value* limit = b.CreateSub(
+      b.smaller(span.last, b.CreateSub(frame.extent(prefetcher.axis), ahead)), b.word(group));
+  llvm::AllocaInst* next = b.variable(span.first);
+  b.while_loop(
+      [&] { return b.CreateICmpSLT(b.get(next), span.last); },
+      [&] {
+        llvm::BasicBlock* general = b.new_block("general");
+        b.while_loop([&] { return b.CreateICmpSLE(b.get(next), limit); },
+                     [&] {
+                       Value* at = b.get(next);
+                       prefetcher.streams(span.outer, at, group);
+                       // All of a group's indices pass before any of it is written, so it can be
+                       // started over.
+                       std::vector<Scope> points;
+                       for (int k = 0; k < group; ++k) {
+                         Value* own = b.CreateNSWAdd(at, b.word(k));
+                         prefetcher.looked_up(span.outer, b.CreateNSWAdd(own, ahead), true);
+                         points.push_back(span.outer.bind_plain(prefetcher.axis, own, general));
+                       }
+                       for (const Scope& point : points) body(point);
+                       b.set(next, b.CreateNSWAdd(at, b.word(group)));
+                     });
+        b.CreateBr(general);
+        b.SetInsertPoint(general);
+        Value* stop = b.smaller(b.CreateAdd(b.get(next), b.word(kGeneralStretch)), span.last);
+        general_loop({span.outer, b.get(next), stop, span.origin}, prefetcher, body);
+        b.set(next, stop);
+      });
 }
 
 void Nest::for_each_point(const Span& span, bool fetch_destination, Body body) {
   const int axis = program.position_axis();
-  Prefetcher prefetcher(frame, fetch_destination);
+  Prefetcher prefetcher(frame, fetch_destination, axis);
   const int lanes = natural_lanes();
   if (program.has_row || statement.repeats(axis) || prefetcher.lookahead() > 0 || lanes == 1) {
     return for_each_position(span, fetch_destination, [&](const Scope& position) {

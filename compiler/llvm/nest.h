@@ -1,7 +1,7 @@
 // The loops that every part is made of: over a piece's positions, along an axis, and over a row.
 #pragma once
 
-#include "compiler/llvm/scope.h"
+#include "compiler/llvm/prefetch.h"
 
 namespace indexjit::cpu {
 
@@ -33,8 +33,9 @@ class Nest {
   /// Covers [first, last) with vectors of each width in turn; the last width is 1.
   void sweep(Value* first, Value* last, llvm::ArrayRef<int> widths,
              llvm::function_ref<void(Value* at, int lanes)> body);
-  /// Covers the row in vectors, as coordinates; without a row, calls `body(null, 1)` once.
-  void for_each_row_chunk(llvm::function_ref<void(Value* at, int lanes)> body);
+  /// Covers the row in vectors, of which the last may have only some lanes `active`. Without a
+  /// row, calls `body(null, 1, null)` once.
+  void for_each_row_chunk(llvm::function_ref<void(Value* at, int lanes, Value* active)> body);
   /// Covers the points of a position.
   void for_each_in_row(const Scope& position, Body body);
   /// Covers a span's positions one at a time, prefetching for later ones.
@@ -48,6 +49,9 @@ class Nest {
 
  private:
   [[nodiscard]] int unroll() const;
+  // Both cover a span of the prefetcher's axis, one point at a time.
+  void general_loop(const Span& span, Prefetcher& prefetcher, Body body);
+  void scalar_loop(const Span& span, Prefetcher& prefetcher, int group, Body body);
 };
 
 }  // namespace indexjit::cpu

@@ -16,8 +16,8 @@ constexpr std::int64_t kRowBytes = 512;
 
 }  // namespace
 
-Prefetcher::Prefetcher(Frame& frame, bool with_destination)
-    : frame_(frame), b_(frame.b), program_(frame.program) {
+Prefetcher::Prefetcher(Frame& frame, bool with_destination, int axis)
+    : axis(axis), frame_(frame), b_(frame.b), program_(frame.program) {
   const auto& s = frame.statement;
   for (int id = 0; id < std::ssize(s.nodes); ++id) {
     const Instruction& node = s.nodes[id];
@@ -41,28 +41,18 @@ bool Prefetcher::wants(Fetch::Type type) const {
 }
 
 int Prefetcher::lookahead() const {
-  if (!program_.has_row) return wants(Fetch::Type::Elements) ? kElementsAhead : 0;
+  if (axis == frame_.statement.rank() - 1) return wants(Fetch::Type::Elements) ? kElementsAhead : 0;
   if (wants(Fetch::Type::Window)) return 1;
   if (!wants(Fetch::Type::Rows)) return 0;
   return has_narrow_rows() ? kNarrowRowsAhead : kWideRowsAhead;
-}
-
-void Prefetcher::position(const Scope& outer, Value* coordinate) {
-  if (lookahead() > 0) looked_up(outer, program_.position_axis(), coordinate);
-}
-
-void Prefetcher::in_row(const Scope& position, Value* column) {
-  if (!wants(Fetch::Type::Elements)) return;
-  Value* last = b_.CreateSub(frame_.extent(program_.row_axis()), b_.word(1));
-  looked_up(position, program_.row_axis(),
-            b_.smaller(b_.CreateAdd(column, b_.word(kElementsAhead)), last));
 }
 
 Value* Prefetcher::address(const Scope& scope, const Target& target) {
   return scope.place(frame_.array(target.operand), target.form, target.dtype).pointer;
 }
 
-void Prefetcher::looked_up(const Scope& outer, int axis, Value* coordinate) {
+void Prefetcher::looked_up(const Scope& outer, Value* coordinate, bool plain) {
+  if (lookahead() == 0) return;
   const auto applies = [&](const Target& target) {
     const Fetch::Type type = target.fetch.type;
     if (axis == frame_.statement.rank() - 1) return type == Fetch::Type::Elements;
@@ -74,7 +64,7 @@ void Prefetcher::looked_up(const Scope& outer, int axis, Value* coordinate) {
       wanted[term.id] = wanted[term.id] || applies(target);
   }
   wanted = with_inputs(frame_.statement.nodes, std::move(wanted));
-  const Scope later = outer.speculative().only(wanted).bind(axis, coordinate);
+  const Scope later = outer.speculative(plain).only(wanted).bind(axis, coordinate);
 
   for (const Target& target : targets_) {
     if (!applies(target)) continue;
@@ -107,17 +97,18 @@ void Prefetcher::row(Value* start, const Target& target) {
 }
 
 bool Prefetcher::is_stream(const Target& target) const {
-  return target.form.lookups.empty() && !target.form.coefficient(program_.position_axis()).is(0);
+  return target.form.lookups.empty() && !target.form.coefficient(axis).is(0);
 }
 
 Value* Prefetcher::stream_address(const Scope& outer, const Target& target, Value* coordinate) {
   const std::vector<bool> no_nodes(frame_.statement.nodes.size());
-  return address(outer.only(no_nodes).bind(program_.position_axis(), coordinate), target);
+  return address(outer.only(no_nodes).bind(axis, coordinate), target);
 }
 
 void Prefetcher::streams(const Scope& outer, Value* coordinate, int count) {
+  if (axis == program_.row_axis()) return;  // A row ends too soon.
   for (const Target& target : targets_) {
-    const Argument stride = target.form.coefficient(program_.position_axis());
+    const Argument stride = target.form.coefficient(axis);
     if (!is_stream(target) || !stride.baked() || stride.value < 0 || stride.value > kCacheLine)
       continue;
     Value* start = stream_address(outer, target, coordinate);

@@ -8,17 +8,18 @@ namespace indexjit::cpu {
 class Prefetcher {
  public:
   /// Parts that write to scratch memory leave the destination out.
-  Prefetcher(Frame& frame, bool with_destination);
+  Prefetcher(Frame& frame, bool with_destination, int axis);
+
+  const int axis;  ///< Of the loop that prefetches: the position axis, or the row's.
 
   /// Whether a position's row, if it has one, is known to fit a cache line.
   [[nodiscard]] bool has_narrow_rows() const;
-  /// How many positions ahead `position` should be; 0 if it has nothing to do.
+  /// How many points ahead `looked_up` should be; 0 if it has nothing to do.
   [[nodiscard]] int lookahead() const;
 
-  /// What the lookups of the position at `coordinate`, which must exist, lead to.
-  void position(const Scope& outer, Value* coordinate);
-  /// What the lookups some way along the row from `column` lead to.
-  void in_row(const Scope& position, Value* column);
+  /// What the lookups at `coordinate`, which must exist, lead to.
+  /// With `plain`, negative indices are not worth the instructions to wrap them.
+  void looked_up(const Scope& outer, Value* coordinate, bool plain = false);
   /// The arrays that are walked in step with the positions, some way ahead of the `count`
   /// positions from `coordinate` on. A busy loop outruns the hardware's own prefetcher.
   void streams(const Scope& outer, Value* coordinate, int count);
@@ -41,7 +42,7 @@ class Prefetcher {
   [[nodiscard]] bool is_stream(const Target& target) const;
   Value* address(const Scope& scope, const Target& target);
   Value* stream_address(const Scope& outer, const Target& target, Value* coordinate);
-  void looked_up(const Scope& outer, int axis, Value* coordinate);
+
   void row(Value* start, const Target& target);
 
   Frame& frame_;

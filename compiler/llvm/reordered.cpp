@@ -81,7 +81,9 @@ Value* emit_runs(Nest& nest) {
   };
   nest.for_each_span(Scope(frame), [&](const Span& span) {
     nest.sweep(span.first, span.last, {kRunLanes, 1}, [&](Value* at, int lanes) {
-      const Scope points = span.outer.bind(nest.program.position_axis(), at, lanes);
+      const int axis = nest.program.position_axis();
+      if (lanes > 1) Prefetcher(frame, false, axis).streams(span.outer, at, lanes);
+      const Scope points = span.outer.bind(axis, at, lanes);
       Value* keys = b.spread(points.key(), kRunLanes);
       Value* values = b.spread(points.value().real, kRunLanes);
       llvm::AllocaInst* pending =

@@ -48,13 +48,22 @@ bool shuffles(const Frame& frame, int id) {
 Scope::Scope(Frame& frame)
     : frame_(&frame), coordinates_(frame.statement.rank()), cells_(frame.statement.nodes.size()) {}
 
-Scope Scope::bind(int axis, Value* coordinate, int lanes) const {
+Scope Scope::bind_plain(int axis, Value* coordinate, llvm::BasicBlock* otherwise) const {
+  Scope hopeful = *this;
+  hopeful.otherwise_ = otherwise;
+  Scope inner = hopeful.bind(axis, coordinate);
+  inner.otherwise_ = nullptr;
+  return inner;
+}
+
+Scope Scope::bind(int axis, Value* coordinate, int lanes, Value* active) const {
   Scope inner = *this;
   inner.coordinates_[axis] = coordinate;
   inner.bound_ |= axis_bit(axis);
   if (lanes > 1) {
     inner.vector_axis_ = axis;
     inner.lanes_ = lanes;
+    inner.active_ = active;
   }
   inner.emit_ready();
   return inner;
@@ -72,9 +81,10 @@ Scope Scope::only(const std::vector<bool>& wanted) const {
   return narrowed;
 }
 
-Scope Scope::speculative() const {
+Scope Scope::speculative(bool plain) const {
   Scope guess = *this;
   guess.speculative_ = true;
+  guess.plain_ = plain;
   return guess;
 }
 
@@ -87,9 +97,10 @@ void Scope::emit_ready() {
 
 Value* Scope::enabled() const {
   const int condition = frame_->statement.condition;
-  if (condition < 0 || cells_[condition].number.real == nullptr) return nullptr;
+  if (condition < 0 || cells_[condition].number.real == nullptr) return active_;
   const Cell& cell = cells_[condition];
-  return frame_->b.both(cell.valid, frame_->b.CreateIsNotNull(cell.number.real));
+  Builder& b = frame_->b;
+  return b.both(b.both(cell.valid, b.CreateIsNotNull(cell.number.real)), active_);
 }
 
 Scope::Offset Scope::split(const Address& form, std::int64_t item_size) const {
@@ -147,6 +158,9 @@ Cell Scope::emit(int id) const {
   const Instruction& node = frame_->statement.nodes[id];
   Value* valid = nullptr;
   node.for_each_input([&](int input) { valid = b.both(valid, cells_[input].valid); });
+  // Whether the node takes effect. Whatever an inactive lane holds is never used.
+  const bool by_lane = lanes_ > 1 && (frame_->axes[id] & axis_bit(vector_axis_)) != 0;
+  Value* live = by_lane ? b.both(valid, active_) : valid;
   const Number x = node.a < 0 ? Number{} : cells_[node.a].number;
   const Number y = node.b < 0 ? Number{} : cells_[node.b].number;
   switch (node.op) {
@@ -155,21 +169,21 @@ Cell Scope::emit(int id) const {
           from_words(b, frame_->number(node.bits[0]), frame_->number(node.bits[1]), node.dtype)};
     case Op::Load:
       if (lanes_ == 64 && shuffles(*frame_, id)) return {emit_shuffle(node), valid};
-      return {load(b, place(frame_->array(node.operand), node.form, node.dtype), valid), valid};
+      return {load(b, place(frame_->array(node.operand), node.form, node.dtype), live), valid};
     case Op::Coordinate: return {{offset(node.form)}};
-    case Op::Lookup: return emit_lookup(node, valid);
+    case Op::Lookup: return emit_lookup(node, valid, live);
     case Op::Guard: return {valid == nullptr ? x : spread(b, x, Builder::lanes_of(valid)), valid};
     case Op::Fill: return {choose(b, cells_[node.a].valid, x, y)};
     case Op::Cast: return {cast(b, x, frame_->statement.nodes[node.a].dtype, node.dtype), valid};
     default:
       if (node.can_fail() && !speculative_) {
-        b.return_if(b.both(valid, b.CreateIsNull(y.real)), driver::kFailed);
+        b.return_if(b.both(live, b.CreateIsNull(y.real)), driver::kFailed);
       }
       return {compute(b, node.op, node.dtype, x, y), valid};
   }
 }
 
-Cell Scope::emit_lookup(const Instruction& node, Value* valid) const {
+Cell Scope::emit_lookup(const Instruction& node, Value* valid, Value* live) const {
   Builder& b = frame_->b;
   const DType from = frame_->statement.nodes[node.a].dtype;
   const bool is_signed = from.kind == Kind::Int;
@@ -178,6 +192,11 @@ Cell Scope::emit_lookup(const Instruction& node, Value* valid) const {
   Value* bound = b.spread(frame_->number(node.bound), Builder::lanes_of(index));
   Value* zero = Builder::constant_like(index, 0);
   if (node.proven) return {{b.choose(valid, index, zero)}, valid};
+  if (otherwise_ != nullptr) {
+    b.jump_if(b.CreateICmpUGE(index, bound), otherwise_);
+    return {{b.choose(valid, index, zero)}, valid};
+  }
+  if (plain_) return {{index}, b.both(valid, b.CreateICmpULT(index, bound))};
   if (node.wrap_negative) index = b.CreateAdd(index, b.CreateAnd(b.CreateAShr(index, 63), bound));
   Value* inside = b.CreateICmpULT(index, bound);
 
@@ -187,7 +206,7 @@ Cell Scope::emit_lookup(const Instruction& node, Value* valid) const {
     // A wild address does a prefetch no harm, but a load through it must be held back.
     return {{index}, b.both(valid, inside)};
   } else if (node.mode == Mode::Raise) {
-    b.return_if(b.both(valid, b.CreateNot(inside)), driver::kFailed);
+    b.return_if(b.both(live, b.CreateNot(inside)), driver::kFailed);
   } else if (node.mode == Mode::Clip) {
     if (is_signed) index = b.CreateBinaryIntrinsic(llvm::Intrinsic::smax, index, zero);
     index = b.CreateBinaryIntrinsic(llvm::Intrinsic::umin, index,

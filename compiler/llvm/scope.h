@@ -46,16 +46,22 @@ class Scope {
   explicit Scope(Frame& frame);
 
   /// Also emits every node that has become ready.
-  [[nodiscard]] Scope bind(int axis, Value* coordinate, int lanes = 1) const;
+  /// Only the lanes in `active`, if given, touch memory or can fail.
+  [[nodiscard]] Scope bind(int axis, Value* coordinate, int lanes = 1, Value* active = nullptr) const;
+  /// As `bind` for one point, but jumps to `otherwise` unless each new index is plainly in bounds,
+  /// which leaves no work for negatives and modes.
+  [[nodiscard]] Scope bind_plain(int axis, Value* coordinate, llvm::BasicBlock* otherwise) const;
   /// Emits the nodes that depend on no further axis.
   [[nodiscard]] Scope bind_none() const;
   /// From here on, emits only the nodes in `wanted`, which must outlive the scope.
   [[nodiscard]] Scope only(const std::vector<bool>& wanted) const;
   /// From here on, lookups give some valid position instead of failing: good for prefetching.
-  [[nodiscard]] Scope speculative() const;
+  /// With `plain`, they don't even wrap negatives.
+  [[nodiscard]] Scope speculative(bool plain) const;
 
   [[nodiscard]] int lanes() const { return lanes_; }
   [[nodiscard]] Value* coordinate(int axis) const { return coordinates_[axis]; }
+  [[nodiscard]] const Cell& cell(int id) const { return cells_[id]; }
   [[nodiscard]] Number value() const { return cells_[frame_->statement.value].number; }
   /// Whether the point is written. Null if it always is, or if that depends on an unbound axis.
   [[nodiscard]] Value* enabled() const;
@@ -81,7 +87,7 @@ class Scope {
   [[nodiscard]] Offset split(const Address& form, std::int64_t item_size) const;
   void emit_ready();
   [[nodiscard]] Cell emit(int id) const;
-  [[nodiscard]] Cell emit_lookup(const Instruction& node, Value* valid) const;
+  [[nodiscard]] Cell emit_lookup(const Instruction& node, Value* valid, Value* live) const;
   [[nodiscard]] Number emit_shuffle(const Instruction& node) const;
 
   Frame* frame_;
@@ -91,7 +97,10 @@ class Scope {
   AxisSet bound_ = 0;
   int vector_axis_ = -1;
   int lanes_ = 1;
+  Value* active_ = nullptr;
+  llvm::BasicBlock* otherwise_ = nullptr;
   bool speculative_ = false;
+  bool plain_ = false;
 };
 
 /// Whether the node is a load that is made from registers, 64 lanes at a time.

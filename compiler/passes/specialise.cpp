@@ -14,8 +14,6 @@ using driver::Strategy;
 constexpr std::int64_t kMaxRow = 1 << 15;
 /// Tables up to this size stay in a core's own cache, where prefetching only adds work.
 constexpr std::int64_t kNearBytes = 1 << 20;
-/// Single elements are worth prefetching only from tables that outgrow the shared cache too.
-constexpr std::int64_t kCachedBytes = 8 << 20;
 /// The widest stretch of a table that is fetched whole for a row of lookups into it.
 constexpr std::int64_t kMaxWindow = 1 << 15;
 /// From this many elements on, a kernel for one more row width is worth compiling.
@@ -24,7 +22,7 @@ constexpr std::int64_t kLargeJob = 1 << 17;
 // Picoseconds, roughly. They decide only how work is cut.
 constexpr std::int64_t kByteCost = 12;
 constexpr std::int64_t kLookupCost = 100;
-constexpr std::int64_t kScatteredCost = 200;
+constexpr std::int64_t kScatteredCost = 450;
 constexpr std::int64_t kMissCost = 1200;
 
 bool scatters(const Statement& s) {

@@ -6,6 +6,9 @@
 
 namespace indexjit {
 
+/// Single elements are worth prefetching only from tables that outgrow the shared cache.
+inline constexpr std::int64_t kCachedBytes = 8 << 20;
+
 struct Preferences {
   bool ordered = false;
   Duplicates duplicates = Duplicates::Auto;

@@ -8,7 +8,9 @@ namespace {
 constexpr int64_t kMicrosecond = 1'000'000;
 
 /// A piece shorter than this gains less from another thread than handing it over costs.
-constexpr int64_t kPieceCost = 6 * kMicrosecond;
+constexpr int64_t kPieceCost = 5 * kMicrosecond / 2;
+/// The same for a piece that needs a private copy, or a scan of all keys.
+constexpr int64_t kShareCost = 24 * kMicrosecond;
 /// Spare pieces let the threads that are running take over from one that is late.
 constexpr int64_t kPiecesPerThread = 8;
 /// Below this, sampling and merging cost more than the stalls that they remove.
@@ -97,7 +99,7 @@ bool wants_statistics(const Facts& facts) {
 }
 
 Choice choose(const Facts& facts, const Statistics& statistics) {
-  if (!may_reorder(facts)) return choose_in_order(facts);
+  if (!may_reorder(facts)) return choose_general(facts);
   const auto hint = static_cast<Hint>(facts.hint);
   const bool sampled = statistics.sampled > 0;
   const int64_t pieces = power_of_two_below(
@@ -117,12 +119,13 @@ Choice choose(const Facts& facts, const Statistics& statistics) {
 }
 
 Choice choose_general(const Facts& facts) {
-  if (!allows(facts, Strategy::Private) || !may_reorder(facts)) return choose_in_order(facts);
+  if (!allows(facts, Strategy::Private) || facts.positions < kMinReordered)
+    return choose_in_order(facts);
   const int64_t elements = facts.span / facts.item_size;
   const int64_t updates = facts.positions * facts.width;
   const int64_t copies = power_of_two_below(
-      min(min(updates / (elements * kUpdatesPerCopy), facts.cost / (4 * kPieceCost)), kMaxCopies));
-  if (copies > 1 && elements * facts.accumulator_size <= kMaxPrivateBytes) {
+      min(min(updates / (elements * kUpdatesPerCopy), facts.cost / kShareCost), kMaxCopies));
+  if (may_reorder(facts) && copies > 1 && elements * facts.accumulator_size <= kMaxPrivateBytes) {
     return {Strategy::Private, copies, "the destination is small beside the update"};
   }
   if (allows(facts, Strategy::Grouped) && elements <= facts.positions * 8) {
@@ -140,7 +143,7 @@ int64_t useful_owners(const Facts& facts, int64_t threads) {
   const int64_t row_bytes = facts.width * facts.item_size;
   if (facts.span < kMinOwnedBytes && row_bytes < 64) return 1;
   // Every owner scans every key, so narrow rows stop gaining from more threads early.
-  return clamp(min(facts.cost / (4 * kPieceCost), 8 + row_bytes / 16), 1, min(threads, 64));
+  return clamp(min(facts.cost / kShareCost, 8 + row_bytes / 16), 1, min(threads, 64));
 }
 
 }  // namespace indexjit::driver

@@ -38,9 +38,14 @@ void sort_by_key(int64_t* keys, int64_t* payload, int64_t count, int64_t low, in
   constexpr int kDigitBits = 8;
   constexpr int64_t kDigits = 1 << kDigitBits;
   int64_t varying = 0;
-  for (int64_t at = 0; at < count; ++at) varying |= (keys[at] - low) ^ (keys[0] - low);
+  bool sorted = true;
+  for (int64_t at = 1; at < count; ++at) {
+    varying |= (keys[at] - low) ^ (keys[0] - low);
+    sorted &= keys[at - 1] <= keys[at];
+  }
+  if (sorted) return;
   int64_t from = 0;
-  for (int shift = varying == 0 ? 63 : __builtin_ctzll(varying); shift < 63 && span >> shift != 0;
+  for (int shift = __builtin_ctzll(varying); shift < 63 && span >> shift != 0;
        shift += kDigitBits) {
     if ((varying >> shift & (kDigits - 1)) == 0) continue;
     const auto digit = [&](int64_t at) { return (keys[at] - low) >> shift & (kDigits - 1); };
