@@ -36,6 +36,17 @@ std::string describe_position(const Request& request, const Check& check, std::i
 
 }  // namespace
 
+void raise_failure(const Request& request, const Prepared& prepared, std::size_t at,
+                   std::int64_t position, __int128 index) {
+  const Check& check = prepared.folded.checks[at];
+  const Node& node = check.statement.nodes.back();
+  const std::string where = describe_position(request, check, position);
+  if (node.op != Op::Lookup) {
+    fail(ErrorKind::ZeroDivision, "integer division or modulo by zero", where);
+  }
+  fail(ErrorKind::Index, out_of_bounds(index, where, check.axis, node.bound));
+}
+
 void diagnose(const Request& request, const Prepared& prepared, char* const* arrays) {
   for (std::size_t at = 0; at < prepared.checks.size(); ++at) {
     // Simplifying a check keeps its points in C order, so positions still count the index's.
@@ -43,13 +54,7 @@ void diagnose(const Request& request, const Prepared& prepared, char* const* arr
     const std::optional<Failure> failure =
         find_failure(step.program, step.arguments, arrays, skip_good_positions(step, arrays),
                      step.facts.positions);
-    if (!failure) continue;
-    const Check& check = prepared.folded.checks[at];
-    const Node& node = check.statement.nodes.back();
-    const std::string where = describe_position(request, check, failure->position);
-    if (node.op != Op::Lookup)
-      fail(ErrorKind::ZeroDivision, "integer division or modulo by zero", where);
-    fail(ErrorKind::Index, out_of_bounds(failure->index, where, check.axis, node.bound));
+    if (failure) raise_failure(request, prepared, at, failure->position, failure->index);
   }
   fail(ErrorKind::Index, "an index was out of bounds, and another thread has changed it since");
 }

@@ -9,7 +9,7 @@ namespace {
 
 bool divides_whole(Op op) { return op == Op::FloorDivide || op == Op::Modulo; }
 
-Promotable promotable(const Item& item) {
+Promotable promotable(const Item& item, bool torch) {
   if (const auto* literal = std::get_if<Literal>(&item)) {
     return {literal->default_dtype(), Strength::Weak};
   }
@@ -18,6 +18,7 @@ Promotable promotable(const Item& item) {
   if (lazy->dtype().kind == Kind::Opaque) {
     fail(ErrorKind::Type, "arithmetic is not defined on ", lazy->dtype());
   }
+  if (torch && lazy->scalar) return {lazy->dtype(), Strength::Weak};
   return {native(lazy->dtype()), lazy->rank() == 0 ? Strength::ZeroRank : Strength::Array};
 }
 
@@ -43,7 +44,7 @@ DType result_type(Op op, Promotable a, Promotable b, bool torch, bool in_index) 
 Lineage lineage_of(const Item& a, const Item& b) {
   const auto* left = std::get_if<Lazy>(&a);
   const auto* right = std::get_if<Lazy>(&b);
-  if (left == nullptr) return right->lineage;
+  if (left == nullptr) return right != nullptr ? right->lineage : Lineage{};
   return right != nullptr && right->lineage.priority > left->lineage.priority ? right->lineage
                                                                               : left->lineage;
 }
@@ -78,7 +79,7 @@ void simplify_division(Lazy& lazy, Node& division) {
 }
 
 Lazy negate(Folding& folding, Item item, bool in_index) {
-  const Promotable operand = promotable(item);
+  const Promotable operand = promotable(item, false);
   const DType dtype = result_type(Op::Negate, operand, operand, false, in_index);
   Lazy lazy = as_lazy(folding, std::move(item), dtype, in_index);
   lazy.root = lazy.add({.op = Op::Negate, .dtype = dtype, .a = lazy.converted(lazy.root, dtype)});
@@ -87,9 +88,9 @@ Lazy negate(Folding& folding, Item item, bool in_index) {
 }
 
 Lazy binary(Folding& folding, Op op, Item a, Item b, bool in_index) {
-  const Promotable left_type = promotable(a);
-  const Promotable right_type = promotable(b);
   const Lineage lineage = lineage_of(a, b);
+  const Promotable left_type = promotable(a, lineage.torch());
+  const Promotable right_type = promotable(b, lineage.torch());
   const DType dtype = result_type(op, left_type, right_type, lineage.torch(), in_index);
   // PyTorch scales halves by a Python scalar without first rounding the scalar to a half.
   const bool scales =
@@ -109,6 +110,8 @@ Lazy binary(Folding& folding, Op op, Item a, Item b, bool in_index) {
   left.known = is_integer(dtype) ? known_result(op, left.known, right.known) : std::nullopt;
   left.links = std::max(left.links, right.links);
   left.lineage = lineage;
+  left.scalar = (left.scalar || left_type.strength == Strength::Weak) &&
+                (right.scalar || right_type.strength == Strength::Weak);
 
   Node node{.op = op, .dtype = working, .a = left.converted(left.root, working)};
   node.b = left.converted(left.absorb(std::move(right)), working);

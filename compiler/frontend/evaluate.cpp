@@ -84,7 +84,7 @@ Item attach_rules(const Token& token, std::size_t at, Item item) {
 bool is_lone_mask(const Lazy& base, std::span<const Item> key) {
   if (key.empty() || !std::holds_alternative<Lazy>(key[0]) || !is_mask(key[0], base)) return false;
   const Shape& shape = std::get<Lazy>(key[0]).shape;
-  if (shape.empty() || shape[0].is(0) || shape.size() + key.size() - 1 > base.shape.size()) {
+  if (shape.empty() || product(shape).is(0) || shape.size() + key.size() - 1 > base.shape.size()) {
     return false;
   }
   if (key.size() == 2 && std::holds_alternative<Ellipsis>(key[1])) return true;

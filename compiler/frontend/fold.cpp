@@ -4,6 +4,7 @@
 
 #include "compiler/frontend/evaluate.h"
 #include "compiler/frontend/promotion.h"
+#include "compiler/frontend/records.h"
 
 namespace indexjit {
 namespace {
@@ -19,7 +20,7 @@ void require_addressable(const Shape& shape, DType dtype) {
 
 OperandType dense(DType dtype, const Shape& shape) {
   require_addressable(shape, dtype);
-  return {dtype, shape, dense_strides(shape, dtype.size)};
+  return {dtype, shape, dense_strides(shape, dtype.size), Traits{.literal = true}};
 }
 
 /// Raises unless the array can be written, and tells whether its elements may share memory.
@@ -27,6 +28,11 @@ bool inspect_destination(const OperandType& type) {
   if (type.traits.role != Role::Array) fail(ErrorKind::Type, "the destination must be an array");
   if (type.traits.read_only) {
     fail(ErrorKind::Value, "the destination is read-only; a write with copy=True updates a copy");
+  }
+  if (hides_fields(type.dtype) && !type.traits.literal) {
+    fail(ErrorKind::Type,
+         "the destination's records have gaps, which may hold other fields: write each field by "
+         "itself, or use copy=True");
   }
   if (product(type.shape).is(0) || type.dtype.size == 0) return false;
   std::vector<std::pair<std::int64_t, std::int64_t>> axes;

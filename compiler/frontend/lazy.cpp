@@ -72,6 +72,13 @@ Lazy constant(const Literal& literal, DType dtype) {
 }
 
 void Folding::add_check(Lazy& lazy, Shape extents, int axis, int operand) {
+  // Each check repeats those inside it, so their size grows as the square of their depth.
+  constexpr std::size_t kMaxCheckedNodes = std::size_t{1} << 21;
+  checked_nodes += lazy.nodes.size();
+  if (checked_nodes > kMaxCheckedNodes) {
+    fail(ErrorKind::Value,
+         "indices are nested too deeply: their checks are limited to 2,097,152 terms in all");
+  }
   lazy.nodes.back().check = static_cast<int>(checks.size());
   checks.push_back({{.extents = std::move(extents), .nodes = lazy.nodes}, axis, operand});
 }
@@ -101,6 +108,7 @@ Lazy Folding::load(int operand, const OperandType& type) {
   lazy.lineage.rules.dialect = type.traits.torch ? Dialect::Torch : Dialect::NumPy;
   lazy.nodes.reserve(4);
   if (type.traits.role == Role::Scalar) {
+    lazy.scalar = true;
     lazy.add({.op = Op::Constant, .dtype = type.dtype, .bits = type.bits});
     if (is_integer(type.dtype)) {
       lazy.known = type.bits[0];

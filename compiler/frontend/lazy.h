@@ -30,6 +30,7 @@ struct Lazy {
   std::optional<Int> known{};  ///< The value of a typed integer scalar.
   int links = 0;
   bool plain = false;     ///< An operand as it was given.
+  bool scalar = false;    ///< A typed scalar, which PyTorch takes for a Python number.
   bool writable = false;  ///< A chain of subscripts on an array, with no arithmetic.
 
   [[nodiscard]] int rank() const { return static_cast<int>(shape.size()); }
@@ -69,6 +70,7 @@ struct Folding {
   std::vector<Check> checks{};
   std::vector<Requirement> requirements{};
   int masks_listed = 0;
+  std::size_t checked_nodes = 0;
 
   /// Raises now if `holds` is known to be false, and leaves it to the run if it is not known.
   template <class... Pieces>

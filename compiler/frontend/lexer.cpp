@@ -184,7 +184,9 @@ void fail_at(std::string_view source, const char* place, std::string_view proble
     }
     next += c.bytes;
   }
-  const auto lines_before = std::ranges::count(source.substr(0, at), '\n');
+  const std::string_view before = source.substr(0, at);
+  const auto lines_before =
+      std::max(std::ranges::count(before, '\n'), std::ranges::count(before, '\r'));
   fail(ErrorKind::Value, problem, lines_before > 0 ? text(" (line ", lines_before + 1, ")") : "",
        "\n    ", line, "\n    ", std::string(column, ' '), "^");
 }

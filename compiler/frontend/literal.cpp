@@ -9,10 +9,6 @@
 namespace indexjit {
 namespace {
 
-void require_exact(const Literal& literal) {
-  if (literal.is_huge()) fail(ErrorKind::Overflow, "Python integer too large: the limit is 2**126");
-}
-
 std::complex<double> as_complex(const Literal& literal) {
   require_exact(literal);
   return literal.is_whole() ? static_cast<double>(literal.integer) : literal.inexact;
@@ -44,6 +40,10 @@ Literal compute_whole(Op op, __int128 a, __int128 b, Mode mode) {
 }
 
 }  // namespace
+
+void require_exact(const Literal& literal) {
+  if (literal.is_huge()) fail(ErrorKind::Overflow, "Python integer too large: the limit is 2**126");
+}
 
 Literal Literal::from(const OperandType& weak) {
   const auto low = static_cast<std::uint64_t>(weak.bits[0].value());
@@ -104,7 +104,9 @@ Literal compute(Op op, const Literal& a, const Literal& b, Mode mode) {
     case Op::Add: return result(x + y, x.real() + y.real());
     case Op::Subtract: return result(x - y, x.real() - y.real());
     case Op::Multiply: return result(x * y, x.real() * y.real());
-    case Op::Divide: return result(x / y, x.real() / y.real());
+    case Op::Divide:
+      if (y == 0.0) fail(ErrorKind::ZeroDivision, "division by zero");
+      return result(x / y, x.real() / y.real());
     default: fail(ErrorKind::Type, "// and % need integers, but got a float");
   }
 }

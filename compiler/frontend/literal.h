@@ -14,6 +14,9 @@ struct Literal {
   __int128 integer = 0;
   std::complex<double> inexact{};
 
+/// Raises `OverflowError` for an int that only stands for a larger one.
+void require_exact(const Literal& literal);
+
   static Literal from(const OperandType& weak);
 
   [[nodiscard]] bool is_whole() const { return kind == Kind::Bool || kind == Kind::Int; }

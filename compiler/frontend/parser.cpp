@@ -181,9 +181,7 @@ class Parser {
       expect(")", "')'");
       return links;
     }
-    if (word.text == "[" && in_subscripts_ > 0) {
-      list();
-    } else if (const std::optional<Literal> literal = number()) {
+    if (const std::optional<Literal> literal = number()) {
       const bool small = literal->kind == Kind::Int && literal->integer == literal->saturated();
       small ? push(Token::integer(literal->saturated())) : constant({weak_type(*literal)});
     } else {
@@ -241,7 +239,6 @@ class Parser {
 
   void subscript(Indexing how) {
     const Nested nested(*this);
-    ++in_subscripts_;
     const bool tuple = at_tuple() && accept("(");
     const std::string_view close = tuple ? ")" : "]";
     std::size_t items = 0;
@@ -252,12 +249,12 @@ class Parser {
     }
     expect(close, text("'", close, "' or ','"));
     if (tuple) expect("]", "']'");
-    --in_subscripts_;
     push(Token::subscript(how, items));
   }
 
   void item() {
     if (accept("...")) return push(Token::ellipsis());
+    if (peek().text == "[") return list();  // Never an operand: in Python, `[0] * 2` repeats.
     const auto bound = [&] {
       const std::string_view word = peek().text;
       const bool absent = word == ":" || word == "," || word == "]" || accept("None");
@@ -322,7 +319,6 @@ class Parser {
   bool has_fill_;
   std::size_t next_ = 0;
   int depth_ = 0;
-  int in_subscripts_ = 0;
   const Word* out_ = nullptr;
   Parsed parsed_;
   std::unordered_map<std::string_view, std::size_t> slots_;

@@ -125,7 +125,7 @@ class Link {
   void add_integer(const Literal& literal) {
     const Int& size = base_.shape[axis_];
     const Rules& rules = base_.lineage.rules;
-    if (rules.mode == Mode::Wrap && literal.is_huge()) convert(literal, i64);  // Raises.
+    if (rules.mode == Mode::Wrap) require_exact(literal);
     std::optional<std::int64_t> position;
     if (size.known()) {
       position = resolve_index(literal.integer, size.value(), rules.mode, rules.wrap_negative);
@@ -320,15 +320,15 @@ bool is_mask(const Item& item, const Lazy& base) {
   if (const auto* literal = std::get_if<Literal>(&item)) return literal->kind == Kind::Bool;
   const auto* lazy = std::get_if<Lazy>(&item);
   return lazy != nullptr &&
-         (lazy->dtype() == boolean || (lazy->dtype() == u8 && base.lineage.torch()));
+         (lazy->dtype() == boolean || (lazy->dtype() == u8 && base.lineage.torch() && !lazy->scalar));
 }
 
 void match_mask(Folding& folding, const Lazy& mask, const Lazy& base, int axis) {
   for (const Int& extent : mask.shape) {
-    // NumPy lets an empty 1-d mask stand for an empty list of positions.
-    if (mask.rank() == 1 && extent.is(0) && !base.lineage.torch()) return;
-    folding.require(equal(extent, base.shape[axis]), ErrorKind::Index, "a mask of shape ",
-                    mask.shape, " does not match axis ", axis, " with size ", base.shape[axis]);
+    // As in NumPy, an extent of 0 fits any axis.
+    folding.require(extent.is(0) ? 1 : equal(extent, base.shape[axis]), ErrorKind::Index,
+                    "a mask of shape ", mask.shape, " does not match axis ", axis, " with size ",
+                    base.shape[axis]);
     ++axis;
   }
 }

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "compiler/frontend/records.h"
 #include "compiler/ir/dtype.h"
 #include "runtime/dlpack_types.h"
 
@@ -24,11 +25,15 @@ DType register_descriptor(nb::handle descriptor, std::uint32_t size) {
   if (!code.is_none())
     return from_dlpack({nb::cast<std::uint8_t>(code), static_cast<std::uint8_t>(size * 8), 1});
   nb::list& descriptors = registry().descriptors;
-  if (descriptors.size() == dlpack::kTagged) {
-    fail(ErrorKind::Value, "a process is limited to 32,768 distinct non-numeric dtypes");
+  if (descriptors.size() == kHidesFields) {
+    fail(ErrorKind::Value, "a process is limited to 16,384 distinct non-numeric dtypes");
   }
   DType dtype(Kind::Opaque, size);
-  dtype.tag = static_cast<std::uint16_t>(descriptors.size());
+  if (!descriptor.attr("names").is_none() &&
+      nb::cast<bool>(nb::module_::import_("indexjit._records").attr("hides_fields")(descriptor))) {
+    dtype.tag |= kHidesFields;
+  }
+  dtype.tag |= static_cast<std::uint16_t>(descriptors.size());  // After Python code has run.
   descriptors.append(descriptor);
   return dtype;
 }
@@ -78,7 +83,7 @@ DType unusual_dtype(PyArray_Descr* descriptor) {
 
 nb::object descriptor_of(DType dtype) {
   if (dtype.kind == Kind::Opaque && (dtype.tag & dlpack::kTagged) == 0)
-    return registry().descriptors[dtype.tag];
+    return registry().descriptors[dtype.tag % kHidesFields];
   const int number = type_number(dtype);
   nb::object descriptor = number < 0
                               ? interop("numpy_dtype")(to_dlpack(native(dtype)).code)

@@ -37,6 +37,9 @@ nb::object subscript(PyObject* view, PyObject* key, Indexing how) {
   recorder.recording.push(recording_of(view));
   const bool tuple = PyTuple_Check(key);
   const Py_ssize_t items = tuple ? PyTuple_GET_SIZE(key) : 1;
+  // An item takes an axis or makes one, but for `...` and bools.
+  constexpr Py_ssize_t kMaxItems = 3 * Py_ssize_t{kMaxRank};
+  if (items > kMaxItems) fail(ErrorKind::Index, "too many indices: got ", items);
   for (Py_ssize_t at = 0; at < items; ++at)
     recorder.push_index(tuple ? PyTuple_GET_ITEM(key, at) : key);
   recorder.recording.end_link(Token::subscript(how, items), recording_of(view).links);
@@ -45,14 +48,23 @@ nb::object subscript(PyObject* view, PyObject* key, Indexing how) {
 
 int links_of(PyObject* value) { return is_view(value) ? recording_of(value).links : 0; }
 
+bool is_operand(PyObject* value) {
+  return is_view(value) || is_number(value) || PyList_Check(value) || PyTuple_Check(value) ||
+         library_of(value).protocol != Protocol::None;
+}
+
+/// Python's default would make `x[view == 0]` mean `x[False]`.
+PyObject* compare(PyObject* /*self*/, PyObject* other, int /*how*/) {
+  return guarded([&] {
+    if (is_operand(other)) fail(ErrorKind::Type, "a view can't be compared: call .get() first");
+    return nb::borrow(Py_NotImplemented);
+  });
+}
+
 template <Op kOp>
 PyObject* binary(PyObject* a, PyObject* b) {
   return guarded([&] {
-    for (PyObject* value : {a, b}) {
-      const bool usable = is_view(value) || is_number(value) || PyList_Check(value) ||
-                          PyTuple_Check(value) || library_of(value).protocol != Protocol::None;
-      if (!usable) return nb::borrow(Py_NotImplemented);
-    }
+    if (!is_operand(a) || !is_operand(b)) return nb::borrow(Py_NotImplemented);
     Recorder recorder;
     recorder.push_value(a);
     recorder.push_value(b);
@@ -120,6 +132,8 @@ PyTypeObject* make_view_type() {
       slot(
           Py_nb_bool,
           +[](PyObject*) { return refuse("a view has no truth value: call .get() first"); }),
+      slot(Py_tp_richcompare, compare),
+      slot(Py_tp_hash, PyBaseObject_Type.tp_hash),
       slot(Py_nb_add, binary<Op::Add>),
       slot(Py_nb_subtract, binary<Op::Subtract>),
       slot(Py_nb_multiply, binary<Op::Multiply>),

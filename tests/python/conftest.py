@@ -3,6 +3,8 @@ import tempfile
 
 import pytest
 
+pytest.register_assert_rewrite("arrays", "statements")
+
 # Tests never touch the user's own disk cache, and start from an empty one.
 _cache = tempfile.TemporaryDirectory(prefix="indexjit-tests-")
 os.environ["INDEXJIT_CACHE_DIR"] = _cache.name
@@ -18,3 +20,27 @@ def tier(request):
     _core.set_tier(TIERS[request.param])
     yield request.param
     _core.set_tier(TIERS["auto"])
+
+
+@pytest.fixture
+def compiled():
+    """Runs a test compiled only."""
+    _core.set_tier(TIERS["jit"])
+    yield
+    _core.set_tier(TIERS["auto"])
+
+
+@pytest.fixture
+def interpreted():
+    """Runs a test in the interpreter only, for rules that folding alone decides."""
+    _core.set_tier(TIERS["interpreter"])
+    yield
+    _core.set_tier(TIERS["auto"])
+
+
+@pytest.fixture
+def set_threads():
+    """`set_num_threads`, undone after the test."""
+    before = _core.get_num_threads()
+    yield _core.set_num_threads
+    _core.set_num_threads(before)

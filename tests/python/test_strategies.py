@@ -1,0 +1,251 @@
+"""Each strategy for duplicates, reached through sizes, data and hints, and confirmed by explain."""
+
+import re
+
+import numpy as np
+import pytest
+from arrays import BF16, assert_same, fenced, gaps, random_array, scrambled
+from model import VOID, scatter
+from statements import SYMBOLS
+
+import indexjit as ij
+
+pytestmark = pytest.mark.usefixtures("compiled")
+
+
+def draw(rng, pattern, count, rows):
+    if pattern == "few":
+        return rng.choice(rng.integers(rows, size=5), count)
+    if pattern == "runs":
+        return np.sort(rng.choice(rng.integers(rows, size=count // 200 + 1), count))
+    return rng.integers(rows, size=count)
+
+
+# For each strategy: the pattern of indices, how many, the destination's shape and its dtypes.
+JOBS = {
+    "direct": ("any", 300, (50,), ["f4", "c16", "i1", "?"]),
+    "owned": ("any", 200_000, (3_000_000,), ["f4", ">f8", "i2", "c8"]),
+    "private": ("any", 400_000, (2000,), ["f4", "f2", BF16, ">i8", "u1", "c16", "?"]),
+    "hot": ("few", 200_000, (3_000_000,), ["f4", "f8", "i1", ">u2", "c8", "?"]),
+    "runs": ("runs", 200_000, (3_000_000,), ["f4", ">f8", "i8", "u1", "?"]),
+    "grouped": ("any", 20_000, (3_000_000,), ["f2", BF16]),
+}
+# The same with rows, for the strategies that take them.
+ROW_JOBS = {
+    "direct": ("any", 40, 20, "f4"),
+    "owned": ("any", 30_000, 400_000, "f4"),
+    "private": ("any", 100_000, 300, "f4"),
+    "hot": ("few", 30_000, 400_000, "f4"),
+    "grouped": ("any", 3000, 400_000, "f2"),
+}
+WIDTHS = [2, 3, 4, 5, 8, 15, 16, 17, 33, 64, 65]
+
+
+def strategy_of(plan, *arguments):
+    return re.search(r"^strategy: (\w+)", plan.explain(*arguments), re.MULTILINE)[1]
+
+
+def job(name, dtype="f4"):
+    """Real-valued, so that the order of a sum shows."""
+    pattern, count, shape, _ = JOBS[name]
+    rng = np.random.default_rng(0)
+    dtype = "f2" if name == "grouped" else dtype
+    index = draw(rng, pattern, count, shape[0])
+    return np.ones(shape, dtype), index, rng.standard_normal(count).astype(dtype)
+
+
+def check(verb, x, index, values, **options):
+    """Runs `x[index] verb= values` on values whose result is the same in any order."""
+    width = x[0].size
+    rows = index.reshape(index.shape + (1,) * (x.ndim - 1))
+    positions = np.where(rows < len(x), rows % len(x) * width + np.arange(width), VOID)
+    expected = scatter(verb, x, positions, values)
+    plan = ij.compile(f"x[i] {SYMBOLS[verb]} v", **options)
+    arguments = x, fenced(index), fenced(values)
+    strategy = strategy_of(plan, *arguments)
+    assert_same(plan(*arguments), expected, f"{verb} by {strategy}")
+    return strategy
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"), [(name, np.dtype(d)) for name in JOBS for d in JOBS[name][3]], ids=str
+)
+def test_every_verb_on_the_job_of_each_strategy(set_threads, name, dtype):
+    set_threads(3)
+    pattern, count, shape, _ = JOBS[name]
+    rng = np.random.default_rng(0)
+    index = draw(rng, pattern, count + 13, shape[0])
+    index[:2], index[-2:] = (0, -1), (-shape[0], shape[0] - 1)
+    x = fenced(np.resize(random_array(rng, (1001,), dtype), shape))
+    values = random_array(rng, index.shape, dtype)
+    assert check("add", x, index, values) == name
+    check("set", x, index, values)
+    if dtype.kind != "c":
+        signs = np.where(rng.random(index.shape) < 0.5, 1, -1).astype(dtype)
+        check("multiply", x, index, signs)
+        if dtype.kind in "fV":
+            values[rng.integers(count, size=3)] = np.nan
+            values[values == 1] = -0.0
+        check("min", x.copy(), index, -abs(values) if dtype.kind == "i" else values)
+        check("max", x, index, values)
+
+
+@pytest.mark.parametrize("name", ROW_JOBS)
+def test_rows_on_both_sides_of_each_vector_width(set_threads, name):
+    set_threads(3)
+    pattern, count, rows, dtype = ROW_JOBS[name]
+    rng = np.random.default_rng(0)
+    reached = []
+    for width in WIDTHS:
+        height = rows // (1 + width // 8)
+        index = draw(rng, pattern, count // (1 + width // 16) + 1, height)
+        index[[0, -1]] = 0, height - 1
+        x = fenced(np.ones((height, width), dtype), at_end=width % 2)
+        reached.append(check("add", x, index, random_array(rng, (len(index), width), dtype)))
+    assert reached.count(name) > len(WIDTHS) // 2, reached
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_padding_is_skipped_and_gaps_are_left_alone(set_threads, name):
+    set_threads(3)
+    rng = np.random.default_rng(0)
+    x, index, values = job(name)
+    values = np.round(values)
+    for _ in range(4):
+        strided = scrambled(rng, x)
+        between = gaps(strided)
+        padded = np.where(rng.random(index.shape) < rng.choice([0.01, 0.5, 1]), len(x), index)
+        check("add", strided, padded, values, mode="fill")
+        assert gaps(strided) == between
+
+
+@pytest.mark.parametrize("hint", ["auto", "sorted", "frequent"])
+@pytest.mark.parametrize("pattern", ["any", "few", "runs"])
+@pytest.mark.parametrize("rows", [700, 400_000])
+def test_both_sides_of_every_threshold(set_threads, hint, pattern, rows):
+    """Finds by bisection each length at which the strategy or its number of pieces changes."""
+    set_threads(2)
+    rng = np.random.default_rng(0)
+    x = np.zeros(rows, "f4")
+    index, values = draw(rng, pattern, 150_000, rows), random_array(rng, (150_000,), "f4")
+    plan = ij.compile("x[i] += v", duplicates=hint)
+
+    def choice(n):
+        return re.search("strategy: (.*?),", plan.explain(x, index[:n], values[:n]))[1]
+
+    def thresholds(low, high):
+        if choice(low) == choice(high):
+            return []
+        middle = (low + high) // 2
+        return [high] if middle == low else thresholds(low, middle) + thresholds(middle, high)
+
+    for length in [*thresholds(1, len(index))[:8], len(index)]:
+        for n in (length - 1, length):
+            check("add", x, index[:n], values[:n], duplicates=hint)
+
+
+@pytest.mark.parametrize(("hint", "name"), [("sorted", "runs"), ("frequent", "hot"), ("rare", "owned")])
+@pytest.mark.parametrize("pattern", ["any", "few", "runs"])
+def test_a_hint_picks_the_strategy_and_a_wrong_one_costs_only_speed(hint, name, pattern):
+    rng = np.random.default_rng(0)
+    x, index, values = job("owned")
+    index = draw(rng, pattern, len(index), len(x))
+    assert check("add", x, index, np.round(values), duplicates=hint) == name
+
+
+@pytest.mark.parametrize("share", [0.001, 0.03, 0.2])
+@pytest.mark.parametrize("name", ["hot", "runs", "owned"])
+def test_indices_that_mislead_the_sampler(set_threads, name, share):
+    """Stretches of another pattern, some more than a log can hold, go where no sample looks."""
+    set_threads(3)
+    rng = np.random.default_rng(0)
+    x, index, values = job(name)
+    plan = ij.compile("x[i] += v")
+    report = plan.explain(x, index, values)
+    hidden = 0
+    for start in rng.integers(len(index) - 400, size=int(share * len(index) / 200)):
+        before = index[start : start + 400].copy()
+        index[start : start + 400] = 77 if name == "owned" else rng.integers(len(x), size=400)
+        if plan.explain(x, index, values) == report:
+            hidden += 1
+        else:
+            index[start : start + 400] = before
+    assert hidden > 0
+    assert check("add", x, index, np.round(values)) == name
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_a_bad_index_anywhere_leaves_the_destination_unchanged(set_threads, name):
+    set_threads(3)
+    x, index, values = job(name)
+    for position in (0, len(index) // 2 + 1, len(index) - 1):
+        bad = index.copy()
+        bad[position] = len(x)
+        for verb in ("add", "set", "max", "grad"):
+            with pytest.raises(IndexError, match=rf"index {len(x)} \(at position {position}\)"):
+                getattr(ij.at(x)[bad], verb)(values)
+    assert (x == 1).all()
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_sums_have_the_same_bits_whatever_the_threads_addresses_and_cache(set_threads, name):
+    x, index, values = job(name)
+    assert strategy_of(ij.compile("x[i] += v"), x, index, values) == name
+    results = set()
+    for threads in (1, 2, 7):
+        set_threads(threads)
+        results.add(ij.at(x)[index].add(values, copy=True).tobytes())
+        moved = [fenced(array, at_end=threads == 2) for array in (x, index, values)]
+        results.add(ij.at(moved[0])[moved[1]].add(moved[2]).tobytes())
+    ij.cache_clear()
+    result = ij.at(x)[index].add(values)
+    assert results == {result.tobytes()}
+    exact = 1 + np.bincount(index, values, len(x))
+    scale = 1 + np.bincount(index, abs(values), len(x))
+    assert (abs(result - exact) <= 4 * np.finfo(x.dtype).eps * scale).all()
+
+
+@pytest.mark.parametrize("name", ROW_JOBS)
+@pytest.mark.parametrize("width", [3, 40])
+def test_row_gradients_have_the_same_bits_on_any_number_of_threads(set_threads, name, width):
+    pattern, count, rows, dtype = ROW_JOBS[name]
+    rng = np.random.default_rng(0)
+    view = ij.at(np.empty((rows // 8, width), dtype))[draw(rng, pattern, count, rows // 8)]
+    upstream = rng.standard_normal((count, width), "f4").astype(dtype)
+    results = set()
+    for threads in (1, 2, 7):
+        set_threads(threads)
+        results.add(view.grad(upstream).tobytes())
+    assert len(results) == 1
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("name", ["direct", "owned", "private", "hot", "runs"])
+def test_ordered_sums_equal_numpys_bit_for_bit(set_threads, name, dtype):
+    x, index, values = job(name, dtype)
+    expected = x.copy()
+    np.add.at(expected, index, values)
+    for threads, hint in [(1, "auto"), (2, "frequent"), (7, "sorted")]:
+        set_threads(threads)
+        assert_same(ij.at(x)[index].add(values, copy=True, ordered=True, duplicates=hint), expected)
+    transposed = ij.at(x)[index.reshape(-1, 20).T].T
+    assert_same(transposed.add(values.reshape(-1, 20), ordered=True), expected)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "f8", "c16"])
+@pytest.mark.parametrize("row", [(), (3,)])
+def test_a_last_mask_is_compacted(set_threads, dtype, row):
+    rng = np.random.default_rng(0)
+    plan = ij.compile("x[mask]")
+    for threads, count, density in [(1, 1000, 0.5), (2, 300_001, 0.001), (7, 300_063, 0.99)]:
+        set_threads(threads)
+        x = fenced(random_array(rng, (count, *row), dtype))
+        mask = fenced(rng.random(count) < density)
+        assert strategy_of(plan, x, mask) == "compact"
+        assert_same(plan(x, mask, out=fenced(np.zeros_like(x[mask]))), x[mask])
+
+
+def test_a_masked_write_of_a_scalar_lists_no_positions():
+    report = ij.at(np.zeros(1000))[np.arange(1000) % 3 == 0].explain("set", 1.0)
+    assert re.search(r"if t\d+: x\[", report)
+    assert "lookup" not in report
