@@ -1,6 +1,7 @@
 """A JIT compiler for array indexing: fast, exact, and the same on every run."""
 
 import operator as _operator
+import sys as _sys
 import typing as _typing
 
 from indexjit import _core
@@ -17,6 +18,20 @@ __all__ = [
     "set_num_threads",
 ]
 __version__: str = _core.version
+
+
+def _call_plan(self: Plan, /, *args: _typing.Any, **named: _typing.Any) -> _typing.Any:
+    """Runs the plan. Arguments come in the order of `parameters`, or by name."""
+    # `plan(...)` goes straight to the extension. torch.compile reads this function instead, and
+    # registers the operators as it follows the import.
+    if "torch" in _sys.modules and _sys.modules["torch"].compiler.is_dynamo_compiling():
+        from indexjit import _operators
+
+        return _operators.trace_call(self, args, named)
+    return self(*args, **named)
+
+
+_core.set_traceable_call(_call_plan)
 
 
 class _CacheInfo(_typing.NamedTuple):

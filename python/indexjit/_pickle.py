@@ -1,6 +1,9 @@
-"""Opens pickled plans. Stored pickles name `load_plan` in this module, so neither may move."""
+"""Plans as data. Stored pickles name `load_plan` in this module, so neither may move."""
 
+import json
 from typing import Any
+
+import numpy as np
 
 from indexjit._core import Plan, compile
 
@@ -11,4 +14,24 @@ def load_plan(version: int, text: str, options: dict[str, Any]) -> Plan:
         raise ValueError(
             f"this plan was pickled in format {version}, by a newer indexjit; upgrade to open it"
         )
+    return compile(text, **options)
+
+
+def plan_key(text: str, options: dict[str, Any]) -> str:
+    """The plan as JSON, which outlives the process in a cached or exported PyTorch graph."""
+
+    def encode(value: object) -> object:
+        if isinstance(value, complex):
+            return [value.real, value.imag]
+        if isinstance(value, np.number | np.bool_):
+            return value.item()
+        raise TypeError(f"a traced plan needs numbers as options, but got {type(value).__name__}")
+
+    return json.dumps([text, options], default=encode, sort_keys=True)
+
+
+def plan_from_key(key: str) -> Plan:
+    text, options = json.loads(key)
+    if isinstance(options.get("fill_value"), list):
+        options["fill_value"] = complex(*options["fill_value"])
     return compile(text, **options)

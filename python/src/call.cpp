@@ -3,15 +3,12 @@
 #include <cxxabi.h>
 #include <unistd.h>
 
+#include <algorithm>
+
+#include "python/src/tapes.h"
+#include "python/src/tensors.h"
+
 namespace indexjit::python {
-
-namespace {
-
-nb::object torch_rule(const char* name) {
-  return nb::module_::import_("indexjit._torch").attr(name);
-}
-
-}  // namespace
 
 const Operand* PythonCall::set_out(PyObject* object) {
   if (!is_given(object)) return nullptr;
@@ -27,18 +24,47 @@ nb::object PythonCall::run(const Request& request) {
   const bool in_place = request.verb != Verb::Get && request.verb != Verb::Grad && !request.copy &&
                         request.tape[0].type == Token::Type::Operand;
   PyObject* written = in_place ? objects_[request.tape[0].value] : out_object_;
-  if (reader_.saw_gradient()) [[unlikely]]
-    torch_rule("refuse_gradient")();
-  const bool tensor =
-      written != nullptr && (in_place ? operands_[request.tape[0].value] : out_).traits.torch;
-  if (tensor) torch_rule("check_writable_tensor")(nb::handle(written));
+  if (has_tensor()) {
+    refuse_tangents(objects_, out_object_);
+    if (reader_.saw_gradient() && is_grad_enabled()) return run_with_gradient(request);
+  }
+  const Traits traits = written == nullptr ? Traits{}
+                        : in_place         ? operands_[request.tape[0].value].traits
+                                           : out_.traits;
+  if (traits.read_only && library_of(written).immutable) [[unlikely]] {
+    fail(ErrorKind::Value,
+         "JAX arrays are immutable and can't be written in place; a view's write with copy=True "
+         "returns an updated copy");
+  }
+  const bool tensor = traits.torch;
+  if (tensor) check_writable_tensor(written);
 
   with_host([&](Host& host) { execute(request, host); });
 
-  if (tensor) torch_rule("bump_version")(nb::handle(written));
+  if (tensor) bump_version(written);
   if (written != nullptr) return nb::borrow(written);
   return result_.wrap != nullptr ? nb::handle(result_.wrap)(result_.array)
                                  : std::move(result_.array);
+}
+
+bool PythonCall::has_tensor() const {
+  return (out_object_ != nullptr && out_.traits.torch) ||
+         std::ranges::any_of(operands(), [](const Operand& each) { return each.traits.torch; });
+}
+
+nb::object PythonCall::run_with_gradient(const Request& request) {
+  if (numpy_result) {
+    fail(ErrorKind::Runtime,
+         "a NumPy array can't carry a gradient: call .get(), or detach() first");
+  }
+  nb::list objects;
+  for (std::size_t slot = 0; slot < objects_.size(); ++slot) {
+    objects.append(objects_[slot] != nullptr ? nb::borrow(objects_[slot])
+                                             : constant_object(operands_[slot]));
+  }
+  return nb::module_::import_("indexjit._torch")
+      .attr("run_with_gradient")(statement_fields(request), objects,
+                                 nb::handle(out_object_ != nullptr ? out_object_ : Py_None));
 }
 
 char* PythonCall::allocate_result(const NewArray& array) {

@@ -49,6 +49,9 @@ class PythonCall final : public Host {
   bool numpy_result = false;
 
  private:
+  [[nodiscard]] bool has_tensor() const;
+  /// Leaves the request to the Python half, which runs it as a node of autograd's graph.
+  nb::object run_with_gradient(const Request& request);
   char* allocate_result(const NewArray& array) override;
   void will_take_long() override;
   void* stream(Device device) override;

@@ -4,6 +4,7 @@
 
 #include "python/src/call.h"
 #include "python/src/options.h"
+#include "python/src/tapes.h"
 #include "runtime/text_plan.h"
 
 namespace indexjit::python {
@@ -19,6 +20,7 @@ struct PlanState {
   nb::object fill;   ///< Null for the default.
   nb::tuple parameters;
   nb::dict slots{};  ///< Each parameter's place, also under its name as Python normalises it.
+  mutable nb::object key{};  ///< Made when first asked for.
 };
 
 struct PlanObject {
@@ -163,6 +165,37 @@ nb::object reduce_plan(PyObject* self, Arguments /*none*/) {
 
 nb::object parameters(PyObject* self) { return state_of(self).parameters; }
 
+/// One string that says everything about the plan, which a traced graph can hold and guard on.
+nb::object key(PyObject* self) {
+  const PlanState& state = state_of(self);
+  if (!state.key) {
+    state.key =
+        nb::module_::import_("indexjit._pickle").attr("plan_key")(state.text, state.options);
+  }
+  return state.key;
+}
+
+nb::object verb(PyObject* self) {
+  return nb::int_(static_cast<int>(state_of(self).plan.parsed.verb));
+}
+
+/// The statement, and the operands that follow a call's arguments.
+nb::object statement(PyObject* self) {
+  const PlanState& state = state_of(self);
+  nb::list operands;
+  for (const Operand& constant : state.plan.constants()) operands.append(constant_object(constant));
+  if (state.fill) operands.append(state.fill);
+  return nb::make_tuple(statement_fields(state.plan.request({}, nullptr)), operands);
+}
+
+/// Gives the type a `__call__` that a tracer can read. The slots stay, so calls don't go through
+/// it.
+void set_traceable_call(nb::handle function) {
+  if (PyDict_SetItemString(plan_type->tp_dict, "__call__", function.ptr()) != 0)
+    throw nb::python_error();
+  PyType_Modified(plan_type);
+}
+
 nb::object compile(PyObject* /*module*/, Arguments arguments) {
   static constexpr const char* kNames[] = {"text",    "mode",    "fill_value", "wrap_negative",
                                            "dialect", "ordered", "duplicates"};
@@ -212,7 +245,8 @@ PyTypeObject* make_plan_type() {
       method<reduce_plan>("__reduce__", nullptr), PyMethodDef{}};
   static std::array attributes{
       attribute<parameters>("parameters", "The names in the text, in order of first appearance."),
-      PyGetSetDef{}};
+      attribute<key>("_key", nullptr), attribute<verb>("_verb", nullptr),
+      attribute<statement>("_statement", nullptr), PyGetSetDef{}};
   static std::array members{PyMemberDef{"__vectorcalloffset__", T_PYSSIZET,
                                         offsetof(PlanObject, vectorcall), READONLY, nullptr},
                             PyMemberDef{}};
@@ -256,6 +290,8 @@ void add_plans(nb::module_& module) {
           "A reusable plan for an expression such as 'x[i]', or a statement such as 'x[i] += v'."),
       PyMethodDef{}};
   if (PyModule_AddFunctions(module.ptr(), functions.data()) != 0) throw nb::python_error();
+  module.def("set_traceable_call", set_traceable_call);
+  add_tapes(module);
 }
 
 }  // namespace indexjit::python
