@@ -2,6 +2,7 @@
 
 #include "compiler/ir/error.h"
 #include "runtime/cpu_launch.h"
+#include "runtime/cuda/launch.h"
 #include "runtime/memory.h"
 
 namespace indexjit {
@@ -16,7 +17,12 @@ char* Temporary::allocate_result(const NewArray& array) {
   for (const Int& stride : dense_strides(Shape(shape_.begin(), shape_.end()), array.dtype.size)) {
     strides_.push_back(stride.value());
   }
-  if (!keep_in_parent_) memory_ = allocate_shared(resources, array.bytes, array.zeroed);
+  if (!keep_in_parent_) {
+    memory_ =
+        array.device.type == DeviceType::Cuda
+            ? cuda::allocate_scratch(resources, array.device, stream(array.device), array.bytes)
+            : allocate_shared(resources, array.bytes, array.zeroed);
+  }
   operand_ = {
       .data = keep_in_parent_ ? parent_.allocate_result(array) : static_cast<char*>(memory_.get()),
       .shape = shape_.data(),
@@ -70,6 +76,13 @@ bool Call::overlaps(const Footprint& operand) const {
 }
 
 void Call::run(Host& host) {
+  if (prepared_->device.type == DeviceType::Cuda) [[unlikely]]
+    return run_with<CudaLaunch>(host);
+  run_with<CpuLaunch>(host);
+}
+
+template <class Launch>
+void Call::run_with(Host& host) {
   const Request& request = *request_;
   Prepared& prepared = *prepared_;
   const Folded& folded = prepared.folded;
@@ -79,10 +92,10 @@ void Call::run(Host& host) {
   NewArray result{folded.dtype,    prepared.shape, prepared.bytes,
                   prepared.device, folded.origin,  false};
   char*& destination = arrays_[arrays_.size() - 1];
-  CpuLaunch launch(request, prepared, host, arrays_.data());
+  Launch launch(request, prepared, host, arrays_.data());
   if (!prepared.count) {
     result.zeroed = request.verb == Verb::Grad;
-    if (allocates) destination = host.allocate_result(result);
+    if (allocates) destination = launch.allocate_result(result);
     return launch.run(fresh || request.copy);
   }
   InlineVector<std::int64_t, 8> shape;

@@ -16,6 +16,7 @@ class Temporary final : public Host {
 
   char* allocate_result(const NewArray& array) override;
   void will_take_long() override { parent_.will_take_long(); }
+  void* stream(Device device) override { return parent_.stream(device); }
 
   [[nodiscard]] const Operand& operand() const { return operand_; }
 
@@ -53,6 +54,8 @@ class Call {
   void bind_arrays();
   void list_positions();
   void run(Host& host);
+  template <class Launch>
+  void run_with(Host& host);
 
   const Request* request_;
   Host& host_;

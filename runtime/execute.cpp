@@ -3,6 +3,7 @@
 
 #include "runtime/call.h"
 #include "runtime/cpu_launch.h"
+#include "runtime/cuda/launch.h"
 
 namespace indexjit {
 namespace {
@@ -84,6 +85,14 @@ void write_from_temporaries(Request request, const std::vector<int>& overlapping
   write_from_temporaries(request, overlapping, host);
 }
 
+/// Calls `use` with the launch that suits the call's device.
+auto with_launch(const Call& call, Host& host, auto use) {
+  Prepared& prepared = call.prepared();
+  return prepared.device.type == DeviceType::Cuda
+             ? use(CudaLaunch(call.request(), prepared, host, call.arrays()))
+             : use(CpuLaunch(call.request(), prepared, host, call.arrays()));
+}
+
 }  // namespace
 
 void execute(const Request& request, Host& host) {
@@ -102,14 +111,14 @@ Description describe(const Request& request, Host& host, bool count_last) {
   Prepared& prepared = call.prepared();
   Description description{prepared.folded.dtype, prepared.shape, prepared.folded.origin};
   if (prepared.count && count_last) {
-    description.shape[0] = CpuLaunch(call.request(), prepared, host, call.arrays()).count();
+    description.shape[0] = with_launch(call, host, [](auto&& launch) { return launch.count(); });
   }
   return description;
 }
 
 void precompile(const Request& request, Host& host) {
   const Call call(request, host);
-  CpuLaunch(call.request(), call.prepared(), host, call.arrays()).precompile();
+  with_launch(call, host, [](auto&& launch) { launch.precompile(); });
 }
 
 }  // namespace indexjit

@@ -6,6 +6,7 @@
 #include "runtime/call.h"
 #include "runtime/cpu_kernels.h"
 #include "runtime/cpu_launch.h"
+#include "runtime/cuda/explain.h"
 
 namespace indexjit {
 namespace {
@@ -70,18 +71,28 @@ std::string describe_plan(const Call& call) {
               "\nstatement, with offsets in bytes:\n",
               indent(print(folded.statement, operand_names(call.request(), folded))),
               "checks: ", covered, " within the statement, ", std::ssize(folded.checks) - covered,
-              " apart\nspecialised: ", describe_specialisation(*prepared.main), "\n");
+              " apart\n");
 }
 
 std::string explain_complete(const Request& request, Host& host, const ExplainOptions& options) {
-  if (options.target == DeviceType::Cuda) fail(ErrorKind::Value, "the only target is the CPU");
   const Call call(request, host);
+  const Prepared& prepared = call.prepared();
+  if (options.target.value_or(prepared.device.type) == DeviceType::Cuda) {
+    host.will_take_long();
+    const std::span arrays(call.arrays(), call.request().operands.size() + 1);
+    return (options.stage == Stage::Plan ? describe_plan(call) : "") +
+           cuda::explain(prepared, arrays, options.stage);
+  }
+  if (prepared.device.type == DeviceType::Cuda) {
+    fail(ErrorKind::Value,
+         "the CPU's plan depends on the indices, which it can't read on a device");
+  }
   const Forecast forecast =
       CpuLaunch(call.request(), call.prepared(), host, call.arrays()).forecast();
   host.will_take_long();
   if (options.stage == Stage::Plan) {
-    return text(describe_plan(call), describe_strategy(call.prepared(), forecast),
-                "target: ", describe_cpu(), "\n");
+    return text(describe_plan(call), "specialised: ", describe_specialisation(*prepared.main), "\n",
+                describe_strategy(call.prepared(), forecast), "target: ", describe_cpu(), "\n");
   }
   std::string code;
   for (const driver::Part part : forecast.parts) {

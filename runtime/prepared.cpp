@@ -4,6 +4,7 @@
 
 #include "compiler/ir/error.h"
 #include "compiler/passes/simplify.h"
+#include "runtime/cuda/jobs.h"
 #include "runtime/settings.h"
 
 namespace indexjit {
@@ -15,16 +16,6 @@ OperandType type_of(const Operand& operand) {
           {operand.strides, operand.strides + operand.rank},
           operand.traits,
           {operand.bits[0], operand.bits[1]}};
-}
-
-Footprint footprint(const Operand& operand, int slot) {
-  Footprint bytes{slot, 0, operand.dtype.size};
-  for (int axis = 0; axis < operand.rank; ++axis) {
-    if (operand.shape[axis] == 0) return {slot, 0, 0};
-    const std::int64_t reach = operand.strides[axis] * (operand.shape[axis] - 1);
-    (reach < 0 ? bytes.low : bytes.high) += reach;
-  }
-  return bytes;
 }
 
 /// One array that is passed for several parameters counts once.
@@ -42,15 +33,6 @@ void count_arrays(std::span<const Operand> operands) {
     if (counts && std::ranges::none_of(distinct, same)) distinct.push_back(&operand);
     check_arrays(distinct.size());
   }
-}
-
-Device device_of(const Request& request) {
-  const auto on_host = [](const Operand& operand) { return operand.device == Device{}; };
-  if (!std::ranges::all_of(request.operands, on_host) ||
-      (request.out != nullptr && !on_host(*request.out))) {
-    fail(ErrorKind::Type, "only arrays in host memory are supported");
-  }
-  return {};
 }
 
 /// A step that may not use threads has no cost estimate, but still takes time.
@@ -83,6 +65,16 @@ void note_footprints(const Request& request, Prepared& prepared) {
 
 }  // namespace
 
+Footprint footprint(const Operand& operand, int slot) {
+  Footprint bytes{slot, 0, operand.dtype.size};
+  for (int axis = 0; axis < operand.rank; ++axis) {
+    if (operand.shape[axis] == 0) return {slot, 0, 0};
+    const std::int64_t reach = operand.strides[axis] * (operand.shape[axis] - 1);
+    (reach < 0 ? bytes.low : bytes.high) += reach;
+  }
+  return bytes;
+}
+
 Step::Step(const Statement& statement, const Preferences& preferences) : Job{} {
   Lowered lowered = lower(statement, preferences);
   program = std::move(lowered.program);
@@ -108,13 +100,13 @@ std::shared_ptr<Prepared> prepare_afresh(const Request& request, int position_li
 
   auto prepared = std::make_shared<Prepared>();
   Folded& folded = prepared->folded = fold(source);
-  prepared->device = device_of(request);
+  prepared->device = cuda::device_of(request, folded);
   prepared->bytes = folded.dtype.size * product(folded.shape).value();
   for (const Int& extent : folded.shape) prepared->shape.push_back(extent.value());
 
   folded.statement = simplify(std::move(folded.statement), folded.aliased);
-  prepared->main.emplace(folded.statement,
-                         Preferences{request.ordered, request.duplicates, folded.aliased});
+  prepared->preferences = {request.ordered, request.duplicates, folded.aliased};
+  prepared->main.emplace(folded.statement, prepared->preferences);
   if (folded.count) prepared->count.emplace(simplify(*folded.count), Preferences{});
   prepared->work = work_of(*prepared->main);
   driver::Job* previous = &*prepared->main;

@@ -30,6 +30,12 @@ struct Footprint {
   std::int64_t low, high;
 };
 
+Footprint footprint(const Operand& operand, int slot);
+
+namespace cuda {
+struct Jobs;
+}
+
 struct Prepared {
   Folded folded;  ///< With its statement simplified.
   std::optional<Step> main, count;
@@ -41,6 +47,9 @@ struct Prepared {
   std::int64_t work = 0;        ///< Estimated picoseconds on one CPU thread, with the checks.
   Footprint written{};          ///< Empty for a new result.
   std::vector<Footprint> read;  ///< The arrays that are loaded from once writing has begun.
+
+  Preferences preferences;
+  std::shared_ptr<cuda::Jobs> cuda;  ///< Made at the first launch on a device.
 };
 
 /// The last `position_lists` operands are positions of masks. Recent results are remembered per

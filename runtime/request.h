@@ -42,8 +42,8 @@ struct NewArray {
   std::span<const std::int64_t> shape;
   std::size_t bytes;
   Device device;
-  int origin;  ///< The operand whose library it belongs to.
-  bool zeroed;
+  int origin;   ///< The operand whose library it belongs to.
+  bool zeroed;  ///< Never set for a device.
 };
 
 /// The caller's side of a call.

@@ -38,6 +38,8 @@ _EXTRA_CODES = {
 _EXTRA_NAMES = {code: name for name, code in _EXTRA_CODES.items()}
 _FAMILIES = {0: "int", 1: "uint", 2: "float", 5: "complex"}
 _BOOL_CODE = 6
+_CPU, _CUDA = 1, 2
+_NO_STREAM, _LEGACY_STREAM = -1, 1
 
 
 def dlpack_code(dtype: np.dtype[Any]) -> int | None:
@@ -69,22 +71,38 @@ def describe_dtype(dtype: Any) -> np.dtype[Any] | tuple[int, int]:
 
 
 class _Result:
-    """Offers a result's capsule to a library's `from_dlpack`."""
+    """Offers a result's capsule to a library's `from_dlpack`.
 
-    def __init__(self, capsule: object) -> None:
-        self._capsule = capsule
+    One on a CUDA device comes with the device's number, and with a function that makes the
+    consumer's stream wait for it.
+    """
 
-    def __dlpack__(self, **_: object) -> object:
+    def __init__(self, result: Any) -> None:
+        on_device = isinstance(result, tuple)
+        self._capsule, self._device, self._hand_over = result if on_device else (result, 0, None)
+
+    def __dlpack__(self, *, stream: int | None = None, **_: object) -> object:
+        if self._hand_over is not None and stream != _NO_STREAM:
+            self._hand_over(0 if stream in (None, _LEGACY_STREAM) else stream)
         return self._capsule
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return (1, 0)
+        return (_CPU if self._hand_over is None else _CUDA, self._device)
 
 
 def _wrapper(from_dlpack: Callable[[Any], Any] | None) -> Callable[[object], Any] | None:
     if from_dlpack is None or from_dlpack is np.from_dlpack:
         return None
     return lambda capsule: from_dlpack(_Result(capsule))
+
+
+def _jax_from_dlpack(result: Any) -> Any:
+    jax = sys.modules["jax"]
+    with jax.enable_x64(True):  # Otherwise JAX would narrow a 64-bit result without a word.
+        array = jax.numpy.from_dlpack(result)
+    if jax.dtypes.canonicalize_dtype(array.dtype) != array.dtype:
+        raise TypeError(f"the result has dtype {array.dtype}, for which JAX needs jax_enable_x64")
+    return array
 
 
 def _refuse_subclass(kind: type, base: type, hooks: tuple[str, ...]) -> None:
@@ -107,9 +125,15 @@ def inspect_type(value: object) -> tuple[Protocol, bool, Callable[[object], Any]
         return Protocol.TORCH, False, _wrapper(torch.from_dlpack)
     if hasattr(kind, "__dlpack__"):
         package = kind.__module__.partition(".")[0]
+        if package in ("jax", "jaxlib"):
+            if isinstance(value, sys.modules["jax"].core.Tracer):
+                raise TypeError(
+                    "a traced JAX array has no elements: call indexjit outside jit, grad and vmap, "
+                    "or through jax.pure_callback"
+                )
+            return Protocol.DLPACK, True, _wrapper(_jax_from_dlpack)
         namespace = getattr(value, "__array_namespace__", lambda: sys.modules.get(package))()
-        immutable = package in ("jax", "jaxlib")
-        return Protocol.DLPACK, immutable, _wrapper(getattr(namespace, "from_dlpack", None))
+        return Protocol.DLPACK, False, _wrapper(getattr(namespace, "from_dlpack", None))
     try:
         memoryview(value).release()  # type: ignore[arg-type]
     except TypeError:
@@ -117,20 +141,43 @@ def inspect_type(value: object) -> tuple[Protocol, bool, Callable[[object], Any]
     return Protocol.BUFFER, False, None
 
 
+def _package(value: object) -> Any:
+    return sys.modules.get(type(value).__module__.partition(".")[0])
+
+
+def has_streams(value: object) -> bool:
+    """Whether the array's library has CuPy's `cuda.get_current_stream`, `empty` and `device`."""
+    return hasattr(getattr(_package(value), "cuda", None), "get_current_stream")
+
+
+def current_stream(array: Any) -> int:
+    with array.device:
+        return int(_package(array).cuda.get_current_stream().ptr)
+
+
+def empty_like(array: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+    with array.device:
+        return _package(array).empty(shape, dtype)
+
+
 def view_buffer(value: Any) -> Array:
     return np.asarray(memoryview(value))
 
 
 def export_capsule(value: Any) -> object:
+    # A call joins the current stream of a library that has one, so nothing needs to wait.
+    stream = {"stream": _NO_STREAM} if has_streams(value) else {}
     try:
-        return value.__dlpack__(max_version=(1, 0))
+        return value.__dlpack__(max_version=(1, 0), **stream)
     except TypeError:  # A producer from before DLPack 1.0.
-        return value.__dlpack__()
+        return value.__dlpack__(**stream)
 
 
 def plain_tensor(tensor: Any) -> Any:
     """The tensor's memory, without autograd or lazy bits, for `__dlpack__`."""
     torch = sys.modules["torch"]
+    if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        raise TypeError("torch.func transforms such as grad and vmap are not supported")
     kinds = {
         "quantised": tensor.is_quantized,
         "nested": tensor.is_nested,
@@ -177,7 +224,12 @@ def _convert(value: object, empty: type[np.generic]) -> Array:
 
 # An empty list has no type of its own. As values it casts to any; as an argument it can index.
 convert_values = functools.partial(_convert, empty=np.bool_)
-convert_argument = functools.partial(_convert, empty=np.intp)
+
+
+def convert_argument(value: object) -> Array:
+    if isinstance(value, tuple):  # In a subscript Python would read it as several indices.
+        raise TypeError("a plan's argument can't be a tuple: pass a list, or name each index")
+    return _convert(value, np.intp)
 
 
 def convert_value(value: Any, destination: Any, dtype: np.dtype[Any] | None) -> object:

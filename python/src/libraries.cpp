@@ -31,6 +31,7 @@ const Library& find_library(PyObject* object) {
   if (!answer[2].is_none()) library.wrap = nb::object(answer[2]).release().ptr();
   if (library.protocol == Protocol::Torch)
     library.exchange = exchange_table(nb::handle(object).type());
+  library.has_streams = nb::cast<bool>(interop("has_streams")(nb::handle(object)));
   Py_INCREF(type);
   return known[type] = library;
 }

@@ -16,6 +16,7 @@ struct Library {
   const DLPackExchangeAPI* exchange = nullptr;  ///< PyTorch's, from 2.10 on.
   /// Makes one of the library's arrays from a DLPack capsule; null if results are NumPy's.
   PyObject* wrap = nullptr;
+  bool has_streams = false;  ///< It has a current CUDA stream and an allocator, as CuPy does.
 };
 
 const Library& find_library(PyObject* object);

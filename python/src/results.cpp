@@ -3,6 +3,7 @@
 #include <cstring>
 #include <unordered_map>
 
+#include "python/src/device.h"
 #include "python/src/dtypes.h"
 #include "python/src/operands.h"
 #include "runtime/dlpack_types.h"
@@ -136,18 +137,24 @@ Allocated allocate_by_exchange(const NewArray& array, const DLPackExchangeAPI& e
 
 Allocated allocate_capsule(const NewArray& array, PyObject* wrap) {
   DLManagedTensor* managed = Exported<DLManagedTensor>::allocate(array);
+  return {capsule_of(managed), static_cast<char*>(managed->dl_tensor.data), wrap};
+}
+
+}  // namespace
+
+nb::object capsule_of(DLManagedTensor* managed) {
   PyObject* capsule = PyCapsule_New(managed, "dltensor", [](PyObject* self) {
     if (PyCapsule_IsValid(self, "dltensor") == 0) return;  // A consumer has taken it.
     auto* unused = static_cast<DLManagedTensor*>(PyCapsule_GetPointer(self, "dltensor"));
     unused->deleter(unused);
   });
   if (capsule == nullptr) managed->deleter(managed);
-  return {own(capsule), static_cast<char*>(managed->dl_tensor.data), wrap};
+  return own(capsule);
 }
 
-}  // namespace
-
 Allocated allocate_array(const NewArray& array, PyObject* like) {
+  if (array.device.type == DeviceType::Cuda) [[unlikely]]
+    return allocate_on_device(array, like);
   if (like == nullptr || PyArray_CheckExact(like) || is_number(like)) [[likely]]
     return allocate_numpy(array, like);
   const Library& library = library_of(like);
@@ -155,20 +162,6 @@ Allocated allocate_array(const NewArray& array, PyObject* like) {
   if (array.dtype.swapped) fail(ErrorKind::Type, "only NumPy has arrays of non-native byte order");
   return library.exchange != nullptr ? allocate_by_exchange(array, *library.exchange)
                                      : allocate_capsule(array, library.wrap);
-}
-
-void* current_stream(std::span<PyObject* const> objects, std::span<const Operand> operands,
-                     Device device) {
-  for (std::size_t slot = 0; slot < objects.size(); ++slot) {
-    if (objects[slot] == nullptr || operands[slot].device != device) continue;
-    const DLPackExchangeAPI* exchange = library_of(objects[slot]).exchange;
-    if (exchange == nullptr) continue;
-    void* stream = nullptr;
-    if (exchange->current_work_stream(kDLCUDA, device.index, &stream) != 0)
-      throw nb::python_error();
-    return stream;
-  }
-  return nullptr;
 }
 
 nb::object library_dtype(DType dtype, PyObject* like) {

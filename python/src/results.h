@@ -1,7 +1,7 @@
 // Allocates results in the library of the array that they came from.
 #pragma once
 
-#include "python/src/support.h"
+#include "python/src/libraries.h"
 #include "runtime/request.h"
 
 namespace indexjit::python {
@@ -17,7 +17,11 @@ struct Allocated {
 /// `like` is the array that decides the library, or null for NumPy.
 Allocated allocate_array(const NewArray& array, PyObject* like);
 
-/// The current stream of the library that has arrays on `device`. Some of `objects` may be null.
+/// Takes over `managed`, also on failure.
+nb::object capsule_of(DLManagedTensor* managed);
+
+/// The current stream of the first array on `device`, once it is set to wait for the other
+/// arrays' streams. Some of `objects` may be null.
 void* current_stream(std::span<PyObject* const> objects, std::span<const Operand> operands,
                      Device device);
 

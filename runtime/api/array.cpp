@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "runtime/api/internals.h"
+#include "runtime/cuda/device.h"
 #include "runtime/dlpack_types.h"
 #include "runtime/memory.h"
 
@@ -93,8 +94,10 @@ bool Held::operator==(const Held& other) const {
 }
 
 char* ArrayHost::allocate_result(const NewArray& array) {
-  result.emplace(allocate_shared(resources, array.bytes, array.zeroed), array.dtype,
-                 Extents(array.shape.begin(), array.shape.end()), array.device);
+  result.emplace(array.device.type == DeviceType::Cuda
+                     ? cuda::allocate_result(resources, array.device, array.bytes)
+                     : allocate_shared(resources, array.bytes, array.zeroed),
+                 array.dtype, Extents(array.shape.begin(), array.shape.end()), array.device);
   return static_cast<char*>(result->data());
 }
 

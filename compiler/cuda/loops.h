@@ -1,0 +1,26 @@
+// How a program's points are divided among threads: into positions, rows and lanes.
+#pragma once
+
+#include "compiler/passes/program.h"
+
+namespace indexjit::cuda {
+
+struct Loops {
+  explicit Loops(const Program& program);
+
+  /// Whether the lanes of a load or of the destination lie side by side in memory.
+  [[nodiscard]] bool is_contiguous(const Address& form, DType dtype) const;
+
+  /// The last axis is a row. Unlike a CPU kernel's, it is one wherever points never meet.
+  int row_axis = -1;
+  int position_axes = 0;
+  std::vector<bool> varies;  ///< For each node, whether it varies along the row.
+  bool condition_varies = false;
+  int lanes = 1;  ///< Of the vector variant; 1 if there is none.
+
+  /// The nodes that load, in the order of their addresses after the destination's.
+  std::vector<int> loads;
+  int arguments = 0;  ///< How many the statement refers to.
+};
+
+}  // namespace indexjit::cuda

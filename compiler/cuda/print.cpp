@@ -1,0 +1,205 @@
+#include "compiler/cuda/print.h"
+
+#include <algorithm>
+
+#include "compiler/cuda/loops.h"
+#include "compiler/ir/error.h"
+
+namespace indexjit::cuda {
+namespace {
+
+const char* truth(bool value) { return value ? "true" : "false"; }
+
+std::string type_name(DType dtype) {
+  switch (dtype.kind) {
+    case Kind::Bool: return "bool";
+    case Kind::UInt: return text("u", dtype.size * 8);
+    case Kind::Int: return text("i", dtype.size * 8);
+    case Kind::Float: return text("f", dtype.size * 8);
+    case Kind::BFloat: return "bf16";
+    case Kind::Complex: return text("c", dtype.size * 8);
+    case Kind::Opaque: break;
+  }
+  internal_error("a non-numeric type was not turned into words");
+}
+
+const char* op_name(Op op) {
+  switch (op) {
+    case Op::Add: return "Add";
+    case Op::Subtract: return "Subtract";
+    case Op::Multiply: return "Multiply";
+    case Op::Divide: return "Divide";
+    case Op::FloorDivide: return "FloorDivide";
+    case Op::Modulo: return "Modulo";
+    case Op::ShiftRight: return "ShiftRight";
+    case Op::BitAnd: return "BitAnd";
+    default: internal_error("not a binary operation");
+  }
+}
+
+std::string number(const Argument& argument) {
+  if (!argument.baked()) return text("p.arguments[", argument.index, "]");
+  return argument.value == INT64_MIN ? "i64(1ULL << 63)" : text(argument.value, "LL");
+}
+
+std::string both(const std::string& a, const std::string& b) {
+  return a.empty() || b.empty() || a == b ? (a.empty() ? b : a) : text(a, " && ", b);
+}
+
+std::string or_true(const std::string& condition) { return condition.empty() ? "true" : condition; }
+
+/// Node k is the variable `vk`, and `okk` says that it is not void. A node that fails is void too,
+/// so that it touches no memory.
+class Printer {
+ public:
+  Printer(const Program& program, bool vectors)
+      : s_(program.statement), loops_(program), vectors_(vectors), has_flag_(s_.nodes.size()) {}
+
+  std::string print() {
+    declarations();
+    line("DEVICE Point evaluate(const Params& p, i64 position, i64 column, bool& failed) {");
+    for (int axis = loops_.position_axes - 1; axis > 0; --axis) {
+      line("  const i64 a", axis, " = take_remainder(position, p.extents[", axis, "]);");
+    }
+    if (loops_.position_axes > 0) line("  const i64 a0 = position;");
+    for (int id = 0; id < std::ssize(s_.nodes); ++id) node(id);
+    result();
+    line("}");
+    return std::move(code_);
+  }
+
+ private:
+  void line(const auto&... pieces) { code_ += text(pieces..., "\n"); }
+
+  [[nodiscard]] bool has_lanes(int id) const { return vectors_ && loops_.varies[id]; }
+  [[nodiscard]] std::string value(int id) const {
+    return text("v", id, has_lanes(id) ? ".at[lane]" : "");
+  }
+  /// Empty if the node is never void.
+  [[nodiscard]] std::string valid(int id) const {
+    return has_flag_[id] ? text("ok", id, has_lanes(id) ? ".at[lane]" : "") : "";
+  }
+
+  /// `column` is the coordinate along the row; empty leaves the row out.
+  [[nodiscard]] std::string offset(const Address& form, std::string_view column) const {
+    std::string sum = number(form.constant);
+    for (const auto& [axis, stride] : form.axes) {
+      const std::string at = axis == loops_.row_axis ? std::string(column) : text("a", axis);
+      if (!at.empty()) sum += text(" + ", at, " * ", number(stride));
+    }
+    for (const auto& [id, stride] : form.lookups)
+      sum += text(" + ", value(id), " * ", number(stride));
+    return sum;
+  }
+
+  void declarations() {
+    constexpr std::array kCombines{"Check", "Count", "Set", "Add", "Multiply", "Min", "Max"};
+    const Address& to = s_.destination.form;
+    line("// The statement.\n");
+    line("constexpr Combine kCombine = Combine::", kCombines[static_cast<int>(s_.combine)], ";");
+    line("constexpr int kPositionAxes = ", loops_.position_axes, ";");
+    line("constexpr bool kHasRow = ", truth(loops_.row_axis >= 0), ";");
+    line("constexpr bool kConditionVaries = ", truth(loops_.condition_varies), ";");
+    line("constexpr bool kSwapped = ", truth(s_.destination.dtype.swapped), ";");
+    line("using Value = ", s_.writes() ? type_name(s_.destination.dtype) : "u8", ";");
+    line("using Point = BasicPoint<Value>;\n");
+    line("struct Params {\n  Launch launch;\n  Divisor extents[", s_.rank(), "];\n  char* arrays[",
+         loops_.loads.size() + (s_.writes() ? 2 : 1), "];\n  i64 arguments[", loops_.arguments + 1,
+         "];\n};\n");
+    line("DEVICE i64 column_stride(const Params& p) { return ",
+         number(to.coefficient(loops_.row_axis)), "; }");
+    line("DEVICE i64 compact_stride(const Params& p) { return ", number(s_.compact_stride),
+         "; }\n");
+  }
+
+  [[nodiscard]] std::string address(int id, std::string_view column) const {
+    const auto place = std::ranges::lower_bound(loops_.loads, id) - loops_.loads.begin();
+    return text("p.arrays[", place + (s_.writes() ? 1 : 0), "] + (",
+                offset(s_.nodes[id].form, column), ")");
+  }
+
+  /// The value of any node but a lookup, given that its inputs are not void.
+  [[nodiscard]] std::string expression(int id) const {
+    const Instruction& n = s_.nodes[id];
+    const std::string type = type_name(n.dtype);
+    const char* column = has_lanes(id) ? "(column + lane)" : "column";
+    switch (n.op) {
+      case Op::Constant:
+        return text("constant<", type, ">(", number(n.bits[0]), ", ", number(n.bits[1]), ")");
+      case Op::Load:
+        return text("load<", type, ", ", truth(n.dtype.swapped), ">(", address(id, column), ")");
+      case Op::Coordinate: return offset(n.form, column);
+      case Op::Guard: return value(n.a);
+      case Op::Fill: return text(or_true(valid(n.a)), " ? ", value(n.a), " : ", value(n.b));
+      case Op::Cast: return text("cast<", type, ">(", value(n.a), ")");
+      case Op::Negate: return text("negate(", value(n.a), ")");
+      case Op::Conjugate: return text("conjugate(", value(n.a), ")");
+      default: return text("compute<Op::", op_name(n.op), ">(", value(n.a), ", ", value(n.b), ")");
+    }
+  }
+
+  void node(int id) {
+    const Instruction& n = s_.nodes[id];
+    std::string inputs;
+    if (n.op != Op::Fill) n.for_each_input([&](int input) { inputs = both(inputs, valid(input)); });
+    const bool can_miss = n.can_fail() || (n.op == Op::Lookup && n.mode == Mode::Fill);
+    has_flag_[id] = can_miss || !inputs.empty();
+
+    const std::string type = n.op == Op::Lookup ? "i64" : type_name(n.dtype);
+    const auto holder = [&](const std::string& t) {
+      return has_lanes(id) ? text("Lanes<", t, ">") : t;
+    };
+    line("  ", holder(type), " v", id, "{};",
+         has_flag_[id] ? text(" ", holder("bool"), " ok", id, "{};") : "");
+    const char* each = has_lanes(id) ? "  EACH_LANE " : "  ";
+    const std::string guard = inputs.empty() ? "" : text("if (", inputs, ") ");
+    const std::string flag = has_flag_[id] ? text(valid(id), " = ") : "";
+
+    if (n.op == Op::Lookup) {
+      constexpr std::array kModes{"Raise", "Wrap", "Clip", "Fill"};
+      line(each, guard, flag, "look_up<Mode::", kModes[static_cast<int>(n.mode)], ", ",
+           truth(n.wrap_negative), ">(", value(n.a), ", ", number(n.bound), ", ", value(id), ");");
+    } else {
+      if (n.op == Op::Load && has_lanes(id) && loops_.is_contiguous(n.form, n.dtype)) {
+        line("  ", guard, "v", id, " = load_lanes<", type, ", ", truth(n.dtype.swapped), ">(",
+             address(id, "column"), ");");
+      } else {
+        line(each, n.op == Op::Load ? guard : "", value(id), " = ", expression(id), ";");
+      }
+      const std::string divisible = can_miss ? text(value(n.b), " != 0") : "";
+      if (has_flag_[id]) line(each, flag, both(inputs, divisible), ";");
+    }
+    if (n.can_fail()) line(each, "failed |= ", both(inputs, text("!", valid(id))), ";");
+  }
+
+  void result() {
+    std::string placed;
+    for (const auto& term : s_.destination.form.lookups) placed = both(placed, valid(term.id));
+    const std::string on =
+        s_.condition < 0 ? placed : both(placed, both(valid(s_.condition), value(s_.condition)));
+    line("  Point point{};");
+    line("  point.placed = ", or_true(loops_.condition_varies ? placed : on), ";");
+    line("  point.on = ", or_true(on), ";");
+    if (s_.writes()) {
+      line("  point.row = ", offset(s_.destination.form, ""), ";");
+      line("  EACH_LANE point.value.at[lane] = ", value(s_.value), ";");
+    } else if (s_.combine == Combine::Check && s_.nodes.back().op == Op::Lookup) {
+      line("  point.index = u64(", value(s_.nodes.back().a), ");");
+    }
+    line("  return point;");
+  }
+
+  const BasicStatement<Argument>& s_;
+  const Loops loops_;
+  const bool vectors_;
+  std::vector<bool> has_flag_;
+  std::string code_;
+};
+
+}  // namespace
+
+std::string print_program(const Program& program, bool vectors) {
+  return Printer(program, vectors).print();
+}
+
+}  // namespace indexjit::cuda

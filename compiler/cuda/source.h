@@ -1,0 +1,17 @@
+// Joins a printed program and a skeleton into CUDA C++ that includes no header.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "compiler/passes/program.h"
+#include "templates/cuda/host/job.h"
+
+namespace indexjit::cuda {
+
+/// A module with the kernels `kEntries[variant.part]`. `Part::Sort` ignores the program.
+std::string kernel_source(const Program& program, Variant variant, int warp);
+
+std::string_view part_name(Part part);
+
+}  // namespace indexjit::cuda

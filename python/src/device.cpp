@@ -1,0 +1,140 @@
+#include "python/src/device.h"
+
+#include "python/src/dtypes.h"
+#include "python/src/operands.h"
+#include "runtime/cuda/device.h"
+#include "runtime/cuda/nvrtc.h"
+#include "runtime/dlpack_types.h"
+
+namespace indexjit::python {
+namespace {
+
+/// A `DLTensor` with its shape and strides.
+struct Described {
+  explicit Described(const NewArray& array)
+      : shape(array.shape.begin(), array.shape.end()), strides(shape.size()) {
+    std::int64_t stride = 1;
+    for (std::size_t axis = shape.size(); axis-- > 0;) {
+      strides[axis] = std::exchange(stride, stride * std::max<std::int64_t>(shape[axis], 1));
+    }
+    const DlpackType type = to_dlpack(array.dtype);
+    managed.dl_tensor = {nullptr,
+                         {kDLCUDA, array.device.index},
+                         static_cast<int>(shape.size()),
+                         {type.code, type.bits, type.lanes},
+                         shape.data(),
+                         strides.data(),
+                         0};
+  }
+
+  Extents shape, strides;
+  DLManagedTensor managed{};
+  std::shared_ptr<void> memory;
+};
+
+/// PyTorch's caching allocator follows the current stream, and works while a graph is captured.
+Allocated allocate_by_exchange(const NewArray& array, const DLPackExchangeAPI& exchange) {
+  Described described(array);
+  DLManagedTensorVersioned* managed = nullptr;
+  std::string problem;
+  const auto note = [](void* into, const char* /*kind*/, const char* message) {
+    *static_cast<std::string*>(into) = message;
+  };
+  if (exchange.managed_tensor_allocator(&described.managed.dl_tensor, &managed, &problem, note) !=
+      0) {
+    fail(ErrorKind::Memory, "could not allocate ", array.bytes, " bytes on CUDA device ",
+         array.device.index, ": ", problem);
+  }
+  char* data = static_cast<char*>(managed->dl_tensor.data) + managed->dl_tensor.byte_offset;
+  void* tensor = nullptr;
+  if (exchange.managed_tensor_to_py_object_no_sync(managed, &tensor) != 0) throw nb::python_error();
+  return {nb::steal(static_cast<PyObject*>(tensor)), data};
+}
+
+Allocated allocate_by_library(const NewArray& array, PyObject* like) {
+  nb::list shape;
+  for (const std::int64_t extent : array.shape) shape.append(extent);
+  nb::object result =
+      interop("empty_like")(nb::handle(like), nb::tuple(shape), library_dtype(array.dtype, like));
+  OperandReader reader;
+  Operand operand;
+  reader.read(result.ptr(), operand);
+  return {std::move(result), operand.data};
+}
+
+/// The array is the capsule, its device, and a function that makes the consumer's stream wait.
+Allocated allocate_capsule(const NewArray& array, PyObject* wrap, void* stream) {
+  auto owned = std::make_unique<Described>(array);
+  owned->memory = cuda::allocate_result(nullptr, array.device, array.bytes);
+  auto* data = static_cast<char*>(owned->managed.dl_tensor.data = owned->memory.get());
+  owned->managed.manager_ctx = owned.get();
+  owned->managed.deleter = [](DLManagedTensor* self) {
+    delete static_cast<Described*>(self->manager_ctx);
+  };
+  const nb::object capsule = capsule_of(&owned.release()->managed);
+  const nb::object hand_over =
+      nb::cpp_function([device = array.device, stream](std::uintptr_t consumer) {
+        cuda::order_streams(device, stream, reinterpret_cast<void*>(consumer));
+      });
+  return {nb::make_tuple(capsule, array.device.index, hand_over), data, wrap};
+}
+
+/// A producer that shows no stream has made its array ready for the legacy default stream.
+void* stream_of(PyObject* object, Device device) {
+  const Library& library = library_of(object);
+  void* stream = nullptr;
+  if (library.exchange != nullptr) {
+    if (library.exchange->current_work_stream(kDLCUDA, device.index, &stream) != 0) {
+      throw nb::python_error();
+    }
+  } else if (library.has_streams) {
+    stream = reinterpret_cast<void*>(
+        nb::cast<std::uintptr_t>(interop("current_stream")(nb::handle(object))));
+  }
+  return stream;
+}
+
+/// The stream that the call in progress on this thread has joined.
+thread_local void* joined_stream = nullptr;
+
+}  // namespace
+
+Allocated allocate_on_device(const NewArray& array, PyObject* like) {
+  if (like == nullptr || is_number(like) ||
+      (library_of(like).wrap == nullptr && !library_of(like).has_streams)) {
+    fail(ErrorKind::Type, "the result is on CUDA device ", array.device.index,
+         ", where NumPy can't hold it: use get() on a library's array, or get(out=...)");
+  }
+  const Library& library = library_of(like);
+  if (library.exchange != nullptr) return allocate_by_exchange(array, *library.exchange);
+  return library.has_streams ? allocate_by_library(array, like)
+                             : allocate_capsule(array, library.wrap, joined_stream);
+}
+
+void* current_stream(std::span<PyObject* const> objects, std::span<const Operand> operands,
+                     Device device) {
+  std::optional<void*> first;
+  for (std::size_t slot = 0; slot < objects.size(); ++slot) {
+    if (objects[slot] == nullptr || operands[slot].device != device) continue;
+    void* const stream = stream_of(objects[slot], device);
+    if (!first) first = stream;
+    cuda::order_streams(device, stream, *first);
+  }
+  return joined_stream = first.value_or(nullptr);
+}
+
+void note_package_folders() {
+  for (const nb::handle folder : nb::module_::import_("sys").attr("path")) {
+    PyObject* bytes =
+        PyUnicode_Check(folder.ptr()) ? PyUnicode_EncodeFSDefault(folder.ptr()) : nullptr;
+    if (bytes == nullptr) {
+      PyErr_Clear();
+      continue;
+    }
+    const nb::object owner = nb::steal(bytes);
+    // A relative folder would let the working directory supply a library.
+    if (PyBytes_AS_STRING(bytes)[0] == '/') cuda::add_package_folder(PyBytes_AS_STRING(bytes));
+  }
+}
+
+}  // namespace indexjit::python

@@ -1,0 +1,58 @@
+// The CUDA driver and its devices, which are loaded when they are first needed.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "indexjit/array.h"
+#include "templates/cuda/host/api.h"
+
+namespace indexjit {
+
+/// One line on the driver, the devices and NVRTC, or on what is missing. Never raises.
+std::string describe_cuda();
+
+namespace cuda {
+
+/// Raises if there is no driver.
+const Api& api();
+/// Such as 13000 for CUDA 13.0; 0 if there is no driver.
+int driver_version();
+/// Raises the driver's error, if there is one. `action` completes "CUDA failed to ...".
+void check(Result result, const char* action);
+
+struct Gpu {
+  int index = 0;
+  std::string name;
+  int architecture = 80;  ///< 80 for sm_80.
+  int warp = 32;
+  void* context = nullptr;  ///< The primary one.
+  void* pool = nullptr;     ///< For scratch.
+};
+
+/// Raises if there is no such device.
+const Gpu& gpu(int index);
+/// The first device's properties, or sm_80's if there is none. It has no context.
+Gpu default_gpu();
+
+/// Makes a device's context current for a scope.
+class Current {
+ public:
+  explicit Current(const Gpu& gpu);
+  Current(const Current&) = delete;
+  Current& operator=(const Current&) = delete;
+  ~Current();
+};
+
+/// Memory for one call's work on `stream`, which is freed in stream order. Like `allocate_result`,
+/// it comes from the host's allocator if there is one, and raises `MemoryError` on failure.
+std::shared_ptr<void> allocate_scratch(const Resources* resources, Device device, void* stream,
+                                       std::size_t bytes);
+/// Memory that may outlive any stream. Freeing it waits for the device.
+std::shared_ptr<void> allocate_result(const Resources* resources, Device device, std::size_t bytes);
+
+/// Makes later work on `waiting` wait for the work that is on `busy` now. The host doesn't wait.
+void order_streams(Device device, void* busy, void* waiting);
+
+}  // namespace cuda
+}  // namespace indexjit

@@ -1,0 +1,64 @@
+#include "runtime/cuda/explain.h"
+
+#include "compiler/cuda/source.h"
+#include "compiler/ir/error.h"
+#include "runtime/cuda/device.h"
+#include "runtime/cuda/jobs.h"
+#include "runtime/cuda/nvrtc.h"
+#include "templates/cuda/host/launcher.h"
+#include "templates/cuda/launch.h"
+
+namespace indexjit::cuda {
+namespace {
+
+std::string describe(const Jobs& jobs, const Choice& choice, char* const* arrays,
+                     const Gpu& target) {
+  const Facts& facts = jobs.main.facts();
+  const Alignment alignment = choice.variant.alignment;
+  const std::string accesses = alignment == Alignment::Vectors ? text(facts.lanes, " elements")
+                               : alignment == Alignment::Bytes ? "one unaligned element"
+                                                               : "one element";
+  const std::string sort = choice.sorts()
+                               ? text(" after a sort on ", choice.key_bits, " key bits in ",
+                                      divide_up(choice.key_bits, kDigitBits), " passes")
+                               : "";
+  const std::int64_t scratch =
+      workspace_size(jobs.main, jobs.count ? &*jobs.count : nullptr, arrays, target.warp);
+  return text(
+      "specialised: rank ", facts.rank, ", ", accesses, " at a time; ", facts.arguments,
+      " run-time arguments\nduplicates: ",
+      facts.repeats > 1 ? "not sampled, since that would wait for the device" : "none are possible",
+      "\nstrategy: ", part_name(choice.variant.part), sort, ", because ", choice.reason,
+      "\nscratch: ", scratch,
+      " bytes\nwaits for the device: ", jobs.count || !jobs.checks.empty() ? "once" : "never",
+      "\ntarget: sm_", target.architecture, " with warps of ", target.warp, "\n");
+}
+
+std::string as_comment(const std::string& lines) {
+  std::string comment;
+  for (const char c : lines) {
+    if (comment.empty() || comment.back() == '\n') comment += "// ";
+    comment += c;
+  }
+  return comment + "\n";
+}
+
+}  // namespace
+
+std::string explain(const Prepared& prepared, std::span<char* const> arrays, Stage stage) {
+  const bool on_device = prepared.device.type == DeviceType::Cuda;
+  const Gpu target = on_device ? gpu(prepared.device.index) : default_gpu();
+  std::vector<char*> addresses(arrays.begin(), arrays.end());
+  if (prepared.written.low == prepared.written.high) addresses.back() = nullptr;  // A new array.
+  // Host arrays stand for copies on a device, which would be aligned.
+  char* const* const known = on_device ? addresses.data() : nullptr;
+  const Jobs jobs(prepared);
+  const Choice choice = choose(jobs.main, known, target.warp);
+  if (stage == Stage::Plan) return describe(jobs, choice, known, target);
+  std::string source = kernel_source(jobs.main.program, choice.variant, target.warp);
+  if (stage == Stage::Source) return source;
+  const Compiled compiled = compile(source, target.architecture);
+  return as_comment(compiled.log) + compiled.ptx;
+}
+
+}  // namespace indexjit::cuda

@@ -1,0 +1,79 @@
+#include "runtime/cuda/modules.h"
+
+#include "compiler/cuda/source.h"
+#include "compiler/ir/error.h"
+#include "runtime/cuda/nvrtc.h"
+#include "runtime/locks.h"
+
+namespace indexjit::cuda {
+namespace {
+
+struct Retired {
+  int device;
+  void* handle;
+};
+
+/// Modules that have left the cache. Their kernels may still be queued, so they are unloaded only
+/// when another one is loaded, which is slow anyway. The caller holds GlobalLock::Loader.
+std::vector<Retired>& retired() {
+  static auto& modules = *new std::vector<Retired>;
+  return modules;
+}
+
+void unload_retired(int device) {
+  std::vector<void*> handles;
+  {
+    const std::scoped_lock lock(global_mutex(GlobalLock::Loader));
+    std::erase_if(retired(), [&](const Retired& module) {
+      if (module.device == device) handles.push_back(module.handle);
+      return module.device == device;
+    });
+  }
+  if (!handles.empty()) check(api().synchronize_context(), "finish earlier work");
+  for (void* handle : handles) check(api().unload_module(handle), "unload a module");
+}
+
+std::shared_ptr<void> load(const std::string& binary, Part part, int device) {
+  unload_retired(device);
+  const std::shared_ptr<Module> module(new Module, [device](Module* dropped) {
+    const std::unique_ptr<Module> owner(dropped);
+    if (dropped->handle == nullptr || dropped->captured) return;
+    const std::scoped_lock lock(global_mutex(GlobalLock::Loader));
+    retired().push_back({device, dropped->handle});
+  });
+  check(api().load_module(&module->handle, binary.data()), "load a module");
+  for (int entry = 0; entry < kMaxEntries; ++entry) {
+    if (const char* name = kEntries[static_cast<int>(part)][entry]) {
+      check(api().module_function(&module->functions[entry], module->handle, name),
+            "find a kernel");
+    }
+  }
+  return module;
+}
+
+}  // namespace
+
+std::shared_ptr<KernelEntry> find_module(const Program& program, Variant variant, const Gpu& gpu) {
+  // Prefetching is the CPU's affair, and must not multiply the kernels here.
+  std::string key = variant.part == Part::Sort ? "" : signature({.statement = program.statement});
+  key += {static_cast<char>(gpu.index), static_cast<char>(variant.alignment), 'g',
+          static_cast<char>(variant.part)};
+  return find_kernel(std::move(key));
+}
+
+Module& build_module(KernelEntry& entry, const Program& program, Variant variant, const Gpu& gpu) {
+  const KernelRecipe recipe{
+      .description =
+          text("the CUDA ", part_name(variant.part), " kernels for sm_", gpu.architecture,
+               ", because arrays on a device always take compiled code"),
+      .toolchain =
+          [&] { return text(nvrtc_version(), " sm_", gpu.architecture, " warp ", gpu.warp); },
+      .compile =
+          [&] {
+            return compile(kernel_source(program, variant, gpu.warp), gpu.architecture).binary;
+          },
+      .load = [&](const std::string& binary) { return load(binary, variant.part, gpu.index); }};
+  return *static_cast<Module*>(build_kernel(entry, recipe));
+}
+
+}  // namespace indexjit::cuda

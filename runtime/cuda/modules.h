@@ -1,0 +1,26 @@
+// Finds, compiles and loads the modules of CUDA kernels, through the kernel cache.
+#pragma once
+
+#include <array>
+
+#include "runtime/cuda/device.h"
+#include "runtime/prepared.h"
+#include "templates/cuda/host/job.h"
+
+namespace indexjit::cuda {
+
+/// What `KernelEntry::code` points at.
+struct Module {
+  void* handle = nullptr;
+  std::array<void*, kMaxEntries> functions{};
+  /// A CUDA graph may refer to its kernels for ever, so it is never unloaded.
+  std::atomic<bool> captured{false};
+};
+
+/// The entry for a variant of `program` on one device. It may not be built yet.
+std::shared_ptr<KernelEntry> find_module(const Program& program, Variant variant, const Gpu& gpu);
+
+/// The device's context is current.
+Module& build_module(KernelEntry& entry, const Program& program, Variant variant, const Gpu& gpu);
+
+}  // namespace indexjit::cuda

@@ -1,0 +1,131 @@
+#include "runtime/cuda/nvrtc.h"
+
+#include <dlfcn.h>
+
+#include <array>
+#include <filesystem>
+#include <memory>
+#include <vector>
+
+#include "compiler/ir/error.h"
+#include "runtime/cuda/device.h"
+#include "runtime/locks.h"
+#include "runtime/settings.h"
+
+namespace indexjit::cuda {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The caller holds GlobalLock::Loader.
+std::vector<std::string>& package_folders() {
+  static auto& folders = *new std::vector<std::string>;
+  return folders;
+}
+
+/// NVRTC opens its built-ins by their bare name, which works anywhere once they are loaded.
+void* open_in(const fs::path& folder, const std::string& name) {
+  std::error_code ignored;
+  if (!fs::exists(folder / name, ignored)) return nullptr;
+  for (const auto& entry : fs::directory_iterator(folder, ignored)) {
+    if (entry.path().filename().string().starts_with("libnvrtc-builtins.so.")) {
+      dlopen(entry.path().c_str(), RTLD_LAZY | RTLD_LOCAL);
+    }
+  }
+  return dlopen((folder / name).c_str(), RTLD_NOW | RTLD_LOCAL);
+}
+
+void* open_library() {
+  std::vector<fs::path> folders;
+  {
+    const std::scoped_lock lock(global_mutex(GlobalLock::Loader));
+    for (const fs::path root : package_folders()) {
+      folders.push_back(root / "nvidia/cu13/lib");
+      folders.push_back(root / "nvidia/cuda_nvrtc/lib");
+    }
+  }
+  const std::string toolkit = environment("CUDA_HOME");
+  folders.push_back(fs::path(toolkit.empty() ? "/usr/local/cuda" : toolkit) / "lib64");
+  // A driver runs the code of its own major version and of earlier ones.
+  const bool old_driver = driver_version() / 1000 == 12;
+  for (const int major : old_driver ? std::array{12, 13} : std::array{13, 12}) {
+    const std::string name = text("libnvrtc.so.", major);
+    if (void* library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
+    for (const fs::path& folder : folders) {
+      if (void* library = open_in(folder, name)) return library;
+    }
+  }
+  fail(ErrorKind::Runtime,
+       "CUDA kernels need NVRTC (libnvrtc.so.13 or .12), which was not found: install the CUDA "
+       "toolkit, or the nvidia-cuda-nvrtc wheel");
+}
+
+struct Nvrtc {
+  template <class Function>
+  [[nodiscard]] Function* find(const std::string& name) const {
+    void* function = dlsym(library, name.c_str());
+    if (function == nullptr) fail(ErrorKind::Runtime, "the NVRTC library lacks ", name);
+    return reinterpret_cast<Function*>(function);
+  }
+
+  /// `what` is "CUBIN", "PTX" or "ProgramLog".
+  [[nodiscard]] std::string output(void* program, const char* what) const {
+    std::size_t size = 0;
+    find<int(void*, std::size_t*)>(text("nvrtcGet", what, "Size"))(program, &size);
+    std::string bytes(size, '\0');
+    if (size > 0) find<int(void*, char*)>(text("nvrtcGet", what))(program, bytes.data());
+    return bytes;
+  }
+
+  void* library = open_library();
+};
+
+const Nvrtc& nvrtc() {
+  static const Nvrtc loaded;
+  return loaded;
+}
+
+std::string up_to_null(const std::string& bytes) { return bytes.substr(0, bytes.find('\0')); }
+
+}  // namespace
+
+Compiled compile(const std::string& source, int architecture) {
+  const Nvrtc& library = nvrtc();
+  void* program = nullptr;
+  using Create = int(void**, const char*, const char*, int, const char**, const char**);
+  if (library.find<Create>("nvrtcCreateProgram")(&program, source.c_str(), "indexjit.cu", 0,
+                                                 nullptr, nullptr) != 0) {
+    fail(ErrorKind::Memory, "NVRTC could not create a program");
+  }
+  const std::unique_ptr<void*, int (*)(void**)> owner(
+      &program, library.find<int(void**)>("nvrtcDestroyProgram"));
+
+  const std::string target = text("--gpu-architecture=sm_", architecture);
+  // Contraction is off so that kernels round as the CPU's do. Warnings are about unused constants.
+  const std::array options{target.c_str(), "--std=c++17", "--fmad=false", "--ptxas-options=-v",
+                           "--diag-suppress=177,550"};
+  const int result = library.find<int(void*, int, const char* const*)>("nvrtcCompileProgram")(
+      program, options.size(), options.data());
+  const std::string log = up_to_null(library.output(program, "ProgramLog"));
+  constexpr int kInvalidOption = 5;
+  if (result == kInvalidOption) {
+    fail(ErrorKind::Value, nvrtc_version(), " can't compile for sm_", architecture, ": ", log);
+  }
+  if (result != 0) internal_error(text(nvrtc_version(), " refused a kernel: ", log));
+  return {text(library.output(program, "CUBIN"), source) + '\0',
+          up_to_null(library.output(program, "PTX")), log};
+}
+
+std::string nvrtc_version() {
+  int major = 0;
+  int minor = 0;
+  nvrtc().find<int(int*, int*)>("nvrtcVersion")(&major, &minor);
+  return text("NVRTC ", major, ".", minor);
+}
+
+void add_package_folder(std::string folder) {
+  const std::scoped_lock lock(global_mutex(GlobalLock::Loader));
+  package_folders().push_back(std::move(folder));
+}
+
+}  // namespace indexjit::cuda

@@ -1,0 +1,96 @@
+// The contract between the CUDA compiler and the launcher: a job is an array of 64-bit words.
+#pragma once
+
+#include <stdint.h>  // NOLINT(modernize-deprecated-headers): the launcher is freestanding.
+
+namespace indexjit::cuda {
+
+/// The skeletons. Each is compiled to a module of its own, with up to `kMaxEntries` kernels.
+enum class Part : uint8_t {
+  Direct,   ///< Points never meet.
+  Atomic,   ///< Integer add, min and max.
+  Claim,    ///< A `set` whose keys are few enough for a table of winners.
+  Bins,     ///< A reduction into a tiny destination.
+  Narrow,   ///< After the sort: single elements, and rows narrower than a warp.
+  Wide,     ///< After the sort: wider rows.
+  Ordered,  ///< After the sort: each run in the view's order.
+  Check,
+  Count,
+  Compact,
+  Sort,  ///< The same for every program.
+};
+inline constexpr int kParts = 11;
+inline constexpr int kMaxEntries = 3;
+constexpr int64_t bit(Part part) { return int64_t{1} << static_cast<int>(part); }
+
+/// The names of each part's kernels, in the order in which they run.
+inline constexpr const char* kEntries[kParts][kMaxEntries] = {
+    {"direct"},
+    {"combine_integers"},
+    {"claim", "write_winners"},
+    {"fill_bins", "merge_bins"},
+    {"keys", "reduce", "carry"},
+    {"keys", "reduce", "carry"},
+    {"keys", "apply_in_order"},
+    {"check"},
+    {"count", "scan"},
+    {"compact"},
+    {"histogram", "scan", "distribute"},
+};
+
+/// What a kernel may assume of addresses. It never changes a result.
+enum class Alignment : uint8_t { Bytes, Elements, Vectors };
+
+struct Variant {
+  Part part;
+  Alignment alignment;
+
+  friend bool operator==(const Variant&, const Variant&) = default;
+};
+
+constexpr bool has_vector_variant(Part part) {
+  return part == Part::Direct || part == Part::Claim || part == Part::Wide ||
+         part == Part::Ordered || part == Part::Compact;
+}
+
+/// The first words of a job. After them come:
+///  - the extent of each axis;
+///  - the program's arguments;
+///  - for each access, the destination first, an `AccessFacts` and its terms. A term is a stride
+///    and the number of values that it is multiplied with. The row's term is not listed.
+template <class N>
+struct BasicFacts {
+  N positions, width;
+  N rank, arguments, accesses;
+  N parts;    ///< The bits of those that are right for this statement, if points can meet.
+  N repeats;  ///< How many points can meet in one element.
+  N serial;   ///< Elements of the destination share memory, so one thread must do everything.
+  N skips;    ///< Some positions may have no key.
+  N crowded;  ///< The caller expects many duplicates.
+  N lanes;    ///< Elements that a thread of the vector variant takes; 1 if there is none.
+  N accumulator_size;
+};
+using Facts = BasicFacts<int64_t>;
+
+template <class N>
+struct BasicAccessFacts {
+  N array;             ///< Its place in `Context::arrays`.
+  N alignment;         ///< Of an element.
+  N vector_alignment;  ///< Of the vector variant's accesses.
+  N constant, column_stride, compact_stride;
+  N terms;
+};
+using AccessFacts = BasicAccessFacts<int64_t>;
+
+/// The driver takes at most 32,764 bytes of parameters.
+inline constexpr int kMaxParameterWords = 4095;
+
+struct Job {
+  const int64_t* words;
+  const Job* next_check;  ///< From the main job, a list of the checks that go with it.
+  int64_t covered;        ///< Of a check: the main job makes it too.
+
+  [[nodiscard]] const Facts& facts() const { return *reinterpret_cast<const Facts*>(words); }
+};
+
+}  // namespace indexjit::cuda

@@ -1,0 +1,55 @@
+// Launches a job's kernels. It needs no library and reaches the device only through `Context`, so
+// the same code serves the runtime and exported kernels.
+#pragma once
+
+#include "templates/cuda/host/api.h"
+#include "templates/cuda/host/choose.h"
+
+namespace indexjit::cuda {
+
+/// One call's arrays and stream. The device's CUDA context is current.
+struct Context {
+  const Api* api;
+  void* stream;
+  int64_t warp;
+  char* const* arrays;
+  char* workspace;  ///< `workspace_size` bytes on the device, aligned to 16.
+  int64_t fresh;    ///< The destination may be left half written after an error.
+  int64_t clear;    ///< So many bytes from the destination's address on are zeroed first.
+  void* user;
+  /// The `CUfunction` of `kEntries[variant.part][entry]`; null if it can't be had.
+  void* (*resolve)(void* user, const Job* job, Variant variant, int entry);
+};
+
+struct Outcome {
+  enum class Status : int32_t {
+    Ok,
+    Failed,       ///< An index is out of bounds, or a divisor zero.
+    TooLarge,     ///< A key and a position don't fit in 64 bits together.
+    DriverError,  ///< `error` says which.
+  };
+  Status status = Status::Ok;
+  Result error = 0;
+
+  /// The first check that fails, its lowest failing position, and the index there, extended to 64
+  /// bits. Null if the indices have changed meanwhile.
+  const Job* check = nullptr;
+  int64_t position = 0;
+  uint64_t index = 0;
+
+  int64_t length = 0;  ///< From `count`.
+};
+
+/// For `run`, or with `counter` for `count` and `compact`. Null `arrays` stand for aligned ones.
+int64_t workspace_size(const Job& job, const Job* counter, char* const* arrays, int64_t warp);
+
+/// Queues the job with its checks. It waits for the stream once if there are checks, and otherwise
+/// never. Unless the destination is fresh, a failed check leaves it unchanged.
+Outcome run(const Job& job, const Context& context);
+
+/// The two phases of a compaction, which share their workspace. `count` makes all the checks and
+/// waits once; `compact` is not to be called for a length of 0.
+Outcome count(const Job& job, const Job& counter, const Context& context);
+Outcome compact(const Job& job, const Context& context);
+
+}  // namespace indexjit::cuda

@@ -1,0 +1,142 @@
+// Element types and their conversions, which match compiler/ir/numbers.cpp. Halves are converted
+// with integer operations, so that they give the CPU's bits on every architecture.
+
+#define DEVICE __device__ __forceinline__
+#define UNROLL _Pragma("unroll")
+#define EACH_LANE UNROLL for (int lane = 0; lane < kLanes; ++lane)
+#define KERNEL extern "C" __global__ void __launch_bounds__(kBlock)
+
+using i8 = signed char;
+using i16 = short;
+using i32 = int;
+using i64 = long long;
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned;
+using u64 = unsigned long long;
+using f32 = float;
+using f64 = double;
+
+struct f16 {
+  u16 bits;
+};
+struct bf16 {
+  u16 bits;
+};
+template <class T>
+struct Complex {
+  T real, imaginary;
+};
+using c64 = Complex<f32>;
+using c128 = Complex<f64>;
+
+template <bool kFirst, class A, class B>
+struct Choose {
+  using Type = A;
+};
+template <class A, class B>
+struct Choose<false, A, B> {
+  using Type = B;
+};
+template <bool kFirst, class A, class B>
+using Either = typename Choose<kFirst, A, B>::Type;
+
+template <class A, class B>
+constexpr bool kSame = false;
+template <class A>
+constexpr bool kSame<A, A> = true;
+
+template <class T>
+constexpr bool kIsHalf = kSame<T, f16> || kSame<T, bf16>;
+template <class T>
+constexpr bool kIsFloat = kSame<T, f32> || kSame<T, f64>;
+template <class T>
+constexpr bool kIsComplex = kSame<T, c64> || kSame<T, c128>;
+template <class T>
+constexpr bool kIsSigned = kSame<T, i8> || kSame<T, i16> || kSame<T, i32> || kSame<T, i64>;
+
+template <class T>
+using Component = Either<kSame<T, c64>, f32, Either<kSame<T, c128>, f64, T>>;
+template <int kSize>
+using Unsigned = Either<kSize == 1, u8, Either<kSize == 2, u16, Either<kSize == 4, u32, u64>>>;
+
+/// Takes the first bytes of `from`.
+template <class To, class From>
+DEVICE To bit_cast(const From& from) {
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+template <class T>
+DEVICE T lesser(T a, T b) {
+  return a < b ? a : b;
+}
+
+DEVICE f32 to_float(bf16 x) { return bit_cast<f32>(u32(x.bits) << 16); }
+
+DEVICE f32 to_float(f16 x) {
+  const u32 magnitude = (x.bits & 0x7fffU) << 13;
+  const u32 special = 0x7f800000 | magnitude | ((x.bits & 0x3ff) != 0 ? 0x400000 : 0);
+  const u32 finite = bit_cast<u32>(bit_cast<f32>(magnitude) * 0x1p112F);
+  return bit_cast<f32>((x.bits & 0x8000U) << 16 | ((x.bits & 0x7c00) == 0x7c00 ? special : finite));
+}
+
+DEVICE bf16 to_bfloat(f32 x) {
+  const u32 bits = bit_cast<u32>(x);
+  return {u16(x != x ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
+}
+
+DEVICE f16 to_half(f32 x) {
+  const u32 magnitude = bit_cast<u32>(x) & 0x7fffffff;
+  // Adding one half leaves a subnormal's rounded steps in the lowest bits.
+  const u32 subnormal = bit_cast<u32>(bit_cast<f32>(magnitude) + 0.5F) - 0x3f000000;
+  const u32 normal = (magnitude - 0x38000000 + 0xfff + (magnitude >> 13 & 1)) >> 13;
+  const u32 bits = magnitude > 0x7f800000    ? 0x7e00 | (magnitude >> 13 & 0x3ff)
+                   : magnitude >= 0x477ff000 ? 0x7c00
+                   : magnitude < 0x38800000  ? subnormal
+                                             : normal;
+  return {u16((bit_cast<u32>(x) >> 16 & 0x8000) | bits)};
+}
+
+/// Rounds to odd on the way through f32, which makes the second rounding the only one that counts.
+DEVICE f16 to_half(f64 x) {
+  const f32 near = f32(x);
+  const bool overshot = x < 0 ? near < x : near > x;
+  const bool inexact = near < x || near > x;
+  return to_half(bit_cast<f32>((bit_cast<u32>(near) - overshot) | inexact));
+}
+
+/// As on x86-64, where a real that is out of range becomes the lowest integer.
+template <class To>
+DEVICE To to_integer(f64 x) {
+  const bool high = kSame<To, u64> && x >= 0x1p63;
+  const f64 limit = sizeof(To) == 8 || kSame<To, u32> ? 0x1p63 : 0x1p31;
+  if (high) x -= 0x1p63;
+  return To(u64(i64(x >= -limit && x < limit ? x : -limit)) ^ u64(high) << 63);
+}
+
+template <class To, class From>
+DEVICE To cast(From x) {
+  if constexpr (kSame<To, From>) {
+    return x;
+  } else if constexpr (kIsComplex<To> && kIsComplex<From>) {
+    return {Component<To>(x.real), Component<To>(x.imaginary)};
+  } else if constexpr (kIsComplex<To>) {
+    return {cast<Component<To>>(x), 0};
+  } else if constexpr (kIsComplex<From> && kSame<To, bool>) {
+    return x.real != 0 || x.imaginary != 0;
+  } else if constexpr (kIsComplex<From>) {
+    return cast<To>(x.real);
+  } else if constexpr (kIsHalf<From>) {
+    return cast<To>(to_float(x));
+  } else if constexpr (kSame<To, f16>) {
+    return to_half(Either<kSame<From, f64>, f64, f32>(x));
+  } else if constexpr (kSame<To, bf16>) {
+    return to_bfloat(f32(x));
+  } else if constexpr (kIsFloat<From> && !kIsFloat<To> && !kSame<To, bool>) {
+    return to_integer<To>(x);
+  } else {
+    return To(x);
+  }
+}

@@ -1,0 +1,187 @@
+import contextlib
+import ctypes
+import gc
+from concurrent.futures import ThreadPoolExecutor
+
+import devices
+import numpy as np
+import pytest
+import streamed
+from devices import DEVICES, ask, driver
+from support import assert_same, stand_in_only, whole_numbers
+
+import indexjit as ij
+
+GPU = DEVICES[0]
+rng = np.random.default_rng(0)
+X, INDEX = whole_numbers(rng, (50, 20)), rng.integers(0, 50, 70)
+VALUES = whole_numbers(rng, (70, 20))
+
+
+@pytest.fixture
+def stream():
+    """Gives the library `streamed` a current stream of its own."""
+    streamed.Array.stream = GPU.new_stream()
+    yield streamed.Array.stream
+    streamed.Array.stream = 0
+
+
+def on_stream(*arrays):
+    return [GPU(array, kind=streamed.Array) for array in arrays]
+
+
+@contextlib.contextmanager
+def captured(stream):
+    """Yields a list that gets the runnable graph."""
+    gc.collect()  # Freeing an array would end the capture.
+    result, graph = [], ctypes.c_uint64()
+    GPU.call("cuStreamBeginCapture_v2", stream, 0)
+    try:
+        yield result
+    finally:
+        GPU.call("cuStreamEndCapture", stream, ctypes.byref(graph))
+    with GPU:
+        result.append(ask("cuGraphInstantiateWithFlags", graph.value, 0))
+
+
+def test_work_joins_the_current_stream(stream):
+    x, i = on_stream(X, INDEX)
+    result = ij.at(x, mode="clip")[i].get()
+    assert type(result) is streamed.Array
+    assert_same(result.numpy(), X[INDEX])
+
+
+def test_a_call_waits_for_the_streams_of_its_other_arrays(stream):
+    (x,), i = on_stream(X), GPU(np.zeros_like(INDEX))
+    ij.at(i).set(INDEX.tolist())
+    assert_same(ij.at(x, mode="clip")[i].get().numpy(), X[INDEX])
+
+
+def test_a_result_is_handed_over_to_the_consumers_stream(monkeypatch):
+    x, i = GPU(X), GPU(INDEX)
+    monkeypatch.setattr(devices.Array, "stream", GPU.new_stream())
+    assert_same(ij.at(x, mode="clip")[i].get().numpy(), X[INDEX])
+
+
+def test_host_indices_may_index_a_device_array():
+    x, index = GPU(X), INDEX.copy()
+    result = ij.at(x, mode="clip")[index[::-1]].get()
+    index[:] = 0
+    assert_same(result.numpy(), X[INDEX[::-1]])
+    assert_same(ij.at(x)[[3, 1]].get().numpy(), X[[3, 1]])
+    assert_same(ij.at(x)[X[:, 0] > 0].get().numpy(), X[X[:, 0] > 0])
+
+
+@pytest.mark.parametrize(
+    ("job", "message"),
+    [
+        (lambda: ij.at(X)[GPU(INDEX)].get(), "indexed array is on the CPU"),
+        (lambda: ij.at(X.copy())[INDEX].add(GPU(VALUES)), "indexed array is on the CPU"),
+        (lambda: ij.at(GPU(X))[INDEX].add(VALUES), "array of values is on the CPU"),
+        (lambda: ij.at(GPU(X))[INDEX].get(out=VALUES.copy()), "destination is on the CPU"),
+        (lambda: ij.at(X)[INDEX].get(out=GPU(VALUES)), "indexed array is on the CPU"),
+        (lambda: np.asarray(ij.at(GPU(X))[INDEX]), "NumPy can't hold it"),
+    ],
+)
+def test_other_mixes_of_devices_are_refused(job, message):
+    with pytest.raises(TypeError, match=message):
+        job()
+
+
+@stand_in_only
+def test_two_devices_are_refused():
+    with pytest.raises(TypeError, match="on CUDA device 1, but another array is on CUDA device 0"):
+        ij.at(GPU(X))[DEVICES[1](INDEX)].get()
+
+
+@stand_in_only
+@pytest.mark.parametrize(("mode", "waits"), [("raise", 1), ("clip", 0)])
+def test_only_raise_waits_for_the_device(mode, waits):
+    x, i, v, out = GPU(X), GPU(INDEX), GPU(VALUES), GPU(VALUES)
+    view = ij.at(x, mode=mode)[i]
+    for job in (lambda: view.get(out=out), lambda: view.add(v)):
+        job()
+        before = driver.stand_in_waits()
+        job()
+        assert driver.stand_in_waits() - before == waits
+
+
+@stand_in_only
+def test_an_empty_job_launches_nothing():
+    before = driver.stand_in_launches()
+    ij.at(GPU(X))[GPU(INDEX[:0])].add(1)
+    assert driver.stand_in_launches() == before
+
+
+def test_a_prepared_plan_is_captured_and_outlives_the_cache(stream):
+    x, i, v = on_stream(X, INDEX, VALUES)
+    plan = ij.compile("x[i] += v", mode="clip")
+    ij.cache_clear()
+    plan.prepare(x, i, v)
+    with captured(stream) as graph:
+        plan(x, i, v)
+    assert_same(x.numpy(), X)
+    ij.cache_clear()
+    ij.at(GPU(X))[INDEX].get()  # Loading a module unloads those that have left the cache.
+    expected = X.copy()
+    for _ in range(2):
+        GPU.call("cuGraphLaunch", graph[0], stream)
+        np.add.at(expected, INDEX, VALUES)
+    assert_same(x.numpy(), expected)
+
+
+def test_what_a_graph_cannot_capture_is_refused(stream):
+    x, i, v = on_stream(X, INDEX, VALUES)
+    ij.cache_clear()
+    with captured(stream):
+        with pytest.raises(ValueError, match="wait for the device"):
+            ij.at(x)[i].add(v)
+        with pytest.raises(ValueError, match="all its arrays are on the device"):
+            ij.at(x, mode="clip")[INDEX].add(v)
+        with pytest.raises(ValueError, match="once it is prepared"):
+            ij.at(x, mode="clip")[i].get(out=v)
+
+
+def test_a_queued_kernel_outlives_the_cache():
+    result = ij.at(x := GPU(X), mode="clip")[i := GPU(INDEX)].get()
+    ij.cache_clear()
+    assert_same(ij.at(x)[i].get().numpy(), result.numpy())
+
+
+def test_changing_sizes_stop_compiling():
+    ij.cache_clear()
+    for count in range(2, 60):
+        ij.at(GPU(X[: 40 + count % 9]))[GPU(INDEX[:count] % 40)].get()
+    assert ij.cache_info().kernels == 2  # The read and its check.
+
+
+def test_threads_share_a_device():
+    x = GPU(X)
+    with ThreadPoolExecutor(4) as pool:
+        results = pool.map(lambda n: ij.at(x)[INDEX[n:]].get().numpy(), range(16))
+    for n, result in enumerate(results):
+        assert_same(result, X[INDEX[n:]])
+
+
+def test_a_result_that_does_not_fit_is_a_memory_error():
+    x, i = GPU(X), GPU(np.broadcast_to(np.int64(0), (2**40,)))
+    with pytest.raises(MemoryError, match="CUDA device 0"):
+        ij.at(x)[i].get()
+    assert_same(ij.at(x)[INDEX].get().numpy(), X[INDEX])
+
+
+@stand_in_only
+def test_calls_leave_no_memory_and_no_context_behind():
+    x, v = GPU(X), GPU(VALUES)
+
+    def allocated():
+        gc.collect()
+        GPU.call("cuCtxSynchronize")
+        return driver.stand_in_allocated()
+
+    before = allocated()
+    ij.at(x)[INDEX].grad(v)
+    with pytest.raises(IndexError):
+        ij.at(x)[INDEX + 1000].add(v)
+    assert allocated() == before
+    assert driver.stand_in_context_depth() == 0

@@ -1,0 +1,65 @@
+"""Runs one job on a device and on the CPU, and compares the two."""
+
+import numpy as np
+import pytest
+from devices import DEVICES, ON_STAND_IN, driver
+
+import indexjit as ij
+
+each_device = pytest.mark.parametrize("gpu", DEVICES, ids=lambda d: f"warp{d.warp}")
+stand_in_only = pytest.mark.skipif(not ON_STAND_IN, reason="it inspects the stand-in driver")
+
+
+def shuffle_schedule(seed):
+    if ON_STAND_IN:
+        driver.stand_in_seed(seed)
+
+
+def whole_numbers(rng, shape, dtype=np.float32):
+    """Values whose sums are exact in any order."""
+    return rng.integers(-9, 10, shape).astype(dtype)
+
+
+def assert_same(actual, expected):
+    """Equal in shape, dtype and bits, but for which NaN it is."""
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    actual, expected = np.ascontiguousarray(actual), np.ascontiguousarray(expected)
+    if actual.dtype.kind == "c":
+        actual, expected = actual.view(actual.real.dtype), expected.view(expected.real.dtype)
+    np.testing.assert_array_equal(actual != actual, expected != expected)
+    bits = f"u{actual.itemsize}"
+    known = expected == expected
+    np.testing.assert_array_equal(actual.view(bits)[known], expected.view(bits)[known])
+
+
+def outcome(job, arrays):
+    try:
+        return job(*arrays)
+    except (IndexError, ValueError, TypeError, ZeroDivisionError) as error:
+        return error
+
+
+def compare(gpu, job, *arrays, skew=0):
+    """The results or errors of `job(*arrays)` agree, and so do the arrays afterwards."""
+    on_device = [gpu(array, skew=skew) for array in arrays]
+    on_host = [np.array(array) for array in arrays]
+    actual, expected = outcome(job, on_device), outcome(job, on_host)
+    if isinstance(expected, Exception) or isinstance(actual, Exception):
+        assert repr(actual) == repr(expected)
+    else:
+        assert_same(actual.numpy(), expected)
+    for after, host in zip(on_device, on_host, strict=True):
+        assert_same(after.numpy(), host)
+    return expected
+
+
+def agree(gpu, job, *arrays, skew=0):
+    """As `compare`, for a job that must succeed."""
+    result = compare(gpu, job, *arrays, skew=skew)
+    assert not isinstance(result, Exception), result
+    return result
+
+
+def strategy(gpu, op, x, index, values, **options):
+    plan = ij.at(gpu(x), **options)[gpu(index)].explain(op, gpu(values))
+    return plan.partition("strategy: ")[2].split()[0].rstrip(",")

@@ -1,0 +1,52 @@
+// What CUDA C++ has built in, for the host's compiler. Each thread is a fiber (see grid.h).
+
+struct StandInIndex {
+  unsigned x;
+};
+
+extern "C" {
+extern StandInIndex threadIdx, blockIdx, blockDim, gridDim;
+extern unsigned stand_in_warp;
+void stand_in_barrier(int line);
+/// Waits for the whole warp, and returns each lane's value.
+const unsigned* stand_in_exchange(int line, unsigned long long mask, unsigned value);
+unsigned long long stand_in_ballot(int line, unsigned long long mask, bool vote);
+}
+
+#define __device__
+#define __global__ __attribute__((visibility("default")))
+#define __forceinline__ inline
+#define __grid_constant__
+#define __launch_bounds__(threads)
+#define __shared__ static __attribute__((section("stand_in_shared")))
+#define memcpy __builtin_memcpy
+
+#define __syncthreads() stand_in_barrier(__LINE__)
+#define __syncwarp(mask) stand_in_exchange(__LINE__, mask, 0)
+#define __ballot_sync(mask, vote) stand_in_ballot(__LINE__, mask, vote)
+#define __shfl_sync(mask, value, source) \
+  stand_in_exchange(__LINE__, mask, value)[unsigned(source) % stand_in_warp]
+
+#define __popcll __builtin_popcountll
+inline int __clzll(long long x) { return x == 0 ? 64 : __builtin_clzll(x); }
+inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
+  return static_cast<unsigned __int128>(a) * b >> 64;
+}
+
+// Fibers switch only where they wait, so these need no lock.
+template <class T>
+void atomicAdd(T* address, T value) {
+  *address += value;
+}
+template <class T>
+void atomicOr(T* address, T value) {
+  *address |= value;
+}
+template <class T>
+void atomicMin(T* address, T value) {
+  if (value < *address) *address = value;
+}
+template <class T>
+void atomicMax(T* address, T value) {
+  if (value > *address) *address = value;
+}
