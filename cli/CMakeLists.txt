@@ -8,10 +8,6 @@ add_library(indexjit_command OBJECT command.cpp reports.cpp values.cpp)
 target_include_directories(indexjit_command SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})
 target_include_directories(indexjit_command PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 set_source_files_properties(reports.cpp PROPERTIES COMPILE_DEFINITIONS INDEXJIT_VERSION="${PROJECT_VERSION}")
-if(INDEXJIT_PYTHON)
-  cmake_language(DEFER DIRECTORY ${PROJECT_SOURCE_DIR}
-                 CALL target_link_libraries _core PRIVATE indexjit_command)
-endif()
 
 if(NOT SKBUILD)
   add_executable(indexjit_cli main.cpp)

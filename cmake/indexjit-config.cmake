@@ -6,4 +6,4 @@ if(CMAKE_CXX_COMPILER_LOADED)
   set_property(TARGET indexjit::indexjit PROPERTY INTERFACE_COMPILE_FEATURES cxx_std_20)
 endif()
 
-include(${CMAKE_CURRENT_LIST_DIR}/indexjit_add_kernel.cmake OPTIONAL)
+include(${CMAKE_CURRENT_LIST_DIR}/indexjit_add_kernel.cmake)

@@ -14,17 +14,14 @@ indexjit_export_only(indexjit indexjit_* _ZN8indexjit* _ZNK8indexjit* _ZTIN8inde
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/indexjit)
 install(TARGETS indexjit EXPORT indexjit-targets)
-if(TARGET indexjit_cli)
-  set_target_properties(indexjit_cli PROPERTIES EXPORT_NAME cli)
-  install(TARGETS indexjit_cli EXPORT indexjit-targets)
-  install(FILES cmake/indexjit_add_kernel.cmake DESTINATION ${package_folder})
-endif()
+install(TARGETS indexjit_cli EXPORT indexjit-targets)
+install(FILES cmake/indexjit_add_kernel.cmake DESTINATION ${package_folder})
 install(DIRECTORY include/indexjit TYPE INCLUDE)
 install(FILES ${DLPACK_INCLUDE_DIR}/dlpack/dlpack.h
         DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/indexjit/dlpack)
 install(FILES LICENSE TYPE DOC)
 install(EXPORT indexjit-targets NAMESPACE indexjit:: DESTINATION ${package_folder})
-write_basic_package_version_file(indexjit-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(indexjit-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/indexjit-config.cmake ${PROJECT_BINARY_DIR}/indexjit-config-version.cmake
         DESTINATION ${package_folder})
 

@@ -18,7 +18,7 @@ nanobind_add_module(_core NB_STATIC NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sou
 target_include_directories(_core SYSTEM PRIVATE ${tvm_ffi_folder}/include ${Python_NumPy_INCLUDE_DIRS}
                            ${Python_INCLUDE_DIRS})
 target_compile_definitions(_core PRIVATE INDEXJIT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(_core PRIVATE indexjit_core)
+target_link_libraries(_core PRIVATE indexjit_command indexjit_core)
 indexjit_export_only(_core PyInit__core)
 
 if(SKBUILD)

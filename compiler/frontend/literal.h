@@ -14,9 +14,6 @@ struct Literal {
   __int128 integer = 0;
   std::complex<double> inexact{};
 
-/// Raises `OverflowError` for an int that only stands for a larger one.
-void require_exact(const Literal& literal);
-
   static Literal from(const OperandType& weak);
 
   [[nodiscard]] bool is_whole() const { return kind == Kind::Bool || kind == Kind::Int; }
@@ -26,6 +23,9 @@ void require_exact(const Literal& literal);
   /// The nearest value whose negative also fits an int64.
   [[nodiscard]] std::int64_t saturated() const;
 };
+
+/// Raises `OverflowError` for an int that only stands for a larger one.
+void require_exact(const Literal& literal);
 
 /// As NumPy's assignment converts it; `OverflowError` if it doesn't fit.
 Element convert(const Literal& literal, DType dtype);

@@ -319,8 +319,8 @@ class Link {
 bool is_mask(const Item& item, const Lazy& base) {
   if (const auto* literal = std::get_if<Literal>(&item)) return literal->kind == Kind::Bool;
   const auto* lazy = std::get_if<Lazy>(&item);
-  return lazy != nullptr &&
-         (lazy->dtype() == boolean || (lazy->dtype() == u8 && base.lineage.torch() && !lazy->scalar));
+  return lazy != nullptr && (lazy->dtype() == boolean ||
+                             (lazy->dtype() == u8 && base.lineage.torch() && !lazy->scalar));
 }
 
 void match_mask(Folding& folding, const Lazy& mask, const Lazy& base, int axis) {

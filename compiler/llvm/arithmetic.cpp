@@ -87,11 +87,13 @@ Value* extreme_real(Builder& b, Combine how, Value* current, Value* value) {
   llvm::Type* type = current->getType();
   const auto pick = [&](Value* x, Value* y) {
     Value* wins = how == Combine::Max ? b.CreateFCmpOGT(x, y) : b.CreateFCmpOLT(x, y);
-    return b.CreateBitCast(b.CreateSelect(wins, x, y), type->getWithNewType(b.getIntNTy(type->getScalarSizeInBits())));
+    return b.CreateBitCast(b.CreateSelect(wins, x, y),
+                           type->getWithNewType(b.getIntNTy(type->getScalarSizeInBits())));
   };
   Value* one = pick(current, value);
   Value* other = pick(value, current);
-  Value* result = b.CreateBitCast(how == Combine::Max ? b.CreateAnd(one, other) : b.CreateOr(one, other), type);
+  Value* result =
+      b.CreateBitCast(how == Combine::Max ? b.CreateAnd(one, other) : b.CreateOr(one, other), type);
   result = b.CreateSelect(b.CreateFCmpUNO(value, value), value, result);
   return b.CreateSelect(b.CreateFCmpUNO(current, current), current, result);
 }

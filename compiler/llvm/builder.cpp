@@ -153,7 +153,8 @@ void Builder::jump_if(Value* condition, llvm::BasicBlock* target) {
 
 void Builder::return_if(Value* condition, std::int64_t result) {
   llvm::BasicBlock* leave = new_block("leave");
-  llvm::IRBuilder<>(leave).CreateRet(llvm::ConstantInt::getSigned(function_->getReturnType(), result));
+  llvm::IRBuilder<>(leave).CreateRet(
+      llvm::ConstantInt::getSigned(function_->getReturnType(), result));
   jump_if(condition, leave);
 }
 

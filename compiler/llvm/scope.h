@@ -47,7 +47,8 @@ class Scope {
 
   /// Also emits every node that has become ready.
   /// Only the lanes in `active`, if given, touch memory or can fail.
-  [[nodiscard]] Scope bind(int axis, Value* coordinate, int lanes = 1, Value* active = nullptr) const;
+  [[nodiscard]] Scope bind(int axis, Value* coordinate, int lanes = 1,
+                           Value* active = nullptr) const;
   /// As `bind` for one point, but jumps to `otherwise` unless each new index is plainly in bounds,
   /// which leaves no work for negatives and modes.
   [[nodiscard]] Scope bind_plain(int axis, Value* coordinate, llvm::BasicBlock* otherwise) const;

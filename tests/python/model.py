@@ -224,7 +224,9 @@ class Model:
         elif self.torch:
             if positions[tuple(key)].size == 0:  # Only NumPy checks the indices of an empty result.
                 integers = [isinstance(k, np.ndarray) and not _is_mask(k) for k in key]
-                key = [np.zeros_like(k) if is_it else k for k, is_it in zip(key, integers, strict=True)]
+                key = [
+                    np.zeros_like(k) if is_it else k for k, is_it in zip(key, integers, strict=True)
+                ]
             positions = _index_in_torch(positions, key)
         else:
             positions = np.asarray(positions[tuple(key)])

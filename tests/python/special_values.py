@@ -15,7 +15,24 @@ import indexjit as ij
 from indexjit import _core
 
 # Ties and limits of each format, and doubles that round wrongly by way of a float.
-MAGNITUDES = [0, 0.5, 1, 1.5, 2.5, 3, 127, 128, 255.9, 256, 257, 2049, 2051, 32767.5, 65504, 65519.99]
+MAGNITUDES = [
+    0,
+    0.5,
+    1,
+    1.5,
+    2.5,
+    3,
+    127,
+    128,
+    255.9,
+    256,
+    257,
+    2049,
+    2051,
+    32767.5,
+    65504,
+    65519.99,
+]
 MAGNITUDES += [65520, 2**24 + 1, 2**31 - 1, 2**31, 2**32 - 1, 2**32, 2**53 + 2, 2**63, 2**64]
 MAGNITUDES += [1 + 2**-11 + 2**-40, 1 + 2**-8, 2**-14, 2**-24, 2**-25, 2**-25 + 2**-60, 2**-149]
 MAGNITUDES += [0.1, 1e-40, 5e-324, 3.39e38, 3.4028235e38, 1e300, np.inf, np.nan]
@@ -26,13 +43,20 @@ def special(dtype):
         return np.array([False, True] * 8)
     if dtype in INTEGERS:
         limits = np.iinfo(dtype)
-        near = {s * 2**p + d for s in (1, -1) for p in (0, 1, 7, 8, 11, 16, 24, 31, 32, 53, 63, 64) for d in (-1, 0, 1)}
+        near = {
+            s * 2**p + d
+            for s in (1, -1)
+            for p in (0, 1, 7, 8, 11, 16, 24, 31, 32, 53, 63, 64)
+            for d in (-1, 0, 1)
+        }
         near |= {limits.min, limits.max, 7, -7, 65519, 65520, 2**62 + 2**38 + 1, 2**63 + 2**39 + 1}
         return np.array(sorted(n for n in near if limits.min <= n <= limits.max), dtype)
     reals = np.array([sign * float(value) for value in MAGNITUDES for sign in (1, -1)])
     if dtype.kind == "c":
         few = [0.0, -0.0, 1, -3, 0.1, 1e-40, 3e38, 1e300, np.inf, np.nan]
-        reals = np.array([complex(a, b) for a in few for b in few] + [complex(a, 0) for a in reals[::7]])
+        reals = np.array(
+            [complex(a, b) for a in few for b in few] + [complex(a, 0) for a in reals[::7]]
+        )
     with np.errstate(all="ignore"):
         return reals.astype(dtype)
 
@@ -51,7 +75,11 @@ def in_both_tiers(run):
 
 
 def check_cast(source, to):
-    x = fenced(np.arange(2**16, dtype="u2").view(source) if source in REALS[:2] else np.tile(special(source), 5)[1:])
+    x = fenced(
+        np.arange(2**16, dtype="u2").view(source)
+        if source in REALS[:2]
+        else np.tile(special(source), 5)[1:]
+    )
     result = in_both_tiers(lambda: ij.at(x).get(dtype=to))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -117,7 +117,9 @@ class Statement:
         ellipsis = False
         joined = False  # An array has fixed the shared shape, so a mask must select to fit it.
         while axis < len(shape) and not (items and not ellipsis and self.chance(0.2)):
-            kind = self.pick(["array"] * (10 if self.long_index else 4) + ["slice"] * 3 + list("imne"))
+            kind = self.pick(
+                ["array"] * (10 if self.long_index else 4) + ["slice"] * 3 + list("imne")
+            )
             if kind == "array":
                 own = self.shape(self.pick([1, 1, 2])) if how == ".oindex" and joined else shared
                 elements *= math.prod(own) if own is not shared else 1
@@ -159,7 +161,9 @@ class Statement:
         """A shape that broadcasts to `shape`."""
         if self.chance(0.6):
             return shape
-        return tuple(1 if self.chance(0.3) else n for n in shape[self.rng.integers(len(shape) + 1) :])
+        return tuple(
+            1 if self.chance(0.3) else n for n in shape[self.rng.integers(len(shape) + 1) :]
+        )
 
     def slice(self, size):
         if self.chance(0.5):
@@ -210,7 +214,9 @@ class Statement:
             other = self.integer_array(self.rng.integers(1, 4, self.narrowed(shape)))
             divisor = self.pick([1, 2, 3, 4, 16, other, self.name(5)])
             forms = [f"{inner} // {divisor}", f"({inner} * 7 + {other}) % {size}"]
-            return f"({self.pick([*forms, f'-{inner} % {size}', f'{size - 1} - {inner} % {size}'])})"
+            return (
+                f"({self.pick([*forms, f'-{inner} % {size}', f'{size - 1} - {inner} % {size}'])})"
+            )
         data = self.integers(shape, size)
         if depth == 2 and 0 < data.size < 9 and data.ndim and self.chance(0.3):
             return str(data.tolist())
@@ -242,7 +248,7 @@ class Statement:
             return self.gathered(shape)
         dtype = self.dtype
         if numeric and arithmetic and self.verb != "grad" and self.chance(0.2):
-            dtype = self.pick([d for d in NUMBERS if BF16 != d and np.can_cast(d, dtype)])
+            dtype = self.pick([d for d in NUMBERS if d != BF16 and np.can_cast(d, dtype)])
         return self.name(random_array(self.rng, shape, dtype))
 
     def gathered(self, shape):
@@ -329,7 +335,9 @@ class Statement:
         written = x if self.verb in SYMBOLS and not copy else None
         out = None
         if self.verb not in SYMBOLS and self.chance(0.3):
-            written = out = scrambled(self.rng, random_array(self.rng, expected.shape, expected.dtype))
+            written = out = scrambled(
+                self.rng, random_array(self.rng, expected.shape, expected.dtype)
+            )
         between = None if written is None else gaps(written)
         result = self.call(out, copy)
         assert_same(result, expected)

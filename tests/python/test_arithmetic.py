@@ -16,7 +16,14 @@ from model import multiply
 
 import indexjit as ij
 
-OPERATORS = [operator.add, operator.sub, operator.mul, operator.truediv, operator.floordiv, operator.mod]
+OPERATORS = [
+    operator.add,
+    operator.sub,
+    operator.mul,
+    operator.truediv,
+    operator.floordiv,
+    operator.mod,
+]
 PYTHON_SCALARS = [True, 3, -3, 300, 2**63, 0.1, 1 + 2j]
 
 
@@ -66,7 +73,9 @@ def test_promotion_follows_numpy(interpreted):
 
 @pytest.mark.filterwarnings("ignore:ComplexHalf")
 def test_promotion_follows_pytorch(interpreted):
-    names = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64 complex64 complex128"
+    names = (
+        "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64 complex64 complex128"
+    )
     tensors = [torch.tensor([1, 2, 4]).to(getattr(torch, name)) for name in names.split()]
     scalars = [True, 2, 0.5, 2j, np.int64(2), np.float64(0.5)]
     others = tensors + [tensor[1] for tensor in tensors] + scalars
@@ -77,7 +86,9 @@ def test_promotion_follows_pytorch(interpreted):
         except RuntimeError:  # Such as subtracting bools; the dialect decides only types.
             continue
         whole = not (expected.is_floating_point() or expected.is_complex())
-        if (whole or op not in OPERATORS[-2:]) and expected.dtype.itemsize * 8 // (1 + expected.is_complex()) > 16 * expected.is_complex():
+        if (whole or op not in OPERATORS[-2:]) and expected.dtype.itemsize * 8 // (
+            1 + expected.is_complex()
+        ) > 16 * expected.is_complex():
             torch.testing.assert_close(op(ij.at(a), b).get(), expected, rtol=0, atol=0)
             compared += 1
     assert compared > 1000

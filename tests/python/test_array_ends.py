@@ -29,7 +29,9 @@ def operands(rng, length, dtype, index_dtype):
 
 
 @pytest.mark.parametrize(("dtype", "index_dtype"), DTYPES)
-@pytest.mark.parametrize("text", ["x[i]", "x[i + 1]", "v[mask]", "v[::-1]", "rows[j]", "rows[:, i]"])
+@pytest.mark.parametrize(
+    "text", ["x[i]", "x[i + 1]", "v[mask]", "v[::-1]", "rows[j]", "rows[:, i]"]
+)
 def test_reads(text, dtype, index_dtype):
     rng = np.random.default_rng(0)
     options = {"mode": "fill", "fill_value": 7} if "+" in text else {}
@@ -44,7 +46,12 @@ def test_reads(text, dtype, index_dtype):
 @pytest.mark.parametrize(("dtype", "index_dtype"), DTYPES)
 @pytest.mark.parametrize(
     ("target", "verb", "value"),
-    [("x[i]", "add", "v"), ("rows[j]", "add", "v"), ("v[mask]", "set", "5"), ("rows[j]", "max", "x[i]")],
+    [
+        ("x[i]", "add", "v"),
+        ("rows[j]", "add", "v"),
+        ("v[mask]", "set", "5"),
+        ("rows[j]", "max", "x[i]"),
+    ],
 )
 def test_writes(target, verb, value, dtype, index_dtype):
     rng = np.random.default_rng(0)
@@ -53,7 +60,9 @@ def test_writes(target, verb, value, dtype, index_dtype):
     for length in LENGTHS:
         names = operands(rng, length, dtype, index_dtype)
         model = Model(names)
-        expected = scatter(verb, names[written], model.positions(target, written), model.read(value))
+        expected = scatter(
+            verb, names[written], model.positions(target, written), model.read(value)
+        )
         assert_same(plan(*(names[name] for name in plan.parameters)), expected, length)
 
 
@@ -66,7 +75,10 @@ def test_prefetching_reads_no_index_past_the_end_and_follows_no_bad_one(shape, c
     index = fenced(rng.integers(count, size=count))
     view = ij.at(x)[ij.at(table)[index]]
     assert_same(view.get(), x[table[index]])
-    assert_same(view.grad(1.0)[table[index[0]]].max()[...], np.float32((table[index] == table[index[0]]).sum()))
+    assert_same(
+        view.grad(1.0)[table[index[0]]].max()[...],
+        np.float32((table[index] == table[index[0]]).sum()),
+    )
     index[-1] = count
     with pytest.raises(IndexError, match=f"position {count - 1}"):
         view.get()

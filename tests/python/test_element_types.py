@@ -12,7 +12,9 @@ from arrays import NUMBERS, OTHERS, assert_same, fenced, numbered, random_array
 import indexjit as ij
 
 
-@pytest.mark.parametrize("dtype", [*NUMBERS[1:], *OTHERS, np.dtype(">c16"), np.dtype(">f2")], ids=str)
+@pytest.mark.parametrize(
+    "dtype", [*NUMBERS[1:], *OTHERS, np.dtype(">c16"), np.dtype(">f2")], ids=str
+)
 def test_reads_and_sets_keep_every_bit(tier, dtype):
     rng = np.random.default_rng(0)
     x = fenced(np.frombuffer(rng.bytes(700 * dtype.itemsize), dtype))

@@ -32,7 +32,9 @@ def test_a_bool_scalar_is_a_mask_without_axes(true):
 
 
 def test_a_mask_must_match_in_shape_and_not_only_in_size():
-    with pytest.raises(IndexError, match=r"mask of shape \(3, 2\) does not match axis 0 with size 2"):
+    with pytest.raises(
+        IndexError, match=r"mask of shape \(3, 2\) does not match axis 0 with size 2"
+    ):
         ij.at(numbered(2, 3))[np.zeros((3, 2), bool)].get()
 
 
@@ -120,7 +122,9 @@ def test_max_does_not_start_from_zero():
 
 
 @pytest.mark.parametrize("verb", ["min", "max"])
-@pytest.mark.parametrize(("start", "values"), [(3, [np.nan, 1]), (3, [1, np.nan]), (np.nan, [1, 5])])
+@pytest.mark.parametrize(
+    ("start", "values"), [(3, [np.nan, 1]), (3, [1, np.nan]), (np.nan, [1, 5])]
+)
 def test_min_and_max_propagate_nan(verb, start, values):
     assert np.isnan(getattr(ij.at(np.array([start], float))[[0, 0]], verb)(values)).all()
 

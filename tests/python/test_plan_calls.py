@@ -56,7 +56,12 @@ def test_out_is_the_result_of_an_expression_but_a_name_in_a_statement():
 def test_one_plan_serves_any_types_shapes_and_scalars(tier):
     plan = ij.compile("x[start:, i]")
     for _ in range(2):
-        for x in (numbered(3, 4), numbered(3, 4).T, numbered(4, 4, 2).astype("f2"), np.eye(3).astype("U3")):
+        for x in (
+            numbered(3, 4),
+            numbered(3, 4).T,
+            numbered(4, 4, 2).astype("f2"),
+            np.eye(3).astype("U3"),
+        ):
             for start, i in [(0, 1), (1, 1), (1, 2), (1, True), (-1, [2, 0]), (1, np.int8([[1]]))]:
                 assert_same(plan(x, start, i), x[start:, i])
     assert torch.equal(plan(torch.eye(3), 1, [2]), torch.eye(3)[1:, [2]])
@@ -119,7 +124,10 @@ def test_small_cold_calls_compile_nothing_and_keep_their_bits_once_compiled():
 def test_explain_shows_each_stage_and_writes_nothing():
     x, rows = np.zeros((9, 16), "f4"), np.array([3, 3, 4])
     plan = ij.compile("table[rows] += 1")
-    for explain in (lambda **k: plan.explain(x, rows, **k), lambda **k: ij.at(x)[rows].explain("add", **k)):
+    for explain in (
+        lambda **k: plan.explain(x, rows, **k),
+        lambda **k: ij.at(x)[rows].explain("add", **k),
+    ):
         for wanted in ("lookup(t0 < 9, raise)", "+= t", "specialised:", "duplicates:", "because"):
             assert wanted in explain()
         assert "fadd" in explain(stage="source", target="cpu")

@@ -144,7 +144,9 @@ def test_both_sides_of_every_threshold(set_threads, hint, pattern, rows):
             check("add", x, index[:n], values[:n], duplicates=hint)
 
 
-@pytest.mark.parametrize(("hint", "name"), [("sorted", "runs"), ("frequent", "hot"), ("rare", "owned")])
+@pytest.mark.parametrize(
+    ("hint", "name"), [("sorted", "runs"), ("frequent", "hot"), ("rare", "owned")]
+)
 @pytest.mark.parametrize("pattern", ["any", "few", "runs"])
 def test_a_hint_picks_the_strategy_and_a_wrong_one_costs_only_speed(hint, name, pattern):
     rng = np.random.default_rng(0)

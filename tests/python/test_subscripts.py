@@ -81,7 +81,9 @@ def test_the_message_names_the_first_bad_index_and_where_it_is(tier, length):
     block = np.zeros(length, np.int32)
     block[[-3, -1]] = 300, -999
     x = np.zeros((2, 256))
-    message = rf"^index 300 \(at position {length - 3}%s\) is out of bounds for axis 1 with size 256$"
+    message = (
+        rf"^index 300 \(at position {length - 3}%s\) is out of bounds for axis 1 with size 256$"
+    )
     with pytest.raises(IndexError, match=message % ""):
         ij.at(x)[:, block].get()
     with pytest.raises(IndexError, match=message % " of `block`"):

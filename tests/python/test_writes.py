@@ -71,7 +71,9 @@ def test_everything_is_read_before_anything_is_written(tier, verb, target, value
     assert_same(plan(*(names[name] for name in plan.parameters)), expected)
 
 
-@pytest.mark.parametrize("text", ["x[::-1]", "y[x]", "x[x]", "x[0] + x", "x[everything]", "y[x][y]"])
+@pytest.mark.parametrize(
+    "text", ["x[::-1]", "y[x]", "x[x]", "x[0] + x", "x[everything]", "y[x][y]"]
+)
 def test_out_may_overlap_any_operand(tier, text):
     x, y = np.random.default_rng(0).integers(100, size=(2, 100))
     names = {"x": x, "y": y, "everything": y > -1}
@@ -208,7 +210,13 @@ def test_python_scalars_are_set_as_numpy_sets_them(interpreted):
 
 @pytest.mark.parametrize(
     ("dtype", "scalar", "error"),
-    [("u1", -1, OverflowError), ("i1", 128, OverflowError), ("i4", 1.0, TypeError), ("f4", 1j, TypeError), ("?", 1, TypeError)],
+    [
+        ("u1", -1, OverflowError),
+        ("i1", 128, OverflowError),
+        ("i4", 1.0, TypeError),
+        ("f4", 1j, TypeError),
+        ("?", 1, TypeError),
+    ],
 )
 def test_reductions_refuse_python_scalars_that_do_not_fit(dtype, scalar, error):
     with pytest.raises(error):
