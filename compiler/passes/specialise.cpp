@@ -148,6 +148,17 @@ std::int64_t right_strategies(const Statement& s, bool row, const Preferences& p
   return strategies;
 }
 
+/// How many of the last position axes leave the destination's offset as it is.
+std::size_t axes_with_one_key(const Statement& s, const std::vector<AxisSet>& axes,
+                              std::size_t position_axes) {
+  AxisSet moves = 0;
+  for (const Term& term : s.destination.form.axes) moves |= axis_bit(term.id);
+  for (const Term& term : s.destination.form.lookups) moves |= axes[term.id];
+  std::size_t first = position_axes;
+  while (first > 0 && (moves & axis_bit(static_cast<int>(first) - 1)) == 0) --first;
+  return position_axes - first;
+}
+
 void describe_destination(const Statement& s, driver::BasicFacts<Int>& facts) {
   const DType dtype = s.destination.dtype;
   const Range range = range_of(s.destination.form, s);
@@ -184,6 +195,7 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   facts.positions = product(position_extents);
   facts.width = plan.has_row ? s.extents.back() : 1;
   facts.slice = product(position_extents.subspan(independent));
+  facts.run = product(position_extents.last(axes_with_one_key(s, axes, position_extents.size())));
   facts.cost = preferences.aliased ? 0 : estimate_cost(s, plan, axes);
   facts.strategies = right_strategies(s, plan.has_row, preferences);
   facts.hint = static_cast<int>(preferences.duplicates);

@@ -67,6 +67,7 @@ struct BasicFacts {
   N positions;
   N width;       ///< Elements in a row; 1 without rows.
   N slice;       ///< Positions in different runs of this many never meet in the destination.
+  N run;         ///< Each run of this many positions has one key, whatever the indices are.
   N cost;        ///< Estimated picoseconds on one thread; 0 forbids threads.
   N strategies;  ///< The bits of those that are right for this statement.
   N hint;
@@ -78,7 +79,7 @@ struct BasicFacts {
 
   template <class F>
   auto map(F f) const -> BasicFacts<decltype(f(positions))> {
-    return {f(positions), f(width), f(slice),        f(cost),         f(strategies),
+    return {f(positions), f(width), f(slice), f(run),       f(cost),         f(strategies),
             f(hint),      f(exact), f(destination),  f(item_size),    f(accumulator_size),
             f(low),       f(span),  f(identity_low), f(identity_high)};
   }

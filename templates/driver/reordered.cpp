@@ -73,8 +73,8 @@ LogLayout log_layout(const Facts& facts, Part part, int64_t pieces) {
   const bool narrow = facts.width * facts.accumulator_size < kCacheLine;
   const int64_t copies = hot && narrow ? kHotLanes : 1;
   const int64_t width = narrow ? facts.width : round_up(facts.width, 16);
-  const int64_t capacity =
-      facts.positions / pieces / (hot ? kPositionsPerHotEntry : kPositionsPerRun) + kSpareEntries;
+  const int64_t per_entry = max(hot ? kPositionsPerHotEntry : kPositionsPerRun, facts.run);
+  const int64_t capacity = facts.positions / pieces / per_entry + kSpareEntries;
   const int64_t key_bytes = round_up(capacity * 8, kCacheLine);
   const int64_t log_bytes =
       key_bytes + round_up(capacity * copies * width * facts.accumulator_size, kCacheLine);
