@@ -78,8 +78,9 @@ class _Result:
     """
 
     def __init__(self, result: Any) -> None:
-        on_device = isinstance(result, tuple)
-        self._capsule, self._device, self._hand_over = result if on_device else (result, 0, None)
+        parts: tuple[object, int, Callable[[int | None], None] | None]
+        parts = result if isinstance(result, tuple) else (result, 0, None)
+        self._capsule, self._device, self._hand_over = parts
 
     def __dlpack__(self, *, stream: int | None = None, **_: object) -> object:
         if self._hand_over is not None and stream != _NO_STREAM:
@@ -202,7 +203,7 @@ def _from_sequence(value: object, empty: type[np.generic]) -> Array | None:
 def convert_index(item: object) -> object:
     array = _from_sequence(item, np.intp)
     if array is None and not isinstance(item, np.ndarray) and hasattr(item, "__index__"):
-        return operator.index(item)  # type: ignore[arg-type]
+        return operator.index(item)
     if array is None or array.dtype.kind not in "biu":
         got = type(item).__name__ + ("" if array is None else f" of {array.dtype}")
         raise IndexError(

@@ -39,7 +39,7 @@ MAGNITUDES += [0.1, 1e-40, 5e-324, 3.39e38, 3.4028235e38, 1e300, np.inf, np.nan]
 
 
 def special(dtype):
-    if dtype == bool:
+    if dtype == np.bool_:
         return np.array([False, True] * 8)
     if dtype in INTEGERS:
         limits = np.iinfo(dtype)
@@ -96,7 +96,7 @@ def check_arithmetic(dtype):
     values = special(dtype)
     a, b = (fenced(part.ravel()[1:]) for part in np.meshgrid(values, values))
     operators = [operator.add, operator.mul, operator.truediv]
-    operators += [operator.sub, lambda x, _: -x] if dtype != bool else []
+    operators += [operator.sub, lambda x, _: -x] if dtype != np.bool_ else []
     operators += [operator.floordiv, operator.mod] if dtype in INTEGERS else []
     with np.errstate(all="ignore"):
         for op in operators:

@@ -33,7 +33,7 @@ JOBS = {
 # The same with rows, for the strategies that take them.
 ROW_JOBS = {
     "direct": ("any", 40, 20, "f4"),
-    "owned": ("any", 30_000, 400_000, "f4"),
+    "owned": ("any", 60_000, 400_000, "f4"),
     "private": ("any", 100_000, 300, "f4"),
     "hot": ("few", 30_000, 400_000, "f4"),
     "grouped": ("any", 3000, 400_000, "f2"),
