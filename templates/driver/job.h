@@ -79,9 +79,9 @@ struct BasicFacts {
 
   template <class F>
   auto map(F f) const -> BasicFacts<decltype(f(positions))> {
-    return {f(positions), f(width), f(slice), f(run),       f(cost),         f(strategies),
-            f(hint),      f(exact), f(destination),  f(item_size),    f(accumulator_size),
-            f(low),       f(span),  f(identity_low), f(identity_high)};
+    return {f(positions),        f(width), f(slice), f(run),          f(cost),
+            f(strategies),       f(hint),  f(exact), f(destination),  f(item_size),
+            f(accumulator_size), f(low),   f(span),  f(identity_low), f(identity_high)};
   }
 };
 using Facts = BasicFacts<int64_t>;
