@@ -110,7 +110,8 @@ void add_export(CLI::App& app, Job& job) {
       ->required();
   add_job_flags(command, job);
   command.footer(std::string(kTypes) + R"(
-Without --cpu the library runs on any CPU of its architecture.
+Without --cpu the library runs on any CPU of its architecture. With --target cuda, exporting
+needs NVRTC and no GPU, and the library needs NVIDIA's driver and no NVRTC.
 
 Example:
   indexjit export "x[i]" --arg "x:f32[rows,256]" --arg "i:i64[n]" --name take_rows --out gen)");

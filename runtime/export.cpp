@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
 
@@ -12,6 +13,7 @@
 #include "compiler/ir/error.h"
 #include "compiler/llvm/library.h"
 #include "runtime/api/internals.h"
+#include "runtime/cuda/nvrtc.h"
 #include "runtime/locks.h"
 #include "runtime/settings.h"
 
@@ -25,7 +27,6 @@ exported::Blueprint draw_up(std::string_view text, const std::vector<std::string
   if (options.target == DeviceType::Cpu && !options.arch.empty()) {
     fail(ErrorKind::Value, "arch names a GPU, so it needs the target 'cuda'");
   }
-  if (options.target == DeviceType::Cuda) fail(ErrorKind::Value, "the only target is the CPU");
   const PlanOptions& plan = options.plan;
   exported::Specification specification{
       .text = std::string(text),
@@ -38,6 +39,17 @@ exported::Blueprint draw_up(std::string_view text, const std::vector<std::string
         .dtype = fill.dtype, .traits = fill.traits, .bits = {fill.bits[0], fill.bits[1]}};
   }
   return exported::draw_up(specification);
+}
+
+/// 80 for "sm_80". Whether there is such a GPU is for NVRTC to say.
+int architecture_of(const ExportOptions& options) {
+  const std::string name = options.arch.empty() ? "sm_80" : options.arch;
+  const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
+  if (!name.starts_with("sm_") || name.size() < 5 || name.size() > 6 ||
+      !std::ranges::all_of(name.substr(3), is_digit)) {
+    fail(ErrorKind::Value, "arch must be sm_ and a number, such as sm_90, but got '", name, "'");
+  }
+  return std::stoi(name.substr(3));
 }
 
 /// A file that appears whole or not at all, so that a build never sees half of one.
@@ -83,15 +95,24 @@ void export_plan(std::string_view source, std::string_view name,
 
   std::unique_lock lock(global_mutex(GlobalLock::Compiler));
   cpu::Machine machine(options.triple, options.cpu);
-  const std::string library = exported::build_cpu_library(blueprint, symbol, machine);
-  const std::string target = text(machine.triple(), ", ", exported::describe_machine(machine));
+  const bool on_cuda = options.target == DeviceType::Cuda;
+  const int architecture = architecture_of(options);
+  const auto to_cubin = [&](const std::string& kernels) {
+    return cuda::compile(kernels, architecture).binary;
+  };
+  const std::string library =
+      on_cuda ? exported::build_cuda_library(blueprint, symbol, machine, to_cubin)
+              : exported::build_cpu_library(blueprint, symbol, machine);
+  const std::string target =
+      text(machine.triple(), ", ",
+           on_cuda ? text("CUDA on sm_", architecture) : exported::describe_machine(machine));
   lock.unlock();
 
   std::error_code error;
   fs::create_directories(folder, error);
   if (error) fail(ErrorKind::Runtime, "can't create the folder ", folder, ": ", error.message());
   const PendingFile header(fs::path(folder) / text(name, ".h"),
-                           exported::write_header(blueprint, symbol, target));
+                           exported::write_header(blueprint, symbol, options.target, target));
   const PendingFile archive(fs::path(folder) / text("lib", name, ".a"), library);
   archive.publish();
   header.publish();
@@ -100,6 +121,12 @@ void export_plan(std::string_view source, std::string_view name,
 std::string explain_types(std::string_view source, const std::vector<std::string>& argument_types,
                           Stage stage, const ExportOptions& options) {
   const exported::Blueprint blueprint = draw_up(source, argument_types, options);
+  if (options.target == DeviceType::Cuda) {
+    const int architecture = architecture_of(options);
+    return exported::explain_for_cuda(blueprint, stage, architecture, [&](const std::string& code) {
+      return cuda::compile(code, architecture).annotated_ptx();
+    });
+  }
   const bool as_jit = options.cpu.empty() && options.triple.empty();
   const std::scoped_lock lock(global_mutex(GlobalLock::Compiler));
   cpu::Machine machine(options.triple, as_jit ? cpu_level() : options.cpu);

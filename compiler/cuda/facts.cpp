@@ -129,6 +129,9 @@ std::vector<Variant> possible_variants(const Program& program, const Preferences
     variants.push_back({part, Alignment::Elements});
     if (loops.lanes > 1 && has_vector_variant(part)) variants.push_back({part, Alignment::Vectors});
   }
+  if ((parts & (bit(Part::Narrow) | bit(Part::Ordered))) != 0) {
+    variants.push_back({Part::Sort, Alignment::Elements});
+  }
   return variants;
 }
 

@@ -16,8 +16,8 @@ std::vector<Int> job_words(const Program& program, std::span<const Int> argument
 /// Whether the check can fail at all. One that can't is left out of the list, to spare the wait.
 bool can_fail(const Program& check);
 
-/// Every variant but the sort that the launcher could choose for a job of this program, whatever
-/// its extents are. Those for unaligned arrays are left out.
+/// Every variant that the launcher could ask for in a job of this program, whatever its extents
+/// are. Those for unaligned arrays are left out.
 std::vector<Variant> possible_variants(const Program& program, const Preferences& preferences = {});
 
 }  // namespace indexjit::cuda

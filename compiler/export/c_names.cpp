@@ -21,8 +21,8 @@ constexpr std::string_view kReserved =
 
 /// The functions that an export calls, and those of libc that a kernel might well be named after.
 constexpr std::string_view kFunctions =
-    " abs access assert div exp free index link log main malloc memcpy memmove memset offsetof open"
-    " poll read remove select send std step time truncate write ";
+    " abs access assert div dlopen dlsym exp free index link log main malloc memcpy memmove memset"
+    " offsetof open poll read remove select send std step time truncate write ";
 
 bool is_among(std::string_view name, std::string_view words) {
   return words.find(text(" ", name, " ")) != std::string_view::npos;

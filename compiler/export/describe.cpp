@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "compiler/cuda/facts.h"
+#include "compiler/cuda/source.h"
 #include "compiler/ir/error.h"
 #include "compiler/ir/print.h"
-#include "compiler/llvm/library.h"
 #include "compiler/passes/lower.h"
+#include "templates/export/cuda_device.h"
 
 namespace indexjit::exported {
 namespace {
@@ -74,6 +76,30 @@ std::string explain_for_cpu(const Blueprint& blueprint, Stage stage, cpu::Machin
         machine.show(part == driver::Part::Merge ? merge_program(program) : program, part, stage));
   }
   return code;
+}
+
+std::string explain_for_cuda(const Blueprint& blueprint, Stage stage, int architecture,
+                             const CudaCompiler& to_ptx) {
+  const Program program =
+      lower(blueprint.rounds.back().folded.statement, blueprint.preferences).program;
+  std::vector<std::string_view> strategies;
+  std::string code;
+  for (const cuda::Variant variant : cuda::possible_variants(program, blueprint.preferences)) {
+    const std::string_view name = cuda::part_name(variant.part);
+    const bool vectors = variant.alignment == cuda::Alignment::Vectors;
+    if (!vectors && variant.part != cuda::Part::Sort) strategies.push_back(name);
+    if (stage == Stage::Plan) continue;
+    const std::string source = cuda::kernel_source(program, variant, kWarp);
+    code += text("// The ", name, " kernels", vectors ? ", for aligned rows\n" : "\n",
+                 stage == Stage::Source ? source : to_ptx(source), "\n");
+  }
+  if (stage != Stage::Plan) return code;
+  std::string names;
+  for (const std::string_view name : strategies) names += text(names.empty() ? "" : ", ", name);
+  return text(describe_rounds(blueprint), "strategy: ",
+              strategies.size() > 1 ? text("one of ", names, ", chosen at run time from the sizes")
+                                    : names,
+              "\ntarget: sm_", architecture, " with warps of ", kWarp, "\n");
 }
 
 std::string describe_machine(const cpu::Machine& machine) {

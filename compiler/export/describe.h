@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/export/blueprint.h"
-#include "compiler/llvm/machine.h"
+#include "compiler/llvm/library.h"
 
 namespace indexjit::exported {
 
@@ -11,6 +11,10 @@ std::string describe_rounds(const Blueprint& blueprint);
 
 /// The plan with the CPU's strategies, or the code of every kernel that they may call.
 std::string explain_for_cpu(const Blueprint& blueprint, Stage stage, cpu::Machine& machine);
+
+/// The same for CUDA. `to_ptx` is called only for `Stage::Assembly`.
+std::string explain_for_cuda(const Blueprint& blueprint, Stage stage, int architecture,
+                             const CudaCompiler& to_ptx);
 
 /// The CPU that `machine` generates for, and its vector width.
 std::string describe_machine(const cpu::Machine& machine);

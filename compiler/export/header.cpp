@@ -14,6 +14,13 @@ std::string_view export_options();
 namespace indexjit::exported {
 namespace {
 
+constexpr const char* kOnDevice =
+    R"( * Arrays and the workspace are in device memory; all other pointers are the host's. The work is
+ * queued on options->stream, in the calling thread's current CUDA context, and may still be
+ * running when the call returns. Only masks and the mode raise wait for the stream.
+ *
+)";
+
 /// Halves are given as their bits, and complex numbers as pairs of reals.
 std::string c_type(DType dtype) {
   dtype = component(dtype);
@@ -155,7 +162,7 @@ std::string describe_options(const Blueprint& blueprint) {
 }  // namespace
 
 std::string write_header(const Blueprint& blueprint, const std::string& symbol,
-                         const std::string& target) {
+                         DeviceType device, const std::string& target) {
   const Interface interface(blueprint, symbol);
   const std::vector<std::string> sizes = interface.sizes();
   const std::size_t rank = blueprint.result().shape.size();
@@ -171,7 +178,8 @@ std::string write_header(const Blueprint& blueprint, const std::string& symbol,
                                              {"TARGET", target},
                                              {"OPTIONS", std::string(embedded::export_options())},
                                              {"TABLE", interface.table()},
-                                             {"PARAMETERS", joined(interface.parameters())},
+                                             {"DEVICE", device == DeviceType::Cuda ? kOnDevice : ""},
+{"PARAMETERS", joined(interface.parameters())},
                                              {"INDENT", std::string(symbol.size() + 5, ' ')},
                                              {"SHAPE_MEANING", shape_meaning},
                                              {"SHAPE_PARAMETERS", joined(shape_parameters)},

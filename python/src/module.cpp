@@ -3,6 +3,7 @@
 #include "python/src/support.h"
 
 #include "indexjit/indexjit.h"
+#include "python/src/device.h"
 #include "python/src/export.h"
 #include "python/src/plan.h"
 #include "python/src/view.h"
@@ -21,6 +22,7 @@ NB_MODULE(_core, module) {
     }
   });
 
+  note_package_folders();
   add_views(module);
   add_plans(module);
   add_export(module);

@@ -34,15 +34,6 @@ std::string describe(const Jobs& jobs, const Choice& choice, char* const* arrays
       "\ntarget: sm_", target.architecture, " with warps of ", target.warp, "\n");
 }
 
-std::string as_comment(const std::string& lines) {
-  std::string comment;
-  for (const char c : lines) {
-    if (comment.empty() || comment.back() == '\n') comment += "// ";
-    comment += c;
-  }
-  return comment + "\n";
-}
-
 }  // namespace
 
 std::string explain(const Prepared& prepared, std::span<char* const> arrays, Stage stage) {
@@ -57,8 +48,7 @@ std::string explain(const Prepared& prepared, std::span<char* const> arrays, Sta
   if (stage == Stage::Plan) return describe(jobs, choice, known, target);
   std::string source = kernel_source(jobs.main.program, choice.variant, target.warp);
   if (stage == Stage::Source) return source;
-  const Compiled compiled = compile(source, target.architecture);
-  return as_comment(compiled.log) + compiled.ptx;
+  return compile(source, target.architecture).annotated_ptx();
 }
 
 }  // namespace indexjit::cuda

@@ -109,10 +109,7 @@ void CudaLaunch::finish(const cuda::Outcome& outcome) const {
   using Status = cuda::Outcome::Status;
   cuda::check(outcome.error, "run a kernel");
   if (outcome.status == Status::Ok) return;
-  if (outcome.status == Status::TooLarge) {
-    fail(ErrorKind::Value,
-         "on CUDA, the positions of a write times the rows that it can reach are limited to 2**64");
-  }
+  if (outcome.status == Status::TooLarge) fail(ErrorKind::Value, cuda::kTooManyKeys);
   if (outcome.check == nullptr) {
     fail(ErrorKind::Index, "an index was out of bounds, and other work has changed it since");
   }

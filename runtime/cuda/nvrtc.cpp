@@ -89,6 +89,15 @@ std::string up_to_null(const std::string& bytes) { return bytes.substr(0, bytes.
 
 }  // namespace
 
+std::string Compiled::annotated_ptx() const {
+  std::string comment;
+  for (const char c : log) {
+    if (comment.empty() || comment.back() == '\n') comment += "// ";
+    comment += c;
+  }
+  return text(comment, "\n", ptx);
+}
+
 Compiled compile(const std::string& source, int architecture) {
   const Nvrtc& library = nvrtc();
   void* program = nullptr;

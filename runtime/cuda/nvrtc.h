@@ -11,6 +11,9 @@ struct Compiled {
   std::string binary;
   std::string ptx;
   std::string log;  ///< With each kernel's registers and spills.
+
+  /// The PTX, after the log as a comment.
+  [[nodiscard]] std::string annotated_ptx() const;
 };
 
 /// `architecture` is 80 for sm_80. Raises if NVRTC is missing or doesn't know the architecture.

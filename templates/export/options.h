@@ -12,7 +12,7 @@ enum {
   INDEXJIT_EXPORT_VALUE_ERROR = 2,         /* Bad extents, a null array, or bad options. */
   INDEXJIT_EXPORT_ZERO_DIVISION_ERROR = 3, /* A divisor of // or % is zero. */
   INDEXJIT_EXPORT_MEMORY_ERROR = 4,        /* An allocation failed, or the workspace is full. */
-  INDEXJIT_EXPORT_DEVICE_ERROR = 5         /* The CUDA driver reported an error. */
+  INDEXJIT_EXPORT_DEVICE_ERROR = 5         /* The CUDA driver is missing, or failed. */
 };
 
 typedef struct indexjit_export_error {
@@ -34,7 +34,8 @@ typedef struct indexjit_export_options {
   void* user;
   int64_t threads; /* How many threads parallel_for has; 0 is taken as 8. */
 
-  /* Scratch memory of any alignment, for one call at a time. NULL means malloc. */
+  /* Scratch memory of any alignment, for one call at a time. NULL means malloc, or for a CUDA
+   * export the device's current memory pool. */
   void* workspace;
   size_t workspace_size;
 

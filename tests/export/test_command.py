@@ -34,7 +34,7 @@ def test_info_reports_the_settings_in_force(program, tmp_path):
     ).splitlines()
     assert lines[0] == f"indexjit {ij.__version__}"
     assert {"threads: 3", f"cache folder: {tmp_path}"} <= set(lines)
-    assert {"LLVM", "CPU", "CPU features"} <= {line.partition(":")[0] for line in lines}
+    assert {"LLVM", "CPU", "CPU features", "CUDA"} <= {line.partition(":")[0] for line in lines}
     assert "INDEXJIT_NUM_THREADS" in command(
         "info", program=program, status=1, INDEXJIT_NUM_THREADS="x"
     )

@@ -353,14 +353,14 @@ class Statement:
         return True
 
 
-def check_statements(seeds, size, dialect="numpy"):
+def check_statements(seeds, size, dialect="numpy", draw=Statement):
     succeeded = 0
     for seed in seeds:
         rng = np.random.default_rng([seed, len(size)])
         statement = None
         while statement is None:
             try:
-                statement = Statement(rng, size, dialect)
+                statement = draw(rng, size, dialect)
             except (TooLargeError, IndexError):  # Draw again; the model can't give its shape.
                 continue
         try:

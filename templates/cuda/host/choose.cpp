@@ -125,4 +125,10 @@ Choice choose(const Job& job, char* const* arrays, int64_t warp) {
   return choice;
 }
 
+Choice largest_choice(const Facts& facts, Part part) {
+  return {.variant = {part, Alignment::Elements},
+          .keys = {.count = (facts.positions * facts.width + 1) * kKeysPerElement},
+          .tile = part == Part::Bins ? kMinBinTile : kWideTile};
+}
+
 }  // namespace indexjit::cuda

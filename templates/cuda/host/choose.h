@@ -46,6 +46,9 @@ struct Choice {
 /// For any job: a main one, a check or a count. Null `arrays` stand for well aligned ones.
 Choice choose(const Job& job, char* const* arrays, int64_t warp);
 
+/// A choice of `part` whose buffers are as large as those of any job with at most these sizes.
+Choice largest_choice(const Facts& facts, Part part);
+
 constexpr int64_t divide_up(int64_t n, int64_t unit) { return (n + unit - 1) / unit; }
 
 /// How many bits the numbers below `count` take.

@@ -317,6 +317,19 @@ int64_t workspace_size(const Job& job, const Job* counter, char* const* arrays, 
   return size == 256 && job.next_check == nullptr && counter == nullptr ? 0 : size;
 }
 
+int64_t workspace_bound(const Job& job, int64_t warp, bool exact) {
+  const Facts& facts = job.facts();
+  if (exact) return Buffers(facts, choose(job, nullptr, warp)).size;
+  int64_t most = 0;
+  for (int number = 0; number < kParts; ++number) {
+    const auto part = static_cast<Part>(number);
+    if ((facts.parts & bit(part)) == 0) continue;
+    const int64_t size = Buffers(facts, largest_choice(facts, part)).size;
+    if (size > most) most = size;
+  }
+  return most;
+}
+
 Outcome run(const Job& job, const Context& context) {
   Outcome outcome;
   const bool checked = job.next_check != nullptr;

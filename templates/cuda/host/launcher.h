@@ -40,8 +40,15 @@ struct Outcome {
   int64_t length = 0;  ///< From `count`.
 };
 
+inline constexpr const char* kTooManyKeys =
+    "on CUDA, the positions of a write times the rows that it can reach are limited to 2**64";
+
 /// For `run`, or with `counter` for `count` and `compact`. Null `arrays` stand for aligned ones.
 int64_t workspace_size(const Job& job, const Job* counter, char* const* arrays, int64_t warp);
+
+/// At least that, for a main job or a counter, with any checks and any aligned arrays. Unless
+/// `exact`, also for any smaller sizes, which may call for another strategy.
+int64_t workspace_bound(const Job& job, int64_t warp, bool exact);
 
 /// Queues the job with its checks. It waits for the stream once if there are checks, and otherwise
 /// never. Unless the destination is fresh, a failed check leaves it unchanged.

@@ -1,10 +1,14 @@
 """Runs one job on a device and on the CPU, and compares the two."""
 
+import os
+
 import numpy as np
 import pytest
 from devices import DEVICES, ON_STAND_IN, driver
 
 import indexjit as ij
+
+ROUNDS = int(os.environ.get("INDEXJIT_TEST_ROUNDS", "1"))
 
 each_device = pytest.mark.parametrize("gpu", DEVICES, ids=lambda d: f"warp{d.warp}")
 stand_in_only = pytest.mark.skipif(not ON_STAND_IN, reason="it inspects the stand-in driver")
