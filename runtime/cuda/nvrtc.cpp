@@ -45,15 +45,17 @@ void* open_library() {
     }
   }
   const std::string toolkit = environment("CUDA_HOME");
-  folders.push_back(fs::path(toolkit.empty() ? "/usr/local/cuda" : toolkit) / "lib64");
+  const fs::path toolkit_folder = fs::path(toolkit.empty() ? "/usr/local/cuda" : toolkit) / "lib64";
   // A driver runs the code of its own major version and of earlier ones.
   const bool old_driver = driver_version() / 1000 == 12;
   for (const int major : old_driver ? std::array{12, 13} : std::array{13, 12}) {
     const std::string name = text("libnvrtc.so.", major);
-    if (void* library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
+    // A wheel goes before the system's copy, since other packages were built against it.
     for (const fs::path& folder : folders) {
       if (void* library = open_in(folder, name)) return library;
     }
+    if (void* library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
+    if (void* library = open_in(toolkit_folder, name)) return library;
   }
   fail(ErrorKind::Runtime,
        "CUDA kernels need NVRTC (libnvrtc.so.13 or .12), which was not found: install the CUDA "
