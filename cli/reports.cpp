@@ -31,7 +31,8 @@ std::string report_info() {
   const cpu::Machine machine("", cpu_level());
   return text(version_line(), "\nLLVM: ", cpu::llvm_version(), "\ntriple: ", machine.triple(),
               "\nCPU: ", cpu, "\nCPU features: ", machine.extensions(),
-              "\nthreads: ", get_num_threads(), "\nCUDA: ", describe_cuda(), "\ncache folder: ", describe_folder(), "\n");
+              "\nthreads: ", get_num_threads(), "\nCUDA: ", describe_cuda(),
+              "\ncache folder: ", describe_folder(), "\n");
 }
 
 std::string report_cache(bool clear) {

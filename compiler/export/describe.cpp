@@ -96,10 +96,10 @@ std::string explain_for_cuda(const Blueprint& blueprint, Stage stage, int archit
   if (stage != Stage::Plan) return code;
   std::string names;
   for (const std::string_view name : strategies) names += text(names.empty() ? "" : ", ", name);
-  return text(describe_rounds(blueprint), "strategy: ",
-              strategies.size() > 1 ? text("one of ", names, ", chosen at run time from the sizes")
-                                    : names,
-              "\ntarget: sm_", architecture, " with warps of ", kWarp, "\n");
+  return text(
+      describe_rounds(blueprint), "strategy: ",
+      strategies.size() > 1 ? text("one of ", names, ", chosen at run time from the sizes") : names,
+      "\ntarget: sm_", architecture, " with warps of ", kWarp, "\n");
 }
 
 std::string describe_machine(const cpu::Machine& machine) {

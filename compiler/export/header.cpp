@@ -161,8 +161,8 @@ std::string describe_options(const Blueprint& blueprint) {
 
 }  // namespace
 
-std::string write_header(const Blueprint& blueprint, const std::string& symbol,
-                         DeviceType device, const std::string& target) {
+std::string write_header(const Blueprint& blueprint, const std::string& symbol, DeviceType device,
+                         const std::string& target) {
   const Interface interface(blueprint, symbol);
   const std::vector<std::string> sizes = interface.sizes();
   const std::size_t rank = blueprint.result().shape.size();
@@ -172,18 +172,19 @@ std::string write_header(const Blueprint& blueprint, const std::string& symbol,
                               : blueprint.masked_axes().empty()
                                   ? "the result's shape"
                                   : "the largest shape that masks allow";
-  return fill_in(embedded::export_header(), {{"NAME", symbol},
-                                             {"TEXT", one_line(blueprint.text)},
-                                             {"RULES", describe_options(blueprint)},
-                                             {"TARGET", target},
-                                             {"OPTIONS", std::string(embedded::export_options())},
-                                             {"TABLE", interface.table()},
-                                             {"DEVICE", device == DeviceType::Cuda ? kOnDevice : ""},
-{"PARAMETERS", joined(interface.parameters())},
-                                             {"INDENT", std::string(symbol.size() + 5, ' ')},
-                                             {"SHAPE_MEANING", shape_meaning},
-                                             {"SHAPE_PARAMETERS", joined(shape_parameters)},
-                                             {"SIZES", sizes.empty() ? "void" : joined(sizes)}});
+  return fill_in(embedded::export_header(),
+                 {{"NAME", symbol},
+                  {"TEXT", one_line(blueprint.text)},
+                  {"RULES", describe_options(blueprint)},
+                  {"TARGET", target},
+                  {"OPTIONS", std::string(embedded::export_options())},
+                  {"TABLE", interface.table()},
+                  {"DEVICE", device == DeviceType::Cuda ? kOnDevice : ""},
+                  {"PARAMETERS", joined(interface.parameters())},
+                  {"INDENT", std::string(symbol.size() + 5, ' ')},
+                  {"SHAPE_MEANING", shape_meaning},
+                  {"SHAPE_PARAMETERS", joined(shape_parameters)},
+                  {"SIZES", sizes.empty() ? "void" : joined(sizes)}});
 }
 
 }  // namespace indexjit::exported

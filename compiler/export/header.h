@@ -6,7 +6,7 @@
 namespace indexjit::exported {
 
 /// `symbol` is the function's C name, and `target` says in a few words what it runs on.
-std::string write_header(const Blueprint& blueprint, const std::string& symbol,
-                         DeviceType device, const std::string& target);
+std::string write_header(const Blueprint& blueprint, const std::string& symbol, DeviceType device,
+                         const std::string& target);
 
 }  // namespace indexjit::exported

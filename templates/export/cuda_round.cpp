@@ -105,8 +105,8 @@ class Runner {
   bool suits_stream() {
     int capturing = 0;
     if (!succeeds(api_.is_capturing(context_.stream, &capturing))) return false;
-    if (capturing == 0 ||
-        (round_.counter == nullptr && round_.job->next_check == nullptr && round_.list_count == 0)) {
+    if (capturing == 0 || (round_.counter == nullptr && round_.job->next_check == nullptr &&
+                           round_.list_count == 0)) {
       return true;
     }
     return fail(refuse(call_, "a CUDA graph can't capture a mask, the mode raise, or a list"));

@@ -4,6 +4,7 @@ import re
 
 import ml_dtypes
 import numpy as np
+from exports import failure_of
 
 ERRORS = {IndexError: 1, ValueError: 2, ZeroDivisionError: 3}
 FILL = {"mode": "fill", "fill_value": -7, "wrap_negative": False}
@@ -72,3 +73,20 @@ def copies(arguments):
 def assert_same_bits(got, expected):
     assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
     assert got.tobytes() == expected.tobytes()
+
+
+def check_against_plan(export, types, rng, trials):
+    """On random arguments it gives the plan's results and errors. Returns how many succeeded."""
+    successes = 0
+    for trial in range(trials):
+        arguments = random_arguments(rng, export.plan.parameters, types)
+        own, workspace = copies(arguments), True if trial % 2 else None
+        try:
+            expected = export.plan(*copies(arguments))
+        except tuple(ERRORS) as error:
+            assert failure_of(export, *own, workspace=workspace).status == ERRORS[type(error)]  # noqa: PT017
+            assert_same_bits(own[0], arguments[0])
+            continue
+        assert_same_bits(export(*own, workspace=workspace), expected)
+        successes += 1
+    return successes

@@ -8,10 +8,11 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 
 import indexjit as ij
 
-INDEX_ERROR, VALUE_ERROR, ZERO_DIVISION_ERROR, MEMORY_ERROR = 1, 2, 3, 4
+INDEX_ERROR, VALUE_ERROR, ZERO_DIVISION_ERROR, MEMORY_ERROR, DEVICE_ERROR = 1, 2, 3, 4, 5
 C99 = ["-std=c99", "-pedantic-errors", "-Wall", "-Wextra", "-Werror"]
 
 Task = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
@@ -54,6 +55,12 @@ def by_value(c_type, value):
     named = {"float": "float32", "double": "float64"}.get(c_type, c_type.removesuffix("_t"))
     bits = np.asarray(value).view(named) if isinstance(value, np.float16) else value
     return np.ctypeslib.as_ctypes_type(np.dtype(named))(np.asarray(bits).item())
+
+
+def failure_of(export, *arguments, **keywords):
+    with pytest.raises(Failure) as caught:
+        export(*arguments, **keywords)
+    return caught.value
 
 
 class Export:
@@ -113,6 +120,9 @@ class Export:
             for index in random.Random(0).sample(range(count), count):
                 pool.submit(task, closure, index)
 
+    def run(self, values, options):
+        return self.invoke("", values | {"options": ctypes.byref(options)})
+
     def __call__(self, *arguments, threads=0, workspace=None, out=None, **overrides):
         """`workspace` is None for malloc, True for the size asked for, or a number of bytes."""
         values = self.bind(arguments) | overrides
@@ -130,7 +140,7 @@ class Export:
         if result:
             shape = list(out.shape) if out is not None else self.shape(values)
             values["out"] = out if out is not None else np.empty(shape, result[1])
-        status = self.invoke("", values | {"length": lengths, "options": ctypes.byref(options)})
+        status = self.run(values | {"length": lengths}, options)
         assert guarded[0] == 0xAB
         assert (guarded[size + 1 :] == 0xAB).all()
         if status:

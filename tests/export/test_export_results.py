@@ -4,7 +4,7 @@ import ctypes
 
 import numpy as np
 import pytest
-from export_cases import ERRORS, PLANS, assert_same_bits, copies, random_arguments
+from export_cases import PLANS, assert_same_bits, check_against_plan
 from exports import (
     INDEX_ERROR,
     MEMORY_ERROR,
@@ -14,6 +14,7 @@ from exports import (
     Export,
     Failure,
     Options,
+    failure_of,
 )
 
 NATIVE = {"cpu": "native"}
@@ -34,29 +35,11 @@ def add(folder):
     return Export(folder, "x[i] += v", ["x:f32[rows]", "i:i64[n]", "v:f32[k]"], build=NATIVE)
 
 
-def failure_of(export, *arguments, **keywords):
-    with pytest.raises(Failure) as caught:
-        export(*arguments, **keywords)
-    return caught.value
-
-
 @pytest.mark.parametrize("number", range(len(PLANS)), ids=[plan[0] for plan in PLANS])
 def test_any_extents_give_what_the_plan_gives(folder, number):
     text, types, options = PLANS[number]
     export = Export(folder, text, types.split(), build=NATIVE if number % 2 else {}, **options)
-    rng, successes = np.random.default_rng(number), 0
-    for trial in range(120):
-        arguments = random_arguments(rng, export.plan.parameters, types.split())
-        own, workspace = copies(arguments), True if trial % 2 else None
-        try:
-            expected = export.plan(*copies(arguments))
-        except tuple(ERRORS) as error:
-            assert failure_of(export, *own, workspace=workspace).status == ERRORS[type(error)]  # noqa: PT017
-            assert_same_bits(own[0], arguments[0])
-            continue
-        assert_same_bits(export(*own, workspace=workspace), expected)
-        successes += 1
-    assert successes >= 10
+    assert check_against_plan(export, types.split(), np.random.default_rng(number), 120) >= 10
 
 
 def patterns(rng, rows, n):
