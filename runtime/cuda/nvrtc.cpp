@@ -79,6 +79,12 @@ struct Nvrtc {
     return bytes;
   }
 
+  [[nodiscard]] std::pair<int, int> version() const {
+    std::pair<int, int> number;
+    find<int(int*, int*)>("nvrtcVersion")(&number.first, &number.second);
+    return number;
+  }
+
   void* library = open_library();
 };
 
@@ -113,10 +119,12 @@ Compiled compile(const std::string& source, int architecture) {
 
   const std::string target = text("--gpu-architecture=sm_", architecture);
   // Contraction is off so that kernels round as the CPU's do. Warnings are about unused constants.
-  const std::array options{target.c_str(), "--std=c++17", "--fmad=false", "--ptxas-options=-v",
-                           "--diag-suppress=177,550"};
+  std::vector options{target.c_str(), "--std=c++17", "--fmad=false", "--ptxas-options=-v",
+                      "--diag-suppress=177,550"};
+  // NVRTC's own cache would double ours, and starts the driver even for an export.
+  if (library.version() >= std::pair(12, 9)) options.push_back("--no-cache");
   const int result = library.find<int(void*, int, const char* const*)>("nvrtcCompileProgram")(
-      program, options.size(), options.data());
+      program, static_cast<int>(options.size()), options.data());
   const std::string log = up_to_null(library.output(program, "ProgramLog"));
   constexpr int kInvalidOption = 5;
   if (result == kInvalidOption) {
@@ -128,9 +136,7 @@ Compiled compile(const std::string& source, int architecture) {
 }
 
 std::string nvrtc_version() {
-  int major = 0;
-  int minor = 0;
-  nvrtc().find<int(int*, int*)>("nvrtcVersion")(&major, &minor);
+  const auto [major, minor] = nvrtc().version();
   return text("NVRTC ", major, ".", minor);
 }
 

@@ -29,7 +29,7 @@ DEVICE void reduce_tile(const Params& p) {
       const bool starts = at == begin || key_at(p, at - 1) != key;
       Total total = row == 0 && !starts ? joined(carried, totals[u]) : totals[u];
       // The highest head at or below this lane is where its run starts; lane 0 counts as one.
-      const LaneSet heads = (ballot(starts && slot == 0) | 1) << (kWarp - 1 - own_lane());
+      const LaneSet heads = (voters(starts && slot == 0) | 1) << (kWarp - 1 - own_lane());
       const int reach = __clzll(i64(u64(heads) << (64 - kWarp)));
       for (int distance = 1 << row_bits; distance < kWarp; distance *= 2) {
         const Total earlier = shuffle(total, own_lane() - distance);

@@ -31,10 +31,10 @@ KERNEL histogram(const __grid_constant__ Params p) {
 
 /// The present lanes that hold this lane's digit. It takes the same time for any digits.
 DEVICE LaneSet peers_of(u32 digit, bool present) {
-  LaneSet peers = ballot(present);
+  LaneSet peers = voters(present);
   UNROLL for (int bit = 0; bit < kDigitBits; ++bit) {
     const bool set = (digit >> bit & 1) != 0;
-    const LaneSet votes = ballot(set);
+    const LaneSet votes = voters(set);
     peers &= set ? votes : ~votes;
   }
   return peers;

@@ -4,7 +4,8 @@
 #define DEVICE __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
 #define EACH_LANE UNROLL for (int lane = 0; lane < kLanes; ++lane)
-#define KERNEL extern "C" __global__ void __launch_bounds__(kBlock)
+// Without a least number of blocks, ptxas spills registers to fit one more block.
+#define KERNEL extern "C" __global__ void __launch_bounds__(kBlock, 2)
 
 using i8 = signed char;
 using i16 = short;

@@ -8,7 +8,7 @@ DEVICE int own_lane() { return threadIdx.x % kWarp; }
 DEVICE int own_warp() { return threadIdx.x / kWarp; }
 DEVICE i64 own_thread() { return i64(blockIdx.x) * kBlock + threadIdx.x; }
 DEVICE LaneSet lanes_below(int lane) { return (LaneSet(1) << lane) - 1; }
-DEVICE LaneSet ballot(bool vote) { return __ballot_sync(kEveryLane, vote); }
+DEVICE LaneSet voters(bool vote) { return __ballot_sync(kEveryLane, vote); }
 
 /// The `value` of lane `source`, which is taken modulo the warp width.
 template <class T>

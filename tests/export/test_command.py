@@ -1,6 +1,7 @@
 """The `indexjit` command, as an executable and from the Python package."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -59,7 +60,9 @@ def test_explain_shows_each_stage():
     assert "for p0 < n, p1 < 256:" in plan
     assert "lookup(t0 < rows, raise)" in plan
     assert "define i64 @kernel" in command("explain", *TAKE, "--stage", "source")
-    assert "\tq0, [x" in command("explain", *TAKE, "--stage=asm", "--triple=aarch64-linux-gnu")
+    narrow = [word.replace("256", "16") for word in TAKE]  # Wider rows go to memcpy.
+    assembly = command("explain", *narrow, "--stage=asm", "--triple=aarch64-linux-gnu")
+    assert re.search(r"\tld[pr]\tq\d", assembly)
 
 
 def test_explain_lists_temporaries_requirements_and_strategies():

@@ -152,7 +152,7 @@ def test_changing_sizes_stop_compiling():
     ij.cache_clear()
     for count in range(2, 60):
         ij.at(GPU(X[: 40 + count % 9]))[GPU(INDEX[:count] % 40)].get()
-    assert ij.cache_info().kernels == 2  # The read and its check.
+    assert ij.cache_info().kernels == 1
 
 
 def test_threads_share_a_device():

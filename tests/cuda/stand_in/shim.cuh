@@ -17,7 +17,7 @@ unsigned long long stand_in_ballot(int line, unsigned long long mask, bool vote)
 #define __global__ __attribute__((visibility("default")))
 #define __forceinline__ inline
 #define __grid_constant__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(threads, blocks)
 #define __shared__ static __attribute__((section("stand_in_shared")))
 #define memcpy __builtin_memcpy
 
