@@ -126,7 +126,7 @@ std::size_t symbol_length(std::string_view rest) {
   return std::string_view("+-*/%=()[],:.;").find(rest[0]) != std::string_view::npos ? 1 : 0;
 }
 
-[[noreturn]] void refuse(std::string_view source, const char* place, char32_t code) {
+[[noreturn]] void refuse(std::string_view source, std::string_view place, char32_t code) {
   if (code == kInvalid) fail_at(source, place, "the text is not valid UTF-8");
   std::array<char, 16> name{};
   const bool printable = within(code, '!', '~');
@@ -150,14 +150,14 @@ std::vector<Word> split_words(std::string_view source) {
                (first.code == '.' && rest.size() > 1 && is_digit(rest[1]))) {
       length = number_length(rest);
       const std::optional<Literal> number = read_number(rest.substr(0, length));
-      if (!number) fail_at(source, rest.data(), "invalid number");
+      if (!number) fail_at(source, rest, "invalid number");
       words.push_back({Word::Type::Number, rest.substr(0, length), *number});
     } else if (is_letter(first.code)) {
       length = name_length(rest);
       words.push_back({Word::Type::Name, rest.substr(0, length)});
     } else {
       length = symbol_length(rest);
-      if (length == 0) refuse(source, rest.data(), first.code);
+      if (length == 0) refuse(source, rest, first.code);
       words.push_back({Word::Type::Symbol, rest.substr(0, length)});
     }
     rest.remove_prefix(length);
@@ -167,9 +167,9 @@ std::vector<Word> split_words(std::string_view source) {
   return words;
 }
 
-void fail_at(std::string_view source, const char* place, std::string_view problem) {
+void fail_at(std::string_view source, std::string_view place, std::string_view problem) {
   constexpr std::size_t kContext = 100;  // Bytes shown on each side of the mistake.
-  const auto at = static_cast<std::size_t>(place - source.data());
+  const auto at = static_cast<std::size_t>(place.data() - source.data());
   const std::size_t line_start = source.substr(0, at).find_last_of("\r\n") + 1;
   const std::size_t end =
       std::min({source.find_first_of("\r\n", at), source.size(), at + kContext});

@@ -19,6 +19,6 @@ struct Word {
 std::vector<Word> split_words(std::string_view text);
 
 /// Raises a `ValueError` that shows the line of `text` around `place`, with a caret under it.
-[[noreturn]] void fail_at(std::string_view text, const char* place, std::string_view problem);
+[[noreturn]] void fail_at(std::string_view text, std::string_view place, std::string_view problem);
 
 }  // namespace indexjit

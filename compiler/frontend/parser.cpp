@@ -85,7 +85,7 @@ class Parser {
     return words_[std::min(next_ + ahead, words_.size() - 1)];
   }
   [[noreturn]] void complain(const Word& word, std::string_view problem) const {
-    fail_at(source_, word.text.data(), problem);
+    fail_at(source_, word.text, problem);
   }
   bool accept(std::string_view spelling) {
     if (peek().text != spelling) return false;

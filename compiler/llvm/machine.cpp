@@ -26,7 +26,7 @@ namespace {
 
 // LLVM 21 changed several interfaces from a triple's text to the parsed triple.
 #if LLVM_VERSION_MAJOR >= 21
-const llvm::Triple& as_argument(const llvm::Triple& triple) { return triple; }
+llvm::Triple as_argument(const llvm::Triple& triple) { return triple; }
 #else
 const std::string& as_argument(const llvm::Triple& triple) { return triple.str(); }
 #endif

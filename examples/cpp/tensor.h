@@ -18,6 +18,7 @@ class Selection : public ij::View {
   explicit Selection(ij::View view) : View(std::move(view)) {}
   Selection(const Selection&) = default;
 
+  // NOLINTNEXTLINE(*-shadowing-base-method): a subscript must stay assignable.
   Selection operator[](const ij::Expression& item) const { return (*this)[{item}]; }
   Selection operator[](Key key) const { return Selection(index(key)); }
 

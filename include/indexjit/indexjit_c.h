@@ -37,6 +37,7 @@ typedef enum {
 const char* indexjit_last_error(void);
 
 // Arguments and options.
+// NOLINTBEGIN(modernize-use-nullptr): this is C.
 
 enum { INDEXJIT_INTEGER, INDEXJIT_FLOAT, INDEXJIT_COMPLEX, INDEXJIT_BOOL, INDEXJIT_TENSOR };
 
@@ -81,6 +82,7 @@ static inline indexjit_options indexjit_default_options(void) {
   const indexjit_options options = {sizeof options, 0, 1, 0, 0, 0, {0, 0, 0, 0, NULL}};
   return options;
 }
+// NOLINTEND(modernize-use-nullptr)
 
 /// A host's own memory, threads and stream. Whatever is left zero, indexjit provides.
 typedef struct {

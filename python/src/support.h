@@ -88,7 +88,7 @@ PyMethodDef method(const char* name, const char* doc) {
       +[](PyObject* self, PyObject* const* values, Py_ssize_t count, PyObject* keywords) {
         return guarded([&] { return kFunction(self, Arguments{values, count, keywords}); });
       };
-  return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(call)),
+  return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call)),
           METH_FASTCALL | METH_KEYWORDS, doc};
 }
 
