@@ -9,6 +9,10 @@ endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 raises these falsely inside std::string, std::optional and LLVM's headers.
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+    # The generic tuning clears small structures with `rep stos`, which a warm call would notice.
+    add_compile_options(-mtune=znver2)
+  endif()
 endif()
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 

@@ -1,8 +1,6 @@
 // Each thread's memory of its recent requests, which takes a warm call straight to its kernels.
 #include <bit>
-#include <cstring>
 
-#include "runtime/inline_vector.h"
 #include "runtime/prepared.h"
 #include "runtime/settings.h"
 
@@ -15,7 +13,6 @@ constexpr std::size_t kWays = 2;
 constexpr std::size_t kMaxRememberedTokens = 512;
 
 using Word = std::uint64_t;
-using Key = InlineVector<Word, 96>;
 
 struct Slot {
   std::vector<Word> key;
@@ -25,47 +22,67 @@ struct Slot {
 struct Memo {
   std::uint64_t epoch = 0;
   std::array<std::array<Slot, kWays>, 1 << kSetBits> sets;  ///< The more recent way first.
+  Slot* latest = sets[0].data();
 };
 
-void describe(const Operand& operand, Key& key) {
-  const bool array = operand.traits.role == Role::Array;
-  Word* words = key.extend(2 + (array ? 2 * operand.rank : 2));
-  *words++ = std::bit_cast<Word>(operand.dtype);
-  *words++ = operand.rank | Word{std::bit_cast<std::uint8_t>(operand.traits)} << 16 |
-             static_cast<Word>(operand.device.type) << 24 |
-             static_cast<Word>(operand.device.index) << 32;
-  if (!array) std::memcpy(words, operand.bits, sizeof operand.bits);
+// A request's key is a list of words, which a warm call compares without ever storing them. `take`
+// gets each in turn, and stops the list by returning false. No key is the start of another.
+
+[[gnu::always_inline]] inline bool list_key(const Operand& operand, auto& take) {
+  const Word kind = operand.rank | Word{std::bit_cast<std::uint8_t>(operand.traits)} << 16 |
+                    static_cast<Word>(operand.device.type) << 24 |
+                    Word{static_cast<std::uint16_t>(operand.device.index)} << 32;
+  if (!take(kind) || !take(std::bit_cast<Word>(operand.dtype))) return false;
+  if (operand.traits.role != Role::Array) return take(operand.bits[0]) && take(operand.bits[1]);
   for (int axis = 0; axis < operand.rank; ++axis) {
-    *words++ = operand.shape[axis];
-    *words++ = operand.strides[axis];
+    if (!take(operand.shape[axis]) || !take(operand.strides[axis])) return false;
   }
+  return true;
 }
 
-void describe(const Request& request, int position_lists, Key& key) {
+bool list_key(const Request& request, int position_lists, auto take) {
   const std::span<const Token> tape =
       request.identity != 0 ? std::span<const Token>{} : request.tape;
-  Word* words = key.extend(3 + 2 * tape.size());
-  words[0] = static_cast<Word>(request.verb) | static_cast<Word>(request.duplicates) << 4 |
-             static_cast<Word>(request.ordered) << 8 |
-             static_cast<Word>(request.out != nullptr) << 9 |
-             static_cast<Word>(request.dtype.has_value()) << 10 | tape.size() << 16 |
-             static_cast<Word>(position_lists) << 32;
-  words[1] = request.identity;
-  words[2] = std::bit_cast<Word>(request.dtype.value_or(DType{}));
-  if (!tape.empty()) std::memcpy(words + 3, tape.data(), tape.size_bytes());
-  for (const Operand& operand : request.operands) describe(operand, key);
-  if (request.out != nullptr) describe(*request.out, key);
+  const Word kind = static_cast<Word>(request.verb) | static_cast<Word>(request.duplicates) << 4 |
+                    static_cast<Word>(request.ordered) << 8 |
+                    static_cast<Word>(request.out != nullptr) << 9 |
+                    static_cast<Word>(request.dtype.has_value()) << 10 | tape.size() << 16 |
+                    static_cast<Word>(position_lists) << 32;
+  if (!take(kind) || !take(request.identity) || !take(request.operands.size())) return false;
+  if (request.dtype && !take(std::bit_cast<Word>(*request.dtype))) return false;
+  for (const Token& token : tape) {
+    const auto [head, value] = std::bit_cast<std::array<Word, 2>>(token);
+    if (!take(head) || !take(value)) return false;
+  }
+  for (const Operand& operand : request.operands) {
+    if (!list_key(operand, take)) return false;
+  }
+  return request.out == nullptr || list_key(*request.out, take);
 }
 
-std::size_t set_of(const Key& key) {
+std::size_t set_of(const Request& request, int position_lists) {
   Word hash = 0;
-  for (const Word word : key) hash = std::rotl(hash, 7) + word;
+  list_key(request, position_lists, [&](Word word) {
+    hash = std::rotl(hash, 7) + word;
+    return true;
+  });
   return (hash ^ hash >> 32) * driver::kHotMultiplier >> (64 - kSetBits);
 }
 
-bool holds(const Slot& slot, const Key& key) {
-  return slot.key.size() == key.size() &&
-         std::memcmp(slot.key.data(), key.data(), key.size() * sizeof(Word)) == 0;
+bool holds(const Slot& slot, const Request& request, int position_lists) {
+  return !slot.key.empty() &&
+         list_key(request, position_lists,
+                  [known = slot.key.data()](Word word) mutable { return *known++ == word; });
+}
+
+Slot new_slot(const Request& request, int position_lists) {
+  Slot slot{.prepared = prepare_afresh(request, position_lists)};
+  slot.key.reserve(32);
+  list_key(request, position_lists, [&](Word word) {
+    slot.key.push_back(word);
+    return true;
+  });
+  return slot;
 }
 
 /// Null once the thread has begun to exit.
@@ -95,17 +112,14 @@ std::shared_ptr<Prepared> prepare(const Request& request, int position_lists) {
   if (memo == nullptr || request.tape.size() > kMaxRememberedTokens) {
     return prepare_afresh(request, position_lists);
   }
-  Key key;
-  describe(request, position_lists, key);
-  auto& [recent, older] = memo->sets[set_of(key)];
-  if (holds(recent, key)) [[likely]]
-    return recent.prepared;
-  if (!holds(older, key)) {
-    std::shared_ptr<Prepared> prepared = prepare_afresh(request, position_lists);
-    older.key.assign(key.begin(), key.end());
-    older.prepared = std::move(prepared);
+  if (holds(*memo->latest, request, position_lists)) [[likely]]
+    return memo->latest->prepared;
+  auto& [recent, older] = memo->sets[set_of(request, position_lists)];
+  if (!holds(recent, request, position_lists)) {
+    if (!holds(older, request, position_lists)) older = new_slot(request, position_lists);
+    std::swap(recent, older);
   }
-  std::swap(recent, older);
+  memo->latest = &recent;
   return recent.prepared;
 }
 

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "python/src/dtypes.h"
+#include "python/src/tensors.h"
 #include "runtime/dlpack_types.h"
 
 namespace indexjit::python {
@@ -36,8 +37,6 @@ void read_python_number(PyObject* number, Operand& operand) {
 bool is_python_number(PyObject* object) {
   return PyLong_Check(object) || PyFloat_Check(object) || PyComplex_Check(object);
 }
-
-bool is_true(const nb::object& answer) { return answer.ptr() == Py_True; }
 
 }  // namespace
 
@@ -97,9 +96,6 @@ void OperandReader::read_other(PyObject* object, Operand& operand) {
 }
 
 void OperandReader::read_tensor(PyObject* tensor, const Library& library, Operand& operand) {
-  static PyObject* const requires_grad = PyUnicode_InternFromString("requires_grad");
-  static PyObject* const is_neg = PyUnicode_InternFromString("is_neg");
-  static PyObject* const is_conj = PyUnicode_InternFromString("is_conj");
   DLTensor borrowed;
   if (library.exchange != nullptr &&
       library.exchange->dltensor_from_py_object_no_sync(tensor, &borrowed) == 0 &&
@@ -110,11 +106,11 @@ void OperandReader::read_tensor(PyObject* tensor, const Library& library, Operan
     read_capsule(keep(interop("plain_tensor")(nb::handle(tensor))), operand);
   }
   operand.traits.torch = true;
-  operand.traits.negated = is_true(own(PyObject_CallMethodNoArgs(tensor, is_neg)));
+  operand.traits.negated = is_negated(tensor);
   operand.traits.conjugated =
-      is_complex(operand.dtype) && is_true(own(PyObject_CallMethodNoArgs(tensor, is_conj)));
+      is_complex(operand.dtype) && is_conjugated(tensor);
   if (is_inexact(operand.dtype) || operand.dtype.kind == Kind::Opaque) {
-    saw_gradient_ = saw_gradient_ || is_true(own(PyObject_GetAttr(tensor, requires_grad)));
+    saw_gradient_ = saw_gradient_ || requires_gradient(tensor);
   }
 }
 

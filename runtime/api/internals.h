@@ -63,6 +63,8 @@ struct Internals {
   }
   static Operand operand(const ArrayRef* array) { return operand(*array); }
   static Operand operand(const PlanArgument& argument) {
+    const auto* array = std::get_if<const ArrayRef*>(&argument.value_);
+    if (array != nullptr) return operand(**array);
     return std::visit([](const auto& value) { return operand(value); }, argument.value_);
   }
 };

@@ -15,7 +15,9 @@ auto with_request(const Plan& plan, const Resources& resources, PlanArguments ar
     fail(ErrorKind::Type, "a statement writes in place, and takes no out");
   }
   InlineVector<Operand, 8> operands;
-  for (const PlanArgument& argument : arguments) operands.push_back(Internals::operand(argument));
+  Operand* next = operands.extend(arguments.size());
+  // Built in place: copying fields that were just stored would stall.
+  for (const PlanArgument& argument : arguments) new (next++) Operand(Internals::operand(argument));
   operands.append(text_plan.constants());
   if (fill) operands.push_back(Internals::operand(*fill));
   const Operand destination = out != nullptr ? Internals::operand(*out) : Operand{};
