@@ -2,12 +2,14 @@
 
 Each job draws a verb, row width, dtype, index dtype, indexed axis, memory order, table size, batch
 size and distribution. Peers are NumPy, PyTorch and JAX in their plain and fastest idioms;
-torch.compile is left out, since it would compile for seconds on each job.
+torch.compile is left out, since it would compile for seconds on each job. JAX sits out the jobs
+in Fortran order, which its arrays can't have.
 """
 
 from __future__ import annotations
 
 import argparse
+import os
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -79,15 +81,17 @@ def read_case(x: np.ndarray, i: np.ndarray, axis: int) -> Case:
         return x[:, i] if axis else x[i]
 
     case = Case(plain(x, i))
-    case.enter("indexjit", lambda: lambda: plain(ij.at(x), i).get())
-    case.enter("numpy", lambda: bind(plain, x, i))
+    key = (slice(None), i) if axis else i
+    case.enter("indexjit", lambda: lambda: ij.at(x)[key].get())
+    case.enter("numpy", lambda: lambda: x[key])
     if x.flags.c_contiguous:  # Otherwise `take` copies the whole table first.
-        case.enter("numpy.take", lambda: bind(x.take, i, axis))
+        case.enter("numpy.take", lambda: lambda: x.take(i, axis))
     case.enter("torch", lambda: bind(plain, *tensors(x, i)))
     case.enter(
         "torch.index_select", lambda: bind(lambda t, j: t.index_select(axis, j), *tensors(x, i))
     )
-    case.enter("jax", lambda: jitted(plain, x, i))
+    if x.flags.c_contiguous:
+        case.enter("jax", lambda: jitted(plain, x, i))
     return case
 
 
@@ -125,7 +129,8 @@ def write_case(verb: str, x: np.ndarray, i: np.ndarray, v: np.ndarray, axis: int
     case.enter("indexjit", lambda: bind(lambda out: getattr(ij.at(out)[key], verb)(v), x.copy("K")))
     case.enter("numpy", lambda: bind(with_numpy, x.copy("K")))
     case.enter("torch", with_torch)
-    case.enter("jax", with_jax)
+    if x.flags.c_contiguous:
+        case.enter("jax", with_jax)
     return case
 
 
@@ -149,6 +154,7 @@ def main() -> None:
     parser.add_argument("seed", nargs="?", type=int, default=0)
     parser.add_argument("--skip", nargs="*", default=[], metavar="PEER")
     options = parser.parse_args()
+    os.environ["INDEXJIT_TIER"] = "jit"  # Or a small job's compile would fall into its timing.
     ratios = {}
     for number in range(options.jobs):
         rng = np.random.default_rng([options.seed, number])

@@ -160,10 +160,6 @@ std::string describe_cpu() {
   return text(machine().cpu(), " with ", machine().features().vector_bytes * 8, "-bit vectors");
 }
 
-std::string_view part_name(Part part) {
-  constexpr std::array kNames{"direct", "keys", "owned", "private",
-                              "hot",    "runs", "merge", "grouped"};
-  return kNames[static_cast<int>(part)];
-}
+std::string_view part_name(Part part) { return driver::kPartNames[static_cast<int>(part)]; }
 
 }  // namespace indexjit

@@ -36,6 +36,7 @@ std::string describe_specialisation(const Step& step) {
     const Argument& width = program.statement.extents.back();
     line += width.baked() ? text(", rows of ", width.value, " baked in") : ", rows of any width";
   }
+  if (program.tiled) line += text(", in tiles of ", step.facts.tile, " columns");
   const auto fetches = [&](Fetch::Type type) {
     return std::ranges::find(program.fetches, type, &Fetch::type) != program.fetches.end();
   };
@@ -57,8 +58,7 @@ std::string describe_strategy(const Prepared& prepared, const Forecast& forecast
              statistics.sampled, " sampled of ", facts.positions, " positions\n");
   }
   if (prepared.count) return lines + "strategy: compact, because the last subscript is a mask\n";
-  constexpr std::array kNames{"direct", "owned", "private", "hot", "runs", "grouped"};
-  return text(lines, "strategy: ", kNames[static_cast<int>(choice.strategy)],
+  return text(lines, "strategy: ", driver::kStrategyNames[static_cast<int>(choice.strategy)],
               choice.pieces > 1 ? text(" in ", choice.pieces, " pieces") : "", ", because ",
               choice.reason, "\n");
 }

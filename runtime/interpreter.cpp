@@ -21,7 +21,7 @@ class Interpreter {
     for (std::int64_t position = piece.begin; position < piece.end; ++position) {
       move_to(position);
       bool any = false;
-      for (std::int64_t column = 0; column < width(); ++column) {
+      for (std::int64_t column = piece.first_column; column < end_of_row(piece); ++column) {
         if (!evaluate(column)) return driver::kFailed;
         if (!enabled() || (s_.compacts && kept == piece.high)) continue;
         any = true;
@@ -50,7 +50,7 @@ class Interpreter {
   std::int64_t grouped(const Piece& piece) {
     for (std::int64_t first = piece.begin, last = first; first < piece.end; first = last) {
       while (last < piece.end && piece.keys[last] == piece.keys[first]) ++last;
-      for (std::int64_t column = 0; column < width(); ++column) {
+      for (std::int64_t column = piece.first_column; column < end_of_row(piece); ++column) {
         if (!reduce_group(std::span(piece.positions + first, last - first), column))
           return driver::kFailed;
       }
@@ -75,8 +75,8 @@ class Interpreter {
   [[nodiscard]] std::int64_t number(const Argument& argument) const {
     return argument.baked() ? argument.value : arguments_[argument.index];
   }
-  [[nodiscard]] std::int64_t width() const {
-    return program_.has_row ? number(s_.extents.back()) : 1;
+  [[nodiscard]] std::int64_t end_of_row(const Piece& piece) const {
+    return program_.has_row ? std::min(number(s_.extents.back()), piece.last_column) : 1;
   }
 
   [[nodiscard]] std::int64_t offset(const Address& form) const {

@@ -75,9 +75,7 @@ Footprint footprint(const Operand& operand, int slot) {
   return bytes;
 }
 
-Step::Step(const Statement& statement, const Preferences& preferences) : Job{} {
-  Lowered lowered = lower(statement, preferences);
-  program = std::move(lowered.program);
+Step::Step(Lowered lowered) : Job{}, program(std::move(lowered.program)) {
   numbers.reserve(lowered.arguments.size());
   for (const Int& argument : lowered.arguments) numbers.push_back(argument.value());
   arguments = numbers.data();
@@ -106,13 +104,13 @@ std::shared_ptr<Prepared> prepare_afresh(const Request& request, int position_li
 
   folded.statement = simplify(std::move(folded.statement), folded.aliased);
   prepared->preferences = {request.ordered, request.duplicates, folded.aliased};
-  prepared->main.emplace(folded.statement, prepared->preferences);
-  if (folded.count) prepared->count.emplace(simplify(*folded.count), Preferences{});
+  prepared->main.emplace(lower_for_cpu(folded.statement, prepared->preferences));
+  if (folded.count) prepared->count.emplace(lower(simplify(*folded.count), {}));
   prepared->work = work_of(*prepared->main);
   driver::Job* previous = &*prepared->main;
   for (const Check& check : folded.checks) {
     Step& step = *prepared->checks.emplace_back(
-        std::make_unique<Step>(simplify(check.statement), Preferences{}));
+        std::make_unique<Step>(lower(simplify(check.statement), {})));
     step.covered = check.covered ? 1 : 0;
     if (!check.covered) prepared->work = std::max(prepared->work, work_of(step));
     previous->next_check = &step;

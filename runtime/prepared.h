@@ -14,8 +14,7 @@ namespace indexjit {
 
 /// A lowered statement, and the kernels that have been found for it. It never moves.
 struct Step : driver::Job {
-  /// `statement` is simplified.
-  Step(const Statement& statement, const Preferences& preferences);
+  explicit Step(Lowered lowered);
   Step(const Step&) = delete;
   Step& operator=(const Step&) = delete;
 

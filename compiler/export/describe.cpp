@@ -38,11 +38,10 @@ std::string describe_strategies(const Round& round, const driver::BasicFacts<Int
   if (facts.strategies.is(bit(driver::Strategy::Direct))) {
     return "strategy: direct, because no two points meet in the destination\n";
   }
-  constexpr std::array kNames{"direct", "owned", "private", "hot", "runs", "grouped"};
   std::string names;
-  for (std::size_t at = 0; at < kNames.size(); ++at) {
+  for (std::size_t at = 0; at < std::size(driver::kStrategyNames); ++at) {
     if ((facts.strategies.value() >> at & 1) != 0)
-      names += text(names.empty() ? "" : ", ", kNames[at]);
+      names += text(names.empty() ? "" : ", ", driver::kStrategyNames[at]);
   }
   return text("strategy: one of ", names, ", chosen at run time from the sizes and ",
               facts.hint.is(0) ? "a sample of the indices\n" : "the duplicates hint\n");
@@ -60,18 +59,16 @@ std::string describe_rounds(const Blueprint& blueprint) {
 
 std::string explain_for_cpu(const Blueprint& blueprint, Stage stage, cpu::Machine& machine) {
   const Round& last = blueprint.rounds.back();
-  const Lowered lowered = lower(last.folded.statement, blueprint.preferences);
+  const Lowered lowered = lower_for_cpu(last.folded.statement, blueprint.preferences);
   if (stage == Stage::Plan) {
     return text(describe_rounds(blueprint), describe_strategies(last, lowered.facts),
                 "target: ", describe_machine(machine), "\n");
   }
-  constexpr std::array kNames{"direct", "keys", "owned", "private",
-                              "hot",    "runs", "merge", "grouped"};
   std::string code;
   for (const driver::Part part : parts_for(lowered.facts)) {
     const Program& program = lowered.program;
     code += text(
-        stage == Stage::Source ? "; " : "# ", "The ", kNames.at(static_cast<int>(part)),
+        stage == Stage::Source ? "; " : "# ", "The ", driver::kPartNames[static_cast<int>(part)],
         " kernel\n",
         machine.show(part == driver::Part::Merge ? merge_program(program) : program, part, stage));
   }

@@ -156,6 +156,16 @@ std::vector<AxisSet> dependencies(const std::vector<BasicNode<N>>& nodes) {
   return axes;
 }
 
+/// Whether any lookup varies along `axis`; `axes` are the nodes' dependencies.
+template <class N>
+bool looks_up_along(const std::vector<BasicNode<N>>& nodes, const std::vector<AxisSet>& axes,
+                    int axis) {
+  for (std::size_t id = 0; id < nodes.size(); ++id) {
+    if (nodes[id].op == Op::Lookup && (axes[id] & axis_bit(axis)) != 0) return true;
+  }
+  return false;
+}
+
 /// Which nodes can be void.
 template <class N>
 std::vector<bool> voidable(const std::vector<BasicNode<N>>& nodes) {

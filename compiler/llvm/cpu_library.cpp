@@ -54,7 +54,7 @@ class CpuTarget final : public Target {
     }
     const auto [writes, destination, bytes, inputs, input_count] = operand_words(b, round);
     Value* record = b.record_of<CpuRound>({
-        job(b, lower(folded.statement, blueprint.preferences), true, checks),
+        job(b, lower_for_cpu(folded.statement, blueprint.preferences), true, checks),
         folded.count ? job(b, lower(*folded.count, kPlain), false, b.null()) : b.null(),
         diagnoses(b, round),
         writes,
@@ -68,7 +68,7 @@ class CpuTarget final : public Target {
   }
 
   Value* scratch(EntryBuilder& b, const Round& round) override {
-    const auto facts = specialise(round.folded.statement, b.blueprint.preferences).facts;
+    const auto facts = lower_for_cpu(round.folded.statement, b.blueprint.preferences).facts;
     if (facts.strategies.is(bit(Strategy::Direct))) return b.getInt64(0);
     const auto at_most = [&](const Int& fact) { return b.largest_size(fact); };
     return b.call("indexjit_export_scratch", {b.record(words_of(b, facts.map(at_most)))});

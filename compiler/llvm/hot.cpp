@@ -24,7 +24,7 @@ void add_by_table(Nest& nest, const Scope& position) {
   b.when(b.CreateICmpNE(b.load_word(entry, b.word(0)), key), miss, Odds::Unlikely);
 
   const bool has_row = nest.program.has_row;
-  Value* size = b.word(nest.statement.destination.dtype.size);
+  Value* size = b.word(accumulator(nest.statement.destination.dtype).size);
   Value* copies = has_row ? frame.piece_word(offsetof(Piece, copies)) : b.word(kLanes);
   Value* copy = b.CreateAnd(position.coordinate(nest.program.position_axis()),
                             b.CreateSub(copies, b.word(1)));
@@ -42,7 +42,7 @@ Value* add_by_comparing(Nest& nest, const Span& span) {
   Builder& b = nest.b;
   Frame& frame = nest.frame;
   const int axis = nest.program.position_axis();
-  const DType dtype = native(nest.statement.destination.dtype);
+  const DType dtype = accumulator(nest.statement.destination.dtype);
   const int vectors = b.features.avx512 ? 4 : 1;  // As many as keep keys and values in registers.
   const int step = vectors * kLanes;
   Value* few = frame.piece_word(offsetof(Piece, few));
@@ -60,7 +60,7 @@ Value* add_by_comparing(Nest& nest, const Span& span) {
     for (int vector = 0; vector < vectors; ++vector) {
       const Scope points = span.outer.bind(axis, b.CreateAdd(at, b.word(vector * kLanes)), kLanes);
       keys.push_back(shorten(points.key()));
-      values.push_back(spread(b, points.value(), kLanes));
+      values.push_back(spread(b, widened_value(nest, points), kLanes));
       pending.push_back(b.variable(b.spread(b.getTrue(), kLanes)));
     }
     b.loop(b.word(0), few, 1, [&](Value* entry) {

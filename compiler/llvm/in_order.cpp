@@ -10,52 +10,6 @@ namespace {
 constexpr int kKeyLanes = 16;
 /// An owner lists its positions in blocks of this many, which keeps their indices in L1.
 constexpr int kOwnedBlock = 1024;
-/// Bytes from which a call to `memcpy` beats a loop in line.
-constexpr std::int64_t kLongCopy = 1024;
-
-void write_point(Nest& nest, const Scope& point, Value* base = nullptr) {
-  update(nest.b, nest.statement.combine, point.destination_place(base), point.value(),
-         point.enabled());
-}
-
-/// Whether each row is a plain copy of neighbouring bytes, of a length that is not baked in.
-bool copies_rows(const Nest& nest) {
-  const auto& s = nest.statement;
-  const int row = nest.program.row_axis();
-  if (row < 0 || s.combine != Combine::Set || s.condition >= 0) return false;
-  const Instruction& value = s.nodes[s.value];
-  const auto runs_along_row = [&](const Address& form) {
-    return form.coefficient(row).is(value.dtype.size) &&
-           std::ranges::none_of(form.lookups, [&](const auto& term) {
-             return (nest.frame.axes[term.id] & axis_bit(row)) != 0;
-           });
-  };
-  const auto others_vary = std::ranges::count_if(nest.frame.axes, [&](AxisSet axes) {
-                             return (axes & axis_bit(row)) != 0;
-                           }) > 1;
-  const Argument& width = s.extents.back();
-  return value.op == Op::Load && value.dtype == s.destination.dtype && !others_vary &&
-         runs_along_row(value.form) && runs_along_row(s.destination.form) &&
-         (!width.baked() || width.value * value.dtype.size >= kLongCopy);
-}
-
-/// Long copies go to the C library, which aligns its stores and knows the CPU's fastest way.
-void write_row(Nest& nest, const Scope& position) {
-  Builder& b = nest.b;
-  const auto by_points = [&] {
-    b.when(nest.program.has_row ? position.enabled() : nullptr, [&] {
-      nest.for_each_in_row(position, [&](const Scope& point) { write_point(nest, point); });
-    });
-  };
-  if (!copies_rows(nest)) return by_points();
-  const Instruction& load = nest.statement.nodes[nest.statement.value];
-  Value* bytes = b.CreateMul(nest.frame.extent(nest.program.row_axis()), b.word(load.dtype.size));
-  b.either(b.CreateICmpSLT(bytes, b.word(kLongCopy)), by_points, [&] {
-    Value* from = position.place(nest.frame.array(load.operand), load.form, load.dtype).pointer;
-    b.CreateMemCpy(position.destination_place().pointer, llvm::Align(1), from, llvm::Align(1),
-                   bytes);
-  });
-}
 
 Value* emit_count(Nest& nest) {
   Builder& b = nest.b;
@@ -119,6 +73,7 @@ Value* emit_direct(Nest& nest) {
   if (nest.statement.combine == Combine::Count) return emit_count(nest);
   if (nest.statement.compacts) return emit_compact(nest);
   nest.for_each_span(Scope(nest.frame), [&](const Span& span) {
+    if (gains_from_stages(nest)) return write_in_stages(nest, span);
     if (nest.program.has_row) {
       return nest.for_each_position(span, true,
                                     [&](const Scope& position) { write_row(nest, position); });
@@ -127,6 +82,7 @@ Value* emit_direct(Nest& nest) {
       if (nest.statement.writes()) write_point(nest, point);
     });
   });
+  finish_rows(nest);
   return nest.b.word(0);
 }
 
@@ -154,7 +110,7 @@ Value* emit_owned(Nest& nest) {
   Value* list = b.local(b.getInt32Ty(), kOwnedBlock + kKeyLanes);
   const auto entry = [&](Value* index) { return b.CreateGEP(b.getInt32Ty(), list, index); };
   Prefetcher prefetcher(nest.frame, true, axis);
-  const int ahead = std::max(prefetcher.lookahead(), prefetcher.has_narrow_rows() ? 32 : 4);
+  Value* ahead = prefetcher.lookahead();
   const auto write = [&](const Scope& position) { write_row(nest, position); };
 
   nest.for_each_span(Scope(nest.frame), [&](const Span& span) {
@@ -182,10 +138,15 @@ Value* emit_owned(Nest& nest) {
                             b.CreateAdd(later, b.word(kOwnedBlock)));
       };
       const auto write_listed = [&] {
-        b.loop(b.word(0), b.smaller(count, b.word(ahead)), 1, prefetch);
+        b.loop(b.word(0), b.smaller(count, ahead), 1, [&](Value* index) {
+          prefetch(index);
+          prefetcher.take_later_rows();
+        });
         b.loop(b.word(0), count, 1, [&](Value* index) {
-          prefetch(b.smaller(b.CreateAdd(index, b.word(ahead)), b.CreateSub(count, b.word(1))));
-          write(span.outer.bind(axis, coordinate(index)));
+          prefetch(b.smaller(b.CreateAdd(index, ahead), b.CreateSub(count, b.word(1))));
+          Scope position = span.outer.bind(axis, coordinate(index));
+          position.later_rows = prefetcher.take_later_rows();
+          write(position);
         });
       };
       if (!prefetcher.has_narrow_rows()) return write_listed();
@@ -196,6 +157,7 @@ Value* emit_owned(Nest& nest) {
           write_listed);
     });
   });
+  finish_rows(nest);
   return b.word(0);
 }
 

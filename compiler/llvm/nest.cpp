@@ -81,6 +81,7 @@ void Nest::sweep(Value* first, Value* last, llvm::ArrayRef<int> widths,
 }
 
 int Nest::natural_lanes() const {
+  if (program.tiled) return 1;
   const int axis = statement.rank() - 1;
   int widest =
       statement.writes() ? static_cast<int>(accumulator(statement.destination.dtype).size) : 1;
@@ -113,15 +114,26 @@ int Nest::natural_lanes() const {
   return std::max(b.features.vector_bytes / std::min(widest, 4), 1);
 }
 
+Value* Nest::first_column() {
+  return program.tiled ? frame.piece_word(offsetof(driver::Piece, first_column)) : b.word(0);
+}
+
+Value* Nest::last_column() {
+  Value* width = frame.extent(program.row_axis());
+  if (!program.tiled) return width;
+  return b.smaller(width, frame.piece_word(offsetof(driver::Piece, last_column)));
+}
+
 void Nest::for_each_row_chunk(llvm::function_ref<void(Value*, int, Value*)> body) {
   if (!program.has_row) return body(nullptr, 1, nullptr);
   const Argument& width = statement.extents.back();
   const int lanes = natural_lanes();
-  if (width.baked() && width.value <= 64 && lanes > 1) {
+  const auto whole = [&](Value* at, int count) { body(at, count, nullptr); };
+  if (program.tiled) return sweep(first_column(), last_column(), {1}, whole);
+  if (width.baked() && width.value <= kMaxUnrolledRow && lanes > 1) {
     return body(b.word(0), static_cast<int>(width.value), nullptr);
   }
 
-  const auto whole = [&](Value* at, int count) { body(at, count, nullptr); };
   Value* end = frame.number(width);
   if (width.baked() && width.value <= kUnroll) {
     for (int column = 0; column < width.value; ++column) whole(b.word(column), 1);
@@ -140,12 +152,25 @@ void Nest::for_each_row_chunk(llvm::function_ref<void(Value*, int, Value*)> body
 void Nest::for_each_in_row(const Scope& position, Body body) {
   if (!program.has_row) return body(position);
   const int axis = program.row_axis();
-  if (natural_lanes() > 1 || statement.extents.back().baked()) {
-    return for_each_row_chunk(
-        [&](Value* at, int lanes, Value* active) { body(position.bind(axis, at, lanes, active)); });
+  const Argument& width = statement.extents.back();
+  if (natural_lanes() > 1 || (width.baked() && width.value <= kUnroll && !program.tiled)) {
+    if (!width.baked()) {  // A row that ends on a vector's edge may still reach into another line.
+      prefetch_columns(b, position, b.CreateSub(frame.extent(axis), b.word(1)), 1);
+    }
+    return for_each_row_chunk([&](Value* at, int lanes, Value* active) {
+      prefetch_columns(b, position, at, lanes);
+      body(position.bind(axis, at, lanes, active));
+    });
   }
-  Prefetcher prefetcher(frame, false, axis);
-  scalar_loop({position, b.word(0), frame.extent(axis), nullptr}, prefetcher, unroll(), body);
+  if (looks_up_along(statement.nodes, frame.axes, axis)) {
+    Prefetcher prefetcher(frame, false, axis);
+    return scalar_loop({position, b.word(0), frame.extent(axis), nullptr}, prefetcher, unroll(),
+                       body);
+  }
+  sweep(first_column(), last_column(), {unroll(), 1}, [&](Value* at, int count) {
+    prefetch_columns(b, position, at, count);
+    for (int k = 0; k < count; ++k) body(position.bind(axis, b.CreateNSWAdd(at, b.word(k))));
+  });
 }
 
 void Nest::for_each_position(const Span& span, bool fetch_destination, Body body, int group) {
@@ -156,17 +181,20 @@ void Nest::for_each_position(const Span& span, bool fetch_destination, Body body
 
 void Nest::general_loop(const Span& span, Prefetcher& prefetcher, Body body) {
   Value* final = b.CreateSub(frame.extent(prefetcher.axis), b.word(1));
+  Value* ahead = prefetcher.lookahead();
   b.loop(span.first, span.last, 1, [&](Value* at) {
-    prefetcher.looked_up(span.outer,
-                         b.smaller(b.CreateAdd(at, b.word(prefetcher.lookahead())), final));
-    body(span.outer.bind(prefetcher.axis, at));
+    prefetcher.looked_up(span.outer, b.smaller(b.CreateAdd(at, ahead), final));
+    if (prefetcher.axis == program.row_axis()) prefetch_columns(b, span.outer, at, 1);
+    Scope point = span.outer.bind(prefetcher.axis, at);
+    point.later_rows = prefetcher.take_later_rows();
+    body(point);
   });
 }
 
 /// Short bodies are bound by instructions, so they get a lean, unrolled loop for plain indices.
 /// The general one takes over for a stretch at any other index, and for the last points.
 void Nest::scalar_loop(const Span& span, Prefetcher& prefetcher, int group, Body body) {
-  Value* ahead = b.word(prefetcher.lookahead());
+  Value* ahead = prefetcher.looks_ahead() ? prefetcher.lookahead() : b.word(0);
   Value* limit = b.CreateSub(
       b.smaller(span.last, b.CreateSub(frame.extent(prefetcher.axis), ahead)), b.word(group));
   llvm::AllocaInst* next = b.variable(span.first);
@@ -178,6 +206,8 @@ void Nest::scalar_loop(const Span& span, Prefetcher& prefetcher, int group, Body
                      [&] {
                        Value* at = b.get(next);
                        prefetcher.streams(span.outer, at, group);
+                       if (prefetcher.axis == program.row_axis())
+                         prefetch_columns(b, span.outer, at, group);
                        // All of a group's indices pass before any of it is written, so it can be
                        // started over.
                        std::vector<Scope> points;
@@ -185,6 +215,7 @@ void Nest::scalar_loop(const Span& span, Prefetcher& prefetcher, int group, Body
                          Value* own = b.CreateNSWAdd(at, b.word(k));
                          prefetcher.looked_up(span.outer, b.CreateNSWAdd(own, ahead), true);
                          points.push_back(span.outer.bind_plain(prefetcher.axis, own, general));
+                         points.back().later_rows = prefetcher.take_later_rows();
                        }
                        for (const Scope& point : points) body(point);
                        b.set(next, b.CreateNSWAdd(at, b.word(group)));
@@ -201,7 +232,7 @@ void Nest::for_each_point(const Span& span, bool fetch_destination, Body body) {
   const int axis = program.position_axis();
   Prefetcher prefetcher(frame, fetch_destination, axis);
   const int lanes = natural_lanes();
-  if (program.has_row || statement.repeats(axis) || prefetcher.lookahead() > 0 || lanes == 1) {
+  if (program.has_row || statement.repeats(axis) || prefetcher.looks_ahead() || lanes == 1) {
     return for_each_position(span, fetch_destination, [&](const Scope& position) {
       b.when(program.has_row ? position.enabled() : nullptr,
              [&] { for_each_in_row(position, body); });

@@ -49,6 +49,9 @@ class Nest {
 
  private:
   [[nodiscard]] int unroll() const;
+  // The columns of the row that this kernel call covers.
+  Value* first_column();
+  Value* last_column();
   // Both cover a span of the prefetcher's axis, one point at a time.
   void general_loop(const Span& span, Prefetcher& prefetcher, Body body);
   void scalar_loop(const Span& span, Prefetcher& prefetcher, int group, Body body);

@@ -9,10 +9,9 @@ constexpr std::int64_t kCacheLine = 64;
 /// Enough misses in flight to fill the memory system, and few enough lines to stay in L1.
 constexpr int kElementsAhead = 96;
 constexpr int kNarrowRowsAhead = 48;
-constexpr int kWideRowsAhead = 8;
+constexpr int kTilesAhead = 8;
+constexpr std::int64_t kRowBytesAhead = 4096;
 constexpr std::int64_t kStreamBytesAhead = 2048;
-/// Past this much of a row, the hardware's own prefetcher has caught on.
-constexpr std::int64_t kRowBytes = 512;
 
 }  // namespace
 
@@ -40,11 +39,21 @@ bool Prefetcher::wants(Fetch::Type type) const {
                              [&](const Target& target) { return target.fetch.type == type; });
 }
 
-int Prefetcher::lookahead() const {
-  if (axis == frame_.statement.rank() - 1) return wants(Fetch::Type::Elements) ? kElementsAhead : 0;
-  if (wants(Fetch::Type::Window)) return 1;
-  if (!wants(Fetch::Type::Rows)) return 0;
-  return has_narrow_rows() ? kNarrowRowsAhead : kWideRowsAhead;
+bool Prefetcher::looks_ahead() const {
+  if (axis == frame_.statement.rank() - 1) return wants(Fetch::Type::Elements);
+  return wants(Fetch::Type::Window) || wants(Fetch::Type::Rows);
+}
+
+Value* Prefetcher::lookahead() {
+  if (axis == frame_.statement.rank() - 1) return b_.word(kElementsAhead);
+  if (wants(Fetch::Type::Window)) return b_.word(1);
+  if (has_narrow_rows()) return b_.word(kNarrowRowsAhead);
+  if (program_.tiled) return b_.word(kTilesAhead);
+  Value* bytes = b_.CreateMul(frame_.extent(program_.row_axis()),
+                              b_.word(frame_.statement.destination.dtype.size));
+  return b_.CreateAdd(
+      b_.CreateUDiv(b_.word(kRowBytesAhead), b_.CreateAdd(bytes, b_.word(2 * kCacheLine))),
+      b_.word(1));
 }
 
 Value* Prefetcher::address(const Scope& scope, const Target& target) {
@@ -52,7 +61,7 @@ Value* Prefetcher::address(const Scope& scope, const Target& target) {
 }
 
 void Prefetcher::looked_up(const Scope& outer, Value* coordinate, bool plain) {
-  if (lookahead() == 0) return;
+  if (!looks_ahead()) return;
   const auto applies = [&](const Target& target) {
     const Fetch::Type type = target.fetch.type;
     if (axis == frame_.statement.rank() - 1) return type == Fetch::Type::Elements;
@@ -73,27 +82,25 @@ void Prefetcher::looked_up(const Scope& outer, Value* coordinate, bool plain) {
       target.fetch.type == Fetch::Type::Rows ? row(start, target) : b_.prefetch(start);
       continue;
     }
-    start = b_.at(start, frame_.number(target.fetch.low));
-    b_.loop(b_.word(0), frame_.number(target.fetch.bytes), kCacheLine,
-            [&](Value* byte) { b_.prefetch(b_.at(start, byte)); });
+    later_rows_.push_back({target.node, b_.at(start, frame_.number(target.fetch.low)),
+                           frame_.number(target.fetch.step), target.fetch.most_step});
   }
 }
 
 void Prefetcher::row(Value* start, const Target& target) {
   const std::int64_t size = target.dtype.size;
-  if (!program_.has_row || !target.form.coefficient(program_.row_axis()).is(size))
-    return b_.prefetch(start);
+  const Argument stride = target.form.coefficient(program_.row_axis());
+  if (!program_.has_row || stride.is(0)) return b_.prefetch(start);
   const Argument& width = frame_.statement.extents.back();
-  if (width.baked()) {
-    const std::int64_t bytes = std::min(width.value * size, kRowBytes);
-    for (std::int64_t byte = 0; byte < bytes; byte += kCacheLine)
-      b_.prefetch(b_.at(start, b_.word(byte)));
-    if (bytes > 24) b_.prefetch(b_.at(start, b_.word(bytes - 1)));  // Rows straddle lines.
+  if (!stride.is(size) || !width.baked() || width.value > kMaxUnrolledRow || program_.tiled) {
+    later_rows_.push_back(
+        {target.node, start, frame_.number(stride), stride.is(size) ? size : kCacheLine});
     return;
   }
-  Value* bytes = b_.smaller(b_.CreateMul(frame_.number(width), b_.word(size)), b_.word(kRowBytes));
-  b_.loop(b_.word(0), bytes, kCacheLine, [&](Value* byte) { b_.prefetch(b_.at(start, byte)); });
-  b_.prefetch(b_.at(start, b_.CreateSub(bytes, b_.word(1))));
+  const std::int64_t bytes = width.value * size;
+  for (std::int64_t byte = 0; byte < bytes; byte += kCacheLine)
+    b_.prefetch(b_.at(start, b_.word(byte)));
+  if (bytes > 24) b_.prefetch(b_.at(start, b_.word(bytes - 1)));  // Rows straddle lines.
 }
 
 bool Prefetcher::is_stream(const Target& target) const {
@@ -125,6 +132,15 @@ void Prefetcher::skipping(const Scope& outer, Value* coordinate, const std::vect
     const bool key = keys[target.node];
     Value* start = stream_address(outer, target, key ? key_coordinate : coordinate);
     key || has_narrow_rows() ? b_.prefetch(start) : row(start, target);
+  }
+}
+
+void prefetch_columns(Builder& b, const Scope& position, Value* column, int count) {
+  for (const LaterRow& row : position.later_rows) {
+    const std::int64_t each = std::max<std::int64_t>(kCacheLine / row.most_step, 1);
+    for (std::int64_t at = 0; at < count; at += each) {
+      b.prefetch(b.at(row.start, b.CreateMul(b.CreateAdd(column, b.word(at)), row.step)));
+    }
   }
 }
 

@@ -5,6 +5,9 @@
 
 namespace indexjit::cpu {
 
+/// Baked rows of up to this many elements are emitted without a loop.
+inline constexpr int kMaxUnrolledRow = 64;
+
 class Prefetcher {
  public:
   /// Parts that write to scratch memory leave the destination out.
@@ -14,8 +17,10 @@ class Prefetcher {
 
   /// Whether a position's row, if it has one, is known to fit a cache line.
   [[nodiscard]] bool has_narrow_rows() const;
-  /// How many points ahead `looked_up` should be; 0 if it has nothing to do.
-  [[nodiscard]] int lookahead() const;
+  /// Whether `looked_up` has anything to do.
+  [[nodiscard]] bool looks_ahead() const;
+  /// How many points ahead to prefetch.
+  Value* lookahead();
 
   /// What the lookups at `coordinate`, which must exist, lead to.
   /// With `plain`, negative indices are not worth the instructions to wrap them.
@@ -27,6 +32,8 @@ class Prefetcher {
   /// rows of the others at `coordinate`.
   void skipping(const Scope& outer, Value* coordinate, const std::vector<bool>& keys,
                 Value* key_coordinate);
+  /// The long rows that those calls have left to the loop over the row.
+  std::vector<LaterRow> take_later_rows() { return std::exchange(later_rows_, {}); }
 
  private:
   /// A load, or the destination.
@@ -49,6 +56,10 @@ class Prefetcher {
   Builder& b_;
   const Program& program_;
   std::vector<Target> targets_;
+  std::vector<LaterRow> later_rows_;
 };
+
+/// Prefetches the `count` columns from `column` on of the position's later rows.
+void prefetch_columns(Builder& b, const Scope& position, Value* column, int count);
 
 }  // namespace indexjit::cpu

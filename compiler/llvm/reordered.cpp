@@ -23,12 +23,17 @@ Value* reduce_lanes(Builder& b, Combine how, DType dtype, Value* vector) {
 
 }  // namespace
 
+Number widened_value(Nest& nest, const Scope& point) {
+  const DType dtype = nest.statement.destination.dtype;
+  return cast(nest.b, point.value(), dtype, accumulator(dtype));
+}
+
 void accumulate(Nest& nest, const Scope& point, Value* pointer) {
   Builder& b = nest.b;
   const Combine how = nest.statement.combine;
   const DType dtype = nest.statement.destination.dtype;
   const Place place{pointer, point.lanes(), accumulator(dtype)};
-  const Number value = cast(b, point.value(), dtype, place.dtype);
+  const Number value = widened_value(nest, point);
   Value* enabled = point.enabled();
   if (how < Combine::Min || !is_real(dtype) || point.lanes() > 1)
     return update(b, how, place, value, enabled);
@@ -63,7 +68,7 @@ Value* emit_runs(Nest& nest) {
   Builder& b = nest.b;
   Frame& frame = nest.frame;
   const Combine how = nest.statement.combine;
-  const DType dtype = native(nest.statement.destination.dtype);
+  const DType dtype = accumulator(nest.statement.destination.dtype);
   Value* nothing = b.spread(identity(b, how, dtype).real, kRunLanes);
   llvm::AllocaInst* current = b.variable(frame.piece_word(offsetof(Piece, low)));
   llvm::AllocaInst* total = b.variable(nothing);
@@ -85,7 +90,7 @@ Value* emit_runs(Nest& nest) {
       if (lanes > 1) Prefetcher(frame, false, axis).streams(span.outer, at, lanes);
       const Scope points = span.outer.bind(axis, at, lanes);
       Value* keys = b.spread(points.key(), kRunLanes);
-      Value* values = b.spread(points.value().real, kRunLanes);
+      Value* values = b.spread(widened_value(nest, points).real, kRunLanes);
       llvm::AllocaInst* pending =
           b.variable(b.CreateICmpULT(b.iota(kRunLanes, 8), b.spread(b.getInt8(lanes), kRunLanes)));
       const auto take_current = [&] {

@@ -88,6 +88,12 @@ Scope Scope::speculative(bool plain) const {
   return guess;
 }
 
+Scope Scope::shifted(const Address& form, Value* bytes) const {
+  Scope moved = *this;
+  moved.shifts_.emplace_back(&form, bytes);
+  return moved;
+}
+
 void Scope::emit_ready() {
   for (std::size_t id = 0; id < cells_.size(); ++id) {
     const bool ready = (frame_->axes[id] & ~bound_) == 0 && (wanted_ == nullptr || (*wanted_)[id]);
@@ -144,6 +150,9 @@ Place Scope::place(Value* base, const Address& form, DType dtype) const {
   varying.constant = {};
   const Offset parts = split(varying, dtype.size);
   Value* first = b.at(b.at(base, frame_->number(form.constant)), parts.shared);
+  for (const auto& [shifted, bytes] : shifts_) {
+    if (shifted == &form) first = b.at(first, bytes);
+  }
   if (parts.by_lane == nullptr) return {first, 1, dtype};
   return {parts.contiguous ? first : b.at(first, parts.by_lane), lanes_, dtype};
 }

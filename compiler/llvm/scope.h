@@ -40,6 +40,15 @@ struct Cell {
   Value* valid = nullptr;
 };
 
+/// A row that a later position will need. Prefetching it a little with each column of the present
+/// row keeps memory busy, where a burst would stall.
+struct LaterRow {
+  int node;  ///< -1 for the destination.
+  Value* start;
+  Value* step;  ///< Bytes for each column.
+  std::int64_t most_step;
+};
+
 /// A point, or a vector of points along one axis, with only some axes bound so far.
 class Scope {
  public:
@@ -59,6 +68,8 @@ class Scope {
   /// From here on, lookups give some valid position instead of failing: good for prefetching.
   /// With `plain`, they don't even wrap negatives.
   [[nodiscard]] Scope speculative(bool plain) const;
+  /// From here on, `place` adds `bytes` to this very form, for lookups that were made elsewhere.
+  [[nodiscard]] Scope shifted(const Address& form, Value* bytes) const;
 
   [[nodiscard]] int lanes() const { return lanes_; }
   [[nodiscard]] Value* coordinate(int axis) const { return coordinates_[axis]; }
@@ -74,6 +85,8 @@ class Scope {
   [[nodiscard]] Value* key() const { return frame_->b.spread(offset(destination().form), lanes_); }
   /// With `base` in place of the destination array's address, if given.
   [[nodiscard]] Place destination_place(Value* base = nullptr) const;
+
+  std::vector<LaterRow> later_rows;
 
  private:
   struct Offset {
@@ -94,6 +107,7 @@ class Scope {
   Frame* frame_;
   std::vector<Value*> coordinates_;
   std::vector<Cell> cells_;
+  std::vector<std::pair<const Address*, Value*>> shifts_;
   const std::vector<bool>* wanted_ = nullptr;
   AxisSet bound_ = 0;
   int vector_axis_ = -1;

@@ -1,5 +1,8 @@
 #include "compiler/passes/lower.h"
 
+#include "compiler/passes/simplify.h"
+#include "compiler/passes/tiles.h"
+
 namespace indexjit {
 namespace {
 
@@ -68,7 +71,8 @@ Lowered lower(const Statement& s, const Preferences& preferences) {
                                 .condition = s.condition,
                                 .compacts = s.compacts,
                                 .mask_rank = s.mask_rank},
-                  .has_row = plan.has_row};
+                  .has_row = plan.has_row,
+                  .tiled = !plan.facts.tile.is(0)};
   auto& lowered = program.statement;
   lowered.extents.reserve(s.rank());
   for (int axis = 0; axis < s.rank(); ++axis) {
@@ -87,10 +91,15 @@ Lowered lower(const Statement& s, const Preferences& preferences) {
   program.fetches.reserve(plan.fetches.size());
   for (const FetchPlan& fetch : plan.fetches) {
     const bool unused = fetch.type != Fetch::Type::Window;
-    program.fetches.push_back(
-        {fetch.type, lowering.pass(fetch.low, unused), lowering.pass(fetch.bytes, unused)});
+    program.fetches.push_back({fetch.type, lowering.pass(fetch.low, unused),
+                               lowering.pass(fetch.step, unused), fetch.most_step});
   }
   return {std::move(program), lowering.take(), std::move(plan.facts)};
+}
+
+Lowered lower_for_cpu(const Statement& s, const Preferences& preferences) {
+  const int row = preferences.aliased ? -1 : better_row(s);
+  return row < 0 ? lower(s, preferences) : lower(with_last_axis(s, row), preferences);
 }
 
 Program merge_program(const Program& program) {

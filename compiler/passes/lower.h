@@ -13,6 +13,8 @@ struct Lowered {
 
 /// `statement` has at least one axis.
 Lowered lower(const Statement& statement, const Preferences& preferences = {});
+/// The same, with the loops in the order that suits a CPU's caches.
+Lowered lower_for_cpu(const Statement& statement, const Preferences& preferences);
 
 /// The program that `Part::Merge` is compiled from: only the destination's type and combiner.
 Program merge_program(const Program& program);

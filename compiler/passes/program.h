@@ -26,17 +26,20 @@ struct Fetch {
     Demand,    ///< Left to the hardware.
     Elements,  ///< Prefetches the element of a later point on the innermost axis.
     Rows,      ///< Prefetches the row of a later position.
-    Window,    ///< Prefetches the `bytes` from `low` on that the next position's row picks from.
+    Window,    ///< Prefetches what the next position's row picks from, from `low` on.
     Shuffle,   ///< The table is at most 256 bytes, and can stay in registers.
   };
   Type type = Type::Demand;
-  Argument low{}, bytes{};
+  Argument low{};
+  Argument step{};             ///< The bytes of a window for each column of the row.
+  std::int32_t most_step = 0;  ///< A bound on that, which sets how often to prefetch.
 };
 
 struct Program {
   BasicStatement<Argument> statement;
   /// The last axis is a row, which each position runs in full. Points of a row never meet.
   bool has_row = false;
+  bool tiled = false;          ///< A kernel call covers only some columns of the row.
   std::vector<Fetch> fetches;  ///< One for each node, then one for the destination.
 
   /// The last of the axes that make up the positions.

@@ -36,7 +36,7 @@ class Writer {
   void write(DType dtype) { (*this)(dtype.kind, dtype.swapped, dtype.size); }
   void write(const BasicTerm<Argument>& term) { (*this)(term.id, term.coefficient); }
   void write(const Address& form) { (*this)(form.constant, form.axes, form.lookups); }
-  void write(const Fetch& fetch) { (*this)(fetch.type, fetch.low, fetch.bytes); }
+  void write(const Fetch& fetch) { (*this)(fetch.type, fetch.low, fetch.step, fetch.most_step); }
   void write(const Instruction& n) {
     (*this)(n.op, n.dtype, n.a, n.b, n.operand, n.form, n.bound, n.bits[0], n.bits[1], n.mode,
             n.wrap_negative, n.proven);
@@ -52,7 +52,7 @@ std::string signature(const Program& program) {
   Writer write;
   write(s.extents, s.nodes, s.combine, s.destination.operand, s.destination.dtype,
         s.destination.form, s.value, s.condition, s.compacts, s.mask_rank, s.compact_stride,
-        program.has_row, program.fetches);
+        program.has_row, program.tiled, program.fetches);
   return write.take();
 }
 

@@ -158,6 +158,13 @@ Statement coalesce_axes(Statement s) {
 
 }  // namespace
 
+Statement with_last_axis(Statement s, int axis) {
+  std::vector<int> order(s.rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::rotate(order.begin() + axis, order.begin() + axis + 1, order.end());
+  return coalesce_axes(keep_axes(std::move(s), order));
+}
+
 Statement simplify(Statement s, bool aliased) {
   s = drop_unit_axes(std::move(s));
   s = move_as_words(std::move(s));  // Before pruning, which could share a value with an index.

@@ -9,4 +9,7 @@ namespace indexjit {
 /// with `aliased`, all writes may.
 Statement simplify(Statement statement, bool aliased = false);
 
+/// Makes `axis`, along which no points meet, the innermost loop.
+Statement with_last_axis(Statement statement, int axis);
+
 }  // namespace indexjit

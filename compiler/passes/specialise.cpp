@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "compiler/ir/numbers.h"
+#include "compiler/passes/tiles.h"
 
 namespace indexjit {
 namespace {
@@ -14,6 +15,8 @@ using driver::Strategy;
 constexpr std::int64_t kMaxRow = 1 << 15;
 /// Tables up to this size stay in a core's own cache, where prefetching only adds work.
 constexpr std::int64_t kNearBytes = 1 << 20;
+/// A prefetch doubles the work for a single element, so that pays only for larger tables.
+constexpr std::int64_t kNearElementBytes = kNearBytes * 3 / 2;
 /// The widest stretch of a table that is fetched whole for a row of lookups into it.
 constexpr std::int64_t kMaxWindow = 1 << 15;
 /// From this many elements on, a kernel for one more row width is worth compiling.
@@ -41,10 +44,7 @@ bool has_row(const Statement& s) {
 /// Widths are baked in sparingly, and never the length of an index, which changes between calls.
 bool bakes_width(const Statement& s, const std::vector<AxisSet>& axes) {
   const std::int64_t width = s.extents.back().value_or(0);
-  for (std::size_t id = 0; id < axes.size(); ++id) {
-    if (s.nodes[id].op == Op::Lookup && (axes[id] & axis_bit(s.rank() - 1)) != 0) return false;
-  }
-  if (width == 0 || width > 64) return false;
+  if (width == 0 || width > 64 || looks_up_along(s.nodes, axes, s.rank() - 1)) return false;
   const bool round = std::has_single_bit(static_cast<std::uint64_t>(width));
   if (width <= 16 && (round || width == 3)) return true;
   return (width <= 16 || round) && product(s.extents).value_or(kLargeJob) >= kLargeJob;
@@ -70,21 +70,27 @@ FetchPlan plan_fetch(const Form& form, DType dtype, bool loads, const Statement&
   const int last = s.rank() - 1;
   const Range inner = lookup_range(form, s, axes, axis_bit(last));
   const Int reach = inner.high - inner.low;
-  if (reach.value_or(INT64_MAX) > kCachedBytes) return {Fetch::Type::Elements};
+  if (reach.value_or(INT64_MAX) > kNearElementBytes) return {Fetch::Type::Elements};
   if (loads && dtype.size == 1 && form.axes.empty() && form.lookups.size() == 1 &&
       form.lookups[0].coefficient.is(1) && reach.value_or(256) < 256 && !reach.is(0)) {
     return {Fetch::Type::Shuffle};
   }
   if (!row) return {};
   if (reach.is(0)) {
-    return {is_far(lookup_range(form, s, axes, axis_bit(last - 1))) ? Fetch::Type::Rows
-                                                                    : Fetch::Type::Demand};
+    // Each column of a strided row is a table of its own.
+    Range picked = lookup_range(form, s, axes, axis_bit(last - 1));
+    const bool strided =
+        std::abs(form.coefficient(last).value_or(0)) > (picked.high - picked.low).value_or(0);
+    if (strided)
+      picked = {0, (picked.high - picked.low) * std::min(s.extents[last].value_or(kTile), kTile)};
+    return {is_far(picked) ? Fetch::Type::Rows : Fetch::Type::Demand};
   }
   // Worth it if the row's lookups would touch most of the window's cache lines anyway.
   const std::int64_t window = reach.value_or(INT64_MAX);
   const bool dense = window <= kMaxWindow && window <= s.extents[last].value_or(0) * 64;
   if (dense && form.coefficient(last).is(0) && is_far(range_of(form, s))) {
-    return {Fetch::Type::Window, inner.low, reach + dtype.size};
+    const std::int64_t step = (window + dtype.size - 1) / s.extents[last].value() + 1;
+    return {Fetch::Type::Window, inner.low, step, step <= 16 ? 16 : 64};
   }
   return {};
 }
@@ -140,7 +146,6 @@ std::int64_t right_strategies(const Statement& s, bool row, const Preferences& p
     return strategies;
   }
   if (on_item_grid(s.destination)) strategies |= bit(Strategy::Private);
-  if (is_half(dtype)) return strategies;
   if (!row || s.destination.form.coefficient(s.rank() - 1).is(dtype.size)) {
     strategies |= bit(Strategy::Hot);
   }
@@ -178,7 +183,8 @@ void describe_destination(const Statement& s, driver::BasicFacts<Int>& facts) {
 Specialisation specialise(const Statement& s, const Preferences& preferences) {
   const std::vector<AxisSet> axes = dependencies(s.nodes);
   Specialisation plan{.has_row = has_row(s)};
-  plan.bake_width = plan.has_row && bakes_width(s, axes);
+  plan.facts.tile = plan.has_row && !preferences.aliased ? tile_width(s, axes) : 0;
+  plan.bake_width = plan.has_row && plan.facts.tile.is(0) && bakes_width(s, axes);
   plan.fetches.reserve(s.nodes.size() + 1);
   for (const Node& node : s.nodes) {
     plan.fetches.push_back(plan_fetch(node.form, node.dtype, true, s, axes, plan.has_row));

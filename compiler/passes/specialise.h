@@ -6,9 +6,6 @@
 
 namespace indexjit {
 
-/// Single elements are worth prefetching only from tables that outgrow the shared cache.
-inline constexpr std::int64_t kCachedBytes = 8 << 20;
-
 struct Preferences {
   bool ordered = false;
   Duplicates duplicates = Duplicates::Auto;
@@ -18,7 +15,8 @@ struct Preferences {
 
 struct FetchPlan {
   Fetch::Type type = Fetch::Type::Demand;
-  Int low{}, bytes{};
+  Int low{}, step{};
+  std::int32_t most_step = 0;
 };
 
 struct Specialisation {

@@ -107,8 +107,7 @@ void OperandReader::read_tensor(PyObject* tensor, const Library& library, Operan
   }
   operand.traits.torch = true;
   operand.traits.negated = is_negated(tensor);
-  operand.traits.conjugated =
-      is_complex(operand.dtype) && is_conjugated(tensor);
+  operand.traits.conjugated = is_complex(operand.dtype) && is_conjugated(tensor);
   if (is_inexact(operand.dtype) || operand.dtype.kind == Kind::Opaque) {
     saw_gradient_ = saw_gradient_ || requires_gradient(tensor);
   }

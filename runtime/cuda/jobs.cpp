@@ -45,7 +45,8 @@ Task::Task(const Step& step, const Preferences& preferences, int check)
   words = numbers.data();
 }
 
-Jobs::Jobs(const Prepared& prepared) : main(*prepared.main, preferences_of(prepared)) {
+Jobs::Jobs(const Prepared& prepared)
+    : main(Step(lower(prepared.folded.statement, prepared.preferences)), preferences_of(prepared)) {
   if (prepared.count) count.emplace(*prepared.count, Preferences{});
   const auto note_loads = [&](const Step& step) {
     for (const Instruction& node : step.program.statement.nodes) {

@@ -14,7 +14,7 @@ struct Task : Job {
   Task(const Task&) = delete;
   Task& operator=(const Task&) = delete;
 
-  const Program& program;
+  Program program;
   int check;                          ///< Its place in `Prepared::checks`.
   std::vector<std::int64_t> numbers;  ///< What `words` points at.
   std::vector<std::pair<Variant, std::shared_ptr<KernelEntry>>> modules;

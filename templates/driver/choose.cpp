@@ -19,6 +19,8 @@ constexpr int64_t kMinReordered = 4096;
 constexpr int64_t kLogPositions = 16384;
 /// With this many independent slices, threads need no private memory.
 constexpr int64_t kManySlices = 8;
+/// The runs of shorter slices overlap in the CPU.
+constexpr int64_t kMinRunSlice = 256;
 /// Each private copy must take this many updates per element to repay filling and merging it.
 constexpr int64_t kUpdatesPerCopy = 16;
 /// Larger private copies fall out of a core's cache.
@@ -26,6 +28,9 @@ constexpr int64_t kMaxPrivateBytes = int64_t{2} << 20;
 constexpr int64_t kMaxCopies = 16;
 constexpr int64_t kMaxLogs = 64;
 constexpr int kStallingKeys = 8;
+/// From these sizes on, a job's rows outgrow a core's own cache, and the shared one.
+constexpr int64_t kFetchedBytes = int64_t{1} << 20;
+constexpr int64_t kStreamedBytes = int64_t{12} << 20;
 /// Narrow rows that stay in cache are added faster than their owner can be found.
 constexpr int64_t kMinOwnedBytes = int64_t{1} << 20;
 
@@ -33,8 +38,18 @@ bool allows(const Facts& facts, Strategy strategy) {
   return (facts.strategies & bit(strategy)) != 0;
 }
 
+bool has_many_slices(const Facts& facts) {
+  return facts.tile != 0 || facts.positions / facts.slice >= kManySlices;
+}
+
 bool may_reorder(const Facts& facts) {
-  return facts.positions >= kMinReordered && facts.positions / facts.slice < kManySlices;
+  return facts.positions >= kMinReordered && !has_many_slices(facts);
+}
+
+/// Adds within a run wait for each other, however many slices there are.
+bool may_sum_runs(const Facts& facts) {
+  return allows(facts, Strategy::Runs) && facts.positions >= kMinReordered &&
+         (facts.slice >= kMinRunSlice || !has_many_slices(facts));
 }
 
 int64_t power_of_two_below(int64_t n) {
@@ -46,9 +61,8 @@ Choice choose_in_order(const Facts& facts) {
     return {Strategy::Grouped, 1, "each element is summed in float32 and rounded once"};
   }
   if (facts.slice == 1) return {Strategy::Direct, 1, "no two points meet in the destination"};
-  if (facts.positions / facts.slice >= kManySlices) {
-    return {Strategy::Direct, 1, "the leading axes are independent"};
-  }
+  if (facts.tile != 0) return {Strategy::Direct, 1, "tiles of columns are independent"};
+  if (has_many_slices(facts)) return {Strategy::Direct, 1, "the leading axes are independent"};
   if (allows(facts, Strategy::Owned) && useful_owners(facts, 2) > 1) {
     return {Strategy::Owned, 1, "destinations are spread out, so threads can own ranges of them"};
   }
@@ -94,25 +108,26 @@ Statistics summarise(const Sample& sample) {
 }
 
 bool wants_statistics(const Facts& facts) {
-  return static_cast<Hint>(facts.hint) == Hint::Auto && may_reorder(facts) &&
-         (allows(facts, Strategy::Hot) || allows(facts, Strategy::Runs));
+  return static_cast<Hint>(facts.hint) == Hint::Auto &&
+         (may_sum_runs(facts) || (may_reorder(facts) && allows(facts, Strategy::Hot)));
 }
 
 Choice choose(const Facts& facts, const Statistics& statistics) {
-  if (!may_reorder(facts)) return choose_general(facts);
+  if (facts.positions < kMinReordered) return choose_general(facts);
   const auto hint = static_cast<Hint>(facts.hint);
   const bool sampled = statistics.sampled > 0;
   const int64_t pieces = power_of_two_below(
       min(min(facts.cost / kPieceCost, facts.positions / kLogPositions), kMaxLogs));
   // Windows start one run each, so this asks that runs be twice as long as a window.
   const bool long_runs = statistics.runs * Sample::kWindow * 2 <= statistics.sampled * 3;
-  if (allows(facts, Strategy::Runs) && (sampled ? long_runs : hint == Hint::Sorted)) {
+  if (may_sum_runs(facts) && (sampled ? long_runs : hint == Hint::Sorted)) {
     return {Strategy::Runs, pieces, "equal indices come in long runs"};
   }
   // On one thread, only adds that wait for each other make summing in order the slower way.
   const bool few = statistics.distinct * 3 <= statistics.runs &&
                    (pieces > 1 || statistics.distinct <= kStallingKeys);
-  if (allows(facts, Strategy::Hot) && (sampled ? few : hint == Hint::Frequent)) {
+  if (may_reorder(facts) && allows(facts, Strategy::Hot) &&
+      (sampled ? few : hint == Hint::Frequent)) {
     return {Strategy::Hot, pieces, "a few destinations take most of the updates"};
   }
   return choose_general(facts);
@@ -128,10 +143,19 @@ Choice choose_general(const Facts& facts) {
   if (may_reorder(facts) && copies > 1 && elements * facts.accumulator_size <= kMaxPrivateBytes) {
     return {Strategy::Private, copies, "the destination is small beside the update"};
   }
-  if (allows(facts, Strategy::Grouped) && elements <= facts.positions * 8) {
+  // A strided row gains nothing from vectors after the sort.
+  const int64_t sorted = facts.tile != 0 ? updates : facts.positions;
+  if (allows(facts, Strategy::Grouped) && elements / kElementsPerSortedUpdate <= sorted) {
     return {Strategy::Private, copies, "a float32 copy of the destination costs less than sorting"};
   }
   return choose_in_order(facts);
+}
+
+Traffic traffic_of(const Facts& facts, bool distinct) {
+  const int64_t bytes = facts.positions * facts.width * facts.item_size;
+  if (bytes < kFetchedBytes) return Traffic::Cached;
+  return distinct && min(bytes, facts.span) >= kStreamedBytes ? Traffic::Streamed
+                                                              : Traffic::Fetched;
 }
 
 int64_t useful_pieces(int64_t cost, int64_t threads) {

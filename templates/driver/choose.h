@@ -6,6 +6,9 @@
 
 namespace indexjit::driver {
 
+/// Halves are summed in a float32 copy of the destination, unless it is this much larger.
+inline constexpr int64_t kElementsPerSortedUpdate = 8;
+
 /// Keys taken in short windows spread over the positions.
 struct Sample {
   static constexpr int kWindow = 16;
@@ -35,6 +38,8 @@ Choice choose(const Facts& facts, const Statistics& statistics);
 /// The choice for indices with no pattern, which also takes over when a pattern doesn't hold.
 Choice choose_general(const Facts& facts);
 
+/// `distinct` if few rows are written twice.
+Traffic traffic_of(const Facts& facts, bool distinct);
 /// How many pieces to cut work into when the cut can't change the result.
 int64_t useful_pieces(int64_t cost, int64_t threads);
 /// How many threads should each scan all keys for their own.

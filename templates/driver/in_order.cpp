@@ -31,6 +31,34 @@ int64_t keep_written(int64_t* keys, int64_t* positions, int64_t count) {
   return kept;
 }
 
+/// Runs `kernel` on the piece's positions, once for each of the tiles [first, last).
+int64_t run_tiles(Kernel kernel, const Job& job, const Context& context, Piece piece, int64_t first,
+                  int64_t last) {
+  for (int64_t tile = first; tile < last; ++tile) {
+    piece.first_column = tile * job.facts.tile;
+    piece.last_column = piece.first_column + job.facts.tile;
+    if (kernel(&job, context.arrays, &piece) < 0) return kFailed;
+  }
+  return 0;
+}
+
+/// Shares out the tiles, and where they are too few, also the `most_shares` into which
+/// `positions(shares, index)` can cut the positions.
+template <class Positions>
+Status run_tiled(Kernel kernel, const Job& job, const Context& context, int64_t most_shares,
+                 Positions positions) {
+  const Facts& facts = job.facts;
+  const int64_t pieces = useful_pieces(facts.cost, context.threads);
+  const int64_t tiles = (facts.width + facts.tile - 1) / facts.tile;
+  const int64_t bands = min(pieces, tiles);
+  const int64_t shares = min(pieces / bands, most_shares);
+  return status_of(for_each(context, bands * shares, [&](int64_t index) {
+    const int64_t band = index % bands;
+    return run_tiles(kernel, job, context, positions(shares, index / bands), tiles * band / bands,
+                     tiles * (band + 1) / bands);
+  }));
+}
+
 }  // namespace
 
 void sort_by_key(int64_t* keys, int64_t* payload, int64_t count, int64_t low, int64_t span) {
@@ -70,15 +98,23 @@ Status run_direct(const Job& job, const Context& context) {
   const Facts& facts = job.facts;
   if (facts.positions == 0) return Status::Ok;
   const Kernel direct = kernel(job, context, Part::Direct);
+  if (facts.tile != 0) {
+    return run_tiled(direct, job, context, facts.positions / facts.slice,
+                     [&](int64_t shares, int64_t index) {
+                       return cut(facts.positions, shares, index, facts.slice);
+                     });
+  }
+  const Traffic traffic = traffic_of(facts, facts.slice == 1);
   int64_t pieces = useful_pieces(facts.cost, context.threads);
   if (pieces > 1) pieces = min(pieces, facts.positions / facts.slice);
   if (pieces == 1) {
-    Piece whole{.end = facts.positions};
+    Piece whole{.end = facts.positions, .traffic = traffic};
     return status_of(direct(&job, context.arrays, &whole));
   }
   const int64_t unit = facts.slice == 1 && facts.width < kCacheLine ? kCacheLine : facts.slice;
   return status_of(for_each(context, pieces, [&](int64_t index) {
     Piece piece = cut(facts.positions, pieces, index, unit);
+    piece.traffic = traffic;
     return direct(&job, context.arrays, &piece);
   }));
 }
@@ -103,8 +139,14 @@ Status run_owned(const Job& job, const Context& context) {
     }
     return keys[sampled * owner / owners];
   };
+  int64_t repeated = 0;
+  for (int64_t at = 1; at < sampled; ++at) repeated += keys[at] == keys[at - 1] ? 1 : 0;
+  const Traffic traffic = traffic_of(facts, repeated * 8 < sampled);
   return status_of(for_each(context, owners, [&](int64_t owner) -> int64_t {
-    Piece piece{.end = facts.positions, .low = boundary(owner), .high = boundary(owner + 1)};
+    Piece piece{.end = facts.positions,
+                .low = boundary(owner),
+                .high = boundary(owner + 1),
+                .traffic = traffic};
     return piece.low == piece.high ? 0 : owned(&job, context.arrays, &piece);
   }));
 }
@@ -124,17 +166,21 @@ Status run_grouped(const Job& job, const Context& context) {
   const int64_t count = keep_written(keys, positions, facts.positions);
   sort_by_key(keys, positions, count, facts.low, facts.span);
 
-  const int64_t pieces = useful_pieces(facts.cost, context.threads);
   const auto group_start = [&](int64_t at) {
     while (at > 0 && at < count && keys[at] == keys[at - 1]) ++at;
     return at;
   };
+  const auto groups = [&](int64_t shares, int64_t index) {
+    const Piece even = cut(count, shares, index, 1);
+    return Piece{.begin = group_start(even.begin),
+                 .end = group_start(even.end),
+                 .keys = keys,
+                 .positions = positions};
+  };
+  if (facts.tile != 0) return run_tiled(grouped, job, context, facts.positions, groups);
+  const int64_t pieces = useful_pieces(facts.cost, context.threads);
   return status_of(for_each(context, pieces, [&](int64_t index) {
-    const Piece even = cut(count, pieces, index, 1);
-    Piece piece{.begin = group_start(even.begin),
-                .end = group_start(even.end),
-                .keys = keys,
-                .positions = positions};
+    Piece piece = groups(pieces, index);
     return grouped(&job, context.arrays, &piece);
   }));
 }

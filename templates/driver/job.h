@@ -20,6 +20,8 @@ enum class Part : uint8_t {
   Grouped,  ///< Reduces each run of equal `keys` over its `positions`, and rounds once.
 };
 inline constexpr int kParts = 8;
+inline constexpr const char* kPartNames[kParts] = {"direct", "keys", "owned", "private",
+                                                   "hot",    "runs", "merge", "grouped"};
 
 /// What a kernel returns instead of a count.
 inline constexpr int64_t kFailed = -1;    ///< An index is out of bounds, or a divisor zero.
@@ -39,10 +41,19 @@ struct HotEntry {
   char* rows;
 };
 
+/// How much a job moves, which decides how long rows are best copied.
+enum class Traffic : int64_t {  // NOLINT(performance-enum-size)
+  Cached,                       ///< Too little to wait for memory.
+  Fetched,                      ///< Later rows are prefetched along the way.
+  Streamed,  ///< Also, the rows written would only push the rows read out of the cache.
+};
+
 /// One kernel call's share of a job.
 struct Piece {
   int64_t begin = 0, end = 0;
   int64_t low = 0, high = 0;  ///< For a compaction, the rows of the result that it may fill.
+  int64_t first_column = 0, last_column = INT64_MAX;  ///< Only a tiled program heeds these.
+  Traffic traffic = Traffic::Cached;
   int64_t* keys = nullptr;
   char* scratch = nullptr;  ///< For each key, `copies` rows of `width` accumulators.
   int64_t copies = 1;
@@ -56,6 +67,8 @@ struct Piece {
 };
 
 enum class Strategy : uint8_t { Direct, Owned, Private, Hot, Runs, Grouped };
+inline constexpr const char* kStrategyNames[] = {"direct", "owned", "private",
+                                                 "hot",    "runs",  "grouped"};
 constexpr int64_t bit(Strategy strategy) { return int64_t{1} << static_cast<int>(strategy); }
 
 /// As `indexjit::Duplicates`.
@@ -66,6 +79,7 @@ template <class N>
 struct BasicFacts {
   N positions;
   N width;       ///< Elements in a row; 1 without rows.
+  N tile;        ///< Columns to take through all positions at a time; 0 means all of them.
   N slice;       ///< Positions in different runs of this many never meet in the destination.
   N run;         ///< Each run of this many positions has one key, whatever the indices are.
   N cost;        ///< Estimated picoseconds on one thread; 0 forbids threads.
@@ -79,9 +93,10 @@ struct BasicFacts {
 
   template <class F>
   auto map(F f) const -> BasicFacts<decltype(f(positions))> {
-    return {f(positions),        f(width), f(slice), f(run),          f(cost),
-            f(strategies),       f(hint),  f(exact), f(destination),  f(item_size),
-            f(accumulator_size), f(low),   f(span),  f(identity_low), f(identity_high)};
+    return {f(positions), f(width),       f(tile),         f(slice),
+            f(run),       f(cost),        f(strategies),   f(hint),
+            f(exact),     f(destination), f(item_size),    f(accumulator_size),
+            f(low),       f(span),        f(identity_low), f(identity_high)};
   }
 };
 using Facts = BasicFacts<int64_t>;

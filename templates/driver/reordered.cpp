@@ -81,6 +81,44 @@ LogLayout log_layout(const Facts& facts, Part part, int64_t pieces) {
   return {copies, width, capacity, key_bytes, log_bytes};
 }
 
+/// Totals that are wider than the destination must all meet before they are rounded. That takes a
+/// second copy of the entries, and room to sort their keys and addresses.
+int64_t regrouping_bytes(const Facts& facts, const LogLayout& log, int64_t pieces) {
+  if (facts.accumulator_size == facts.item_size) return 0;
+  return pieces * log.capacity * (32 + log.copies * log.width * facts.accumulator_size);
+}
+
+/// Merges all entries of a key as the copies of one. `log(index)` gives each piece's log.
+template <class Log>
+void merge_by_key(Kernel merge, const Job& job, const Context& context, int64_t pieces, Log log,
+                  char* room) {
+  Piece group = log(0);
+  const int64_t copies = group.copies;
+  const int64_t bytes = copies * group.width * job.facts.accumulator_size;
+  int64_t entries = 0;
+  for (int64_t index = 0; index < pieces; ++index) entries += log(index).end;
+  auto* keys = reinterpret_cast<int64_t*>(room);
+  int64_t* addresses = keys + 2 * entries;
+  for (int64_t index = 0, count = 0; index < pieces; ++index) {
+    const Piece own = log(index);
+    for (int64_t at = 0; at < own.end; ++at, ++count) {
+      keys[count] = own.keys[at];
+      addresses[count] = own.scratch + at * bytes - room;
+    }
+  }
+  sort_by_key(keys, addresses, entries, job.facts.low, job.facts.span);
+  group.end = 1;
+  group.scratch = room + 32 * entries;
+  for (int64_t first = 0, at = 0; first < entries; first = at) {
+    for (; at < entries && keys[at] == keys[first]; ++at) {
+      __builtin_memcpy(group.scratch + (at - first) * bytes, room + addresses[at], bytes);
+    }
+    group.keys = keys + first;
+    group.copies = (at - first) * copies;
+    merge(&job, context.arrays, &group);
+  }
+}
+
 int64_t private_width(const Facts& facts) {
   return round_up(facts.span / facts.item_size, kCacheLine);
 }
@@ -92,7 +130,8 @@ int64_t private_bytes(const Facts& facts, int64_t copies) {
 }
 
 int64_t logged_bytes(const Facts& facts, Part part, int64_t pieces) {
-  return pieces * log_layout(facts, part, pieces).bytes;
+  const LogLayout log = log_layout(facts, part, pieces);
+  return pieces * log.bytes + regrouping_bytes(facts, log, pieces);
 }
 
 Status run_private(const Job& job, const Context& context, int64_t copies) {
@@ -137,7 +176,7 @@ Status run_logged(const Job& job, const Context& context, Part part, int64_t pie
   const Kernel accumulate = kernel(job, context, part);
   const Kernel merge = kernel(job, context, Part::Merge);
   const LogLayout log = log_layout(facts, part, pieces);
-  const Scratch scratch(context, pieces * log.bytes);
+  const Scratch scratch(context, logged_bytes(facts, part, pieces));
   if (scratch.data() == nullptr) return Status::NoMemory;
   const auto attach_log = [&](Piece piece, int64_t index) {
     piece.keys = reinterpret_cast<int64_t*>(scratch.data() + index * log.bytes);
@@ -158,9 +197,17 @@ Status run_logged(const Job& job, const Context& context, Part part, int64_t pie
   overflowed = outcome == kOverflow;
   if (outcome < 0) return Status::Failed;
 
-  for (int64_t index = 0; index < pieces; ++index) {
+  const auto filled_log = [&](int64_t index) {
     Piece piece = attach_log({.end = logged[index], .high = facts.width}, index);
     piece.destination = context.arrays[facts.destination];
+    return piece;
+  };
+  if (regrouping_bytes(facts, log, pieces) != 0) {
+    merge_by_key(merge, job, context, pieces, filled_log, scratch.data() + pieces * log.bytes);
+    return Status::Ok;
+  }
+  for (int64_t index = 0; index < pieces; ++index) {
+    Piece piece = filled_log(index);
     merge(&job, context.arrays, &piece);
   }
   return Status::Ok;

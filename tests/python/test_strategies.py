@@ -26,8 +26,8 @@ JOBS = {
     "direct": ("any", 300, (50,), ["f4", "c16", "i1", "?"]),
     "owned": ("any", 200_000, (3_000_000,), ["f4", ">f8", "i2", "c8"]),
     "private": ("any", 400_000, (2000,), ["f4", "f2", BF16, ">i8", "u1", "c16", "?"]),
-    "hot": ("few", 200_000, (3_000_000,), ["f4", "f8", "i1", ">u2", "c8", "?"]),
-    "runs": ("runs", 200_000, (3_000_000,), ["f4", ">f8", "i8", "u1", "?"]),
+    "hot": ("few", 200_000, (3_000_000,), ["f4", "f8", "f2", BF16, "i1", ">u2", "c8", "?"]),
+    "runs": ("runs", 200_000, (3_000_000,), ["f4", ">f8", ">f2", BF16, "i8", "u1", "?"]),
     "grouped": ("any", 20_000, (3_000_000,), ["f2", BF16]),
 }
 # The same with rows, for the strategies that take them.
@@ -219,6 +219,34 @@ def test_row_gradients_have_the_same_bits_on_any_number_of_threads(set_threads, 
         set_threads(threads)
         results.add(view.grad(upstream).tobytes())
     assert len(results) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "row"), [("hot", ()), ("hot", (3,)), ("hot", (40,)), ("runs", ())]
+)
+def test_logs_of_halves_round_once(set_threads, name, row):
+    """Each piece's share of a sum is under half a unit in the last place of the destination."""
+    set_threads(3)
+    count = 1 << 17
+    index = np.arange(count) // (64 if name == "runs" else 1) % 4 * 99_999
+    x, values = np.full((400_000, *row), 2048, "f2"), np.full((count, *row), 2**-14, "f2")
+    assert strategy_of(ij.compile("x[i] += v"), x, index, values) == name
+    expected = x.copy()
+    expected[index] = 2050
+    assert_same(ij.at(x)[index].add(values), expected)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_runs_are_summed_in_each_of_many_slices(set_threads, order):
+    set_threads(3)
+    rng = np.random.default_rng(0)
+    x, index = np.ones((20, 900), "f4", order), draw(rng, "runs", 3001, 900)
+    values = random_array(rng, (20, 3001), "f4")
+    expected = x.copy()
+    np.add.at(expected, (slice(None), index), values)
+    plan = ij.compile("x[:, i] += v")
+    assert strategy_of(plan, x, index, values) == ("runs" if order == "C" else "direct")
+    assert_same(plan(x, index, values), expected)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

@@ -1,0 +1,84 @@
+#include "compiler/passes/tiles.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "compiler/ir/numbers.h"
+#include "templates/driver/choose.h"
+
+namespace indexjit {
+namespace {
+
+constexpr std::int64_t kCacheLine = 64;
+/// Lines that stay in a core's first and second cache beside everything else.
+constexpr std::int64_t kFirstLevelLines = 256;
+constexpr std::int64_t kSecondLevelLines = 16384;
+/// A shorter row spends more on its loop than an innermost index does on its checks.
+constexpr std::int64_t kLongRow = 32;
+
+/// Whether `test(form, dtype)` holds for the destination or for any load.
+bool any_access(const Statement& s, auto test) {
+  return test(s.destination.form, s.destination.dtype) ||
+         std::ranges::any_of(s.nodes, [&](const Node& node) {
+           return node.op == Op::Load && test(node.form, node.dtype);
+         });
+}
+
+/// The cache lines that an access touches along the innermost axis; 0 if that is not known.
+std::int64_t lines_touched(const Statement& s, const Form& form) {
+  const std::int64_t length = s.extents.back().value_or(0);
+  const std::int64_t stride = std::abs(form.coefficient(s.rank() - 1).value_or(0));
+  const Range picked = range_of({.lookups = form.lookups}, s);
+  return std::min(length, (length * stride + (picked.high - picked.low).value_or(0)) / kCacheLine);
+}
+
+/// Whether the access is contiguous along `axis`, and loses much by returning to each cache line
+/// once for each of its items.
+bool wants_row(const Statement& s, int axis, const Form& form, DType dtype) {
+  const Int stride = form.coefficient(s.rank() - 1);
+  if (!form.coefficient(axis).is(dtype.size) || (stride.is(0) && form.lookups.empty()))
+    return false;
+  const std::int64_t lines = lines_touched(s, form);
+  if (s.extents[axis].value_or(0) >= kLongRow) {
+    return lines > kFirstLevelLines || s.extents.back().value_or(kLongRow) < kLongRow / 2;
+  }
+  return lines > kSecondLevelLines &&
+         (!form.lookups.empty() || std::abs(stride.value_or(0)) >= kCacheLine);
+}
+
+/// A sparse sum of halves sorts its positions, so it should have as few as it can.
+bool sorts(const Statement& s) {
+  const DType dtype = s.destination.dtype;
+  if (!s.reduces() || s.combine >= Combine::Min || !is_half(dtype)) return false;
+  const Range reached = range_of(s.destination.form, s);
+  const std::int64_t elements = (reached.high - reached.low).value_or(INT64_MAX) / dtype.size;
+  return s.repeats(s.rank() - 1) &&
+         elements / driver::kElementsPerSortedUpdate > product(s.extents).value_or(0);
+}
+
+}  // namespace
+
+int better_row(const Statement& s) {
+  if (!s.writes() || s.compacts || s.rank() == 1) return -1;
+  const std::vector<AxisSet> axes = dependencies(s.nodes);
+  if (!looks_up_along(s.nodes, axes, s.rank() - 1)) return -1;
+  for (int axis = s.rank() - 2; axis >= 0; --axis) {
+    if (s.repeats(axis) || looks_up_along(s.nodes, axes, axis)) continue;
+    const auto wants = [&](const Form& form, DType dtype) {
+      return wants_row(s, axis, form, dtype);
+    };
+    if (sorts(s) || any_access(s, wants)) return axis;
+  }
+  return -1;
+}
+
+std::int64_t tile_width(const Statement& s, const std::vector<AxisSet>& axes) {
+  const int row = s.rank() - 1;
+  if (s.compacts || looks_up_along(s.nodes, axes, row)) return 0;
+  const bool strided = any_access(s, [&](const Form& form, DType) {
+    return std::abs(form.coefficient(row).value_or(kCacheLine)) >= kCacheLine;
+  });
+  return strided && s.extents[row].value_or(INT64_MAX) > kTile ? kTile : 0;
+}
+
+}  // namespace indexjit

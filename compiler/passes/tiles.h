@@ -1,0 +1,18 @@
+// Orders and tiles the loops of a statement whose arrays are contiguous along different axes.
+#pragma once
+
+#include "compiler/ir/statement.h"
+
+namespace indexjit {
+
+/// Columns in a tile. Each may be a stream of its own, and all of them in one set of the cache.
+inline constexpr std::int64_t kTile = 8;
+
+/// The axis that should be innermost in place of an index's, or -1 if there is none.
+int better_row(const Statement& statement);
+
+/// How many columns of the row to take through all positions at a time; 0 means all of them.
+/// `axes` are the nodes' dependencies.
+std::int64_t tile_width(const Statement& statement, const std::vector<AxisSet>& axes);
+
+}  // namespace indexjit
