@@ -1,5 +1,6 @@
 #include "compiler/llvm/builder.h"
 
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/MDBuilder.h>
 
@@ -64,7 +65,15 @@ void Builder::prefetch(Value* pointer) {
 Value* Builder::append(Value* pointer, Value* values, Value* keep) {
   const int lanes = lanes_of(values);
   const unsigned bits = values->getType()->getScalarSizeInBits();
-  if (features.avx512 && bits * lanes == 512 && (bits >= 32 || features.byte_permutes)) {
+  if (features.avx512 && bits * lanes == 1024) {
+    const auto half = [&](Value* whole, int first) {
+      return CreateShuffleVector(whole, llvm::createSequentialMask(first, lanes / 2, 0));
+    };
+    Value* count = append(pointer, half(values, 0), half(keep, 0));
+    Value* rest = CreateGEP(values->getType()->getScalarType(), pointer, count);
+    return CreateAdd(count, append(rest, half(values, lanes / 2), half(keep, lanes / 2)));
+  }
+  if (features.avx512 && bits * lanes >= 128 && (bits >= 32 || features.byte_permutes)) {
     Value* packed = CreateIntrinsic(llvm::Intrinsic::x86_avx512_mask_compress, {values->getType()},
                                     {values, values, keep});
     CreateAlignedStore(packed, pointer, llvm::Align(1));

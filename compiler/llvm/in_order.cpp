@@ -6,11 +6,6 @@
 namespace indexjit::cpu {
 namespace {
 
-/// Keys are computed this many at a time.
-constexpr int kKeyLanes = 16;
-/// An owner lists its positions in blocks of this many, which keeps their indices in L1.
-constexpr int kOwnedBlock = 1024;
-
 Value* emit_count(Nest& nest) {
   Builder& b = nest.b;
   llvm::AllocaInst* count = b.variable(b.word(0));
@@ -97,67 +92,6 @@ Value* emit_keys(Nest& nest) {
       b.CreateStore(key, b.word_at(keys, b.CreateSub(b.CreateAdd(span.origin, at), begin)));
     });
   });
-  return b.word(0);
-}
-
-/// Listing a block's own positions first spares a mispredicted branch on each, and lets the
-/// prefetches run ahead over own positions only.
-Value* emit_owned(Nest& nest) {
-  Builder& b = nest.b;
-  const int axis = nest.program.position_axis();
-  Value* low = nest.frame.piece_word(offsetof(Piece, low));
-  Value* range = b.CreateSub(nest.frame.piece_word(offsetof(Piece, high)), low);
-  Value* list = b.local(b.getInt32Ty(), kOwnedBlock + kKeyLanes);
-  const auto entry = [&](Value* index) { return b.CreateGEP(b.getInt32Ty(), list, index); };
-  Prefetcher prefetcher(nest.frame, true, axis);
-  Value* ahead = prefetcher.lookahead();
-  const auto write = [&](const Scope& position) { write_row(nest, position); };
-
-  nest.for_each_span(Scope(nest.frame), [&](const Span& span) {
-    b.loop(span.first, span.last, kOwnedBlock, [&](Value* start) {
-      llvm::AllocaInst* listed = b.variable(b.word(0));
-      Value* stop = b.smaller(b.CreateAdd(start, b.word(kOwnedBlock)), span.last);
-      nest.sweep(start, stop, {b.features.avx512 ? kKeyLanes : 4, 1}, [&](Value* at, int lanes) {
-        const Scope keys = span.outer.only(nest.key_nodes).bind(axis, at, lanes);
-        Value* own =
-            b.CreateICmpULT(b.CreateSub(keys.key(), b.spread(low, lanes)), b.spread(range, lanes));
-        Value* first = b.spread(b.CreateTrunc(b.CreateSub(at, start), b.getInt32Ty()), lanes);
-        b.increase(listed, b.append(entry(b.get(listed)), b.CreateAdd(first, b.iota(lanes, 32)),
-                                    b.both(own, keys.enabled())));
-      });
-
-      Value* count = b.get(listed);
-      const auto coordinate = [&](Value* index) {
-        return b.CreateAdd(
-            start, b.CreateZExt(b.CreateLoad(b.getInt32Ty(), entry(index)), b.getInt64Ty()));
-      };
-      const auto prefetch = [&](Value* index) {
-        Value* later = coordinate(index);
-        prefetcher.looked_up(span.outer, later);
-        prefetcher.skipping(span.outer, later, nest.key_nodes,
-                            b.CreateAdd(later, b.word(kOwnedBlock)));
-      };
-      const auto write_listed = [&] {
-        b.loop(b.word(0), b.smaller(count, ahead), 1, [&](Value* index) {
-          prefetch(index);
-          prefetcher.take_later_rows();
-        });
-        b.loop(b.word(0), count, 1, [&](Value* index) {
-          prefetch(b.smaller(b.CreateAdd(index, ahead), b.CreateSub(count, b.word(1))));
-          Scope position = span.outer.bind(axis, coordinate(index));
-          position.later_rows = prefetcher.take_later_rows();
-          write(position);
-        });
-      };
-      if (!prefetcher.has_narrow_rows()) return write_listed();
-      // Sorted and clustered indices give whole blocks to one owner, which need no list.
-      b.either(
-          b.CreateICmpEQ(count, b.CreateSub(stop, start)),
-          [&] { nest.for_each_position({span.outer, start, stop, span.origin}, true, write, 2); },
-          write_listed);
-    });
-  });
-  finish_rows(nest);
   return b.word(0);
 }
 
