@@ -155,18 +155,18 @@ def main() -> None:
     parser.add_argument("--skip", nargs="*", default=[], metavar="PEER")
     options = parser.parse_args()
     os.environ["INDEXJIT_TIER"] = "jit"  # Or a small job's compile would fall into its timing.
-    ratios = {}
+    ratios, jobs = [], []
     for number in range(options.jobs):
         rng = np.random.default_rng([options.seed, number])
         job = draw(rng)
         times = run.measure(build(job, rng), options.skip, rounds=3, batch_seconds=0.01)
         best = run.best_library(times)
-        ratios[job] = times[best] / times["indexjit"]
-        print(f"{job!s:68} {best:19} {times[best] * 1e6:10.1f} us {ratios[job]:7.2f} x", flush=True)
-    worst = min(ratios, key=ratios.__getitem__)
-    print(f"geometric mean: {statistics.geometric_mean(ratios.values()):.2f} x lib")
-    print(f"under 0.9: {sum(ratio < 0.9 for ratio in ratios.values())} of {len(ratios)}")
-    print(f"worst: {ratios[worst]:.2f} x lib, {worst}")
+        ratios.append(times[best] / times["indexjit"])
+        jobs.append(job)
+        print(f"{job!s:68} {best:19} {times[best] * 1e6:10.1f} us {ratios[-1]:7.2f} x", flush=True)
+    print(f"geometric mean: {statistics.geometric_mean(ratios):.2f} x lib")
+    print(f"under 0.9: {sum(ratio < 0.9 for ratio in ratios)} of {len(ratios)}")
+    print(f"worst: {min(ratios):.2f} x lib, {jobs[ratios.index(min(ratios))]}")
 
 
 if __name__ == "__main__":
