@@ -39,7 +39,7 @@ std::vector<Part> parts_of(Strategy strategy, bool threaded) {
     case Strategy::Runs: return {Part::Runs, Part::Merge};
     case Strategy::Grouped: return {Part::Grouped, Part::Keys};
     case Strategy::Owned:
-      if (threaded) return {Part::Owned, Part::Keys};
+      if (threaded) return {Part::Owned, Part::Keys, Part::Direct};
       break;
     case Strategy::Direct: break;
   }

@@ -48,7 +48,8 @@ class Builder : public llvm::IRBuilder<> {
   Value* load_word(Value* words, Value* index) {
     return CreateLoad(getInt64Ty(), word_at(words, index));
   }
-  void prefetch(Value* pointer);
+  /// With `once`, the line is not kept after its use.
+  void prefetch(Value* pointer, bool once = false);
   /// Writes the lanes of `values` that `keep` selects next to each other from `pointer` on, and
   /// returns their number. It may write all of a vector's bytes.
   Value* append(Value* pointer, Value* values, Value* keep);

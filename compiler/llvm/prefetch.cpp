@@ -119,8 +119,11 @@ void Prefetcher::streams(const Scope& outer, Value* coordinate, int count) {
     if (!is_stream(target) || !stride.baked() || stride.value < 0 || stride.value > kCacheLine)
       continue;
     Value* start = stream_address(outer, target, coordinate);
+    // A table of scattered elements needs all of the cache that it can get.
+    const bool once = target.node >= 0 &&
+                      std::ranges::count(program_.fetches, Fetch::Type::Elements, &Fetch::type) > 0;
     for (std::int64_t byte = 0; byte < count * stride.value; byte += kCacheLine) {
-      b_.prefetch(b_.at(start, b_.word(kStreamBytesAhead + byte)));
+      b_.prefetch(b_.at(start, b_.word(kStreamBytesAhead + byte)), once);
     }
   }
 }

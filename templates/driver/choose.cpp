@@ -28,7 +28,7 @@ constexpr int64_t kMaxPrivateBytes = int64_t{2} << 20;
 constexpr int64_t kMaxCopies = 16;
 constexpr int64_t kMaxLogs = 64;
 constexpr int kStallingKeys = 8;
-/// From these sizes on, a job's rows outgrow a core's own cache, and the shared one.
+/// From these sizes on, a copy and its source outgrow a core's own cache, and the shared one.
 constexpr int64_t kFetchedBytes = int64_t{1} << 20;
 constexpr int64_t kStreamedBytes = int64_t{12} << 20;
 /// Narrow rows that stay in cache are added faster than their owner can be found.
@@ -152,7 +152,9 @@ Choice choose_general(const Facts& facts) {
 }
 
 Traffic traffic_of(const Facts& facts, bool distinct) {
-  const int64_t bytes = facts.positions * facts.width * facts.item_size;
+  int64_t bytes = 0;
+  if (__builtin_mul_overflow(facts.positions, facts.width * facts.item_size, &bytes))
+    bytes = INT64_MAX;
   if (bytes < kFetchedBytes) return Traffic::Cached;
   return distinct && min(bytes, facts.span) >= kStreamedBytes ? Traffic::Streamed
                                                               : Traffic::Fetched;
@@ -167,7 +169,9 @@ int64_t useful_owners(const Facts& facts, int64_t threads) {
   const int64_t row_bytes = facts.width * facts.item_size;
   if (facts.span < kMinOwnedBytes && row_bytes < 64) return 1;
   // Every owner scans every key, so narrow rows stop gaining from more threads early.
-  return clamp(min(facts.cost / kShareCost, 8 + row_bytes / 16), 1, min(threads, 64));
+  const int64_t owners =
+      clamp(min(facts.cost / kShareCost, 8 + row_bytes / 16), 1, min(threads, 64));
+  return facts.positions / facts.slice >= owners ? 1 : owners;  // Slices need no scan.
 }
 
 }  // namespace indexjit::driver

@@ -123,7 +123,6 @@ Status run_owned(const Job& job, const Context& context) {
   const Facts& facts = job.facts;
   const int64_t owners = useful_owners(facts, context.threads);
   if (owners == 1) return run_direct(job, context);
-  const Kernel owned = kernel(job, context, Part::Owned);
 
   // Quantiles of a sample give each owner a like share of the updates, however they are skewed.
   Sample sample;
@@ -141,7 +140,12 @@ Status run_owned(const Job& job, const Context& context) {
   };
   int64_t repeated = 0;
   for (int64_t at = 1; at < sampled; ++at) repeated += keys[at] == keys[at - 1] ? 1 : 0;
+  // Narrow rows that keep returning are in the cache, where finding their owner costs more.
+  if (repeated * 2 > sampled && facts.width * facts.item_size < kCacheLine) {
+    return run_direct(job, context);
+  }
   const Traffic traffic = traffic_of(facts, repeated * 8 < sampled);
+  const Kernel owned = kernel(job, context, Part::Owned);
   return status_of(for_each(context, owners, [&](int64_t owner) -> int64_t {
     Piece piece{.end = facts.positions,
                 .low = boundary(owner),

@@ -42,9 +42,9 @@ struct HotEntry {
 };
 
 /// How much a job moves, which decides how long rows are best copied.
-enum class Traffic : int64_t {  // NOLINT(performance-enum-size)
-  Cached,                       ///< Too little to wait for memory.
-  Fetched,                      ///< Later rows are prefetched along the way.
+enum class Traffic : int64_t {
+  Cached,    ///< Too little to wait for memory.
+  Fetched,   ///< Later rows are prefetched along the way.
   Streamed,  ///< Also, the rows written would only push the rows read out of the cache.
 };
 

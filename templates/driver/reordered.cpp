@@ -144,11 +144,17 @@ Status run_private(const Job& job, const Context& context, int64_t copies) {
   const Scratch scratch(context, copies * bytes);
   if (scratch.data() == nullptr) return Status::NoMemory;
 
-  const int64_t outcome = for_each(context, copies, [&](int64_t index) {
-    Piece piece = cut(facts.positions, copies, index, kCacheLine);
+  // Slices never meet, so threads can share a single copy by them.
+  const bool shared = copies == 1;
+  const int64_t shares =
+      shared ? min(useful_pieces(facts.cost, context.threads), facts.positions / facts.slice)
+             : copies;
+  if (shared) fill_identity(scratch.data(), bytes, facts);
+  const int64_t outcome = for_each(context, shares, [&](int64_t index) {
+    Piece piece = cut(facts.positions, shares, index, shared ? facts.slice : kCacheLine);
     piece.low = facts.low;
-    piece.scratch = scratch.data() + index * bytes;
-    fill_identity(piece.scratch, bytes, facts);
+    piece.scratch = scratch.data() + (shared ? 0 : index * bytes);
+    if (!shared) fill_identity(piece.scratch, bytes, facts);
     return accumulate(&job, context.arrays, &piece);
   });
   if (outcome < 0) return Status::Failed;

@@ -1,4 +1,4 @@
-"""Rows in tiles, at each level of traffic, and behind long chains of lookups."""
+"""Rows in tiles, copied by lines, and behind long chains of lookups."""
 
 import numpy as np
 import pytest
@@ -105,3 +105,32 @@ def test_a_long_chain_of_lookups_in_blocks(compiled, row, mode):
     if mode == "raise":
         with pytest.raises(IndexError, match="index 5 "):
             view.get()
+
+
+def test_rows_of_every_length_are_copied_to_every_alignment(compiled):
+    rng = np.random.default_rng(0)
+    plan = ij.compile("x[i] = v")
+    index = rng.permutation(64)
+    for width in range(1, 460):
+        values = fenced(rng.integers(1, 256, (64, width), "u1"))
+        padded = np.zeros((64, 513), "u1")
+        expected = padded.copy()
+        expected[index, :width] = values
+        plan(padded[:, :width], index, values)
+        assert np.array_equal(padded, expected), width
+
+
+def test_threads_share_one_float32_copy_of_halves_by_slices(compiled, set_threads):
+    rng = np.random.default_rng(0)
+    x, index = np.ones((5, 9000), "f2"), rng.integers(9000, size=30_000)
+    values = rng.standard_normal((5, 30_000)).astype("f2")
+    view = ij.at(x)[:, index]
+    assert "strategy: private, because" in view.explain("add")
+    results = []
+    for threads in (1, 7):
+        set_threads(threads)
+        results.append(view.add(values, copy=True))
+    assert_same(*results)
+    np.testing.assert_allclose(
+        results[0], updated("add", x, (slice(None), index), values), 1e-3, 1e-5
+    )
