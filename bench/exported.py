@@ -1,9 +1,10 @@
 """Times exported kernels beside the JIT: python exported.py [--threads N]
 
 Each plan is exported for this CPU with its table's shape fixed and its number of indices named.
-Both sides write to the same arrays. The exported kernel is called from a C loop, with OpenMP as its
-parallel-for, and the JIT from Python; so that the comparison is of the kernels, the time of a call
-with one index is taken off each side.
+Both sides write to the same arrays. The exported kernel is called from a C loop, and the JIT from
+Python; so that the comparison is of the kernels, the time of a call with one index is taken off
+each side. The export's parallel-for has spinning threads, as the JIT's has. The column `OpenMP` is
+the same ratio with an OpenMP loop in its place.
 """
 
 from __future__ import annotations
@@ -24,22 +25,6 @@ import indexjit as ij
 
 ROUNDS, BATCH_SECONDS, SETTLE_SECONDS = 15, 0.03, 0.03
 Repeat = Callable[[int], None]
-
-LOOP = """
-#include "kernel.h"
-
-static void parallel_for(void* user, int64_t count, void (*task)(void*, int64_t), void* closure) {
-  #pragma omp parallel for schedule(dynamic) num_threads(*(int*)user)
-  for (int64_t i = 0; i < count; ++i) task(closure, i);
-}
-
-int repeat(int calls, int threads, void** arrays, int64_t n) {
-  const kernel_options options = {sizeof options, parallel_for, &threads, threads};
-  int status = 0;
-  while (calls-- > 0) status |= kernel(ARRAYS, n, &options);
-  return status;
-}
-"""
 
 
 def jobs(rng: np.random.Generator) -> dict[str, tuple[str, list[str], list[np.ndarray]]]:
@@ -67,27 +52,18 @@ def jobs(rng: np.random.Generator) -> dict[str, tuple[str, list[str], list[np.nd
 def build(plan: ij.Plan, types: list[str], arrays: int, folder: Path) -> ctypes.CDLL:
     plan.export("kernel", types, folder, cpu="native")
     listed = ", ".join(f"arrays[{slot}]" for slot in range(arrays))
-    (folder / "loop.c").write_text(LOOP.replace("ARRAYS", listed))
-    command = [
-        "cc",
-        "-O2",
-        "-fopenmp",
-        "-shared",
-        "-fPIC",
-        "loop.c",
-        "libkernel.a",
-        "-o",
-        "loop.so",
-    ]
+    flags = ["-O2", "-fopenmp", "-shared", "-fPIC", "-I.", f"-DARRAYS={listed}", "-oloop.so"]
+    command = ["cc", *flags, Path(__file__).resolve().with_name("exported_loop.c"), "libkernel.a"]
     subprocess.run(command, cwd=folder, check=True)
     return ctypes.CDLL(str(folder / "loop.so"))
 
 
-def exported(library: ctypes.CDLL, arrays: list[np.ndarray]) -> Repeat:
+def exported(library: ctypes.CDLL, arrays: list[np.ndarray], spin: bool = True) -> Repeat:
     addresses = (ctypes.c_void_p * len(arrays))(*(array.ctypes.data for array in arrays))
 
     def repeat(calls: int) -> None:
-        if library.repeat(calls, ij.get_num_threads(), addresses, ctypes.c_int64(len(arrays[1]))):
+        count = ctypes.c_int64(len(arrays[1]))
+        if library.repeat(calls, ij.get_num_threads(), spin, addresses, count):
             raise SystemExit("the exported kernel failed")
 
     return repeat
@@ -129,21 +105,22 @@ def compare(text: str, types: list[str], arrays: list[np.ndarray], folder: Path)
         raise SystemExit("the exported kernel and the JIT disagree")
     tiny = [arrays[0], *(array[:1] for array in arrays[1:])]
     sides = [side for each in (arrays, tiny) for side in (exported(library, each), jit(plan, each))]
-    return medians(sides)
+    return medians([*sides, exported(library, arrays, spin=False)])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, default=ij.get_num_threads())
     ij.set_num_threads(parser.parse_args().threads)
-    print(f"{'':28}{'exported':>14}{'JIT':>14}{'ratio':>8}   calls with one index")
+    print(f"{'':28}{'exported':>14}{'JIT':>14}{'ratio':>8}{'OpenMP':>8}   calls with one index")
     with tempfile.TemporaryDirectory() as root:
         for name, job in jobs(np.random.default_rng(0)).items():
-            ours, theirs, our_call, their_call = (t * 1e6 for t in compare(*job, Path(root, name)))
+            times = compare(*job, Path(root, name))
+            ours, theirs, our_call, their_call, openmp = (t * 1e6 for t in times)
             ours, theirs = ours - our_call, theirs - their_call
             print(
                 f"{name:28}{ours:11.2f} us{theirs:11.2f} us{ours / theirs:8.2f}"
-                f"   {our_call:.2f} us and {their_call:.2f} us"
+                f"{(openmp - our_call) / theirs:8.2f}   {our_call:.2f} us and {their_call:.2f} us"
             )
 
 

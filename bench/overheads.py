@@ -54,6 +54,7 @@ def small_calls() -> None:
             "into": "read(x, i, out=out)",
             "tensor into": "read(tensor, i, out=out)",
             "tensor": "read(tensor, i)",
+            "flags": "tensor.is_neg(), tensor.requires_grad",
             "one array": "twice(x, i, out=out)",
             "two arrays": "both(x, i, i, out=out)",
         },
@@ -62,10 +63,13 @@ def small_calls() -> None:
     )  # fmt: skip
     array_in = t["two arrays"] - t["one array"]
     array_out = t["plan"] - t["into"] + array_in
+    tensor_in = t["tensor into"] - t["into"] + array_in
     tensor_out = t["tensor"] - t["tensor into"] + array_in
     print(f"warm plan(x, i)           {t['plan']:7.3f} us   ndarray.take {t['take']:.3f} us")
     print(f"taking in a NumPy array   {array_in:7.3f} us")
-    print(f"taking in a tensor        {t['tensor into'] - t['into'] + array_in:7.3f} us")
+    print(
+        f"taking in a tensor        {tensor_in:7.3f} us   its two flags alone {t['flags']:.3f} us"
+    )
     print(f"handing back an array     {array_out:7.3f} us   numpy.empty {t['numpy.empty']:.3f} us")
     print(f"handing back a tensor     {tensor_out:7.3f} us   torch.empty {t['torch.empty']:.3f} us")
 
@@ -107,7 +111,7 @@ def after(operation: Callable[[], object], call: Callable[[], object], threads: 
 def between_torch_operations() -> None:
     threads, rng = ij.get_num_threads(), np.random.default_rng(0)
     busy, x = torch.ones(1 << 19), torch.ones(20_000, 256)
-    for batch in (256, 2048, 16384):
+    for batch in (256, 1024, 2048, 4096, 16384):
         view = ij.at(x)[rng.integers(0, len(x), batch)]
         rounds = [[after(busy.neg_, view.get, n) for n in (1, threads)] for _ in range(7)]
         alone, shared = (statistics.median(times) for times in zip(*rounds, strict=True))

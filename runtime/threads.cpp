@@ -22,6 +22,8 @@ namespace {
 /// Long enough to bridge the phases of a call and a tight loop of calls; short enough that another
 /// library's threads soon have the core.
 constexpr std::chrono::microseconds kSpinTime{60};
+/// After this a spinning thread gives way, since the one that it waits for may share its core.
+constexpr std::chrono::microseconds kGreedyTime{3};
 
 // Workers take on the caller's rounding and denormal modes, or results would depend on who ran.
 #ifdef __x86_64__
@@ -50,8 +52,12 @@ class Signal {
   }
 
   void wait_while(std::uint32_t seen, bool spin) {
-    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-    while (spin && value() == seen && std::chrono::steady_clock::now() < deadline) relax();
+    const auto start = std::chrono::steady_clock::now();
+    while (spin && value() == seen) {
+      const auto waited = std::chrono::steady_clock::now() - start;
+      if (waited > kSpinTime) break;
+      waited < kGreedyTime ? relax() : std::this_thread::yield();
+    }
     while (value() == seen) {
       ++sleepers_;
       syscall(SYS_futex, &value_, FUTEX_WAIT_PRIVATE, seen, 0, 0, 0);

@@ -9,6 +9,13 @@
 namespace indexjit::python {
 namespace {
 
+/// Spares a tensor the searches through its base classes. Known libraries and their types are never
+/// freed, and the GIL guards this.
+struct {
+  PyTypeObject* type;
+  const Library* library;
+} last_tensor;
+
 void read_integer(PyObject* number, Operand& operand) {
   int overflow = 0;
   __int128 value = PyLong_AsLongLongAndOverflow(number, &overflow);
@@ -70,6 +77,8 @@ void OperandReader::read_numpy(PyArrayObject* array, Operand& operand) {
 }
 
 void OperandReader::read_other(PyObject* object, Operand& operand) {
+  if (Py_TYPE(object) == last_tensor.type)
+    return read_tensor(object, *last_tensor.library, operand);
   if (PyArray_IsScalar(object, Generic)) {
     read_numpy(reinterpret_cast<PyArrayObject*>(keep(own(PyArray_FromScalar(object, nullptr)))),
                operand);
@@ -83,7 +92,9 @@ void OperandReader::read_other(PyObject* object, Operand& operand) {
   const Library& library = library_of(object);
   switch (library.protocol) {
     case Protocol::NumPy: return read_numpy(reinterpret_cast<PyArrayObject*>(object), operand);
-    case Protocol::Torch: return read_tensor(object, library, operand);
+    case Protocol::Torch:
+      last_tensor = {Py_TYPE(object), &library};
+      return read_tensor(object, library, operand);
     case Protocol::Dlpack:
       read_capsule(object, operand);
       operand.traits.read_only = operand.traits.read_only || library.immutable;
