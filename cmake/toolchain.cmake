@@ -49,7 +49,10 @@ add_link_options(LINKER:--build-id)
 
 # Numba, Triton and JAX each bring an LLVM into the process, so ours must be invisible.
 function(indexjit_hide_dependencies target)
-  target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--as-needed)
+  target_link_options(${target} PRIVATE LINKER:--gc-sections LINKER:--as-needed)
+  if(NOT INDEXJIT_SANITIZE)  # A sanitizer's malloc comes from an archive too, and must be seen.
+    target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL)
+  endif()
 endfunction()
 
 # Hides all of a shared library's symbols but those that match the patterns. Visibility alone

@@ -20,15 +20,6 @@ std::vector<std::string> operand_names(const Request& request, const Folded& fol
   return names;
 }
 
-std::string indent(const std::string& lines) {
-  std::string indented;
-  for (const char c : lines) {
-    if (indented.empty() || indented.back() == '\n') indented += "  ";
-    indented += c;
-  }
-  return indented;
-}
-
 std::string describe_specialisation(const Step& step) {
   const Program& program = step.program;
   std::string line = text("rank ", program.statement.rank());
@@ -69,9 +60,8 @@ std::string describe_plan(const Call& call) {
   const auto covered = std::ranges::count_if(folded.checks, &Check::covered);
   return text("destination: ", folded.dtype, " ", folded.shape, prepared.count ? " at most" : "",
               "\nstatement, with offsets in bytes:\n",
-              indent(print(folded.statement, operand_names(call.request(), folded))),
-              "checks: ", covered, " within the statement, ", std::ssize(folded.checks) - covered,
-              " apart\n");
+              print(folded.statement, operand_names(call.request(), folded)), "checks: ", covered,
+              " within the statement, ", std::ssize(folded.checks) - covered, " apart\n");
 }
 
 std::string explain_complete(const Request& request, Host& host, const ExplainOptions& options) {

@@ -12,15 +12,6 @@
 namespace indexjit::exported {
 namespace {
 
-std::string indent(const std::string& lines) {
-  std::string indented;
-  for (const char c : lines) {
-    if (indented.empty() || indented.back() == '\n') indented += "  ";
-    indented += c;
-  }
-  return indented;
-}
-
 std::string describe_round(const Blueprint& blueprint, const Round& round) {
   const Folded& folded = round.folded;
   std::string lines = text(&round == &blueprint.rounds.back() ? "destination" : "temporary", ": ",
@@ -29,7 +20,7 @@ std::string describe_round(const Blueprint& blueprint, const Round& round) {
   for (const Requirement& each : folded.requirements) lines += text("requires: ", each.holds, "\n");
   const auto covered = std::ranges::count_if(folded.checks, &Check::covered);
   return text(lines, "statement, with offsets in bytes:\n",
-              indent(print(folded.statement, blueprint.names)), "checks: ", covered,
+              print(folded.statement, blueprint.names), "checks: ", covered,
               " within the statement, ", std::ssize(folded.checks) - covered, " apart\n");
 }
 

@@ -76,17 +76,17 @@ std::string_view to_text(Mode mode) {
 }
 
 std::string print(const Statement& statement, std::span<const std::string> names) {
-  std::string out = "for";
+  std::string out = "  for";
   for (int axis = 0; axis < statement.rank(); ++axis) {
     out += text(axis == 0 ? " p" : ", p", axis, " < ", statement.extents[axis]);
   }
   out += ":\n";
   for (std::size_t id = 0; id < statement.nodes.size(); ++id) {
     const Node& node = statement.nodes[id];
-    out += text("  t", id, ": ", node.dtype, " = ", print_node(node, names), "\n");
+    out += text("    t", id, ": ", node.dtype, " = ", print_node(node, names), "\n");
   }
   const std::string guard = statement.condition < 0 ? "" : text("if t", statement.condition, ": ");
-  return text(out, "  ", guard, print_action(statement, names), "\n");
+  return text(out, "    ", guard, print_action(statement, names), "\n");
 }
 
 }  // namespace indexjit

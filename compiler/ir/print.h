@@ -8,7 +8,7 @@
 
 namespace indexjit {
 
-/// One line per node. Offsets are in bytes, and `names` holds a name for each operand.
+/// One indented line per node. Offsets are in bytes, and `names` holds a name for each operand.
 std::string print(const Statement& statement, std::span<const std::string> names);
 
 std::string_view to_text(Mode mode);
