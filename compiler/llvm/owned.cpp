@@ -10,9 +10,10 @@ namespace {
 /// Keys are computed this many at a time.
 constexpr int kKeyLanes = 16;
 /// Positions in a block, few enough to keep their indices in L1.
-constexpr int kBlock = 1024;
+constexpr int kBlock = 2048;
 constexpr int kUnroll = 4;
-constexpr int kElementsAhead = 64;
+/// The loop over a list is so short that this many updates pass during one miss.
+constexpr int kElementsAhead = 192;
 
 /// Covers a block in vectors. `body` gets their keys, and which of those are the piece's.
 void scan(Nest& nest, const Span& block,

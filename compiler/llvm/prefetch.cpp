@@ -7,11 +7,11 @@ namespace {
 
 constexpr std::int64_t kCacheLine = 64;
 /// Enough misses in flight to fill the memory system, and few enough lines to stay in L1.
-constexpr int kElementsAhead = 96;
+constexpr int kElementsAhead = 128;
 constexpr int kNarrowRowsAhead = 48;
 constexpr int kTilesAhead = 8;
 constexpr std::int64_t kRowBytesAhead = 4096;
-constexpr std::int64_t kStreamBytesAhead = 2048;
+constexpr std::int64_t kStreamBytesAhead = 6144;
 
 }  // namespace
 

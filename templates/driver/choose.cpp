@@ -15,6 +15,8 @@ constexpr int64_t kShareCost = 24 * kMicrosecond;
 constexpr int64_t kPiecesPerThread = 8;
 /// Below this, sampling and merging cost more than the stalls that they remove.
 constexpr int64_t kMinReordered = 4096;
+/// A window of the sample costs as much as a hundred updates.
+constexpr int64_t kPositionsPerWindow = 4096;
 /// Each log must sum this many positions to repay setting it up and merging it.
 constexpr int64_t kLogPositions = 16384;
 /// With this many independent slices, threads need no private memory.
@@ -74,7 +76,7 @@ Choice choose_in_order(const Facts& facts) {
 bool take_sample(const Job& job, const Context& context, Sample& sample) {
   const Kernel keys = kernel(job, context, Part::Keys);
   const int64_t positions = job.facts.positions;
-  const int64_t windows = clamp(positions / 1024, 4, Sample::kMaxKeys / Sample::kWindow);
+  const int64_t windows = clamp(positions / kPositionsPerWindow, 4, Sample::kMaxKeys / Sample::kWindow);
   const int64_t stratum = positions / windows;
   const int64_t length = min(Sample::kWindow, stratum);
   for (int64_t window = 0; window < windows; ++window) {
