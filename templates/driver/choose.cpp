@@ -76,7 +76,8 @@ Choice choose_in_order(const Facts& facts) {
 bool take_sample(const Job& job, const Context& context, Sample& sample) {
   const Kernel keys = kernel(job, context, Part::Keys);
   const int64_t positions = job.facts.positions;
-  const int64_t windows = clamp(positions / kPositionsPerWindow, 4, Sample::kMaxKeys / Sample::kWindow);
+  const int64_t windows =
+      clamp(positions / kPositionsPerWindow, 4, Sample::kMaxKeys / Sample::kWindow);
   const int64_t stratum = positions / windows;
   const int64_t length = min(Sample::kWindow, stratum);
   for (int64_t window = 0; window < windows; ++window) {
