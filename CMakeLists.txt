@@ -5,7 +5,7 @@ if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 
-option(INDEXJIT_PYTHON "Build the Python extension" ${SKBUILD})
+option(INDEXJIT_PYTHON "Build the Python extension" OFF)
 option(INDEXJIT_TESTS "Build the C++ tests and benchmarks" OFF)
 option(INDEXJIT_WERROR "Treat warnings as errors" OFF)
 set(INDEXJIT_SANITIZE "" CACHE STRING "Instrument the build with Clang: address or thread")
@@ -58,7 +58,7 @@ include(cmake/cuda.cmake)
 include(cmake/export.cmake)
 
 add_subdirectory(cli)
-if(INDEXJIT_PYTHON)
+if(INDEXJIT_PYTHON OR SKBUILD)
   add_subdirectory(python)
 endif()
 
