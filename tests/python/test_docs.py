@@ -1,6 +1,8 @@
-"""Runs the Python examples of the README and the manual, each page as one script."""
+"""Runs the examples of the README and the manual; the Python ones of a page as one script."""
 
 import re
+import subprocess
+import sys
 import textwrap
 from pathlib import Path
 
@@ -47,3 +49,27 @@ def test_each_idiom_equals_ours(row):
     assert our_arrays == their_arrays
     if theirs is not None:
         assert (type(ours), ours.tolist()) == (type(theirs), theirs.tolist())
+
+
+def blocks_of(page, language):
+    text = (ROOT / "docs" / page).read_text("utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+def run_shell(script, folder):
+    command = f'indexjit() {{ "{sys.executable}" -m indexjit "$@"; }}\n{script}'
+    subprocess.run(["bash", "-ec", command], cwd=folder, check=True)
+
+
+def test_the_command_lines_run(tmp_path):
+    (script,) = blocks_of("cli.md", "sh")
+    run_shell(script, tmp_path)
+
+
+def test_the_export_page_builds_with_its_own_declarations_and_options(tmp_path):
+    (script,) = blocks_of("export.md", "sh")
+    declarations, options = blocks_of("export.md", "c")
+    call = "return take_rows(NULL, NULL, NULL, 0, 0, &options);"
+    program = f'#include "take_rows.h"\n{declarations}int main(void) {{\n{options}{call}\n}}\n'
+    (tmp_path / "main.c").write_text(program)
+    run_shell(script + "./a.out", tmp_path)
