@@ -120,7 +120,8 @@ def run_with_gradient(fields: tuple[Any, ...], operands: list[Any], out: Any) ->
         _check_in_place(written)
     for slot in uses.read:
         operands[slot] = _preserved(operands[slot], written)
-    return Indexjit.apply(statement, uses, *operands)
+    apply: Callable[..., Any] = Indexjit.apply  # Older PyTorch leaves it untyped.
+    return apply(statement, uses, *operands)
 
 
 def refuse_tangent(value: object) -> None:
