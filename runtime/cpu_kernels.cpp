@@ -133,9 +133,11 @@ driver::Kernel find_cpu_kernel(Step& step, Part part, Host& host, bool eager, bo
   if (code == nullptr) {
     was_ready = false;
     eager = eager || tier() == Tier::Jit;
-    const bool small = !eager && is_interpretable(part) && time <= kSmallCall;
+    // The driver can do without `Deal`, and without `Apply`, which follows it.
+    const bool small =
+        !eager && (is_interpretable(part) || part == Part::Deal) && time <= kSmallCall;
     if (small && entry->interpreted.fetch_add(static_cast<std::int64_t>(time)) < kCompileTime) {
-      return interpreter_for(part);
+      return part == Part::Deal ? nullptr : interpreter_for(part);
     }
     host.will_take_long();
     const char* reason = eager   ? "it was asked for at once"

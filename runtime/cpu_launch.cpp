@@ -1,12 +1,18 @@
 #include "runtime/cpu_launch.h"
 
+#include <chrono>
 #include <cstring>
 
+#include "compiler/llvm/machine.h"
 #include "indexjit/indexjit.h"
 #include "runtime/cpu_kernels.h"
 #include "runtime/diagnose.h"
 #include "runtime/memory.h"
+#include "runtime/settings.h"
 #include "runtime/threads.h"
+#include "runtime/tuning.h"
+#include "templates/driver/schedule.h"
+#include "templates/driver/summation.h"
 #include "templates/driver/support.h"
 
 namespace indexjit {
@@ -24,6 +30,9 @@ constexpr std::int64_t kBriefCall = 60'000'000;
 constexpr std::int64_t kDenseGap = 128 << 10;
 constexpr std::int64_t kClearCost = 20;  // Picoseconds for a byte.
 
+/// Nanoseconds that a job must have run for before a trial may cost it a compile.
+constexpr double kCompileWait = 250e6;
+
 constexpr Resources kNoResources;
 
 CpuLaunch& launch_of(void* user) { return *static_cast<CpuLaunch*>(user); }
@@ -32,18 +41,11 @@ const Resources& resources_of(const Host& host) {
   return host.resources != nullptr ? *host.resources : kNoResources;
 }
 
-std::vector<Part> parts_of(Strategy strategy, bool threaded) {
-  switch (strategy) {
-    case Strategy::Private: return {Part::Private, Part::Merge};
-    case Strategy::Hot: return {Part::Hot, Part::Merge};
-    case Strategy::Runs: return {Part::Runs, Part::Merge};
-    case Strategy::Grouped: return {Part::Grouped, Part::Keys};
-    case Strategy::Owned:
-      if (threaded) return {Part::Owned, Part::Keys, Part::Direct};
-      break;
-    case Strategy::Direct: break;
-  }
-  return {Part::Direct};
+/// The driver may change the way's rank.
+driver::Context taking(Way& way, driver::Context context) {
+  context.variation = &way.variation;
+  if (way.alone) context.threads = 1;
+  return context;
 }
 
 }  // namespace
@@ -56,6 +58,9 @@ CpuLaunch::CpuLaunch(const Request& request, Prepared& prepared, Host& host, cha
       .arrays = arrays,
       .fresh = 0,
       .threads = threads > 0 ? std::min(threads, kMaxThreads) : get_num_threads(),
+      .tuning = &prepared.preferences.tuning,
+      .forced = forced_strategy.load(std::memory_order_relaxed),
+      .variation = nullptr,
       .user = this,
       .parallel_for =
           [](void* user, std::int64_t count, driver::Task task, void* closure) {
@@ -108,7 +113,7 @@ char* CpuLaunch::allocate_result(NewArray array) {
   char* result = host_.allocate_result(array);
   if (array.zeroed) return result;
   host_.will_take_long();
-  const std::int64_t pieces = driver::useful_pieces(bytes * kClearCost, context_.threads);
+  const std::int64_t pieces = driver::useful_pieces(bytes * kClearCost, context_);
   driver::for_each(context_, pieces, [&](std::int64_t index) {
     const driver::Piece piece = driver::cut(bytes, pieces, index, driver::kCacheLine);
     std::memset(result + piece.begin, 0, piece.end - piece.begin);
@@ -117,10 +122,34 @@ char* CpuLaunch::allocate_result(NewArray array) {
   return result;
 }
 
+/// A host that brings its own threads has decided how many to use.
+bool CpuLaunch::is_raced() const {
+  return prepared_.main->facts.cost >= context_.tuning->raced_cost && context_.forced == 0 &&
+         resources_of(host_).parallel_for == nullptr;
+}
+
+driver::Status CpuLaunch::run_in_race() {
+  const auto threads = static_cast<int>(context_.threads);
+  std::unique_ptr<Race>& race = prepared_.races[threads > 1 ? 1 : 0];
+  if (!race || race->threads() != threads) {
+    const int ranks = prepared_.main->facts.slice > 1 ? driver::Shortlist::kMaxSize : 1;
+    race = std::make_unique<Race>(threads, ranks,
+                                  tier() == Tier::Jit || prepared_.precompiled ? 0 : kCompileWait);
+  }
+  Way way = race->next();
+  const std::int64_t rank = way.variation.rank;
+  const auto start = std::chrono::steady_clock::now();
+  const driver::Status status = driver::run(*prepared_.main, taking(way, context_));
+  const std::chrono::duration<double, std::nano> took = std::chrono::steady_clock::now() - start;
+  if (status != driver::Status::Ok) return status;
+  rank == way.variation.rank ? race->record(took.count(), was_ready_) : race->withdraw();
+  return status;
+}
+
 void CpuLaunch::run(bool fresh) {
   if (prepared_.work > kLongCall) host_.will_take_long();
   context_.fresh = fresh ? 1 : 0;
-  finish(driver::run(*prepared_.main, context_));
+  finish(is_raced() ? run_in_race() : driver::run(*prepared_.main, context_));
   if (was_ready_) count_hit();
 }
 
@@ -145,24 +174,31 @@ Forecast CpuLaunch::forecast() {
   const bool scatters = main.facts.slice > 1 && !main.program.statement.compacts;
   const bool sampled = scatters && driver::take_sample(main, context_, sample);
   const driver::Statistics statistics = sampled ? driver::summarise(sample) : driver::Statistics{};
-  const driver::Choice choice = driver::choose(
-      main.facts, driver::wants_statistics(main.facts) ? statistics : driver::Statistics{});
-  return {statistics, choice,
-          parts_of(choice.strategy, driver::useful_owners(main.facts, context_.threads) > 1)};
+  context_.fresh =
+      request_.verb == Verb::Get || request_.verb == Verb::Grad || request_.copy ? 1 : 0;
+  const driver::Choice choice = driver::choose(main.facts, statistics, context_);
+  return {statistics, choice, cpu::parts_in(row_of(choice.strategy).parts)};
 }
 
 void CpuLaunch::precompile() {
-  eager_ = true;
+  eager_ = prepared_.precompiled = true;
   const auto compile = [&](Step& step, Part part) {
     find_cpu_kernel(step, part, host_, true, was_ready_);
   };
   Step& main = *prepared_.main;
-  const bool threaded = driver::useful_owners(main.facts, context_.threads) > 1;
-  // Other indices of this shape may call for the general strategy, or overflow into it.
-  for (const Part part : forecast().parts) compile(main, part);
+  const Forecast ahead = forecast();
+  for (const Part part : ahead.parts) compile(main, part);
   if (main.facts.positions > 0 && main.facts.width > 0) {
-    for (const Part part : parts_of(driver::choose_general(main.facts).strategy, threaded))
-      compile(main, part);
+    std::int64_t parts = driver::wants_sample(main.facts, context_) ? bit(Part::Keys) : 0;
+    for (Way way : std::span(Race::kWays).first(is_raced() ? Race::kWays.size() : 1)) {
+      const driver::Choice choice =
+          driver::choose(main.facts, ahead.statistics, taking(way, context_));
+      parts |= row_of(choice.strategy).parts;
+    }
+    // Other indices of this shape may have no pattern, or overflow a log.
+    const driver::Choice general = driver::general_summation(main.facts);
+    parts |= row_of(driver::schedule(main.facts, {}, general, context_).choices[0].strategy).parts;
+    for (const Part part : cpu::parts_in(parts)) compile(main, part);
   }
   if (prepared_.count) compile(*prepared_.count, Part::Direct);
   const bool checks_first =

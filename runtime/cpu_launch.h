@@ -2,7 +2,6 @@
 #pragma once
 
 #include "runtime/prepared.h"
-#include "templates/driver/choose.h"
 #include "templates/driver/driver.h"
 
 namespace indexjit {
@@ -36,6 +35,9 @@ class CpuLaunch {
   void precompile();
 
  private:
+  [[nodiscard]] bool is_raced() const;
+  /// Runs the job in the way that its race asks for, and tells the race how that went.
+  driver::Status run_in_race();
   void finish(driver::Status status);
 
   const Request& request_;

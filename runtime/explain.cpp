@@ -28,9 +28,8 @@ std::string describe_specialisation(const Step& step) {
     line += width.baked() ? text(", rows of ", width.value, " baked in") : ", rows of any width";
   }
   if (program.tiled) line += text(", in tiles of ", step.facts.tile, " columns");
-  const auto fetches = [&](Fetch::Type type) {
-    return std::ranges::find(program.fetches, type, &Fetch::type) != program.fetches.end();
-  };
+  const auto fetches = [&](Fetch::Type type) { return program.fetches_by(type); };
+  if (fetches(Fetch::Type::Crosswise)) line += ", transposing blocks";
   if (fetches(Fetch::Type::Elements)) line += ", prefetching elements";
   if (fetches(Fetch::Type::Rows) || fetches(Fetch::Type::Window)) line += ", prefetching rows";
   if (fetches(Fetch::Type::Shuffle)) line += ", a table that fits in registers";
@@ -49,9 +48,10 @@ std::string describe_strategy(const Prepared& prepared, const Forecast& forecast
              statistics.sampled, " sampled of ", facts.positions, " positions\n");
   }
   if (prepared.count) return lines + "strategy: compact, because the last subscript is a mask\n";
-  return text(lines, "strategy: ", driver::kStrategyNames[static_cast<int>(choice.strategy)],
-              choice.pieces > 1 ? text(" in ", choice.pieces, " pieces") : "", ", because ",
-              choice.reason, "\n");
+  return text(
+      lines, "strategy: ", row_of(choice.strategy).name,
+      reorders(choice.strategy) && choice.pieces > 1 ? text(" in ", choice.pieces, " pieces") : "",
+      ", because ", choice.reason, "\n");
 }
 
 std::string describe_plan(const Call& call) {

@@ -66,7 +66,7 @@ std::size_t set_of(const Request& request, int position_lists) {
     hash = std::rotl(hash, 7) + word;
     return true;
   });
-  return (hash ^ hash >> 32) * driver::kHotMultiplier >> (64 - kSetBits);
+  return (hash ^ hash >> 32) * driver::kHashMultiplier >> (64 - kSetBits);
 }
 
 bool holds(const Slot& slot, const Request& request, int position_lists) {

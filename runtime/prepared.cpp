@@ -6,6 +6,7 @@
 #include "compiler/passes/simplify.h"
 #include "runtime/cuda/jobs.h"
 #include "runtime/settings.h"
+#include "runtime/tuning.h"
 
 namespace indexjit {
 namespace {
@@ -103,14 +104,18 @@ std::shared_ptr<Prepared> prepare_afresh(const Request& request, int position_li
   for (const Int& extent : folded.shape) prepared->shape.push_back(extent.value());
 
   folded.statement = simplify(std::move(folded.statement), folded.aliased);
-  prepared->preferences = {request.ordered, request.duplicates, folded.aliased};
+  prepared->preferences = {.ordered = request.ordered,
+                           .duplicates = request.duplicates,
+                           .aliased = folded.aliased,
+                           .tuning = tuning()};
   prepared->main.emplace(lower_for_cpu(folded.statement, prepared->preferences));
-  if (folded.count) prepared->count.emplace(lower(simplify(*folded.count), {}));
+  const Preferences plain{.tuning = tuning()};
+  if (folded.count) prepared->count.emplace(lower(simplify(*folded.count), plain));
   prepared->work = work_of(*prepared->main);
   driver::Job* previous = &*prepared->main;
   for (const Check& check : folded.checks) {
     Step& step = *prepared->checks.emplace_back(
-        std::make_unique<Step>(lower(simplify(check.statement), {})));
+        std::make_unique<Step>(lower(simplify(check.statement), plain)));
     step.covered = check.covered ? 1 : 0;
     if (!check.covered) prepared->work = std::max(prepared->work, work_of(step));
     previous->next_check = &step;

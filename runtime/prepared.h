@@ -8,6 +8,7 @@
 
 #include "compiler/passes/lower.h"
 #include "runtime/kernel_cache.h"
+#include "runtime/race.h"
 #include "runtime/request.h"
 
 namespace indexjit {
@@ -48,7 +49,9 @@ struct Prepared {
   std::vector<Footprint> read;  ///< The arrays that are loaded from once writing has begun.
 
   Preferences preferences;
-  std::shared_ptr<cuda::Jobs> cuda;  ///< Made at the first launch on a device.
+  std::array<std::unique_ptr<Race>, 2> races;  ///< For one thread, and for several.
+  bool precompiled = false;                    ///< Even the kernels that only a race would try.
+  std::shared_ptr<cuda::Jobs> cuda;            ///< Made at the first launch on a device.
 };
 
 /// The last `position_lists` operands are positions of masks. Recent results are remembered per

@@ -51,12 +51,14 @@ class Signal {
       syscall(SYS_futex, &value_, FUTEX_WAKE_PRIVATE, wake_at_most, 0, 0, 0);
   }
 
-  void wait_while(std::uint32_t seen, bool spin) {
+  /// Giving way to an unrelated busy process costs a whole time slice, so only a thread that
+  /// `may_yield()` does.
+  void wait_while(std::uint32_t seen, bool spin, auto may_yield) {
     const auto start = std::chrono::steady_clock::now();
     while (spin && value() == seen) {
       const auto waited = std::chrono::steady_clock::now() - start;
       if (waited > kSpinTime) break;
-      waited < kGreedyTime ? relax() : std::this_thread::yield();
+      waited < kGreedyTime || !may_yield() ? relax() : std::this_thread::yield();
     }
     while (value() == seen) {
       ++sleepers_;
@@ -80,20 +82,23 @@ class Pool {
     task_ = task;
     closure_ = closure;
     float_mode_ = float_mode();
+    caller_cpu_.store(sched_getcpu(), std::memory_order_relaxed);
     const std::uint32_t finished = finished_.value();
     unfinished_.store(count);
     seats_.store(helpers);
     unclaimed_.store(static_cast<std::uint64_t>(count) << 32);
     started_.raise(helpers);
-    work(true);
-    finished_.wait_while(finished, true);
+    work(false);
+    finished_.wait_while(finished, true, [&] {
+      return worker_cpu_.load(std::memory_order_relaxed) == sched_getcpu();
+    });
     busy_.store(false, std::memory_order_release);
     return true;
   }
 
  private:
-  /// The caller takes tasks from the front and workers from the back, so that each tends to get
-  /// neighbouring memory, and the same memory as in the last call.
+  /// Workers take tasks from the front, where the long ones are, and the caller from the back. So
+  /// each tends to get neighbouring memory, and the same memory as in the last call.
   void work(bool from_front) {
     std::uint64_t range = unclaimed_.load();
     for (;;) {
@@ -102,7 +107,7 @@ class Pool {
       if (front == back) return;
       if (!unclaimed_.compare_exchange_weak(range, from_front ? range + 1 : range - (1ULL << 32)))
         continue;
-      if (!from_front) set_float_mode(float_mode_);
+      if (from_front) set_float_mode(float_mode_);
       task_(closure_, static_cast<std::int64_t>(from_front ? front : back - 1));
       if (--unfinished_ == 0) finished_.raise(1);
       range = unclaimed_.load();
@@ -112,10 +117,14 @@ class Pool {
   [[noreturn]] void serve(std::uint32_t seen) {
     pthread_setname_np(pthread_self(), "indexjit");
     for (bool seated = true;;) {
-      started_.wait_while(seen, seated);
+      started_.wait_while(seen, seated, [&] {
+        return caller_cpu_.load(std::memory_order_relaxed) == sched_getcpu();
+      });
       seen = started_.value();
       seated = --seats_ >= 0;
-      if (seated) work(false);
+      if (!seated) continue;
+      worker_cpu_.store(sched_getcpu(), std::memory_order_relaxed);
+      work(true);
     }
   }
 
@@ -141,8 +150,10 @@ class Pool {
   driver::Task task_ = nullptr;
   void* closure_ = nullptr;
   std::uint64_t float_mode_ = 0;
+  std::atomic<int> caller_cpu_{-1};
   alignas(64) std::atomic<std::int64_t> unfinished_{0};
   Signal finished_;
+  std::atomic<int> worker_cpu_{-1};  ///< Where the last worker to join was running.
   alignas(64) std::atomic<bool> busy_{false};
   int workers_ = 0;
 };

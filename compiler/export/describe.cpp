@@ -26,13 +26,13 @@ std::string describe_round(const Blueprint& blueprint, const Round& round) {
 
 std::string describe_strategies(const Round& round, const driver::BasicFacts<Int>& facts) {
   if (round.folded.count) return "strategy: compact, because the last subscript is a mask\n";
-  if (facts.strategies.is(bit(driver::Strategy::Direct))) {
+  if (facts.slice.is(1)) {
     return "strategy: direct, because no two points meet in the destination\n";
   }
   std::string names;
-  for (std::size_t at = 0; at < std::size(driver::kStrategyNames); ++at) {
+  for (std::size_t at = 0; at < std::size(driver::kStrategies); ++at) {
     if ((facts.strategies.value() >> at & 1) != 0)
-      names += text(names.empty() ? "" : ", ", driver::kStrategyNames[at]);
+      names += text(names.empty() ? "" : ", ", driver::kStrategies[at].name);
   }
   return text("strategy: one of ", names, ", chosen at run time from the sizes and ",
               facts.hint.is(0) ? "a sample of the indices\n" : "the duplicates hint\n");

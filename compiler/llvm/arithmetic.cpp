@@ -94,8 +94,14 @@ Value* extreme_real(Builder& b, Combine how, Value* current, Value* value) {
   Value* other = pick(value, current);
   Value* result =
       b.CreateBitCast(how == Combine::Max ? b.CreateAnd(one, other) : b.CreateOr(one, other), type);
-  result = b.CreateSelect(b.CreateFCmpUNO(value, value), value, result);
-  return b.CreateSelect(b.CreateFCmpUNO(current, current), current, result);
+  // Sorting out NaNs would take as many instructions again, so it waits until there is one.
+  llvm::AllocaInst* chosen = b.variable(result);
+  const auto keep_nans = [&] {
+    Value* newer = b.CreateSelect(b.CreateFCmpUNO(value, value), value, result);
+    b.set(chosen, b.CreateSelect(b.CreateFCmpUNO(current, current), current, newer));
+  };
+  b.when(b.any(b.CreateFCmpUNO(current, value)), keep_nans, Odds::Unlikely);
+  return b.get(chosen);
 }
 
 /// Compares halves by their bits, which needs no conversion and keeps a NaN's payload.

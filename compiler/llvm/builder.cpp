@@ -1,8 +1,8 @@
 #include "compiler/llvm/builder.h"
 
 #include <llvm/Analysis/VectorUtils.h>
-#include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/MDBuilder.h>
+#include <llvm/IR/Module.h>
 
 namespace indexjit::cpu {
 
@@ -62,31 +62,18 @@ void Builder::prefetch(Value* pointer, bool once) {
                   {pointer, getInt32(0), getInt32(once ? 0 : 3), getInt32(1)});
 }
 
-Value* Builder::append(Value* pointer, Value* values, Value* keep) {
-  const int lanes = lanes_of(values);
-  const unsigned bits = values->getType()->getScalarSizeInBits();
-  if (features.avx512 && bits * lanes == 1024) {
-    const auto half = [&](Value* whole, int first) {
-      return CreateShuffleVector(whole, llvm::createSequentialMask(first, lanes / 2, 0));
-    };
-    Value* count = append(pointer, half(values, 0), half(keep, 0));
-    Value* rest = CreateGEP(values->getType()->getScalarType(), pointer, count);
-    return CreateAdd(count, append(rest, half(values, lanes / 2), half(keep, lanes / 2)));
-  }
-  if (features.avx512 && bits * lanes >= 128 && (bits >= 32 || features.byte_permutes)) {
-    Value* packed = CreateIntrinsic(llvm::Intrinsic::x86_avx512_mask_compress, {values->getType()},
-                                    {values, values, keep});
-    CreateAlignedStore(packed, pointer, llvm::Align(1));
-    return CreateUnaryIntrinsic(llvm::Intrinsic::ctpop, mask_bits(keep));
-  }
-  Value* kept = word(0);
-  Value* truths = mask_bits(keep);
-  for (int lane = 0; lane < lanes; ++lane) {
-    Value* value = lanes == 1 ? values : CreateExtractElement(values, lane);
-    CreateAlignedStore(value, CreateGEP(value->getType(), pointer, kept), llvm::Align(1));
-    kept = CreateAdd(kept, CreateAnd(CreateLShr(truths, lane), 1));
-  }
-  return kept;
+Value* Builder::some_lanes(Value* vector, int first, int count) {
+  if (count == lanes_of(vector)) return vector;
+  return count == 1 ? CreateExtractElement(vector, first)
+                    : CreateShuffleVector(vector, llvm::createSequentialMask(first, count, 0));
+}
+
+Value* Builder::constant_table(const std::string& name, llvm::ArrayRef<std::uint8_t> bytes) {
+  llvm::Module& module = *function_->getParent();
+  if (llvm::GlobalVariable* existing = module.getNamedGlobal(name)) return existing;
+  llvm::Constant* contents = llvm::ConstantDataArray::get(getContext(), bytes);
+  return new llvm::GlobalVariable(module, contents->getType(), true,
+                                  llvm::GlobalValue::PrivateLinkage, contents, name);
 }
 
 llvm::AllocaInst* Builder::local(llvm::Type* type, unsigned count) {
@@ -133,13 +120,13 @@ void Builder::either(Value* condition, Block yes, Block no, Odds odds) {
   SetInsertPoint(after);
 }
 
-void Builder::while_loop(llvm::function_ref<Value*()> condition, Block body) {
+void Builder::while_loop(llvm::function_ref<Value*()> condition, Block body, Odds odds) {
   llvm::BasicBlock* inside = new_block("loop");
   llvm::BasicBlock* after = new_block("done");
-  branch(condition(), inside, after, Odds::Even);
+  branch(condition(), inside, after, odds);
   SetInsertPoint(inside);
   body();
-  branch(condition(), inside, after, Odds::Even);
+  branch(condition(), inside, after, odds);
   SetInsertPoint(after);
 }
 
@@ -151,6 +138,15 @@ void Builder::loop(Value* begin, Value* end, std::int64_t step,
                Value* index = get(counter);
                body(index);
                set(counter, CreateNSWAdd(index, word(step)));
+             });
+}
+
+void Builder::for_each_bit(Value* bits, llvm::function_ref<void(Value*)> body) {
+  llvm::AllocaInst* left = variable(bits);
+  while_loop([&] { return CreateIsNotNull(get(left)); },
+             [&] {
+               body(CreateBinaryIntrinsic(llvm::Intrinsic::cttz, get(left), getTrue()));
+               set(left, CreateAnd(get(left), CreateSub(get(left), word(1))));
              });
 }
 

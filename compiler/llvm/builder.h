@@ -36,10 +36,12 @@ class Builder : public llvm::IRBuilder<> {
   /// A vector of truths as the bits of an int64.
   Value* mask_bits(Value* truths);
   Value* any(Value* truths);
+  Value* some_lanes(Value* vector, int first, int count);
   /// Both truths, where null stands for true and either may be a scalar.
   Value* both(Value* a, Value* b);
   /// A select whose operands may mix scalars and vectors.
   Value* choose(Value* truth, Value* a, Value* b);
+  Value* larger(Value* a, Value* b) { return CreateBinaryIntrinsic(llvm::Intrinsic::smax, a, b); }
   Value* smaller(Value* a, Value* b) { return CreateBinaryIntrinsic(llvm::Intrinsic::smin, a, b); }
 
   Value* at(Value* pointer, Value* bytes) { return CreateGEP(getInt8Ty(), pointer, bytes); }
@@ -50,9 +52,8 @@ class Builder : public llvm::IRBuilder<> {
   }
   /// With `once`, the line is not kept after its use.
   void prefetch(Value* pointer, bool once = false);
-  /// Writes the lanes of `values` that `keep` selects next to each other from `pointer` on, and
-  /// returns their number. It may write all of a vector's bytes.
-  Value* append(Value* pointer, Value* values, Value* keep);
+  /// Read-only memory. All tables of one name in a module are the same.
+  Value* constant_table(const std::string& name, llvm::ArrayRef<std::uint8_t> bytes);
 
   /// Memory on the stack.
   llvm::AllocaInst* local(llvm::Type* type, unsigned count = 1);
@@ -68,9 +69,11 @@ class Builder : public llvm::IRBuilder<> {
   /// A null condition is true.
   void when(Value* condition, Block body, Odds odds = Odds::Even);
   void either(Value* condition, Block yes, Block no, Odds odds = Odds::Even);
-  void while_loop(llvm::function_ref<Value*()> condition, Block body);
+  void while_loop(llvm::function_ref<Value*()> condition, Block body, Odds odds = Odds::Even);
   /// for (i = begin; i < end; i += step)
   void loop(Value* begin, Value* end, std::int64_t step, llvm::function_ref<void(Value*)> body);
+  /// Calls `body` with the number of each bit that is set in an int64, from the lowest up.
+  void for_each_bit(Value* bits, llvm::function_ref<void(Value*)> body);
   /// For conditions that seldom hold.
   void return_if(Value* condition, std::int64_t result);
   void jump_if(Value* condition, llvm::BasicBlock* target);

@@ -69,7 +69,8 @@ class CpuTarget final : public Target {
 
   Value* scratch(EntryBuilder& b, const Round& round) override {
     const auto facts = lower_for_cpu(round.folded.statement, b.blueprint.preferences).facts;
-    if (facts.strategies.is(bit(Strategy::Direct))) return b.getInt64(0);
+    const std::int64_t without_scratch = bit(Strategy::Direct) | bit(Strategy::Columns);
+    if ((facts.strategies.value() & ~without_scratch) == 0) return b.getInt64(0);
     const auto at_most = [&](const Int& fact) { return b.largest_size(fact); };
     return b.call("indexjit_export_scratch", {b.record(words_of(b, facts.map(at_most)))});
   }
@@ -129,21 +130,12 @@ class CpuTarget final : public Target {
 }  // namespace
 
 std::vector<Part> parts_for(const driver::BasicFacts<Int>& facts) {
-  const auto allows = [&](Strategy strategy) {
-    return (facts.strategies.value() & bit(strategy)) != 0;
-  };
-  std::vector<Part> parts;
-  if (allows(Strategy::Direct)) parts.push_back(Part::Direct);
-  if (!facts.strategies.is(bit(Strategy::Direct))) parts.push_back(Part::Keys);
-  if (allows(Strategy::Owned)) parts.push_back(Part::Owned);
-  if (allows(Strategy::Private)) parts.push_back(Part::Private);
-  if (allows(Strategy::Hot)) parts.push_back(Part::Hot);
-  if (allows(Strategy::Runs)) parts.push_back(Part::Runs);
-  if (allows(Strategy::Private) || allows(Strategy::Hot) || allows(Strategy::Runs)) {
-    parts.push_back(Part::Merge);
+  std::int64_t wanted = facts.slice.is(1) ? 0 : bit(Part::Keys);  // For the sample.
+  for (int strategy = 0; strategy < driver::kStrategyCount; ++strategy) {
+    if ((facts.strategies.value() >> strategy & 1) != 0)
+      wanted |= driver::kStrategies[strategy].parts;
   }
-  if (allows(Strategy::Grouped)) parts.push_back(Part::Grouped);
-  return parts;
+  return cpu::parts_in(wanted);
 }
 
 std::string build_cpu_library(const Blueprint& blueprint, const std::string& symbol,

@@ -17,11 +17,12 @@ struct Number {
   Number map(auto f) const { return {f(real), imaginary == nullptr ? nullptr : f(imaginary)}; }
 };
 
-/// `lanes` elements in memory: next to each other if `pointer` is a scalar, else one per pointer.
+/// `lanes` elements in memory: `step` items apart if `pointer` is a scalar, else one per pointer.
 struct Place {
   Value* pointer;
   int lanes;
   DType dtype;
+  int step = 1;
 };
 
 llvm::Type* part_type(Builder& b, DType dtype);

@@ -6,6 +6,8 @@
 namespace indexjit::cpu {
 namespace {
 
+constexpr int kMembersAhead = 16;
+
 Value* emit_count(Nest& nest) {
   Builder& b = nest.b;
   llvm::AllocaInst* count = b.variable(b.word(0));
@@ -39,7 +41,7 @@ Value* emit_compact(Nest& nest) {
   };
   const bool packs = !nest.program.has_row && nest.statement.compact_stride.is(to.dtype.size) &&
                      !is_complex(to.dtype) && !to.dtype.swapped;
-  const int lanes = !packs ? 1 : b.features.avx512 ? 64 / static_cast<int>(to.dtype.size) : 8;
+  const int lanes = !packs ? 1 : b.features.avx512 ? 64 / static_cast<int>(to.dtype.size) : 16;
   nest.for_each_span(Scope(frame), [&](const Span& span) {
     nest.sweep(span.first, span.last, {lanes, 1}, [&](Value* at, int width) {
       const Scope points = span.outer.bind(axis, at, width);
@@ -48,7 +50,7 @@ Value* emit_compact(Nest& nest) {
       b.either(
           b.CreateICmpSLE(b.CreateAdd(b.get(kept), b.word(width)), high),
           [&] {
-            b.increase(kept, b.append(next_row(), b.spread(points.value().real, width), keep));
+            b.increase(kept, append(b, next_row(), b.spread(points.value().real, width), keep));
           },
           [&] {
             b.when(b.any(keep), [&] {
@@ -70,8 +72,10 @@ Value* emit_direct(Nest& nest) {
   nest.for_each_span(Scope(nest.frame), [&](const Span& span) {
     if (gains_from_stages(nest)) return write_in_stages(nest, span);
     if (nest.program.has_row) {
-      return nest.for_each_position(span, true,
-                                    [&](const Scope& position) { write_row(nest, position); });
+      return in_transposed_blocks(nest, span, [&](const Span& rows) {
+        nest.for_each_position(rows, true,
+                               [&](const Scope& position) { write_row(nest, position); });
+      });
     }
     nest.for_each_point(span, true, [&](const Scope& point) {
       if (nest.statement.writes()) write_point(nest, point);
@@ -79,20 +83,6 @@ Value* emit_direct(Nest& nest) {
   });
   finish_rows(nest);
   return nest.b.word(0);
-}
-
-Value* emit_keys(Nest& nest) {
-  Builder& b = nest.b;
-  Value* keys = nest.frame.piece_pointer(offsetof(Piece, keys));
-  Value* begin = nest.frame.piece_word(offsetof(Piece, begin));
-  nest.for_each_span(Scope(nest.frame).only(nest.key_nodes), [&](const Span& span) {
-    b.loop(span.first, span.last, 1, [&](Value* at) {
-      const Scope position = span.outer.bind(nest.program.position_axis(), at);
-      Value* key = b.choose(position.enabled(), position.key(), b.word(driver::kNoKey));
-      b.CreateStore(key, b.word_at(keys, b.CreateSub(b.CreateAdd(span.origin, at), begin)));
-    });
-  });
-  return b.word(0);
 }
 
 Value* emit_grouped(Nest& nest) {
@@ -104,9 +94,17 @@ Value* emit_grouped(Nest& nest) {
   Value* keys = frame.piece_pointer(offsetof(Piece, keys));
   Value* positions = frame.piece_pointer(offsetof(Piece, positions));
   Value* end = frame.piece_word(offsetof(Piece, end));
-  Address within_row;
-  if (row >= 0) within_row.axes = {{row, to.form.coefficient(row)}};
-  const std::vector<bool> no_nodes(nest.statement.nodes.size());
+  // A large group is walked once for each vector of its row, in no order that hardware could
+  // follow.
+  const auto prefetch_values = [&](Value* position, Value* column) {
+    const auto [outer, coordinate] = nest.locate(Scope(frame).speculative(false), position);
+    Prefetcher prefetcher(frame, false, nest.program.position_axis());
+    prefetcher.looked_up(outer, coordinate);
+    prefetcher.skipping(outer, coordinate, nest.key_nodes, nullptr);
+    Scope later(frame);
+    later.later_rows = prefetcher.take_later_rows();
+    if (column != nullptr) prefetch_columns(b, later, column, 1);
+  };
 
   llvm::AllocaInst* next = b.variable(frame.piece_word(offsetof(Piece, begin)));
   b.while_loop(
@@ -126,11 +124,14 @@ Value* emit_grouped(Nest& nest) {
           const auto in_row = [&](const Scope& scope) {
             return row < 0 ? scope : scope.bind(row, column, lanes, active);
           };
-          const Place place = in_row(Scope(frame).only(no_nodes))
-                                  .place(b.at(frame.array(to.operand), key), within_row, to.dtype);
+          const Place place = place_in_row(nest, b.at(frame.array(to.operand), key), column, lanes);
           llvm::AllocaInst* total = b.variable(cast(b, load(b, place, active), to.dtype, f32).real);
           llvm::AllocaInst* touched = b.variable(b.spread(b.getFalse(), lanes));
           b.loop(first, b.get(next), 1, [&](Value* member) {
+            b.when(b.CreateICmpSLT(b.CreateAdd(member, b.word(kMembersAhead)), b.get(next)), [&] {
+              prefetch_values(b.load_word(positions, b.CreateAdd(member, b.word(kMembersAhead))),
+                              column);
+            });
             const Scope point = in_row(nest.at_position(b.load_word(positions, member)));
             Value* enabled = b.spread(b.both(point.enabled(), b.getTrue()), lanes);
             const Number sum =

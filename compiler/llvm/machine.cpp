@@ -57,7 +57,7 @@ std::string host_features() {
 }
 
 Features detect(const llvm::TargetMachine& target) {
-  if (!target.getTargetTriple().isX86()) return {.half_conversions = true};
+  if (!target.getTargetTriple().isX86()) return {.byte_shuffles = true, .half_conversions = true};
   const auto has = [&](const char* flags) {
     return target.getMCSubtargetInfo()->checkFeatures(flags);
   };
@@ -66,7 +66,9 @@ Features detect(const llvm::TargetMachine& target) {
                           : has("+avx2") ? 32
                                          : 16,
           .avx512 = avx512,
+          .byte_shuffles = has("+ssse3"),
           .byte_permutes = avx512 && has("+avx512vbmi"),
+          .x86 = true,
           .half_conversions = has("+f16c")};
 }
 
@@ -193,5 +195,13 @@ bool Machine::runs_on_host() const {
 }
 
 std::string llvm_version() { return LLVM_VERSION_STRING; }
+
+std::vector<driver::Part> parts_in(std::int64_t bits) {
+  std::vector<driver::Part> parts;
+  for (int part = 0; part < driver::kParts; ++part) {
+    if ((bits >> part & 1) != 0) parts.push_back(static_cast<driver::Part>(part));
+  }
+  return parts;
+}
 
 }  // namespace indexjit::cpu

@@ -18,7 +18,9 @@ namespace indexjit::cpu {
 struct Features {
   int vector_bytes = 16;
   bool avx512 = false;
-  bool byte_permutes = false;
+  bool byte_shuffles = false;  ///< Within 16 bytes, by indices in a register.
+  bool byte_permutes = false;  ///< The same across all 64 bytes.
+  bool x86 = false;
   bool half_conversions = false;
 };
 
@@ -55,5 +57,8 @@ class Machine {
 };
 
 std::string llvm_version();
+
+/// The parts whose bits are set.
+std::vector<driver::Part> parts_in(std::int64_t bits);
 
 }  // namespace indexjit::cpu

@@ -1,6 +1,5 @@
 // Moves elements between memory and registers, at any alignment and in either byte order.
 #include <llvm/Analysis/VectorUtils.h>
-#include <llvm/IR/Module.h>
 
 #include "compiler/llvm/elements.h"
 
@@ -12,11 +11,7 @@ const llvm::Align kAnyAddress(1);
 /// Memory that is safe to read in place of an element that must not be.
 Value* zeros(Builder& b) {
   constexpr int kWidestLoad = 64 * 16;
-  llvm::Module& module = *b.GetInsertBlock()->getModule();
-  if (llvm::GlobalVariable* existing = module.getNamedGlobal("zeros")) return existing;
-  auto* type = llvm::ArrayType::get(b.getInt8Ty(), kWidestLoad);
-  return new llvm::GlobalVariable(module, type, true, llvm::GlobalValue::PrivateLinkage,
-                                  llvm::Constant::getNullValue(type), "zeros");
+  return b.constant_table("zeros", std::vector<std::uint8_t>(kWidestLoad));
 }
 
 Value* as_integer(Builder& b, Value* value) {
@@ -51,6 +46,50 @@ void store_parts(Builder& b, Value* value, Value* pointer, Value* mask) {
   } else {
     b.when(mask, [&] { b.CreateAlignedStore(value, pointer, kAnyAddress); });
   }
+}
+
+/// A place with a step as one pointer for each lane.
+Value* lane_pointers(Builder& b, const Place& place) {
+  Value* stride = b.spread(b.word(std::int64_t{place.step} * place.dtype.size), place.lanes);
+  return b.at(place.pointer, b.CreateMul(b.iota(place.lanes), stride));
+}
+
+/// Loads whole vectors from the first element to the last, and picks the elements out of them.
+Value* load_stepped(Builder& b, llvm::Type* type, const Place& place, Value* mask) {
+  if (Builder::lanes_of(mask) > 1) return load_parts(b, type, lane_pointers(b, place), mask);
+  const int lanes = place.lanes;
+  const int last_start = (lanes - 1) * (place.step - 1);
+  llvm::SmallVector<Value*, kMaxVectorStep> vectors;
+  for (int start = 0; start < last_start + lanes; start += lanes) {
+    const std::int64_t bytes = std::int64_t{std::min(start, last_start)} * place.dtype.size;
+    vectors.push_back(load_parts(b, type, b.at(place.pointer, b.word(bytes)), mask));
+  }
+  const int last = (static_cast<int>(vectors.size()) - 1) * lanes;  // Where the last vector lands.
+  llvm::SmallVector<int, 64> picks;
+  for (int item = 0; item < lanes * place.step; item += place.step) {
+    picks.push_back(item < last ? item : item - last_start + last);
+  }
+  return b.CreateShuffleVector(llvm::concatenateVectors(b, vectors), picks);
+}
+
+/// What lies between the elements is never written: another thread may own it.
+void store_stepped(Builder& b, Value* value, const Place& place, Value* mask) {
+  if (Builder::lanes_of(mask) > 1) return store_parts(b, value, lane_pointers(b, place), mask);
+  b.when(mask, [&] {
+    if (!b.features.avx512) {
+      for (int lane = 0; lane < place.lanes; ++lane) {
+        const std::int64_t bytes = std::int64_t{lane} * place.step * place.dtype.size;
+        store_parts(b, b.some_lanes(value, lane, 1), b.at(place.pointer, b.word(bytes)), nullptr);
+      }
+      return;
+    }
+    llvm::SmallVector<llvm::Constant*, 64> written;
+    for (int item = 0; item < place.lanes * place.step; ++item)
+      written.push_back(b.getInt1(item % place.step == 0));
+    store_parts(b,
+                b.CreateShuffleVector(value, llvm::createReplicatedMask(place.step, place.lanes)),
+                place.pointer, llvm::ConstantVector::get(written));
+  });
 }
 
 bool is_interleaved(const Place& place) {
@@ -109,7 +148,9 @@ Value* same_bits(Builder& b, Number x, Number y) {
 Number load(Builder& b, const Place& place, Value* mask) {
   llvm::Type* part = part_type(b, place.dtype);
   Number number;
-  if (is_interleaved(place)) {
+  if (place.step > 1 && place.lanes > 1) {
+    number.real = load_stepped(b, Builder::widened(part, place.lanes), place, mask);
+  } else if (is_interleaved(place)) {
     Value* pairs =
         load_parts(b, Builder::widened(part, 2 * place.lanes), place.pointer, doubled(b, mask));
     number = {b.CreateShuffleVector(pairs, llvm::createStrideMask(0, 2, place.lanes)),
@@ -128,6 +169,7 @@ void store(Builder& b, const Place& place, Number number, Value* mask) {
   number = spread(b, number, place.lanes).map([&](Value* value) {
     return in_order(b, value, place.dtype);
   });
+  if (place.step > 1 && place.lanes > 1) return store_stepped(b, number.real, place, mask);
   if (is_interleaved(place)) {
     Value* pairs = b.CreateShuffleVector(number.real, number.imaginary,
                                          llvm::createInterleaveMask(place.lanes, 2));

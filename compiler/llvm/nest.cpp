@@ -59,13 +59,21 @@ void Nest::for_each_span(const Scope& root, llvm::function_ref<void(const Span&)
   });
 }
 
-Scope Nest::at_position(Value* number) {
-  Scope scope(frame);
-  for (int level = program.position_axis(); level > 0; --level) {
-    scope = scope.bind(level, b.CreateURem(number, frame.extent(level)));
+std::pair<Scope, Value*> Nest::locate(Scope root, Value* number) {
+  const int axis = program.position_axis();
+  std::vector<Value*> coordinates(axis + 1);
+  for (int level = axis; level > 0; --level) {
+    coordinates[level] = b.CreateURem(number, frame.extent(level));
     number = b.CreateUDiv(number, frame.extent(level));
   }
-  return scope.bind(0, number);
+  coordinates[0] = number;
+  for (int level = 0; level < axis; ++level) root = root.bind(level, coordinates[level]);
+  return {std::move(root), coordinates[axis]};
+}
+
+Scope Nest::at_position(Value* number) {
+  const auto [outer, coordinate] = locate(Scope(frame), number);
+  return outer.bind(program.position_axis(), coordinate);
 }
 
 void Nest::sweep(Value* first, Value* last, llvm::ArrayRef<int> widths,
@@ -85,15 +93,22 @@ int Nest::natural_lanes() const {
   const int axis = statement.rank() - 1;
   int widest =
       statement.writes() ? static_cast<int>(accumulator(statement.destination.dtype).size) : 1;
-  const auto scattered = [&](const Address& form, DType dtype) {
-    const Argument stride = form.coefficient(axis);
-    return (!stride.is(0) && !stride.is(dtype.size)) ||
+  const auto scattered = [&](const Address& form, DType dtype, const Fetch& fetch) {
+    if (block && fetch.type == Fetch::Type::Crosswise) return false;
+    return (!form.coefficient(axis).is(0) && vector_step(form, axis, dtype) == 0) ||
            std::ranges::any_of(form.lookups, [&](const auto& term) {
              return (frame.axes[term.id] & axis_bit(axis)) != 0;
            });
   };
-  if (statement.writes() && scattered(statement.destination.form, statement.destination.dtype))
-    return 1;
+  if (statement.writes()) {
+    const auto& to = statement.destination;
+    if (scattered(to.form, to.dtype, program.fetches.back())) return 1;
+    // Storing lane by lane pays only where vectors save much arithmetic.
+    const bool costly = statement.reduces() && is_real(to.dtype) &&
+                        (is_half(to.dtype) || statement.combine >= Combine::Min);
+    if (!block && vector_step(to.form, axis, to.dtype) > 1 && !costly && !b.features.avx512)
+      return 1;
+  }
   bool from_registers = false;
   for (int id = 0; id < std::ssize(statement.nodes); ++id) {
     const Instruction& node = statement.nodes[id];
@@ -103,25 +118,17 @@ int Nest::natural_lanes() const {
     if (node.op != Op::Load) continue;
     if (shuffles(frame, id)) {
       from_registers = true;
-    } else if (scattered(node.form, node.dtype)) {
+    } else if (scattered(node.form, node.dtype, program.fetches[id])) {
       return 1;  // Plain loads beat hardware gathers by a third on Zen 5, and by more on older
                  // CPUs.
     }
     widest = std::max(widest, static_cast<int>(node.dtype.size));
   }
-  if (from_registers) return 64;
-  // Two registers at a time for 8-byte items, so that indices fill a register of 4-byte values.
-  return std::max(b.features.vector_bytes / std::min(widest, 4), 1);
-}
-
-Value* Nest::first_column() {
-  return program.tiled ? frame.piece_word(offsetof(driver::Piece, first_column)) : b.word(0);
-}
-
-Value* Nest::last_column() {
-  Value* width = frame.extent(program.row_axis());
-  if (!program.tiled) return width;
-  return b.smaller(width, frame.piece_word(offsetof(driver::Piece, last_column)));
+  if (from_registers) return kByteLookupLanes;
+  // At least a cache line, which is then prefetched once. Two registers at a time for 8-byte items,
+  // so that indices fill a register of 4-byte values.
+  return std::max(b.features.vector_bytes / std::min(widest, 4),
+                  static_cast<int>(driver::kCacheLine) / widest);
 }
 
 void Nest::for_each_row_chunk(llvm::function_ref<void(Value*, int, Value*)> body) {
@@ -129,23 +136,23 @@ void Nest::for_each_row_chunk(llvm::function_ref<void(Value*, int, Value*)> body
   const Argument& width = statement.extents.back();
   const int lanes = natural_lanes();
   const auto whole = [&](Value* at, int count) { body(at, count, nullptr); };
-  if (program.tiled) return sweep(first_column(), last_column(), {1}, whole);
-  if (width.baked() && width.value <= kMaxUnrolledRow && lanes > 1) {
+  const auto [first, last] = band();
+  if (!program.banded && width.baked() && width.value <= kMaxUnrolledRow && lanes > 1) {
     return body(b.word(0), static_cast<int>(width.value), nullptr);
   }
-
-  Value* end = frame.number(width);
-  if (width.baked() && width.value <= kUnroll) {
+  if (!program.banded && width.baked() && width.value <= kUnroll) {
     for (int column = 0; column < width.value; ++column) whole(b.word(column), 1);
     return;
   }
-  if (!b.features.avx512 || lanes == 1) return sweep(b.word(0), end, {lanes, lanes / 4, 1}, whole);
-  sweep(b.word(0), end, {lanes}, whole);
-  Value* rest = b.CreateAnd(end, lanes - 1);
+  if (!b.features.avx512 || lanes == 1) {
+    return sweep(first, last, {lanes, lanes / 4, lanes > 16 ? 4 : 1, 1}, whole);
+  }
+  sweep(first, last, {lanes}, whole);
+  Value* rest = b.CreateAnd(b.CreateSub(last, first), lanes - 1);
   b.when(b.CreateIsNotNull(rest), [&] {
     Value* active =
         b.CreateICmpULT(b.iota(lanes, 8), b.spread(b.CreateTrunc(rest, b.getInt8Ty()), lanes));
-    body(b.CreateSub(end, rest), lanes, active);
+    body(b.CreateSub(last, rest), lanes, active);
   });
 }
 
@@ -153,9 +160,10 @@ void Nest::for_each_in_row(const Scope& position, Body body) {
   if (!program.has_row) return body(position);
   const int axis = program.row_axis();
   const Argument& width = statement.extents.back();
-  if (natural_lanes() > 1 || (width.baked() && width.value <= kUnroll && !program.tiled)) {
+  const auto [first, last] = band();
+  if (natural_lanes() > 1 || (width.baked() && width.value <= kUnroll && !program.banded)) {
     if (!width.baked()) {  // A row that ends on a vector's edge may still reach into another line.
-      prefetch_columns(b, position, b.CreateSub(frame.extent(axis), b.word(1)), 1);
+      prefetch_columns(b, position, b.CreateSub(last, b.word(1)), 1);
     }
     return for_each_row_chunk([&](Value* at, int lanes, Value* active) {
       prefetch_columns(b, position, at, lanes);
@@ -164,19 +172,18 @@ void Nest::for_each_in_row(const Scope& position, Body body) {
   }
   if (looks_up_along(statement.nodes, frame.axes, axis)) {
     Prefetcher prefetcher(frame, false, axis);
-    return scalar_loop({position, b.word(0), frame.extent(axis), nullptr}, prefetcher, unroll(),
-                       body);
+    return scalar_loop({position, first, last, nullptr}, prefetcher, body);
   }
-  sweep(first_column(), last_column(), {unroll(), 1}, [&](Value* at, int count) {
+  sweep(first, last, {unroll(), 1}, [&](Value* at, int count) {
     prefetch_columns(b, position, at, count);
     for (int k = 0; k < count; ++k) body(position.bind(axis, b.CreateNSWAdd(at, b.word(k))));
   });
 }
 
-void Nest::for_each_position(const Span& span, bool fetch_destination, Body body, int group) {
+void Nest::for_each_position(const Span& span, bool fetch_destination, Body body) {
   Prefetcher prefetcher(frame, fetch_destination, program.position_axis());
-  if (!prefetcher.has_narrow_rows()) return general_loop(span, prefetcher, body);
-  scalar_loop(span, prefetcher, group == 0 ? unroll() : group, body);
+  if (block || !prefetcher.has_narrow_rows()) return general_loop(span, prefetcher, body);
+  scalar_loop(span, prefetcher, body);
 }
 
 void Nest::general_loop(const Span& span, Prefetcher& prefetcher, Body body) {
@@ -191,41 +198,101 @@ void Nest::general_loop(const Span& span, Prefetcher& prefetcher, Body body) {
   });
 }
 
-/// Short bodies are bound by instructions, so they get a lean, unrolled loop for plain indices.
-/// The general one takes over for a stretch at any other index, and for the last points.
-void Nest::scalar_loop(const Span& span, Prefetcher& prefetcher, int group, Body body) {
-  Value* ahead = prefetcher.looks_ahead() ? prefetcher.lookahead() : b.word(0);
-  Value* limit = b.CreateSub(
-      b.smaller(span.last, b.CreateSub(frame.extent(prefetcher.axis), ahead)), b.word(group));
+/// Short bodies are bound by instructions, so they get lean, unrolled loops for plain indices: one
+/// that prefetches, and one for the last points and for jobs that stay in the cache. The general
+/// loop takes over for a stretch at any other index.
+void Nest::scalar_loop(const Span& span, Prefetcher& prefetcher, Body body) {
+  const int group = unroll();
   llvm::AllocaInst* next = b.variable(span.first);
+  llvm::BasicBlock* general = nullptr;
+  const auto lean_loop = [&](Value* stop, Value* ahead) {
+    Value* limit = b.CreateSub(stop, b.word(group));
+    b.while_loop([&] { return b.CreateICmpSLE(b.get(next), limit); },
+                 [&] {
+                   Value* at = b.get(next);
+                   if (ahead != nullptr || !prefetcher.looks_ahead())
+                     prefetcher.streams(span.outer, at, group);
+                   if (prefetcher.axis == program.row_axis())
+                     prefetch_columns(b, span.outer, at, group);
+                   // All of a group's indices pass before any of it is written, so it can be
+                   // started over.
+                   std::vector<Scope> points;
+                   for (int k = 0; k < group; ++k) {
+                     Value* own = b.CreateNSWAdd(at, b.word(k));
+                     if (ahead != nullptr)
+                       prefetcher.looked_up(span.outer, b.CreateNSWAdd(own, ahead), true);
+                     points.push_back(span.outer.bind_plain(prefetcher.axis, own, general));
+                     points.back().later_rows = prefetcher.take_later_rows();
+                   }
+                   for (const Scope& point : points) body(point);
+                   b.set(next, b.CreateNSWAdd(at, b.word(group)));
+                 });
+  };
   b.while_loop(
       [&] { return b.CreateICmpSLT(b.get(next), span.last); },
       [&] {
-        llvm::BasicBlock* general = b.new_block("general");
-        b.while_loop([&] { return b.CreateICmpSLE(b.get(next), limit); },
-                     [&] {
-                       Value* at = b.get(next);
-                       prefetcher.streams(span.outer, at, group);
-                       if (prefetcher.axis == program.row_axis())
-                         prefetch_columns(b, span.outer, at, group);
-                       // All of a group's indices pass before any of it is written, so it can be
-                       // started over.
-                       std::vector<Scope> points;
-                       for (int k = 0; k < group; ++k) {
-                         Value* own = b.CreateNSWAdd(at, b.word(k));
-                         prefetcher.looked_up(span.outer, b.CreateNSWAdd(own, ahead), true);
-                         points.push_back(span.outer.bind_plain(prefetcher.axis, own, general));
-                         points.back().later_rows = prefetcher.take_later_rows();
-                       }
-                       for (const Scope& point : points) body(point);
-                       b.set(next, b.CreateNSWAdd(at, b.word(group)));
-                     });
+        general = b.new_block("general");
+        if (prefetcher.looks_ahead()) {
+          Value* ahead = prefetcher.lookahead();
+          Value* stop = b.smaller(span.last, b.CreateSub(frame.extent(prefetcher.axis), ahead));
+          lean_loop(b.CreateSelect(has_traffic(driver::Traffic::Cached), b.word(0), stop), ahead);
+        }
+        lean_loop(span.last, nullptr);
         b.CreateBr(general);
         b.SetInsertPoint(general);
         Value* stop = b.smaller(b.CreateAdd(b.get(next), b.word(kGeneralStretch)), span.last);
         general_loop({span.outer, b.get(next), stop, span.origin}, prefetcher, body);
         b.set(next, stop);
       });
+}
+
+void Nest::for_each_hopefully(const Span& span, int group, Hopeful fast, Body slow) {
+  const int axis = program.position_axis();
+  Prefetcher prefetcher(frame, false, axis);
+  Value* limit = b.CreateSub(span.last, b.word(group));
+  llvm::AllocaInst* next = b.variable(span.first);
+  const auto more = [&] { return b.CreateICmpSLT(b.get(next), span.last); };
+  const auto fast_group = [&](llvm::BasicBlock* otherwise) {
+    Value* at = b.get(next);
+    prefetcher.streams(span.outer, at, group);
+    Value* later = b.smaller(b.CreateAdd(at, prefetcher.lookahead()), limit);
+    for (int k = 0; k < group; ++k) {
+      // Each way out says where it leaves, which keeps that work off the path that stays.
+      llvm::BasicBlock* leave = b.new_block("leave");
+      Value* own = b.CreateNSWAdd(at, b.word(k));
+      prefetcher.looked_up(span.outer, b.CreateNSWAdd(later, b.word(k)), true);
+      Scope position = span.outer.bind_plain(axis, own, leave);
+      position.later_rows = prefetcher.take_later_rows();
+      b.when(position.enabled(), [&] { fast(position, k, leave); });
+      const Builder::InsertPointGuard staying(b);
+      b.SetInsertPoint(leave);
+      b.set(next, b.CreateNSWAdd(at, b.word(k)));
+      b.CreateBr(otherwise);
+    }
+    b.set(next, b.CreateNSWAdd(at, b.word(group)));
+  };
+  b.while_loop(more, [&] {
+    llvm::BasicBlock* otherwise = b.new_block("otherwise");
+    b.when(
+        b.CreateIsNull(b.CreateAnd(b.get(next), group - 1)),
+        [&] {
+          b.while_loop([&] { return b.CreateICmpSLE(b.get(next), limit); },
+                       [&] { fast_group(otherwise); }, Odds::Likely);
+        },
+        Odds::Likely);
+    b.CreateBr(otherwise);
+    b.SetInsertPoint(otherwise);
+    b.when(more(), [&] {
+      const Scope position = span.outer.bind(axis, b.get(next));
+      b.when(position.enabled(), [&] { slow(position); });
+      b.increase(next, b.word(1));
+    });
+  });
+}
+
+Value* Nest::has_traffic(driver::Traffic traffic) {
+  return b.CreateICmpEQ(frame.piece_word(offsetof(driver::Piece, traffic)),
+                        b.word(static_cast<std::int64_t>(traffic)));
 }
 
 void Nest::for_each_point(const Span& span, bool fetch_destination, Body body) {

@@ -1,11 +1,16 @@
 // The loops that every part is made of: over a piece's positions, along an axis, and over a row.
 #pragma once
 
+#include <optional>
+
 #include "compiler/llvm/prefetch.h"
 
 namespace indexjit::cpu {
 
 using Body = llvm::function_ref<void(const Scope&)>;
+/// A body for the position at `place` in its group. It may jump to `otherwise` until it has
+/// changed something.
+using Hopeful = llvm::function_ref<void(const Scope&, int place, llvm::BasicBlock* otherwise)>;
 
 /// Positions [first, last) of the position axis, with the axes before it bound.
 struct Span {
@@ -24,11 +29,19 @@ class Nest {
   const Program& program;
   const BasicStatement<Argument>& statement;
   const std::vector<bool> key_nodes;  ///< Those that decide where a point is written, and whether.
+  /// Set while rows run in a transposed block, where the crosswise accesses are contiguous too.
+  std::optional<Band> block;
+
+  /// The columns that rows are to cover.
+  Band band() { return block ? *block : frame.band(); }
+  Value* has_traffic(driver::Traffic traffic);
 
   /// Covers the piece's positions, in order.
   void for_each_span(const Scope& root, llvm::function_ref<void(const Span&)> body);
   /// The scope of the position with this number.
   Scope at_position(Value* number);
+  /// The same from `root`, with the position axis left unbound; and the coordinate on that axis.
+  std::pair<Scope, Value*> locate(Scope root, Value* number);
 
   /// Covers [first, last) with vectors of each width in turn; the last width is 1.
   void sweep(Value* first, Value* last, llvm::ArrayRef<int> widths,
@@ -39,22 +52,24 @@ class Nest {
   /// Covers the points of a position.
   void for_each_in_row(const Scope& position, Body body);
   /// Covers a span's positions one at a time, prefetching for later ones.
-  /// `group` is how often the body is repeated in the loop; 0 chooses.
-  void for_each_position(const Span& span, bool fetch_destination, Body body, int group = 0);
+  void for_each_position(const Span& span, bool fetch_destination, Body body);
+  /// Covers the positions of a span that are written, for parts that now and then call the driver.
+  /// `fast` gets groups of them, which start at multiples of `group`. `slow` gets the rest, and
+  /// makes the calls, so that no call takes registers from the inner loop.
+  void for_each_hopefully(const Span& span, int group, Hopeful fast, Body slow);
   /// Covers a span's points, in vectors where points can't meet.
   void for_each_point(const Span& span, bool fetch_destination, Body body);
 
   /// The vector width that suits the innermost axis; 1 where plain loads beat gathers.
   [[nodiscard]] int natural_lanes() const;
 
- private:
+  /// How often a scalar body is worth repeating in its loop.
   [[nodiscard]] int unroll() const;
-  // The columns of the row that this kernel call covers.
-  Value* first_column();
-  Value* last_column();
+
+ private:
   // Both cover a span of the prefetcher's axis, one point at a time.
   void general_loop(const Span& span, Prefetcher& prefetcher, Body body);
-  void scalar_loop(const Span& span, Prefetcher& prefetcher, int group, Body body);
+  void scalar_loop(const Span& span, Prefetcher& prefetcher, Body body);
 };
 
 }  // namespace indexjit::cpu

@@ -1,5 +1,6 @@
-// The part in which a thread scans all keys, and writes those in its own range. Listing a block's
-// own updates first spares a mispredicted branch on each, and lets prefetches run over them alone.
+// The parts in which a thread writes only the positions whose keys it owns: by scanning all keys,
+// or from a list. A scan lists each block's own updates first, which spares a mispredicted branch
+// on each, and lets prefetches run over them alone.
 #include <algorithm>
 
 #include "compiler/llvm/parts.h"
@@ -7,13 +8,11 @@
 namespace indexjit::cpu {
 namespace {
 
-/// Keys are computed this many at a time.
+/// The most keys that are computed at a time.
 constexpr int kKeyLanes = 16;
 /// Positions in a block, few enough to keep their indices in L1.
 constexpr int kBlock = 2048;
 constexpr int kUnroll = 4;
-/// The loop over a list is so short that this many updates pass during one miss.
-constexpr int kElementsAhead = 192;
 
 /// Covers a block in vectors. `body` gets their keys, and which of those are the piece's.
 void scan(Nest& nest, const Span& block,
@@ -21,14 +20,13 @@ void scan(Nest& nest, const Span& block,
   Builder& b = nest.b;
   Value* low = nest.frame.piece_word(offsetof(Piece, low));
   Value* range = b.CreateSub(nest.frame.piece_word(offsetof(Piece, high)), low);
-  nest.sweep(
-      block.first, block.last, {b.features.avx512 ? kKeyLanes : 4, 1}, [&](Value* at, int lanes) {
-        const Scope keys =
-            block.outer.only(nest.key_nodes).bind(nest.program.position_axis(), at, lanes);
-        Value* own =
-            b.CreateICmpULT(b.CreateSub(keys.key(), b.spread(low, lanes)), b.spread(range, lanes));
-        body(at, keys, b.both(own, keys.enabled()));
-      });
+  nest.sweep(block.first, block.last, {b.features.vector_bytes / 4, 1}, [&](Value* at, int lanes) {
+    const Scope keys =
+        block.outer.only(nest.key_nodes).bind(nest.program.position_axis(), at, lanes);
+    Value* own =
+        b.CreateICmpULT(b.CreateSub(keys.key(), b.spread(low, lanes)), b.spread(range, lanes));
+    body(at, keys, b.both(own, keys.enabled()));
+  });
 }
 
 void write_by_positions(Nest& nest, const Span& block) {
@@ -40,7 +38,7 @@ void write_by_positions(Nest& nest, const Span& block) {
   scan(nest, block, [&](Value* at, const Scope& keys, Value* own) {
     Value* first = b.CreateTrunc(b.CreateSub(at, block.first), b.getInt32Ty());
     Value* numbers = b.CreateAdd(b.spread(first, keys.lanes()), b.iota(keys.lanes(), 32));
-    b.increase(listed, b.append(entry(b.get(listed)), numbers, own));
+    b.increase(listed, append(b, entry(b.get(listed)), numbers, own));
   });
 
   Value* count = b.get(listed);
@@ -55,22 +53,14 @@ void write_by_positions(Nest& nest, const Span& block) {
     prefetcher.skipping(block.outer, later, nest.key_nodes, b.CreateAdd(later, b.word(kBlock)));
     return prefetcher.take_later_rows();
   };
-  const auto write = [&](const Scope& position) { write_row(nest, position); };
-  const auto write_listed = [&] {
-    Value* ahead = prefetcher.lookahead();
-    b.loop(b.word(0), b.smaller(count, ahead), 1, [&](Value* index) { prefetch(index); });
-    b.loop(b.word(0), count, 1, [&](Value* index) {
-      auto rows = prefetch(b.smaller(b.CreateAdd(index, ahead), b.CreateSub(count, b.word(1))));
-      Scope position = block.outer.bind(axis, coordinate(index));
-      position.later_rows = std::move(rows);
-      write(position);
-    });
-  };
-  if (!prefetcher.has_narrow_rows()) return write_listed();
-  // Sorted and clustered indices give whole blocks to one owner, which need no list.
-  b.either(
-      b.CreateICmpEQ(count, b.CreateSub(block.last, block.first)),
-      [&] { nest.for_each_position(block, true, write, 2); }, write_listed);
+  Value* ahead = prefetcher.lookahead();
+  b.loop(b.word(0), b.smaller(count, ahead), 1, [&](Value* index) { prefetch(index); });
+  b.loop(b.word(0), count, 1, [&](Value* index) {
+    auto rows = prefetch(b.smaller(b.CreateAdd(index, ahead), b.CreateSub(count, b.word(1))));
+    Scope position = block.outer.bind(axis, coordinate(index));
+    position.later_rows = std::move(rows);
+    write_row(nest, position);
+  });
 }
 
 /// Whether single values are so cheap in vectors that working out other owners' too costs little.
@@ -103,8 +93,8 @@ void write_by_values(Nest& nest, const Span& block) {
     if (points.lanes() > 1) prefetcher.streams(block.outer, at, points.lanes());
     const std::vector<bool> every_node(nest.statement.nodes.size(), true);
     const Number value = points.only(every_node).bind_none().value();
-    b.append(b.CreateGEP(type, values, b.get(listed)), b.spread(value.real, points.lanes()), own);
-    b.increase(listed, b.append(b.word_at(keys, b.get(listed)), points.key(), own));
+    append(b, b.CreateGEP(type, values, b.get(listed)), b.spread(value.real, points.lanes()), own);
+    b.increase(listed, append(b, b.word_at(keys, b.get(listed)), points.key(), own));
   });
 
   Value* count = b.get(listed);
@@ -113,13 +103,14 @@ void write_by_values(Nest& nest, const Span& block) {
                 b.load_word(keys, b.CreateNSWAdd(index, b.word(step))));
   };
   const bool far = nest.program.fetches.back().type == Fetch::Type::Elements;
+  // The loop over a list is so short that more updates than usual pass during one miss.
+  Value* ahead = b.word(nest.program.ahead.elements * 3 / 2);
   if (far) {
-    b.loop(b.word(0), b.smaller(count, b.word(kElementsAhead)), 1,
+    b.loop(b.word(0), b.smaller(count, ahead), 1,
            [&](Value* index) { b.prefetch(address(index, 0)); });
   }
   nest.sweep(b.word(0), count, {kUnroll, 1}, [&](Value* index, int group) {
-    Value* later =
-        b.smaller(b.CreateAdd(index, b.word(kElementsAhead)), b.CreateSub(count, b.word(group)));
+    Value* later = b.smaller(b.CreateAdd(index, ahead), b.CreateSub(count, b.word(group)));
     for (int step = 0; step < group; ++step) {
       if (far) b.prefetch(address(later, step));
       Value* value =
@@ -139,6 +130,37 @@ Value* emit_owned(Nest& nest) {
       const Span block{span.outer, start, stop, span.origin};
       lists_values(nest) ? write_by_values(nest, block) : write_by_positions(nest, block);
     });
+  });
+  finish_rows(nest);
+  return b.word(0);
+}
+
+Value* emit_listed(Nest& nest) {
+  Builder& b = nest.b;
+  const auto& nodes = nest.statement.nodes;
+  const int axis = nest.program.position_axis();
+  Value* list = nest.frame.piece_pointer(offsetof(Piece, positions));
+  Value* end = nest.frame.piece_word(offsetof(Piece, end));
+  std::vector<bool> indices;  // The nodes that any address needs.
+  for (const Instruction& node : nodes) indices.push_back(node.op == Op::Lookup);
+  indices = with_inputs(nodes, std::move(indices));
+  Prefetcher prefetcher(nest.frame, true, axis);
+  Value* ahead = prefetcher.lookahead();
+
+  b.loop(nest.frame.piece_word(offsetof(Piece, begin)), end, 1, [&](Value* entry) {
+    const auto later = [&](Value* distance) {
+      Value* at = b.smaller(b.CreateAdd(entry, distance), b.CreateSub(end, b.word(1)));
+      return nest.locate(Scope(nest.frame).speculative(false), b.load_word(list, at));
+    };
+    // A list skips so many positions that even the indices must be fetched, before their rows are.
+    const auto [far_outer, far] = later(b.CreateAdd(b.CreateShl(ahead, 1), b.word(kUnroll)));
+    prefetcher.skipping(far_outer, nullptr, indices, far);
+    const auto [near_outer, near] = later(ahead);
+    prefetcher.looked_up(near_outer, near);
+    prefetcher.skipping(near_outer, near, indices, nullptr);
+    Scope position = nest.at_position(b.load_word(list, entry));
+    position.later_rows = prefetcher.take_later_rows();
+    write_row(nest, position);
   });
   finish_rows(nest);
   return b.word(0);

@@ -8,10 +8,15 @@
 namespace indexjit::cpu {
 
 using driver::Piece;
+using driver::SumPiece;
 
+/// Whether the statement only copies, and from contiguous rows.
+bool copies_from_rows(const Nest& nest);
 /// Combines a point's value into the destination, which starts at `base` if that is given.
 void write_point(Nest& nest, const Scope& point, Value* base = nullptr);
-/// The same for all points of a position.
+/// The destination's elements from `column` on, in the row that starts at `row`.
+Place place_in_row(Nest& nest, Value* row, Value* column, int lanes);
+/// Writes all points of a position.
 void write_row(Nest& nest, const Scope& position);
 /// Makes what `write_row` has stored visible to other threads.
 void finish_rows(Nest& nest);
@@ -20,15 +25,24 @@ void finish_rows(Nest& nest);
 bool gains_from_stages(Nest& nest);
 void write_in_stages(Nest& nest, const Span& span);
 
+/// Calls `run_rows` for blocks of the span and of the row's columns, in which the program's
+/// crosswise accesses are contiguous along the row. If it has none, the span is one block.
+void in_transposed_blocks(Nest& nest, const Span& span,
+                          llvm::function_ref<void(const Span&)> run_rows);
+
 Value* emit_direct(Nest& nest);
 Value* emit_keys(Nest& nest);
+Value* emit_bounds(Nest& nest);
 Value* emit_owned(Nest& nest);
+Value* emit_listed(Nest& nest);
+Value* emit_deal(Nest& nest);
+Value* emit_apply(Nest& nest);
 Value* emit_grouped(Nest& nest);
 
 /// A point's value, in the type of its accumulators.
 Number widened_value(Nest& nest, const Scope& point);
-/// Combines a point's value into the accumulators at `pointer`.
-void accumulate(Nest& nest, const Scope& point, Value* pointer);
+/// Combines a point's value into the accumulators at `pointer`, `step` apart.
+void accumulate(Nest& nest, const Scope& point, Value* pointer, int step = 1);
 
 Value* emit_private(Nest& nest);
 Value* emit_hot(Nest& nest);

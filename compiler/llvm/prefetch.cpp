@@ -5,13 +5,10 @@
 namespace indexjit::cpu {
 namespace {
 
-constexpr std::int64_t kCacheLine = 64;
-/// Enough misses in flight to fill the memory system, and few enough lines to stay in L1.
-constexpr int kElementsAhead = 128;
-constexpr int kNarrowRowsAhead = 48;
+using driver::kCacheLine;
+
+/// A position of a tile or a block takes several cache lines.
 constexpr int kTilesAhead = 8;
-constexpr std::int64_t kRowBytesAhead = 4096;
-constexpr std::int64_t kStreamBytesAhead = 6144;
 
 }  // namespace
 
@@ -30,8 +27,8 @@ Prefetcher::Prefetcher(Frame& frame, bool with_destination, int axis)
 
 bool Prefetcher::has_narrow_rows() const {
   const Argument& width = frame_.statement.extents.back();
-  return !program_.has_row ||
-         (width.baked() && width.value * frame_.statement.destination.dtype.size <= kCacheLine);
+  return !program_.has_row || (width.baked() && !program_.banded &&
+                               width.value * frame_.statement.destination.dtype.size <= kCacheLine);
 }
 
 bool Prefetcher::wants(Fetch::Type type) const {
@@ -45,15 +42,16 @@ bool Prefetcher::looks_ahead() const {
 }
 
 Value* Prefetcher::lookahead() {
-  if (axis == frame_.statement.rank() - 1) return b_.word(kElementsAhead);
+  if (axis == frame_.statement.rank() - 1) return b_.word(program_.ahead.elements);
   if (wants(Fetch::Type::Window)) return b_.word(1);
-  if (has_narrow_rows()) return b_.word(kNarrowRowsAhead);
-  if (program_.tiled) return b_.word(kTilesAhead);
-  Value* bytes = b_.CreateMul(frame_.extent(program_.row_axis()),
-                              b_.word(frame_.statement.destination.dtype.size));
-  return b_.CreateAdd(
-      b_.CreateUDiv(b_.word(kRowBytesAhead), b_.CreateAdd(bytes, b_.word(2 * kCacheLine))),
-      b_.word(1));
+  if (has_narrow_rows()) return b_.word(program_.ahead.narrow_rows);
+  if (program_.tiled || program_.fetches_by(Fetch::Type::Crosswise)) return b_.word(kTilesAhead);
+  const auto [first, last] = frame_.band();
+  Value* bytes =
+      b_.CreateMul(b_.CreateSub(last, first), b_.word(frame_.statement.destination.dtype.size));
+  return b_.CreateAdd(b_.CreateUDiv(b_.word(program_.ahead.row_bytes),
+                                    b_.CreateAdd(bytes, b_.word(2 * kCacheLine))),
+                      b_.word(1));
 }
 
 Value* Prefetcher::address(const Scope& scope, const Target& target) {
@@ -92,12 +90,13 @@ void Prefetcher::row(Value* start, const Target& target) {
   const Argument stride = target.form.coefficient(program_.row_axis());
   if (!program_.has_row || stride.is(0)) return b_.prefetch(start);
   const Argument& width = frame_.statement.extents.back();
-  if (!stride.is(size) || !width.baked() || width.value > kMaxUnrolledRow || program_.tiled) {
+  const std::int64_t step = size * vector_step(target.form, program_.row_axis(), target.dtype);
+  if (step == 0 || !width.baked() || width.value > kMaxUnrolledRow || program_.banded) {
     later_rows_.push_back(
-        {target.node, start, frame_.number(stride), stride.is(size) ? size : kCacheLine});
+        {target.node, start, frame_.number(stride), step != 0 ? step : kCacheLine});
     return;
   }
-  const std::int64_t bytes = width.value * size;
+  const std::int64_t bytes = (width.value - 1) * step + size;
   for (std::int64_t byte = 0; byte < bytes; byte += kCacheLine)
     b_.prefetch(b_.at(start, b_.word(byte)));
   if (bytes > 24) b_.prefetch(b_.at(start, b_.word(bytes - 1)));  // Rows straddle lines.
@@ -120,10 +119,9 @@ void Prefetcher::streams(const Scope& outer, Value* coordinate, int count) {
       continue;
     Value* start = stream_address(outer, target, coordinate);
     // A table of scattered elements needs all of the cache that it can get.
-    const bool once = target.node >= 0 &&
-                      std::ranges::count(program_.fetches, Fetch::Type::Elements, &Fetch::type) > 0;
+    const bool once = target.node >= 0 && program_.fetches_by(Fetch::Type::Elements);
     for (std::int64_t byte = 0; byte < count * stride.value; byte += kCacheLine) {
-      b_.prefetch(b_.at(start, b_.word(kStreamBytesAhead + byte)), once);
+      b_.prefetch(b_.at(start, b_.word(program_.ahead.stream_bytes + byte)), once);
     }
   }
 }
@@ -133,7 +131,9 @@ void Prefetcher::skipping(const Scope& outer, Value* coordinate, const std::vect
   for (const Target& target : targets_) {
     if (!is_stream(target) || target.node < 0) continue;
     const bool key = keys[target.node];
-    Value* start = stream_address(outer, target, key ? key_coordinate : coordinate);
+    Value* at = key ? key_coordinate : coordinate;
+    if (at == nullptr) continue;
+    Value* start = stream_address(outer, target, at);
     key || has_narrow_rows() ? b_.prefetch(start) : row(start, target);
   }
 }

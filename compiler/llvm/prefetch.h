@@ -5,9 +5,6 @@
 
 namespace indexjit::cpu {
 
-/// Baked rows of up to this many elements are emitted without a loop.
-inline constexpr int kMaxUnrolledRow = 64;
-
 class Prefetcher {
  public:
   /// Parts that write to scratch memory leave the destination out.
@@ -29,7 +26,7 @@ class Prefetcher {
   /// positions from `coordinate` on. A busy loop outruns the hardware's own prefetcher.
   void streams(const Scope& outer, Value* coordinate, int count);
   /// The same arrays for a loop that skips positions: those in `keys` at `key_coordinate`, and the
-  /// rows of the others at `coordinate`.
+  /// rows of the others at `coordinate`. A null coordinate leaves its arrays out.
   void skipping(const Scope& outer, Value* coordinate, const std::vector<bool>& keys,
                 Value* key_coordinate);
   /// The long rows that those calls have left to the loop over the row.

@@ -1,6 +1,4 @@
 // The parts that sum into scratch memory, and the one that merges it into the destination.
-#include <llvm/Analysis/VectorUtils.h>
-
 #include "compiler/llvm/parts.h"
 
 namespace indexjit::cpu {
@@ -8,15 +6,14 @@ namespace {
 
 /// The same on every CPU, so that all of them sum a run alike.
 constexpr int kRunLanes = 16;
+/// Of each copy at a time.
+constexpr int kMergedBytes = 64;
 
 Value* reduce_lanes(Builder& b, Combine how, DType dtype, Value* vector) {
   for (int half = Builder::lanes_of(vector) / 2; half > 0; half /= 2) {
-    const auto from = [&](int first) {
-      return Number{
-          half == 1 ? b.CreateExtractElement(vector, first)
-                    : b.CreateShuffleVector(vector, llvm::createSequentialMask(first, half, 0))};
-    };
-    vector = combine(b, how, dtype, from(0), from(half)).real;
+    vector =
+        combine(b, how, dtype, {b.some_lanes(vector, 0, half)}, {b.some_lanes(vector, half, half)})
+            .real;
   }
   return vector;
 }
@@ -28,21 +25,30 @@ Number widened_value(Nest& nest, const Scope& point) {
   return cast(nest.b, point.value(), dtype, accumulator(dtype));
 }
 
-void accumulate(Nest& nest, const Scope& point, Value* pointer) {
+void accumulate(Nest& nest, const Scope& point, Value* pointer, int step) {
   Builder& b = nest.b;
   const Combine how = nest.statement.combine;
-  const DType dtype = nest.statement.destination.dtype;
-  const Place place{pointer, point.lanes(), accumulator(dtype)};
+  const DType dtype = accumulator(nest.statement.destination.dtype);
+  const Place place{pointer, point.lanes(), dtype, step};
   const Number value = widened_value(nest, point);
-  Value* enabled = point.enabled();
   if (how < Combine::Min || !is_real(dtype) || point.lanes() > 1)
-    return update(b, how, place, value, enabled);
-  // With many updates to each element, most change nothing, and one comparison shows that.
-  b.when(enabled, [&] {
+    return update(b, how, place, value, point.enabled());
+  // With many updates to each element, most change nothing, and a comparison shows that. Ties are
+  // common, and change nothing either, unless -0 is the one that should be the lower.
+  b.when(point.enabled(), [&] {
     Value* current = load(b, place).real;
-    Value* may_win = how == Combine::Max ? b.CreateFCmpUGE(value.real, current)
-                                         : b.CreateFCmpULE(value.real, current);
-    b.when(may_win, [&] { update(b, how, place, value); }, Odds::Unlikely);
+    const auto [lower, higher] =
+        how == Combine::Max ? std::pair(value.real, current) : std::pair(current, value.real);
+    Value* negative_zero = llvm::ConstantFP::getNegativeZero(higher->getType());
+    llvm::BasicBlock* change = b.new_block("change");
+    llvm::BasicBlock* done = b.new_block("done");
+    b.jump_if(b.CreateFCmpUGT(lower, higher), change);
+    b.jump_if(same_bits(b, {higher}, {negative_zero}), change);
+    b.CreateBr(done);
+    b.SetInsertPoint(change);
+    update(b, how, place, value);
+    b.CreateBr(done);
+    b.SetInsertPoint(done);
   });
 }
 
@@ -52,14 +58,16 @@ Value* emit_private(Nest& nest) {
   const std::int64_t scale = accumulator(to.dtype).size / to.dtype.size;
   Value* low = nest.frame.piece_word(offsetof(Piece, low));
   Value* base =
-      b.at(nest.frame.piece_pointer(offsetof(Piece, scratch)), b.CreateMul(low, b.word(-scale)));
+      b.at(nest.frame.piece_pointer(offsetof(SumPiece, totals)), b.CreateMul(low, b.word(-scale)));
+  const auto add = [&](const Scope& point) {
+    // Rows that are vectorised advance by a fixed step, so lane 0 places them all.
+    Value* offset = b.some_lanes(point.offset(to.form), 0, 1);
+    accumulate(nest, point, b.at(base, b.CreateMul(offset, b.word(scale))),
+               vector_step(to.form, nest.statement.rank() - 1, to.dtype));
+  };
   nest.for_each_span(Scope(nest.frame), [&](const Span& span) {
-    nest.for_each_point(span, false, [&](const Scope& point) {
-      // Rows that are vectorised are contiguous, so lane 0 places them all.
-      Value* offset = point.offset(to.form);
-      if (Builder::lanes_of(offset) > 1) offset = b.CreateExtractElement(offset, std::uint64_t{0});
-      accumulate(nest, point, b.at(base, b.CreateMul(offset, b.word(scale))));
-    });
+    in_transposed_blocks(nest, span,
+                         [&](const Span& rows) { nest.for_each_point(rows, false, add); });
   });
   return b.word(0);
 }
@@ -70,45 +78,57 @@ Value* emit_runs(Nest& nest) {
   const Combine how = nest.statement.combine;
   const DType dtype = accumulator(nest.statement.destination.dtype);
   Value* nothing = b.spread(identity(b, how, dtype).real, kRunLanes);
-  llvm::AllocaInst* current = b.variable(frame.piece_word(offsetof(Piece, low)));
+  llvm::AllocaInst* current = b.variable(b.word(driver::kNoKey));
   llvm::AllocaInst* total = b.variable(nothing);
   llvm::AllocaInst* logged = b.variable(b.word(0));
 
-  const auto end_run = [&] {
+  const auto log_run = [&] {
     Value* entry = b.get(logged);
-    b.return_if(b.CreateICmpEQ(entry, frame.piece_word(offsetof(Piece, high))), driver::kOverflow);
+    b.return_if(b.CreateICmpEQ(entry, frame.piece_word(offsetof(SumPiece, capacity))),
+                driver::kOverflow);
     b.CreateStore(b.get(current), b.word_at(frame.piece_pointer(offsetof(Piece, keys)), entry));
-    Value* slot =
-        b.at(frame.piece_pointer(offsetof(Piece, scratch)), b.CreateMul(entry, b.word(dtype.size)));
+    Value* slot = b.at(frame.piece_pointer(offsetof(SumPiece, totals)),
+                       b.CreateMul(entry, b.word(dtype.size)));
     store(b, {slot, 1, dtype}, {reduce_lanes(b, how, dtype, b.get(total))});
     b.increase(logged, b.word(1));
     b.set(total, nothing);
+  };
+  const auto end_run = [&] {
+    b.when(b.CreateICmpNE(b.get(current), b.word(driver::kNoKey)), log_run, Odds::Likely);
+  };
+  const auto add = [&](Value* values) {
+    b.set(total, combine(b, how, dtype, {b.get(total)}, {values}).real);
+  };
+  Value* spilled = b.local(b.getInt64Ty(), kRunLanes);
+  // Splits a vector at each change of key. Its truths are kept as bits, which every target is good
+  // at.
+  const auto add_run_by_run = [&](Value* keys, Value* values, int lanes) {
+    b.CreateAlignedStore(keys, spilled, llvm::Align(8));
+    llvm::AllocaInst* pending = b.variable(b.word((1 << lanes) - 1));
+    b.while_loop([&] { return b.CreateIsNotNull(b.get(pending)); },
+                 [&] {
+                   Value* lane =
+                       b.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, b.get(pending), b.getTrue());
+                   Value* key = b.load_word(spilled, lane);
+                   b.when(b.CreateICmpNE(key, b.get(current)), end_run);
+                   b.set(current, key);
+                   Value* same = b.CreateICmpEQ(keys, b.spread(key, lanes));
+                   b.set(pending, b.CreateAnd(b.get(pending), b.CreateNot(b.mask_bits(same))));
+                   Value* own = b.CreateSelect(same, values, b.some_lanes(nothing, 0, lanes));
+                   add(lanes == 1 ? b.CreateInsertElement(nothing, own, std::uint64_t{0}) : own);
+                 });
   };
   nest.for_each_span(Scope(frame), [&](const Span& span) {
     nest.sweep(span.first, span.last, {kRunLanes, 1}, [&](Value* at, int lanes) {
       const int axis = nest.program.position_axis();
       if (lanes > 1) Prefetcher(frame, false, axis).streams(span.outer, at, lanes);
       const Scope points = span.outer.bind(axis, at, lanes);
-      Value* keys = b.spread(points.key(), kRunLanes);
-      Value* values = b.spread(widened_value(nest, points).real, kRunLanes);
-      llvm::AllocaInst* pending =
-          b.variable(b.CreateICmpULT(b.iota(kRunLanes, 8), b.spread(b.getInt8(lanes), kRunLanes)));
-      const auto take_current = [&] {
-        Value* same =
-            b.CreateAnd(b.get(pending), b.CreateICmpEQ(keys, b.spread(b.get(current), kRunLanes)));
-        b.set(total,
-              combine(b, how, dtype, {b.get(total)}, {b.CreateSelect(same, values, nothing)}).real);
-        b.set(pending, b.CreateXor(b.get(pending), same));
-      };
-      take_current();
-      b.while_loop([&] { return b.any(b.get(pending)); },
-                   [&] {
-                     end_run();
-                     Value* lane = b.CreateBinaryIntrinsic(
-                         llvm::Intrinsic::cttz, b.mask_bits(b.get(pending)), b.getTrue());
-                     b.set(current, b.CreateExtractElement(keys, lane));
-                     take_current();
-                   });
+      Value* keys = points.key();
+      Value* values = b.spread(widened_value(nest, points).real, lanes);
+      if (lanes == 1) return add_run_by_run(keys, values, lanes);
+      b.either(
+          b.any(b.CreateICmpNE(keys, b.spread(b.get(current), lanes))),
+          [&] { add_run_by_run(keys, values, lanes); }, [&] { add(values); });
     });
   });
   end_run();
@@ -122,44 +142,63 @@ Value* emit_merge(Nest& nest) {
   const Combine how = nest.statement.combine;
   const DType dtype = nest.statement.destination.dtype;
   const DType wide = accumulator(dtype);
-  Value* copies = frame.piece_word(offsetof(Piece, copies));
-  Value* width = frame.piece_word(offsetof(Piece, width));
-  const int vector =
-      std::max(std::min(b.features.vector_bytes / static_cast<int>(wide.size), 16), 1);
+  Value* copies = frame.piece_word(offsetof(SumPiece, copies));
+  Value* width = frame.piece_word(offsetof(SumPiece, width));
+  const int vector = std::clamp(kMergedBytes / static_cast<int>(wide.size), 1, 32);
+  Value* spilled = b.local(b.getInt8Ty(), kMergedBytes);
+  const auto item = [&](Value* items, Value* index, DType type) {
+    return b.at(items, b.CreateMul(index, b.word(type.size)));
+  };
+
+  const auto sum_of_copies = [&](Value* entry, Value* column, int lanes) {
+    const auto partial = [&](Value* copy) {
+      Value* row = b.CreateMul(b.CreateAdd(b.CreateMul(entry, copies), copy), width);
+      Value* totals = frame.piece_pointer(offsetof(SumPiece, totals));
+      return load(b, {item(totals, b.CreateAdd(row, column), wide), lanes, wide});
+    };
+    const Number first = partial(b.word(0));
+    llvm::AllocaInst* real = b.variable(first.real);
+    llvm::AllocaInst* imaginary = is_complex(wide) ? b.variable(first.imaginary) : nullptr;
+    const auto total = [&] {
+      return Number{b.get(real), imaginary == nullptr ? nullptr : b.get(imaginary)};
+    };
+    b.loop(b.word(1), copies, 1, [&](Value* copy) {
+      const Number sum = combine(b, how, wide, total(), partial(copy));
+      b.set(real, sum.real);
+      if (imaginary != nullptr) b.set(imaginary, sum.imaginary);
+    });
+    return total();
+  };
+  const auto merge = [&](Value* pointer, Number total, Value* mask) {
+    const Place place{pointer, total.lanes(), dtype};
+    const Number current = cast(b, load(b, place, mask), dtype, wide);
+    store(b, place, cast(b, combine(b, how, wide, current, total), wide, dtype), mask);
+  };
+  const auto merge_changes = [&](Value* pointer, Number total) {
+    Value* same = same_bits(b, total, identity(b, how, wide));
+    if (total.lanes() == 1)
+      return b.when(b.CreateNot(same), [&] { merge(pointer, total, nullptr); });
+    if (b.features.avx512) return merge(pointer, total, b.CreateNot(same));
+    // Elsewhere a masked store is slower than a loop over the lanes that change.
+    const auto lane_by_lane = [&] {
+      store(b, {spilled, total.lanes(), wide}, total);
+      b.for_each_bit(b.mask_bits(b.CreateNot(same)), [&](Value* lane) {
+        merge(item(pointer, lane, dtype), load(b, {item(spilled, lane, wide), 1, wide}), nullptr);
+      });
+    };
+    b.either(b.any(same), lane_by_lane, [&] { merge(pointer, total, nullptr); });
+  };
 
   b.loop(frame.piece_word(offsetof(Piece, begin)), frame.piece_word(offsetof(Piece, end)), 1,
          [&](Value* entry) {
-           Value* row = b.at(frame.piece_pointer(offsetof(Piece, destination)),
+           Value* row = b.at(frame.piece_pointer(offsetof(SumPiece, destination)),
                              b.load_word(frame.piece_pointer(offsetof(Piece, keys)), entry));
-           nest.sweep(
-               frame.piece_word(offsetof(Piece, low)), frame.piece_word(offsetof(Piece, high)),
-               {vector, 1}, [&](Value* column, int lanes) {
-                 const auto partial = [&](Value* copy) {
-                   Value* index = b.CreateAdd(
-                       b.CreateMul(b.CreateAdd(b.CreateMul(entry, copies), copy), width), column);
-                   return Place{b.at(frame.piece_pointer(offsetof(Piece, scratch)),
-                                     b.CreateMul(index, b.word(wide.size))),
-                                lanes, wide};
-                 };
-                 const Number first = load(b, partial(b.word(0)));
-                 llvm::AllocaInst* real = b.variable(first.real);
-                 llvm::AllocaInst* imaginary =
-                     is_complex(wide) ? b.variable(first.imaginary) : nullptr;
-                 const auto total = [&] {
-                   return Number{b.get(real), imaginary == nullptr ? nullptr : b.get(imaginary)};
-                 };
-                 b.loop(b.word(1), copies, 1, [&](Value* copy) {
-                   const Number sum = combine(b, how, wide, total(), load(b, partial(copy)));
-                   b.set(real, sum.real);
-                   if (imaginary != nullptr) b.set(imaginary, sum.imaginary);
-                 });
-                 Value* changes = b.CreateNot(same_bits(b, total(), identity(b, how, wide)));
-                 const Place place{b.at(row, b.CreateMul(column, b.word(dtype.size))), lanes,
-                                   dtype};
-                 const Number current = cast(b, load(b, place, changes), dtype, wide);
-                 store(b, place, cast(b, combine(b, how, wide, current, total()), wide, dtype),
-                       changes);
-               });
+           nest.sweep(frame.piece_word(offsetof(Piece, first_column)),
+                      frame.piece_word(offsetof(Piece, last_column)), {vector, 1},
+                      [&](Value* column, int lanes) {
+                        merge_changes(item(row, column, dtype),
+                                      sum_of_copies(entry, column, lanes));
+                      });
          });
   return b.word(0);
 }

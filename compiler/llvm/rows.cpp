@@ -12,30 +12,19 @@ constexpr std::int64_t kLine = 64;
 /// Bytes from which `memcpy` beats a loop within the cache, and a streamed row's ends hardly count.
 constexpr std::int64_t kLongRow = 1024;
 
+bool runs_along_row(const Nest& nest, const Address& form, DType dtype) {
+  const int row = nest.program.row_axis();
+  return form.coefficient(row).is(dtype.size) &&
+         std::ranges::none_of(form.lookups, [&](const auto& term) {
+           return (nest.frame.axes[term.id] & axis_bit(row)) != 0;
+         });
+}
+
 /// Whether each row is a plain copy of neighbouring bytes, too long to unroll or of any length.
 bool copies_rows(const Nest& nest) {
   const auto& s = nest.statement;
-  const int row = nest.program.row_axis();
-  if (row < 0 || s.combine != Combine::Set || s.condition >= 0) return false;
-  const Instruction& value = s.nodes[s.value];
-  const auto runs_along_row = [&](const Address& form) {
-    return form.coefficient(row).is(value.dtype.size) &&
-           std::ranges::none_of(form.lookups, [&](const auto& term) {
-             return (nest.frame.axes[term.id] & axis_bit(row)) != 0;
-           });
-  };
-  const auto others_vary = std::ranges::count_if(nest.frame.axes, [&](AxisSet axes) {
-                             return (axes & axis_bit(row)) != 0;
-                           }) > 1;
-  const Argument& width = s.extents.back();
-  return value.op == Op::Load && value.dtype == s.destination.dtype && !others_vary &&
-         runs_along_row(value.form) && runs_along_row(s.destination.form) &&
-         (!width.baked() || width.value > kMaxUnrolledRow);
-}
-
-Value* has_traffic(Nest& nest, Traffic traffic) {
-  return nest.b.CreateICmpEQ(nest.frame.piece_word(offsetof(Piece, traffic)),
-                             nest.b.word(static_cast<std::int64_t>(traffic)));
+  return copies_from_rows(nest) && runs_along_row(nest, s.destination.form, s.destination.dtype) &&
+         (!s.extents.back().baked() || s.extents.back().value > kMaxUnrolledRow);
 }
 
 /// A copy of `bytes` bytes, a positive multiple of `item`, between rows that don't overlap.
@@ -107,9 +96,29 @@ struct Copy {
 
 }  // namespace
 
+bool copies_from_rows(const Nest& nest) {
+  const auto& s = nest.statement;
+  const int row = nest.program.row_axis();
+  if (row < 0 || s.combine != Combine::Set || s.condition >= 0) return false;
+  const Instruction& value = s.nodes[s.value];
+  const auto varying = std::ranges::count_if(
+      nest.frame.axes, [&](AxisSet axes) { return (axes & axis_bit(row)) != 0; });
+  return value.op == Op::Load && value.dtype == s.destination.dtype && varying == 1 &&
+         runs_along_row(nest, value.form, value.dtype);
+}
+
 void write_point(Nest& nest, const Scope& point, Value* base) {
   update(nest.b, nest.statement.combine, point.destination_place(base), point.value(),
          point.enabled());
+}
+
+Place place_in_row(Nest& nest, Value* row, Value* column, int lanes) {
+  const auto& to = nest.statement.destination;
+  const int axis = nest.program.row_axis();
+  if (axis < 0) return {row, 1, to.dtype};
+  const std::vector<bool> no_nodes(nest.statement.nodes.size());
+  const Address along_row{.axes = {{axis, to.form.coefficient(axis)}}};
+  return Scope(nest.frame).only(no_nodes).bind(axis, column, lanes).place(row, along_row, to.dtype);
 }
 
 void write_row(Nest& nest, const Scope& position) {
@@ -121,12 +130,17 @@ void write_row(Nest& nest, const Scope& position) {
   }
   const Instruction& load = nest.statement.nodes[nest.statement.value];
   const std::int64_t item = load.dtype.size;
-  const Copy copy{b,
-                  position.destination_place().pointer,
-                  position.place(nest.frame.array(load.operand), load.form, load.dtype).pointer,
-                  b.CreateMul(nest.frame.extent(nest.program.row_axis()), b.word(item)),
-                  item,
-                  position.later_rows};
+  const auto [first, last] = nest.band();
+  Value* skipped = b.CreateMul(first, b.word(item));
+  std::vector<LaterRow> later_rows = position.later_rows;
+  for (LaterRow& row : later_rows) row.start = b.at(row.start, skipped);
+  Value* source = position.place(nest.frame.array(load.operand), load.form, load.dtype).pointer;
+  const Copy copy{.b = b,
+                  .to = b.at(position.destination_place().pointer, skipped),
+                  .from = b.at(source, skipped),
+                  .bytes = b.CreateMul(b.CreateSub(last, first), b.word(item)),
+                  .item = item,
+                  .later_rows = later_rows};
   const auto in_line = [&] {
     copy.prefetch(b.word(0));
     copy.prefetch(b.CreateSub(copy.bytes, b.word(1)));
@@ -136,16 +150,16 @@ void write_row(Nest& nest, const Scope& position) {
   };
   const auto long_row = [&] {
     b.either(
-        has_traffic(nest, Traffic::Streamed), [&] { copy.stream(); },
+        nest.has_traffic(Traffic::Streamed), [&] { copy.stream(); },
         [&] { copy.by_library(b.word(0), copy.bytes); });
   };
   Value* is_short = b.CreateICmpSLT(copy.bytes, b.word(kLongRow));
-  b.either(b.CreateOr(is_short, has_traffic(nest, Traffic::Fetched)), in_line, long_row);
+  b.either(b.CreateOr(is_short, nest.has_traffic(Traffic::Fetched)), in_line, long_row);
 }
 
 void finish_rows(Nest& nest) {
   if (!copies_rows(nest)) return;
-  nest.b.when(has_traffic(nest, Traffic::Streamed),
+  nest.b.when(nest.has_traffic(Traffic::Streamed),
               [&] { nest.b.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent); });
 }
 

@@ -1,7 +1,5 @@
 #include "compiler/llvm/scope.h"
 
-#include <llvm/IR/IntrinsicsX86.h>
-
 namespace indexjit::cpu {
 
 Frame::Frame(Builder& builder, const Program& program)
@@ -18,6 +16,12 @@ Frame::Frame(Builder& builder, const Program& program)
   arguments_ = invariant(b.getPtrTy(), function->getArg(0), b.word(0));
   arrays_ = function->getArg(1);
   piece = function->getArg(2);
+  for (int id = 0; id < std::ssize(program.fetches) - 1; ++id) {
+    if (!shuffles(*this, id)) continue;
+    const Instruction& node = statement.nodes[id];
+    byte_tables[id] = load_byte_table(b, b.at(array(node.operand), number(node.form.constant)),
+                                      number(statement.nodes[node.form.lookups[0].id].bound));
+  }
 }
 
 Value* Frame::invariant(llvm::Type* type, Value* words, Value* index) {
@@ -41,8 +45,25 @@ Value* Frame::piece_pointer(std::size_t offset) {
   return invariant(b.getPtrTy(), piece, b.getInt64(offset / 8));
 }
 
+Band Frame::band() {
+  Value* width = extent(program.row_axis());
+  if (!program.banded) return {b.word(0), width};
+  return {piece_word(offsetof(driver::Piece, first_column)),
+          b.smaller(width, piece_word(offsetof(driver::Piece, last_column)))};
+}
+
+int vector_step(const Address& form, int axis, DType dtype) {
+  for (int step = 1; step <= (is_complex(dtype) ? 1 : kMaxVectorStep); ++step) {
+    if (form.coefficient(axis).is(std::int64_t{step} * dtype.size)) return step;
+  }
+  return 0;
+}
+
 bool shuffles(const Frame& frame, int id) {
-  return frame.program.fetches[id].type == Fetch::Type::Shuffle && frame.b.features.byte_permutes;
+  if (frame.program.fetches[id].type != Fetch::Type::Shuffle) return false;
+  const auto& nodes = frame.statement.nodes;
+  const Instruction& lookup = nodes[nodes[id].form.lookups[0].id];
+  return looks_up_bytes_faster(frame.b.features, nodes[lookup.a].dtype.size);
 }
 
 Scope::Scope(Frame& frame)
@@ -94,6 +115,12 @@ Scope Scope::shifted(const Address& form, Value* bytes) const {
   return moved;
 }
 
+Scope Scope::redirected(const Address& form, Value* origin, std::int64_t pitch) const {
+  Scope moved = *this;
+  moved.redirections_.push_back({&form, origin, pitch});
+  return moved;
+}
+
 void Scope::emit_ready() {
   for (std::size_t id = 0; id < cells_.size(); ++id) {
     const bool ready = (frame_->axes[id] & ~bound_) == 0 && (wanted_ == nullptr || (*wanted_)[id]);
@@ -109,14 +136,14 @@ Value* Scope::enabled() const {
   return b.both(b.both(cell.valid, b.CreateIsNotNull(cell.number.real)), active_);
 }
 
-Scope::Offset Scope::split(const Address& form, std::int64_t item_size) const {
+Scope::Offset Scope::split(const Address& form, DType dtype) const {
   Builder& b = frame_->b;
   Offset offset{frame_->number(form.constant)};
   const auto add = [&](Value* count, const Argument& coefficient) {
     const int lanes = Builder::lanes_of(count);
     Value* term = b.CreateMul(count, b.spread(frame_->number(coefficient), lanes));
     Value*& sum = lanes == 1 ? offset.shared : offset.by_lane;
-    offset.contiguous = offset.contiguous && lanes == 1;
+    if (lanes > 1) offset.step = 0;
     sum = sum == nullptr ? term : b.CreateAdd(sum, term);
   };
   // Outer terms come first, so that their sum can leave the inner loops.
@@ -132,29 +159,44 @@ Scope::Offset Scope::split(const Address& form, std::int64_t item_size) const {
     if (level != vector_axis_) continue;
     const bool alone = offset.by_lane == nullptr;
     add(b.iota(lanes_), stride);
-    offset.contiguous = alone && stride.is(item_size);
+    offset.step = alone ? vector_step(form, level, dtype) : 0;
   }
   return offset;
 }
 
 Value* Scope::offset(const Address& form) const {
-  const Offset parts = split(form, 0);
+  const Offset parts = split(form, u8);
   Builder& b = frame_->b;
   return parts.by_lane == nullptr ? parts.shared
                                   : b.CreateAdd(b.spread(parts.shared, lanes_), parts.by_lane);
 }
 
+Value* Scope::key_from(Value* origin) const {
+  Builder& b = frame_->b;
+  Address varying = destination().form;
+  Value* start = b.CreateSub(frame_->number(std::exchange(varying.constant, {})), origin);
+  // Frozen, or LLVM would move the subtraction back into the loop.
+  return b.CreateAdd(offset(varying), b.spread(b.CreateFreeze(start), lanes_));
+}
+
 Place Scope::place(Value* base, const Address& form, DType dtype) const {
   Builder& b = frame_->b;
+  const int row = frame_->program.row_axis();
+  for (const auto& [redirected, origin, pitch] : redirections_) {
+    if (redirected != &form || coordinates_[row] == nullptr) continue;
+    Value* start = b.at(origin, b.CreateMul(coordinates_[row - 1], b.word(pitch)));
+    return {b.at(start, b.CreateMul(coordinates_[row], b.word(dtype.size))), lanes_, dtype};
+  }
   Address varying = form;
   varying.constant = {};
-  const Offset parts = split(varying, dtype.size);
+  const Offset parts = split(varying, dtype);
   Value* first = b.at(b.at(base, frame_->number(form.constant)), parts.shared);
   for (const auto& [shifted, bytes] : shifts_) {
     if (shifted == &form) first = b.at(first, bytes);
   }
   if (parts.by_lane == nullptr) return {first, 1, dtype};
-  return {parts.contiguous ? first : b.at(first, parts.by_lane), lanes_, dtype};
+  if (parts.step == 0) return {b.at(first, parts.by_lane), lanes_, dtype};
+  return {first, lanes_, dtype, parts.step};
 }
 
 Place Scope::destination_place(Value* base) const {
@@ -177,7 +219,11 @@ Cell Scope::emit(int id) const {
       return {
           from_words(b, frame_->number(node.bits[0]), frame_->number(node.bits[1]), node.dtype)};
     case Op::Load:
-      if (lanes_ == 64 && shuffles(*frame_, id)) return {emit_shuffle(node), valid};
+      if (lanes_ == kByteLookupLanes && shuffles(*frame_, id)) {
+        Value* indices = b.spread(cells_[node.form.lookups[0].id].number.real, lanes_);
+        Value* bytes = look_up_bytes(b, frame_->byte_tables.at(id), indices);
+        return {cast(b, {bytes}, u8, node.dtype), valid};
+      }
       return {load(b, place(frame_->array(node.operand), node.form, node.dtype), live), valid};
     case Op::Coordinate: return {{offset(node.form)}};
     case Op::Lookup: return emit_lookup(node, valid, live);
@@ -228,27 +274,6 @@ Cell Scope::emit_lookup(const Instruction& node, Value* valid, Value* live) cons
     index = b.get(wrapped);
   }
   return {{b.choose(valid, index, zero)}, valid};
-}
-
-Number Scope::emit_shuffle(const Instruction& node) const {
-  Builder& b = frame_->b;
-  const int lookup = node.form.lookups[0].id;
-  auto* bytes = llvm::FixedVectorType::get(b.getInt8Ty(), 64);
-  Value* bound = frame_->number(frame_->statement.nodes[lookup].bound);
-  Value* table = b.at(frame_->array(node.operand), frame_->number(node.form.constant));
-  const auto quarter = [&](int which) {
-    Value* left = b.CreateSub(bound, b.word(which * 64L));
-    left = b.CreateBinaryIntrinsic(llvm::Intrinsic::smax, b.smaller(left, b.word(64)), b.word(0));
-    Value* present =
-        b.CreateICmpULT(b.iota(64, 8), b.spread(b.CreateTrunc(left, b.getInt8Ty()), 64));
-    return load(b, {b.at(table, b.word(which * 64L)), 64, u8}, present).real;
-  };
-  Value* index = b.CreateTrunc(b.spread(cells_[lookup].number.real, 64), bytes);
-  const auto half = [&](int first) {
-    return b.CreateIntrinsic(llvm::Intrinsic::x86_avx512_vpermi2var_qi_512, {},
-                             {quarter(first), index, quarter(first + 1)});
-  };
-  return cast(b, {b.CreateSelect(b.CreateIsNeg(index), half(2), half(0))}, u8, node.dtype);
 }
 
 }  // namespace indexjit::cpu

@@ -1,11 +1,19 @@
 // Emits a program's nodes, each in the outermost loop where all of its axes have a value.
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "compiler/llvm/elements.h"
+#include "compiler/llvm/shuffles.h"
 
 namespace indexjit::cpu {
+
+/// Columns [first, last) of the row.
+struct Band {
+  Value* first;
+  Value* last;
+};
 
 /// What stays the same throughout one kernel.
 class Frame {
@@ -25,6 +33,11 @@ class Frame {
   /// A field of the `driver::Piece`, by its offset.
   Value* piece_word(std::size_t offset);
   Value* piece_pointer(std::size_t offset);
+  /// The columns that this kernel call covers.
+  Band band();
+
+  /// For a load that `shuffles`, its table as `look_up_bytes` wants it.
+  std::map<int, ByteTable> byte_tables;
 
  private:
   Value* invariant(llvm::Type* type, Value* words, Value* index);
@@ -70,6 +83,9 @@ class Scope {
   [[nodiscard]] Scope speculative(bool plain) const;
   /// From here on, `place` adds `bytes` to this very form, for lookups that were made elsewhere.
   [[nodiscard]] Scope shifted(const Address& form, Value* bytes) const;
+  /// From here on, this very form leads into a block of dense rows, `pitch` bytes apart. `origin`
+  /// is where the point with coordinates 0 on the last two axes would be.
+  [[nodiscard]] Scope redirected(const Address& form, Value* origin, std::int64_t pitch) const;
 
   [[nodiscard]] int lanes() const { return lanes_; }
   [[nodiscard]] Value* coordinate(int axis) const { return coordinates_[axis]; }
@@ -83,6 +99,8 @@ class Scope {
   [[nodiscard]] Place place(Value* base, const Address& form, DType dtype) const;
   /// The offset of the destination's row; the row axis must be unbound.
   [[nodiscard]] Value* key() const { return frame_->b.spread(offset(destination().form), lanes_); }
+  /// The same from `origin` on, which costs no more if that is the same throughout the kernel.
+  [[nodiscard]] Value* key_from(Value* origin) const;
   /// With `base` in place of the destination array's address, if given.
   [[nodiscard]] Place destination_place(Value* base = nullptr) const;
 
@@ -92,22 +110,27 @@ class Scope {
   struct Offset {
     Value* shared;             ///< Of lane 0, without lookups that vary by lane.
     Value* by_lane = nullptr;  ///< The rest.
-    bool contiguous = false;   ///< `by_lane` only steps from item to item.
+    int step = 0;  ///< If not 0, `by_lane` only advances by this many items for each lane.
+  };
+  struct Redirection {
+    const Address* form;
+    Value* origin;
+    std::int64_t pitch;
   };
 
   [[nodiscard]] const BasicAccess<Argument>& destination() const {
     return frame_->statement.destination;
   }
-  [[nodiscard]] Offset split(const Address& form, std::int64_t item_size) const;
+  [[nodiscard]] Offset split(const Address& form, DType dtype) const;
   void emit_ready();
   [[nodiscard]] Cell emit(int id) const;
   [[nodiscard]] Cell emit_lookup(const Instruction& node, Value* valid, Value* live) const;
-  [[nodiscard]] Number emit_shuffle(const Instruction& node) const;
 
   Frame* frame_;
   std::vector<Value*> coordinates_;
   std::vector<Cell> cells_;
   std::vector<std::pair<const Address*, Value*>> shifts_;
+  std::vector<Redirection> redirections_;
   const std::vector<bool>* wanted_ = nullptr;
   AxisSet bound_ = 0;
   int vector_axis_ = -1;
@@ -117,6 +140,9 @@ class Scope {
   bool speculative_ = false;
   bool plain_ = false;
 };
+
+/// How many items an access advances by along `axis`, if vectors can follow that; otherwise 0.
+int vector_step(const Address& form, int axis, DType dtype);
 
 /// Whether the node is a load that is made from registers, 64 lanes at a time.
 bool shuffles(const Frame& frame, int id);

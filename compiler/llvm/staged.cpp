@@ -61,7 +61,7 @@ std::vector<Staged> staged_accesses(Nest& nest, const std::vector<bool>& second)
 bool gains_from_stages(Nest& nest) {
   const auto& s = nest.statement;
   const int axis = nest.program.position_axis();
-  if (!nest.b.features.avx512 || !s.writes() || s.condition >= 0) return false;
+  if (nest.b.features.vector_bytes < 32 || !s.writes() || s.condition >= 0) return false;
   if (nest.program.has_row ? !Prefetcher(nest.frame, true, axis).has_narrow_rows() ||
                                  looks_up_along(s.nodes, nest.frame.axes, axis + 1)
                            : nest.natural_lanes() > 1) {

@@ -8,7 +8,9 @@ namespace {
 
 class Lowering {
  public:
-  Lowering(bool bake_all, std::int64_t baked_width) : bake_all_(bake_all), width_(baked_width) {
+  /// Along `stepped_axis`, strides of a few items are baked too.
+  Lowering(bool bake_all, std::int64_t baked_width, int stepped_axis)
+      : bake_all_(bake_all), width_(baked_width), stepped_axis_(stepped_axis) {
     arguments_.reserve(16);
   }
 
@@ -20,16 +22,20 @@ class Lowering {
 
   /// Strides of one item, and of one baked row, are baked; all others are arguments.
   Address lower(const Form& form, std::int64_t item_size) {
-    const auto lower_terms = [&](const std::vector<Term>& terms) {
+    const auto lower_terms = [&](const std::vector<Term>& terms, int stepped) {
       std::vector<BasicTerm<Argument>> lowered;
       lowered.reserve(terms.size());
       for (const auto& [id, stride] : terms) {
+        const std::int64_t bytes = stride.value_or(0);
+        const bool small_step = id == stepped && bytes > 0 && bytes % item_size == 0 &&
+                                bytes <= kMaxVectorStep * item_size;
         lowered.push_back(
-            {id, pass(stride, stride.is(item_size) || stride.is(item_size * width_))});
+            {id, pass(stride, small_step || bytes == item_size || bytes == item_size * width_)});
       }
       return lowered;
     };
-    return {pass(form.constant), lower_terms(form.axes), lower_terms(form.lookups)};
+    return {pass(form.constant), lower_terms(form.axes, stepped_axis_),
+            lower_terms(form.lookups, -1)};
   }
 
   Instruction lower(const Node& node) {
@@ -58,21 +64,27 @@ class Lowering {
  private:
   bool bake_all_;
   std::int64_t width_;
+  int stepped_axis_;
   std::vector<Int> arguments_;
 };
 
-}  // namespace
-
-Lowered lower(const Statement& s, const Preferences& preferences) {
+Lowered lower_statement(const Statement& s, const Preferences& preferences, bool bake_steps) {
   Specialisation plan = specialise(s, preferences);
-  Lowering lowering(preferences.bake_all, plan.bake_width ? s.extents.back().value() : 1);
+  Lowering lowering(preferences.bake_all, plan.bake_width ? s.extents.back().value() : 1,
+                    bake_steps && plan.has_row ? s.rank() - 1 : -1);
+  const driver::Tuning& tuning = preferences.tuning;
   Program program{.statement = {.combine = s.combine,
                                 .value = s.value,
                                 .condition = s.condition,
                                 .compacts = s.compacts,
                                 .mask_rank = s.mask_rank},
                   .has_row = plan.has_row,
-                  .tiled = !plan.facts.tile.is(0)};
+                  .banded = plan.banded,
+                  .tiled = !plan.facts.tile.is(0),
+                  .ahead = {.elements = tuning.elements_ahead,
+                            .narrow_rows = tuning.narrow_rows_ahead,
+                            .row_bytes = tuning.row_bytes_ahead,
+                            .stream_bytes = tuning.stream_bytes_ahead}};
   auto& lowered = program.statement;
   lowered.extents.reserve(s.rank());
   for (int axis = 0; axis < s.rank(); ++axis) {
@@ -97,9 +109,16 @@ Lowered lower(const Statement& s, const Preferences& preferences) {
   return {std::move(program), lowering.take(), std::move(plan.facts)};
 }
 
+}  // namespace
+
+Lowered lower(const Statement& s, const Preferences& preferences) {
+  return lower_statement(s, preferences, false);
+}
+
 Lowered lower_for_cpu(const Statement& s, const Preferences& preferences) {
   const int row = preferences.aliased ? -1 : better_row(s);
-  return row < 0 ? lower(s, preferences) : lower(with_last_axis(s, row), preferences);
+  return row < 0 ? lower_statement(s, preferences, true)
+                 : lower_statement(with_last_axis(s, row), preferences, true);
 }
 
 Program merge_program(const Program& program) {

@@ -1,6 +1,7 @@
 // A lowered statement: what every back end consumes, with no number that a kernel doesn't bake in.
 #pragma once
 
+#include <algorithm>
 #include <string>
 
 #include "compiler/ir/statement.h"
@@ -23,11 +24,12 @@ using Address = BasicForm<Argument>;
 /// How a CPU kernel hides the latency of an access.
 struct Fetch {
   enum class Type : std::uint8_t {
-    Demand,    ///< Left to the hardware.
-    Elements,  ///< Prefetches the element of a later point on the innermost axis.
-    Rows,      ///< Prefetches the row of a later position.
-    Window,    ///< Prefetches what the next position's row picks from, from `low` on.
-    Shuffle,   ///< The table is at most 256 bytes, and can stay in registers.
+    Demand,     ///< Left to the hardware.
+    Elements,   ///< Prefetches the element of a later point on the innermost axis.
+    Rows,       ///< Prefetches the row of a later position.
+    Window,     ///< Prefetches what the next position's row picks from, from `low` on.
+    Shuffle,    ///< The table is at most 256 bytes, and can stay in registers.
+    Crosswise,  ///< Contiguous along the positions and not the row, so blocks are transposed.
   };
   Type type = Type::Demand;
   Argument low{};
@@ -35,13 +37,28 @@ struct Fetch {
   std::int32_t most_step = 0;  ///< A bound on that, which sets how often to prefetch.
 };
 
+/// How far ahead a CPU kernel prefetches; see `driver::Tuning`.
+struct Distances {
+  std::int64_t elements = 0, narrow_rows = 0, row_bytes = 0, stream_bytes = 0;
+};
+
+/// Baked rows of up to this many elements are emitted without a loop.
+inline constexpr int kMaxUnrolledRow = 64;
+/// Slices with a step of up to this many items are read in whole vectors, and then shuffled.
+inline constexpr int kMaxVectorStep = 4;
+
 struct Program {
   BasicStatement<Argument> statement;
   /// The last axis is a row, which each position runs in full. Points of a row never meet.
   bool has_row = false;
-  bool tiled = false;          ///< A kernel call covers only some columns of the row.
+  bool banded = false;         ///< A kernel call may cover only some columns of the row.
+  bool tiled = false;          ///< It always does, since the row is strided; see `tile_width`.
   std::vector<Fetch> fetches;  ///< One for each node, then one for the destination.
+  Distances ahead{};
 
+  [[nodiscard]] bool fetches_by(Fetch::Type type) const {
+    return std::ranges::find(fetches, type, &Fetch::type) != fetches.end();
+  }
   /// The last of the axes that make up the positions.
   [[nodiscard]] int position_axis() const { return statement.rank() - (has_row ? 2 : 1); }
   [[nodiscard]] int row_axis() const { return has_row ? statement.rank() - 1 : -1; }

@@ -13,20 +13,21 @@ using driver::Strategy;
 
 /// Longer rows of a read are cut between threads, like any other run of positions.
 constexpr std::int64_t kMaxRow = 1 << 15;
-/// Tables up to this size stay in a core's own cache, where prefetching only adds work.
-constexpr std::int64_t kNearBytes = 1 << 20;
-/// A prefetch doubles the work for a single element, so that pays only for larger tables.
-constexpr std::int64_t kNearElementBytes = kNearBytes * 3 / 2;
 /// The widest stretch of a table that is fetched whole for a row of lookups into it.
 constexpr std::int64_t kMaxWindow = 1 << 15;
 /// From this many elements on, a kernel for one more row width is worth compiling.
 constexpr std::int64_t kLargeJob = 1 << 17;
+/// Wider rows cost more to copy into a bucket than to find again by their position.
+constexpr std::int64_t kMaxDealtBytes = 64;
 
 // Picoseconds, roughly. They decide only how work is cut.
 constexpr std::int64_t kByteCost = 12;
 constexpr std::int64_t kLookupCost = 100;
+constexpr std::int64_t kStridedCost = 200;
 constexpr std::int64_t kScatteredCost = 450;
 constexpr std::int64_t kMissCost = 1200;
+constexpr std::int64_t kHalfCost = 60;
+constexpr std::int64_t kGroupingCost = 4000;
 
 bool scatters(const Statement& s) {
   for (int axis = 0; axis < s.rank(); ++axis) {
@@ -60,17 +61,18 @@ Range lookup_range(const Form& form, const Statement& s, const std::vector<AxisS
   return range_of(varying, s);
 }
 
-bool is_far(const Range& range) {
-  return (range.high - range.low).value_or(INT64_MAX) > kNearBytes;
-}
-
 FetchPlan plan_fetch(const Form& form, DType dtype, bool loads, const Statement& s,
-                     const std::vector<AxisSet>& axes, bool row) {
+                     const std::vector<AxisSet>& axes, bool row, const driver::Tuning& tuning) {
+  // Prefetching from a table that stays in the core's own cache only adds work. It doubles the work
+  // for a single element, so that pays only for larger tables.
+  const auto is_far = [&](const Range& range) {
+    return (range.high - range.low).value_or(INT64_MAX) > tuning.core_cache;
+  };
   if (form.lookups.empty() || s.compacts) return {};
   const int last = s.rank() - 1;
   const Range inner = lookup_range(form, s, axes, axis_bit(last));
   const Int reach = inner.high - inner.low;
-  if (reach.value_or(INT64_MAX) > kNearElementBytes) return {Fetch::Type::Elements};
+  if (reach.value_or(INT64_MAX) > 2 * tuning.core_cache) return {Fetch::Type::Elements};
   if (loads && dtype.size == 1 && form.axes.empty() && form.lookups.size() == 1 &&
       form.lookups[0].coefficient.is(1) && reach.value_or(256) < 256 && !reach.is(0)) {
     return {Fetch::Type::Shuffle};
@@ -95,8 +97,7 @@ FetchPlan plan_fetch(const Form& form, DType dtype, bool loads, const Statement&
   return {};
 }
 
-Int estimate_cost(const Statement& s, const Specialisation& plan,
-                  const std::vector<AxisSet>& axes) {
+void estimate_costs(const Statement& s, const std::vector<AxisSet>& axes, Specialisation& plan) {
   const AxisSet row = plan.has_row ? axis_bit(s.rank() - 1) : 0;
   std::int64_t per_position = plan.has_row ? 2 * kLookupCost : 0;
   std::int64_t per_element = 1;
@@ -105,6 +106,9 @@ Int estimate_cost(const Statement& s, const Specialisation& plan,
     for (const Term& term : form.lookups) varies |= axes[term.id];
     const bool far = fetch.type == Fetch::Type::Elements || fetch.type == Fetch::Type::Rows;
     per_element += kByteCost * dtype.size;
+    const Int stride = form.coefficient(s.rank() - 1);
+    if (row != 0 && !stride.is(0) && !stride.is(dtype.size))
+      per_element += fetch.type == Fetch::Type::Crosswise ? kByteCost * dtype.size : kStridedCost;
     if (varies == 0 || fetch.type == Fetch::Type::Shuffle) return;
     ((varies & row) != 0 ? per_element : per_position) += far ? kMissCost : kScatteredCost;
   };
@@ -116,8 +120,14 @@ Int estimate_cost(const Statement& s, const Specialisation& plan,
       ((axes[id] & row) != 0 ? per_element : per_position) += 20 * kLookupCost;
     }
   }
+  const std::int64_t before = per_position;
   if (s.writes()) add_access(s.destination.form, s.destination.dtype, plan.fetches.back());
-  return plan.facts.positions * (plan.facts.width * per_element + per_position);
+  plan.facts.scatter_cost = per_position - before;
+  if (s.reduces() && is_half(s.destination.dtype)) {
+    per_element += kHalfCost;
+    per_position += s.combine < Combine::Min ? kGroupingCost : 0;
+  }
+  plan.facts.cost = plan.facts.positions * (plan.facts.width * per_element + per_position);
 }
 
 /// Whether every offset of the destination lies a whole number of items from the lowest.
@@ -133,12 +143,47 @@ bool order_matters(const Statement& s) {
   return is_inexact(s.destination.dtype) && s.combine < Combine::Min;
 }
 
-std::int64_t right_strategies(const Statement& s, bool row, const Preferences& preferences) {
-  if (!scatters(s)) return bit(Strategy::Direct);
+/// The strategies that keep the view's order, for a statement whose points can meet.
+std::int64_t in_order_strategies(const Statement& s, const Specialisation& plan,
+                                 const std::vector<AxisSet>& axes, bool aliased) {
   const DType dtype = s.destination.dtype;
   const bool rounds_once = s.reduces() && is_half(dtype) && s.combine < Combine::Min;
-  std::int64_t strategies =
-      rounds_once ? bit(Strategy::Grouped) : bit(Strategy::Direct) | bit(Strategy::Owned);
+  std::int64_t strategies = bit(rounds_once ? Strategy::Grouped : Strategy::Direct);
+  if (aliased) return strategies;
+  if (plan.banded && plan.facts.tile.is(0) && !rounds_once) strategies |= bit(Strategy::Columns);
+
+  // The others take a position as a whole: they write all of its row or none, and check it once.
+  const auto varies_along_row = [&](int id) {
+    return plan.has_row && id >= 0 && (axes[id] & axis_bit(s.rank() - 1)) != 0;
+  };
+  bool whole_rows = !varies_along_row(s.condition);
+  for (int id = 0; id < std::ssize(s.nodes); ++id) {
+    whole_rows = whole_rows && !(s.nodes[id].can_fail() && varies_along_row(id));
+  }
+  if (whole_rows && (!plan.has_row || (plan.bake_width &&
+                                       s.extents.back().value() * dtype.size <= kMaxDealtBytes))) {
+    strategies |= bit(Strategy::Partitioned);
+  }
+  const bool by_blocks =
+      !plan.facts.tile.is(0) ||
+      std::ranges::count(plan.fetches, Fetch::Type::Crosswise, &FetchPlan::type) > 0;
+  if (rounds_once || by_blocks) return strategies;
+  strategies |= bit(Strategy::Owned);
+  if (whole_rows) strategies |= bit(Strategy::Clustered);
+  if (plan.has_row) strategies |= bit(Strategy::Listed);
+  if (plan.has_row && whole_rows && s.combine == Combine::Set) strategies |= bit(Strategy::Last);
+  return strategies;
+}
+
+std::int64_t right_strategies(const Statement& s, const Specialisation& plan,
+                              const std::vector<AxisSet>& axes, const Preferences& preferences) {
+  if (!scatters(s)) {
+    const bool columns = plan.banded && plan.facts.tile.is(0);
+    return bit(Strategy::Direct) | (columns ? bit(Strategy::Columns) : 0);
+  }
+  const DType dtype = s.destination.dtype;
+  const bool row = plan.has_row;
+  std::int64_t strategies = in_order_strategies(s, plan, axes, preferences.aliased);
 
   // A complex product has no identity: (1 + 0j) * inf has a NaN in it.
   if (!s.reduces() || preferences.aliased || (preferences.ordered && order_matters(s)) ||
@@ -164,14 +209,20 @@ std::size_t axes_with_one_key(const Statement& s, const std::vector<AxisSet>& ax
   return position_axes - first;
 }
 
-void describe_destination(const Statement& s, driver::BasicFacts<Int>& facts) {
+void describe_destination(const Statement& s, bool row, driver::BasicFacts<Int>& facts) {
   const DType dtype = s.destination.dtype;
   const Range range = range_of(s.destination.form, s);
   facts.destination = s.destination.operand;
+  facts.swapped = dtype.swapped ? 1 : 0;
   facts.item_size = dtype.size;
   facts.accumulator_size = accumulator(dtype).size;
   facts.low = range.low;
   facts.span = range.high - range.low + dtype.size;
+  Form key = s.destination.form;
+  if (row) std::erase_if(key.axes, [&](const Term& term) { return term.id == s.rank() - 1; });
+  const Range keys = range_of(key, s);
+  facts.key_low = keys.low;
+  facts.key_span = keys.high - keys.low + 1;
   if (!s.reduces()) return;
   const auto bits = to_bits(identity(s.combine, accumulator(dtype)), accumulator(dtype));
   facts.identity_low = bits[0];
@@ -183,14 +234,24 @@ void describe_destination(const Statement& s, driver::BasicFacts<Int>& facts) {
 Specialisation specialise(const Statement& s, const Preferences& preferences) {
   const std::vector<AxisSet> axes = dependencies(s.nodes);
   Specialisation plan{.has_row = has_row(s)};
-  plan.facts.tile = plan.has_row && !preferences.aliased ? tile_width(s, axes) : 0;
-  plan.bake_width = plan.has_row && plan.facts.tile.is(0) && bakes_width(s, axes);
+  const bool splits_rows = plan.has_row && !preferences.aliased && !s.compacts;
+  const bool transposed = splits_rows && transposes(s, axes);
+  plan.facts.tile = splits_rows && !transposed ? tile_width(s, axes) : 0;
+  const bool by_blocks = transposed || !plan.facts.tile.is(0);
+  plan.bake_width = plan.has_row && !by_blocks && bakes_width(s, axes);
+  const bool unrolled =
+      plan.bake_width ||
+      (preferences.bake_all && s.extents.back().value_or(INT64_MAX) <= kMaxUnrolledRow);
+  plan.banded = by_blocks || (splits_rows && !unrolled);
+  const auto fetch = [&](const Form& form, DType dtype, bool loads) -> FetchPlan {
+    if (transposed && is_crosswise(s, form, dtype)) return {Fetch::Type::Crosswise};
+    return plan_fetch(form, dtype, loads, s, axes, plan.has_row, preferences.tuning);
+  };
   plan.fetches.reserve(s.nodes.size() + 1);
   for (const Node& node : s.nodes) {
-    plan.fetches.push_back(plan_fetch(node.form, node.dtype, true, s, axes, plan.has_row));
+    plan.fetches.push_back(node.op == Op::Load ? fetch(node.form, node.dtype, true) : FetchPlan{});
   }
-  plan.fetches.push_back(
-      plan_fetch(s.destination.form, s.destination.dtype, false, s, axes, plan.has_row));
+  plan.fetches.push_back(fetch(s.destination.form, s.destination.dtype, false));
 
   auto& facts = plan.facts;
   const auto position_extents = std::span(s.extents).first(s.rank() - (plan.has_row ? 1 : 0));
@@ -200,13 +261,14 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   }
   facts.positions = product(position_extents);
   facts.width = plan.has_row ? s.extents.back() : 1;
+  facts.banded = plan.banded ? 1 : 0;
   facts.slice = product(position_extents.subspan(independent));
   facts.run = product(position_extents.last(axes_with_one_key(s, axes, position_extents.size())));
-  facts.cost = preferences.aliased ? 0 : estimate_cost(s, plan, axes);
-  facts.strategies = right_strategies(s, plan.has_row, preferences);
+  if (!preferences.aliased) estimate_costs(s, axes, plan);
+  facts.strategies = right_strategies(s, plan, axes, preferences);
   facts.hint = static_cast<int>(preferences.duplicates);
   facts.exact = order_matters(s) ? 0 : 1;
-  if (s.writes()) describe_destination(s, facts);
+  if (s.writes()) describe_destination(s, plan.has_row, facts);
   return plan;
 }
 

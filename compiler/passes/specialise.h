@@ -11,6 +11,7 @@ struct Preferences {
   Duplicates duplicates = Duplicates::Auto;
   bool aliased = false;   ///< Elements of the destination may share memory.
   bool bake_all = false;  ///< The kernel serves one layout only, as an exported one does.
+  driver::Tuning tuning{};
 };
 
 struct FetchPlan {
@@ -22,6 +23,7 @@ struct FetchPlan {
 struct Specialisation {
   bool has_row = false;
   bool bake_width = false;
+  bool banded = false;
   std::vector<FetchPlan> fetches;  ///< One for each node, then one for the destination.
   driver::BasicFacts<Int> facts;
 };

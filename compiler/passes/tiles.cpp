@@ -4,17 +4,27 @@
 #include <cstdlib>
 
 #include "compiler/ir/numbers.h"
-#include "templates/driver/choose.h"
+#include "compiler/passes/simplify.h"
+#include "templates/driver/summation.h"
 
 namespace indexjit {
 namespace {
 
-constexpr std::int64_t kCacheLine = 64;
+using driver::kCacheLine;
+
 /// Lines that stay in a core's first and second cache beside everything else.
 constexpr std::int64_t kFirstLevelLines = 256;
 constexpr std::int64_t kSecondLevelLines = 16384;
 /// A shorter row spends more on its loop than an innermost index does on its checks.
 constexpr std::int64_t kLongRow = 32;
+/// Strided rows that reach no further stay in a core's cache, unless they share few of its sets.
+constexpr std::int64_t kUntiledBytes = 128 << 10;
+constexpr std::int64_t kConflictingStride = 1024;
+/// A transposition works on squares of this many bytes each way, and on a few positions or more.
+constexpr std::int64_t kSquareBytes = 16;
+constexpr std::int64_t kMinTransposedPositions = 4;
+/// Each has a block on the stack.
+constexpr int kMaxCrosswise = 3;
 
 /// Whether `test(form, dtype)` holds for the destination or for any load.
 bool any_access(const Statement& s, auto test) {
@@ -68,6 +78,12 @@ int better_row(const Statement& s) {
       return wants_row(s, axis, form, dtype);
     };
     if (sorts(s) || any_access(s, wants)) return axis;
+    const auto is_table = [&](const Form& form, DType dtype) {
+      return !form.lookups.empty() && form.coefficient(axis).is(dtype.size);
+    };
+    if (!any_access(s, is_table)) continue;
+    const Statement turned = with_last_axis(s, axis);
+    if (transposes(turned, dependencies(turned.nodes))) return axis;
   }
   return -1;
 }
@@ -76,9 +92,34 @@ std::int64_t tile_width(const Statement& s, const std::vector<AxisSet>& axes) {
   const int row = s.rank() - 1;
   if (s.compacts || looks_up_along(s.nodes, axes, row)) return 0;
   const bool strided = any_access(s, [&](const Form& form, DType) {
-    return std::abs(form.coefficient(row).value_or(kCacheLine)) >= kCacheLine;
+    const std::int64_t stride = std::abs(form.coefficient(row).value_or(kConflictingStride));
+    return stride >= kCacheLine && (stride % kConflictingStride == 0 ||
+                                    s.extents[row].value_or(INT64_MAX) > kUntiledBytes / stride);
   });
   return strided && s.extents[row].value_or(INT64_MAX) > kTile ? kTile : 0;
+}
+
+bool is_crosswise(const Statement& s, const Form& form, DType dtype) {
+  const Int stride = form.coefficient(s.rank() - 1);
+  return form.lookups.empty() && form.coefficient(s.rank() - 2).is(dtype.size) && !stride.is(0) &&
+         !stride.is(dtype.size);
+}
+
+bool transposes(const Statement& s, const std::vector<AxisSet>& axes) {
+  const int row = s.rank() - 1;
+  if (row < 1 || s.compacts || s.condition >= 0 || looks_up_along(s.nodes, axes, row) ||
+      s.extents[row - 1].value_or(INT64_MAX) < kMinTransposedPositions) {
+    return false;
+  }
+  if (s.reduces() && is_crosswise(s, s.destination.form, s.destination.dtype)) return false;
+  int crosswise = 0;
+  const bool hindered = any_access(s, [&](const Form& form, DType dtype) {
+    const Int stride = form.coefficient(row);
+    if (!is_crosswise(s, form, dtype)) return !stride.is(0) && !stride.is(dtype.size);
+    return ++crosswise > kMaxCrosswise || dtype.size > 8 ||
+           s.extents[row].value_or(kSquareBytes) < kSquareBytes / dtype.size;
+  });
+  return !hindered && crosswise > 0;
 }
 
 }  // namespace indexjit

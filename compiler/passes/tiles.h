@@ -1,4 +1,5 @@
-// Orders and tiles the loops of a statement whose arrays are contiguous along different axes.
+// Orders and tiles the loops of a statement whose arrays are contiguous along different axes. The
+// loops' order decides how a sum is cut, so these rules use fixed sizes and not the machine's.
 #pragma once
 
 #include "compiler/ir/statement.h"
@@ -14,5 +15,10 @@ int better_row(const Statement& statement);
 /// How many columns of the row to take through all positions at a time; 0 means all of them.
 /// `axes` are the nodes' dependencies.
 std::int64_t tile_width(const Statement& statement, const std::vector<AxisSet>& axes);
+
+/// Whether an access runs along the positions in memory, and across the row.
+bool is_crosswise(const Statement& statement, const Form& form, DType dtype);
+/// Whether the row runs in vectors once blocks of its crosswise accesses are transposed.
+bool transposes(const Statement& statement, const std::vector<AxisSet>& axes);
 
 }  // namespace indexjit

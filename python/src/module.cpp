@@ -8,6 +8,7 @@
 #include "python/src/plan.h"
 #include "python/src/view.h"
 #include "runtime/settings.h"
+#include "runtime/tuning.h"
 
 NB_MODULE(_core, module) {
   using namespace indexjit;
@@ -35,4 +36,6 @@ NB_MODULE(_core, module) {
   module.def("set_num_threads", set_num_threads);
   module.def("get_num_threads", get_num_threads);
   module.def("set_tier", [](int tier) { set_tier(static_cast<Tier>(tier)); });
+  module.def("retune", [](const char* field, std::int64_t value) { return retune(field, value); });
+  module.def("force_strategy", [](const char* name) { force_strategy(name); });
 }

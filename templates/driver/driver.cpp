@@ -1,7 +1,8 @@
 #include "templates/driver/driver.h"
 
-#include "templates/driver/choose.h"
-#include "templates/driver/support.h"
+#include "templates/driver/run.h"
+#include "templates/driver/schedule.h"
+#include "templates/driver/summation.h"
 
 namespace indexjit::driver {
 namespace {
@@ -11,19 +12,66 @@ enum class Which : uint8_t { Uncovered, Covered, All };
 Status run_checks(const Job& job, const Context& context, Which which) {
   for (const Job* check = job.next_check; check != nullptr; check = check->next_check) {
     const bool wanted = which == Which::All || (check->covered != 0) == (which == Which::Covered);
-    if (wanted && run_direct(*check, context) != Status::Ok) return Status::Failed;
+    if (wanted && run_direct(*check, context, Traffic::Fetched) != Status::Ok)
+      return Status::Failed;
   }
   return Status::Ok;
 }
 
 bool is_empty(const Job& job) { return job.facts.positions == 0 || job.facts.width == 0; }
 
-/// Kept out of line, so that small calls don't pay for its stack frame.
-[[gnu::noinline]] bool measure(const Job& job, const Context& context, Statistics& statistics) {
+Choice forced_choice(const Facts& facts, const Statistics& statistics, const Context& context) {
+  const auto strategy = static_cast<Strategy>(__builtin_ctzll(context.forced));
+  return {strategy,
+          reorders(strategy) ? summation_pieces(facts, statistics, strategy) : context.threads,
+          "it was forced"};
+}
+
+Status run_choice(const Job& job, const Context& context, const Choice& choice,
+                  const Sample& sample, const Statistics& statistics) {
+  const Traffic traffic = traffic_of(job.facts, statistics, context);
+  switch (choice.strategy) {
+    case Strategy::Direct:
+    case Strategy::Columns:
+      if (check_before_writing(job, context) != Status::Ok) return Status::Failed;
+      return choice.strategy == Strategy::Direct
+                 ? run_direct(job, context, traffic)
+                 : run_columns(job, context, choice.pieces, traffic);
+    case Strategy::Owned: return run_owned(job, context, sample, choice.pieces, traffic);
+    case Strategy::Clustered: return run_clustered(job, context, choice.pieces, traffic);
+    case Strategy::Partitioned:
+      return run_partitioned(job, context, choice.pieces,
+                             {0, job.facts.positions, context.arrays[job.facts.destination]});
+    case Strategy::Listed:
+    case Strategy::Last:
+    case Strategy::Grouped: return run_lists(job, context, choice, traffic);
+    case Strategy::Private: return run_private(job, context, choice.pieces);
+    case Strategy::Hot:
+    case Strategy::Runs: return run_logged(job, context, choice, statistics);
+  }
+  __builtin_unreachable();
+}
+
+/// Kept out of line, so that reads and small writes don't pay for its stack frame.
+[[gnu::noinline]] Status choose_and_run(const Job& job, const Context& context) {
+  const bool samples = wants_sample(job.facts, context);
   Sample sample;
-  if (!take_sample(job, context, sample)) return false;
-  statistics = summarise(sample);
-  return true;
+  Statistics statistics;
+  if (samples && !take_sample(job, context, sample)) return Status::Failed;
+  if (samples) statistics = summarise(sample);
+  Choice choice = choose(job.facts, statistics, context);
+  Facts left = job.facts;  // Without the strategies that have declined.
+  for (;;) {
+    const Status status = run_choice(job, context, choice, sample, statistics);
+    // A strategy that keeps the order can leave the job to one that needs less memory.
+    const bool replaceable = !reorders(choice.strategy) && choice.strategy != Strategy::Grouped;
+    if (status != Status::Declined && (status != Status::NoMemory || !replaceable)) return status;
+    left.strategies &= ~bit(choice.strategy);
+    statistics.clustered = statistics.clustered && choice.strategy != Strategy::Clustered;
+    const Choice summation =
+        reorders(choice.strategy) ? general_summation(left) : Choice{Strategy::Direct};
+    choice = schedule(left, statistics, summation, context).choices[0];
+  }
 }
 
 Piece mask_piece(const Job& job, const Counts& counts, int64_t index) {
@@ -36,31 +84,33 @@ Status verify(const Job& job, const Context& context) {
   return run_checks(job, context, Which::All);
 }
 
+Status check_before_writing(const Job& job, const Context& context) {
+  return context.fresh != 0 ? Status::Ok : run_checks(job, context, Which::Covered);
+}
+
+bool wants_sample(const Facts& facts, const Context& context) {
+  return facts.slice > 1 && facts.strategies != bit(Strategy::Direct) &&
+         (context.forced != 0 || is_worth_scheduling(facts, *context.tuning) ||
+          summation_wants_sample(facts));
+}
+
+Choice choose(const Facts& facts, const Statistics& statistics, const Context& context) {
+  if ((facts.strategies & context.forced) != 0) return forced_choice(facts, statistics, context);
+  const Shortlist list = schedule(facts, statistics, choose_summation(facts, statistics), context);
+  if (context.variation == nullptr) return list.choices[0];
+  if (context.variation->rank >= list.size) context.variation->rank = 0;
+  return list.choices[context.variation->rank];
+}
+
 Status run(const Job& job, const Context& context) {
+  const Facts& facts = job.facts;
   if (is_empty(job)) return verify(job, context);
   if (run_checks(job, context, Which::Uncovered) != Status::Ok) return Status::Failed;
-
-  Statistics statistics;
-  if (wants_statistics(job.facts) && !measure(job, context, statistics)) return Status::Failed;
-  Choice choice = choose(job.facts, statistics);
-  if (choice.strategy == Strategy::Hot || choice.strategy == Strategy::Runs) {
-    const Part part = choice.strategy == Strategy::Hot ? Part::Hot : Part::Runs;
-    bool overflowed = false;
-    const Status status = run_logged(job, context, part, choice.pieces, overflowed);
-    if (!overflowed) return status;
-    choice = choose_general(job.facts);
-  }
-  if (choice.strategy == Strategy::Private) {
-    // Where order doesn't matter, copies beyond one for each thread are only more to fill.
-    return run_private(job, context,
-                       job.facts.exact != 0 ? min(choice.pieces, context.threads) : choice.pieces);
-  }
-
-  if (context.fresh == 0 && run_checks(job, context, Which::Covered) != Status::Ok) {
-    return Status::Failed;
-  }
-  if (choice.strategy == Strategy::Grouped) return run_grouped(job, context);
-  return choice.strategy == Strategy::Owned ? run_owned(job, context) : run_direct(job, context);
+  const bool has_choice =
+      context.forced != 0 || (facts.slice > 1 && (is_large(facts) || context.variation != nullptr));
+  if (has_choice || !allows(facts, Strategy::Direct)) return choose_and_run(job, context);
+  if (check_before_writing(job, context) != Status::Ok) return Status::Failed;
+  return run_direct(job, context, traffic_of(facts, {}, context));
 }
 
 Status count(const Job& job, const Job& counter, const Context& context, Counts& counts) {
@@ -69,7 +119,7 @@ Status count(const Job& job, const Job& counter, const Context& context, Counts&
   if (verify(job, context) != Status::Ok) return Status::Failed;
   if (is_empty(counter)) return Status::Ok;
   const Kernel count_true = kernel(counter, context, Part::Direct);
-  counts.pieces = min(useful_pieces(job.facts.cost, context.threads), Counts::kMaxPieces);
+  counts.pieces = min(useful_pieces(job.facts.cost, context), Counts::kMaxPieces);
   const int64_t outcome = for_each(context, counts.pieces, [&](int64_t index) {
     Piece piece = mask_piece(counter, counts, index);
     return counts.before[index + 1] = count_true(&counter, context.arrays, &piece);

@@ -2,11 +2,21 @@
 // the same code serves the runtime and exported kernels.
 #pragma once
 
-#include "templates/driver/job.h"
+#include "templates/driver/sample.h"
 
 namespace indexjit::driver {
 
-enum class Status : int32_t { Ok, Failed, NoMemory };
+enum class Status : int32_t {
+  Ok,
+  Failed,
+  NoMemory,
+  Declined,  ///< Only within the driver: a strategy has written nothing, and leaves it to another.
+};
+
+/// Whether `run` takes a sample of the keys.
+bool wants_sample(const Facts& facts, const Context& context);
+/// What `run` starts with, given the statistics of a sample.
+Choice choose(const Facts& facts, const Statistics& statistics, const Context& context);
 
 /// Runs the job with its checks. Unless the destination is fresh, an error leaves it unchanged.
 Status run(const Job& job, const Context& context);

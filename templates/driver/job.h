@@ -2,26 +2,10 @@
 // wide, so that generated code can address and build these structures as arrays of words.
 #pragma once
 
-#include <stdint.h>  // NOLINT(modernize-deprecated-headers): the driver is freestanding.
+#include "templates/driver/strategy.h"
+#include "templates/driver/tuning.h"
 
 namespace indexjit::driver {
-
-/// The loop shapes that a statement can be compiled to. A position is one point of the
-/// statement's axes without its row, counted in C order; a key is the byte offset at which a
-/// position's row starts in the destination.
-enum class Part : uint8_t {
-  Direct,   ///< Runs the positions in order. Returns how many it counted or compacted.
-  Keys,     ///< Writes each position's key to `keys`.
-  Owned,    ///< As `Direct`, for the positions whose key is in [low, high).
-  Private,  ///< Accumulates into `scratch`, a copy of the destination that starts at offset `low`.
-  Hot,      ///< Accumulates into the rows that `table` and `miss` give for each key.
-  Runs,     ///< Logs one key and total per run of equal keys; returns how many, at most `high`.
-  Merge,    ///< Combines columns [low, high) of logged rows [begin, end) into `destination`.
-  Grouped,  ///< Reduces each run of equal `keys` over its `positions`, and rounds once.
-};
-inline constexpr int kParts = 8;
-inline constexpr const char* kPartNames[kParts] = {"direct", "keys", "owned", "private",
-                                                   "hot",    "runs", "merge", "grouped"};
 
 /// What a kernel returns instead of a count.
 inline constexpr int64_t kFailed = -1;    ///< An index is out of bounds, or a divisor zero.
@@ -30,73 +14,137 @@ inline constexpr int64_t kOverflow = -2;  ///< A log is full.
 /// The key of a position that is skipped.
 inline constexpr int64_t kNoKey = INT64_MIN;
 
-inline constexpr int kHotTableBits = 10;
-inline constexpr uint64_t kHotMultiplier = 0x9E3779B97F4A7C15;  ///< 2^64 over the golden ratio.
+inline constexpr int64_t kCacheLine = 64;
+inline constexpr uint64_t kHashMultiplier = 0x9E3779B97F4A7C15;  ///< 2^64 over the golden ratio.
 
-/// The copies of each accumulator when `Part::Hot` has no rows: one for each lane of a vector.
-inline constexpr int kHotLanes = 16;
-
-struct HotEntry {
-  int64_t key;
-  char* rows;
-};
-
-/// How much a job moves, which decides how long rows are best copied.
+/// How much a job moves, which decides how it best fetches and copies.
 enum class Traffic : int64_t {
   Cached,    ///< Too little to wait for memory.
-  Fetched,   ///< Later rows are prefetched along the way.
+  Fetched,   ///< Later elements and rows are prefetched along the way.
   Streamed,  ///< Also, the rows written would only push the rows read out of the cache.
 };
 
-/// One kernel call's share of a job.
+/// One kernel call's share of a job. A part that needs more gets one of the structures below, each
+/// of which starts with a piece.
 struct Piece {
-  int64_t begin = 0, end = 0;
-  int64_t low = 0, high = 0;  ///< For a compaction, the rows of the result that it may fill.
-  int64_t first_column = 0, last_column = INT64_MAX;  ///< Only a tiled program heeds these.
-  Traffic traffic = Traffic::Cached;
+  int64_t begin = 0, end = 0;  ///< Positions, or entries of a list.
+  int64_t low = 0, high = 0;   ///< Keys; for a compaction, the rows of the result that it may fill.
+  int64_t first_column = 0, last_column = INT64_MAX;  ///< Only a banded program heeds these.
+  Traffic traffic = Traffic::Fetched;
   int64_t* keys = nullptr;
-  char* scratch = nullptr;  ///< For each key, `copies` rows of `width` accumulators.
-  int64_t copies = 1;
-  int64_t width = 1;
   const int64_t* positions = nullptr;
-  char* destination = nullptr;
-  HotEntry* table = nullptr;
-  /// How many of the first `keys` take nearly all updates. Keys differ in their low 32 bits.
-  int64_t few = 0;
-  char* (*miss)(Piece* piece, int64_t key) = nullptr;  ///< Null result: the log is full.
 };
 
-enum class Strategy : uint8_t { Direct, Owned, Private, Hot, Runs, Grouped };
-inline constexpr const char* kStrategyNames[] = {"direct", "owned", "private",
-                                                 "hot",    "runs",  "grouped"};
-constexpr int64_t bit(Strategy strategy) { return int64_t{1} << static_cast<int>(strategy); }
+/// For the parts that sum into scratch memory, and the one that merges it.
+struct SumPiece {
+  Piece piece;
+  char* totals = nullptr;  ///< For each key, `copies` rows of `width` accumulators.
+  int64_t copies = 1;
+  int64_t width = 1;
+  int64_t capacity = 0;  ///< The keys that a log has room for.
+  char* destination = nullptr;
+};
+
+inline constexpr int kHotTableBits = 11;
+/// Narrow rows have this many copies of a hot key's accumulators, which positions take in turn, so
+/// that an add needn't wait for the one before. It decides how a sum rounds.
+inline constexpr int kHotCopies = 4;
+
+/// The copies that an entry has room for, which makes it a multiple of 16 bytes.
+constexpr int64_t hot_copies(int64_t accumulator_size) {
+  return accumulator_size < 4 ? 16 / accumulator_size : kHotCopies;
+}
+
+struct HotPiece {
+  SumPiece sum;
+  /// The log starts with an entry for each item of these bytes of keys, which need no hashing.
+  int64_t window_low, window_bytes;
+  uint64_t multiplier;  ///< A key's slot is the top bits of its product with this.
+  /// For a key that isn't in its slot. It may change the multiplier. Null means the log is full.
+  char* (*miss)(HotPiece* piece, int64_t key);
+  int64_t slot_keys[1 << kHotTableBits];
+  char* slot_totals[1 << kHotTableBits];
+};
+
+/// An entry is a key's offset within its bucket, as 32 bits, and then the values of its row.
+inline constexpr int64_t kEntryKeyBytes = 4;
+constexpr int64_t entry_bytes(int64_t row_bytes) { return (kEntryKeyBytes + row_bytes + 3) & ~3; }
+/// No entry has this key, since a bucket spans at most 2^31 bytes.
+inline constexpr uint32_t kNoEntryKey = 0xffffffff;
+
+/// Each bucket that is being filled keeps a few lines of L1 busy.
+inline constexpr int64_t kMaxBuckets = 256;
+inline constexpr int64_t kPageBytesAhead = 2 * kCacheLine;
+
+struct DealPiece {
+  Piece piece;
+  int64_t shift;  ///< A key's bucket is (key - low) >> shift.
+  void (*turn_page)(DealPiece* piece, int64_t bucket);
+  // The free part of the page that each bucket is filling.
+  char* next[kMaxBuckets];
+  char* end[kMaxBuckets];
+};
+
+struct ApplyPiece {
+  Piece piece;
+  const char* entries;
+  const char* following;  ///< The next call's entries, to prefetch for.
+  int64_t following_count;
+  char* destination;  ///< Where the bucket's keys count from.
+  /// For sums of halves, a hash table: in each slot an entry's key, and a float32 for each column.
+  char* totals;
+  int64_t slot_bits;
+  uint64_t multiplier;  ///< A key's slot is the top bits of its product with this.
+};
 
 /// As `indexjit::Duplicates`.
 enum class Hint : uint8_t { Auto, Rare, Frequent, Sorted };
 
-/// The sizes that the driver decides by. None depends on the machine or on an address.
+/// What the driver knows of a statement before it looks at the indices. All but the two costs
+/// follow from shapes and strides alone.
 template <class N>
 struct BasicFacts {
   N positions;
-  N width;       ///< Elements in a row; 1 without rows.
-  N tile;        ///< Columns to take through all positions at a time; 0 means all of them.
-  N slice;       ///< Positions in different runs of this many never meet in the destination.
-  N run;         ///< Each run of this many positions has one key, whatever the indices are.
-  N cost;        ///< Estimated picoseconds on one thread; 0 forbids threads.
-  N strategies;  ///< The bits of those that are right for this statement.
+  N width;         ///< Elements in a row; 1 without rows.
+  N tile;          ///< Columns to take through many positions at a time; 0 means all of them.
+  N banded;        ///< 1 if kernels can be kept to some of the columns.
+  N slice;         ///< Positions in different runs of this many never meet in the destination.
+  N run;           ///< Each run of this many positions has one key, whatever the indices are.
+  N cost;          ///< Estimated picoseconds on one thread; 0 forbids threads.
+  N scatter_cost;  ///< What that counts, for each position, for reaching its destination.
+  N strategies;    ///< The bits of those that are right for this statement.
   N hint;
   N exact;        ///< 1 if the order of the updates can't change the result.
   N destination;  ///< Its place in `Context::arrays`.
+  N swapped;      ///< 1 if its byte order isn't the CPU's.
   N item_size, accumulator_size;
-  N low, span;  ///< The bytes of the destination that the statement can reach.
+  N low, span;          ///< The bytes of the destination that the statement can reach.
+  N key_low, key_span;  ///< The same for the keys alone.
   N identity_low, identity_high;
 
   template <class F>
   auto map(F f) const -> BasicFacts<decltype(f(positions))> {
-    return {f(positions), f(width),       f(tile),         f(slice),
-            f(run),       f(cost),        f(strategies),   f(hint),
-            f(exact),     f(destination), f(item_size),    f(accumulator_size),
-            f(low),       f(span),        f(identity_low), f(identity_high)};
+    return {.positions = f(positions),
+            .width = f(width),
+            .tile = f(tile),
+            .banded = f(banded),
+            .slice = f(slice),
+            .run = f(run),
+            .cost = f(cost),
+            .scatter_cost = f(scatter_cost),
+            .strategies = f(strategies),
+            .hint = f(hint),
+            .exact = f(exact),
+            .destination = f(destination),
+            .swapped = f(swapped),
+            .item_size = f(item_size),
+            .accumulator_size = f(accumulator_size),
+            .low = f(low),
+            .span = f(span),
+            .key_low = f(key_low),
+            .key_span = f(key_span),
+            .identity_low = f(identity_low),
+            .identity_high = f(identity_high)};
   }
 };
 using Facts = BasicFacts<int64_t>;
@@ -115,15 +163,28 @@ struct Job {
 
 using Task = void (*)(void* closure, int64_t index);
 
+/// A departure from what the driver expects to be fastest. It changes no bit of the result.
+struct Variation {
+  /// Takes the strategy in this place of the shortlist. If there is none, the driver sets it to 0.
+  int64_t rank = 0;
+  /// If 1, does without streaming where it would stream, and otherwise without prefetching, or
+  /// with.
+  int64_t other_traffic = 0;
+};
+
 /// One call's arrays, and the only ways in which the driver reaches threads and memory.
 struct Context {
   char* const* arrays;
   int64_t fresh;  ///< The destination may be left half written after an error.
   int64_t threads;
+  const Tuning* tuning;
+  int64_t forced;  ///< For tests and benchmarks: the bit of the strategy to use where it is right.
+  Variation* variation;  ///< May be null.
   void* user;
   void (*parallel_for)(void* user, int64_t count, Task task, void* closure);
   void* (*allocate)(void* user, int64_t bytes);  ///< Aligned to 64 bytes, or null.
   void (*release)(void* user, void* memory, int64_t bytes);
+  /// May give null for `Part::Deal` while the job is too small to be worth compiling it.
   Kernel (*resolve)(void* user, const Job* job, Part part);
 };
 

@@ -1,37 +1,31 @@
 #include "templates/driver/scratch_bound.h"
 
-#include "templates/driver/choose.h"
-#include "templates/driver/support.h"
+#include "templates/driver/run.h"
+#include "templates/driver/schedule.h"
+#include "templates/driver/summation.h"
 
 namespace indexjit::driver {
-namespace {
 
-int64_t bytes_for(const Facts& facts, const Choice& choice) {
-  switch (choice.strategy) {
-    case Strategy::Private: return private_bytes(facts, choice.pieces);
-    case Strategy::Hot: return logged_bytes(facts, Part::Hot, choice.pieces);
-    case Strategy::Runs: return logged_bytes(facts, Part::Runs, choice.pieces);
-    case Strategy::Grouped: return grouped_bytes(facts);
-    case Strategy::Direct:
-    case Strategy::Owned: break;
+int64_t scratch_bound(const Facts& facts, const Tuning& tuning) {
+  if (facts.positions == 0 || facts.width == 0 || facts.span <= 0) return 0;
+  // A job that is too small to be sampled runs directly, if it can.
+  const bool chooses = is_worth_scheduling(facts, tuning) || !allows(facts, Strategy::Direct);
+  const int64_t dealt =
+      chooses && allows(facts, Strategy::Partitioned) ? partitioned_bytes(facts, tuning) : 0;
+  int64_t most = dealt;
+  constexpr Strategy kListing[] = {Strategy::Listed, Strategy::Last, Strategy::Grouped};
+  for (const Strategy strategy : kListing) {
+    if (chooses && allows(facts, strategy)) most = max(most, lists_bytes(facts, strategy, tuning));
   }
-  return 0;
-}
-
-}  // namespace
-
-int64_t scratch_bound(const Facts& facts) {
-  if (facts.positions == 0 || facts.width == 0) return 0;
-  // Fewer positions may be sorted where more are summed in private copies.
-  int64_t most = (facts.strategies & bit(Strategy::Grouped)) != 0 ? grouped_bytes(facts) : 0;
-  most = max(most, bytes_for(facts, choose_general(facts)));
-  if (!wants_statistics(facts)) return max(most, bytes_for(facts, choose(facts, {})));
-  // The extremes of a sample: one key in the longest runs, and two keys in the shortest.
-  constexpr int kKeys = Sample::kMaxKeys;
-  const Statistics extremes[] = {{.sampled = kKeys, .distinct = 1, .runs = kKeys / Sample::kWindow},
-                                 {.sampled = kKeys, .distinct = 2, .runs = kKeys}};
-  for (const Statistics& sample : extremes)
-    most = max(most, bytes_for(facts, choose(facts, sample)));
+  if (const Choice general = general_summation(facts); general.strategy == Strategy::Private) {
+    most = max(most, private_bytes(facts, general.pieces) + dealt);
+  }
+  constexpr Strategy kLogging[] = {Strategy::Hot, Strategy::Runs};
+  for (const Strategy strategy : kLogging) {
+    if (!allows(facts, strategy) || !is_large(facts)) continue;
+    // Without statistics, as many logs as there can be.
+    most = max(most, logged_bytes(facts, {strategy, summation_pieces(facts, {}, strategy)}));
+  }
   return most;
 }
 

@@ -9,12 +9,33 @@ constexpr int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
 constexpr int64_t max(int64_t a, int64_t b) { return a < b ? b : a; }
 constexpr int64_t clamp(int64_t n, int64_t low, int64_t high) { return max(low, min(n, high)); }
 constexpr int64_t round_up(int64_t n, int64_t unit) { return (n + unit - 1) / unit * unit; }
+constexpr int64_t divide_up(int64_t n, int64_t by) { return (n + by - 1) / by; }
 
-constexpr uint64_t hash(int64_t key, int bits) {
-  return static_cast<uint64_t>(key) * kHotMultiplier >> (64 - bits);
+/// The product of two sizes, or the highest integer if that is less.
+constexpr int64_t times(int64_t a, int64_t b) {
+  int64_t product = 0;
+  return __builtin_mul_overflow(a, b, &product) ? INT64_MAX : product;
 }
 
-inline constexpr int64_t kCacheLine = 64;
+constexpr int64_t power_of_two_below(int64_t n) {
+  return n < 2 ? 1 : int64_t{1} << (63 - __builtin_clzll(n));
+}
+
+/// How many bits it takes to number `n` things.
+constexpr int bits_for(int64_t n) { return n < 2 ? 0 : 64 - __builtin_clzll(n - 1); }
+
+/// `bits` is at least 1.
+constexpr uint64_t hash(int64_t key, int bits, uint64_t multiplier = kHashMultiplier) {
+  return static_cast<uint64_t>(key) * multiplier >> (64 - bits);
+}
+
+constexpr bool allows(const Facts& facts, Strategy strategy) {
+  return (facts.strategies & bit(strategy)) != 0;
+}
+constexpr int64_t row_bytes(const Facts& facts) { return times(facts.width, facts.item_size); }
+
+/// A narrower band of columns would share most of its cache lines with its neighbours.
+inline constexpr int64_t kMinBandBytes = 2 * kCacheLine;
 
 inline Kernel kernel(const Job& job, const Context& context, Part part) {
   const Kernel ready = job.kernels[static_cast<int>(part)];
@@ -23,7 +44,7 @@ inline Kernel kernel(const Job& job, const Context& context, Part part) {
 
 /// Piece `index` of [0, total), cut at multiples of `unit`.
 inline Piece cut(int64_t total, int64_t pieces, int64_t index, int64_t unit) {
-  const int64_t length = round_up((total + pieces - 1) / pieces, unit);
+  const int64_t length = round_up(divide_up(total, pieces), unit);
   return {.begin = min(index * length, total), .end = min((index + 1) * length, total)};
 }
 
@@ -81,22 +102,7 @@ class Scratch {
 /// by as many spare words. Keys are at least `low` and below `low + span`.
 void sort_by_key(int64_t* keys, int64_t* payload, int64_t count, int64_t low, int64_t span);
 
-// The scratch memory that each strategy takes, in one allocation. The others take none.
-
-int64_t private_bytes(const Facts& facts, int64_t copies);
-int64_t logged_bytes(const Facts& facts, Part part, int64_t pieces);
-/// A key and a position for each position, and as much again to sort them.
-constexpr int64_t grouped_bytes(const Facts& facts) { return facts.positions * 32; }
-
-// The strategies. Those that log, or work on private copies, touch the destination only once
-// every index has passed; the others rely on the checks having run.
-
-Status run_direct(const Job& job, const Context& context);
-Status run_owned(const Job& job, const Context& context);
-Status run_grouped(const Job& job, const Context& context);
-Status run_private(const Job& job, const Context& context, int64_t copies);
-/// Sets `overflowed`, and writes nothing, if the indices have too little pattern for the logs.
-Status run_logged(const Job& job, const Context& context, Part part, int64_t pieces,
-                  bool& overflowed);
+/// Fills accumulators with the identity of the job's combiner. `bytes` is a multiple of 16.
+void fill_identity(char* memory, int64_t bytes, const Facts& facts);
 
 }  // namespace indexjit::driver

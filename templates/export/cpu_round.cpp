@@ -11,6 +11,7 @@ using driver::Status;
 
 constexpr int64_t kAssumedThreads = 8;
 constexpr int64_t kMaxThreads = 1024;
+constexpr driver::Tuning kTuning;
 
 driver::Context context_for(Call& call, char* const* arrays, bool fresh) {
   const indexjit_export_options& options = call.options;
@@ -19,6 +20,9 @@ driver::Context context_for(Call& call, char* const* arrays, bool fresh) {
       .arrays = arrays,
       .fresh = fresh ? 1 : 0,
       .threads = options.parallel_for != nullptr ? driver::min(threads, kMaxThreads) : 1,
+      .tuning = &kTuning,
+      .forced = 0,
+      .variation = nullptr,
       .user = &call,
       .parallel_for =
           [](void* user, int64_t count, driver::Task task, void* closure) {
@@ -114,7 +118,7 @@ int64_t indexjit_export_run(Call* call, const CpuRound* round, char** arrays) {
 }
 
 int64_t indexjit_export_scratch(const driver::Facts* facts) {
-  return driver::scratch_bound(*facts);
+  return driver::scratch_bound(*facts, kTuning);
 }
 
 }  // namespace indexjit::exported

@@ -75,6 +75,21 @@ def test_a_library_defines_its_functions_and_needs_only_libc(tmp_path, triple):
     assert symbols(archive, "-u") <= LIBC
 
 
+@pytest.mark.parametrize("cpu", ["x86-64-v2", "skylake-avx512", "znver4", "neoverse-v2"])
+def test_every_vector_form_compiles_for_cpus_that_may_not_be_here(tmp_path, cpu):
+    triple = "aarch64-linux-gnu" if cpu == "neoverse-v2" else "x86_64-linux-gnu"
+    for text, types in [
+        ("x[i]", "x:u8[256] i:u8[n]"),
+        ("x[m]", "x:i16[n] m:bool[n]"),
+        ("x[i, ::3] max= v", "x:f32[r,300] i:i64[n] v:f32[n,100]"),
+        ("x[i] += v", "x:f16[r] i:i32[n] v:f16[n]"),
+        ("x[i] += v", "x:f64[r] i:i64[n] v:f64[n]"),
+        ("x[i].T", "x:u8[r,100] i:i64[n]"),
+    ]:
+        ij.compile(text).export("f", types.split(), tmp_path, triple=triple, cpu=cpu)
+        assert symbols(tmp_path / "libf.a", "-u") <= LIBC, text
+
+
 def test_the_same_export_gives_the_same_files(tmp_path):
     for folder in "ab":
         ij.compile("x[i]").export("f", TAKE, tmp_path / folder / "nested")

@@ -44,3 +44,24 @@ def set_threads():
     before = _core.get_num_threads()
     yield _core.set_num_threads
     _core.set_num_threads(before)
+
+
+@pytest.fixture
+def force():
+    """Makes jobs take the named strategy wherever it is right, until the test ends."""
+    yield _core.force_strategy
+    _core.force_strategy("")
+
+
+@pytest.fixture
+def retune():
+    """Sets fields of the tuning, until the test ends."""
+    before = {}
+
+    def change(**fields):
+        for name, value in fields.items():
+            before.setdefault(name, _core.retune(name, int(value)))
+
+    yield change
+    for name, value in before.items():
+        _core.retune(name, value)

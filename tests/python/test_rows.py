@@ -21,7 +21,7 @@ def updated(verb, x, key, values):
 @pytest.mark.parametrize("dtype", ["u1", "f2", "f8"])
 @pytest.mark.parametrize("axis", [0, 1])
 @pytest.mark.parametrize(("width", "count"), [(32, 300), (33, 10), (47, 700), (301, 300)])
-def test_fortran_tables_are_tiled(tier, set_threads, dtype, axis, width, count):
+def test_fortran_tables_are_tiled_or_transposed(tier, set_threads, dtype, axis, width, count):
     set_threads(3)
     rng = np.random.default_rng(0)
     shape = (9000, width) if axis == 0 else (width, 9000)
@@ -36,7 +36,8 @@ def test_fortran_tables_are_tiled(tier, set_threads, dtype, axis, width, count):
         getattr(view, verb)(values)
         assert_same(x, expected, verb)
     if dtype == "f8":
-        assert "in tiles of 8 columns" in view.explain() + view.explain("add")
+        expected = "transposing blocks" if axis else "in tiles of 8 columns"
+        assert expected in view.explain() + view.explain("add")
 
 
 def test_tiles_keep_the_order_of_a_sum_and_check_every_index(compiled, set_threads):

@@ -1,4 +1,8 @@
-"""Each strategy for duplicates, reached through sizes, data and hints, and confirmed by explain."""
+"""Each strategy for duplicates, confirmed by explain.
+
+Sizes, data and hints lead to those that reorder a sum. Which of the others runs depends on the
+machine, so they are forced.
+"""
 
 import re
 
@@ -18,6 +22,8 @@ def draw(rng, pattern, count, rows):
         return rng.choice(rng.integers(rows, size=5), count)
     if pattern == "runs":
         return np.sort(rng.choice(rng.integers(rows, size=count // 200 + 1), count))
+    if pattern == "near":
+        return np.arange(count) * (rows - 50) // count + rng.integers(50, size=count)
     return rng.integers(rows, size=count)
 
 
@@ -25,6 +31,8 @@ def draw(rng, pattern, count, rows):
 JOBS = {
     "direct": ("any", 300, (50,), ["f4", "c16", "i1", "?"]),
     "owned": ("any", 200_000, (3_000_000,), ["f4", ">f8", "i2", "c8"]),
+    "clustered": ("near", 200_000, (3_000_000,), ["f4", ">f8", "i2", "c8"]),
+    "partitioned": ("any", 100_000, (3_000_000,), ["f4", ">f8", "i1", "c16", "?", ">f2", BF16]),
     "private": ("any", 400_000, (2000,), ["f4", "f2", BF16, ">i8", "u1", "c16", "?"]),
     "hot": ("few", 200_000, (3_000_000,), ["f4", "f8", "f2", BF16, "i1", ">u2", "c8", "?"]),
     "runs": ("runs", 200_000, (3_000_000,), ["f4", ">f8", ">f2", BF16, "i8", "u1", "?"]),
@@ -34,11 +42,19 @@ JOBS = {
 ROW_JOBS = {
     "direct": ("any", 40, 20, "f4"),
     "owned": ("any", 60_000, 400_000, "f4"),
+    "clustered": ("near", 60_000, 400_000, "f4"),
+    "listed": ("any", 60_000, 400_000, "f4"),
     "private": ("any", 100_000, 300, "f4"),
     "hot": ("few", 30_000, 400_000, "f4"),
     "grouped": ("any", 3000, 400_000, "f2"),
 }
+REORDERING = ("private", "hot", "runs")
 WIDTHS = [2, 3, 4, 5, 8, 15, 16, 17, 33, 64, 65]
+
+
+@pytest.fixture
+def reach(force):
+    return lambda name: force("" if name in REORDERING else name)
 
 
 def strategy_of(plan, *arguments):
@@ -70,8 +86,9 @@ def check(verb, x, index, values, **options):
 @pytest.mark.parametrize(
     ("name", "dtype"), [(name, np.dtype(d)) for name in JOBS for d in JOBS[name][3]], ids=str
 )
-def test_every_verb_on_the_job_of_each_strategy(set_threads, name, dtype):
+def test_every_verb_on_the_job_of_each_strategy(set_threads, reach, name, dtype):
     set_threads(3)
+    reach(name)
     pattern, count, shape, _ = JOBS[name]
     rng = np.random.default_rng(0)
     index = draw(rng, pattern, count + 13, shape[0])
@@ -91,8 +108,9 @@ def test_every_verb_on_the_job_of_each_strategy(set_threads, name, dtype):
 
 
 @pytest.mark.parametrize("name", ROW_JOBS)
-def test_rows_on_both_sides_of_each_vector_width(set_threads, name):
+def test_rows_on_both_sides_of_each_vector_width(set_threads, reach, name):
     set_threads(3)
+    reach(name)
     pattern, count, rows, dtype = ROW_JOBS[name]
     rng = np.random.default_rng(0)
     reached = []
@@ -106,24 +124,30 @@ def test_rows_on_both_sides_of_each_vector_width(set_threads, name):
 
 
 @pytest.mark.parametrize("name", JOBS)
-def test_padding_is_skipped_and_gaps_are_left_alone(set_threads, name):
+def test_padding_is_skipped_and_gaps_are_left_alone(set_threads, reach, name):
     set_threads(3)
+    reach(name)
     rng = np.random.default_rng(0)
     x, index, values = job(name)
     values = np.round(values)
-    for _ in range(4):
+    for share in (0.01, 0.01, 0.5, 1):
         strided = scrambled(rng, x)
         between = gaps(strided)
-        padded = np.where(rng.random(index.shape) < rng.choice([0.01, 0.5, 1]), len(x), index)
-        check("add", strided, padded, values, mode="fill")
+        padded = np.where(rng.random(index.shape) < share, len(x), index)
+        strategy = check("add", strided, padded, values, mode="fill")
+        # Runs skip nothing, and a private copy needs the items on a grid.
+        on_grid = strided.strides[0] == x.itemsize
+        if name not in REORDERING or (name != "runs" and on_grid and share < 0.5):
+            assert strategy == name
         assert gaps(strided) == between
 
 
 @pytest.mark.parametrize("hint", ["auto", "sorted", "frequent"])
 @pytest.mark.parametrize("pattern", ["any", "few", "runs"])
 @pytest.mark.parametrize("rows", [700, 400_000])
-def test_both_sides_of_every_threshold(set_threads, hint, pattern, rows):
+def test_both_sides_of_every_threshold(set_threads, retune, hint, pattern, rows):
     """Finds by bisection each length at which the strategy or its number of pieces changes."""
+    retune(write_cost=20_000)  # Threads then pay for a sum in order, on any machine.
     set_threads(2)
     rng = np.random.default_rng(0)
     x = np.zeros(rows, "f4")
@@ -139,26 +163,30 @@ def test_both_sides_of_every_threshold(set_threads, hint, pattern, rows):
         middle = (low + high) // 2
         return [high] if middle == low else thresholds(low, middle) + thresholds(middle, high)
 
-    for length in [*thresholds(1, len(index))[:8], len(index)]:
+    found = thresholds(1, len(index))
+    assert found
+    for length in [*found[:8], len(index)]:
         for n in (length - 1, length):
             check("add", x, index[:n], values[:n], duplicates=hint)
 
 
 @pytest.mark.parametrize(
-    ("hint", "name"), [("sorted", "runs"), ("frequent", "hot"), ("rare", "owned")]
+    ("hint", "name"), [("sorted", "runs"), ("frequent", "hot"), ("rare", None)]
 )
 @pytest.mark.parametrize("pattern", ["any", "few", "runs"])
 def test_a_hint_picks_the_strategy_and_a_wrong_one_costs_only_speed(hint, name, pattern):
     rng = np.random.default_rng(0)
     x, index, values = job("owned")
     index = draw(rng, pattern, len(index), len(x))
-    assert check("add", x, index, np.round(values), duplicates=hint) == name
+    strategy = check("add", x, index, np.round(values), duplicates=hint)
+    assert (strategy if strategy in REORDERING else None) == name
 
 
 @pytest.mark.parametrize("share", [0.001, 0.03, 0.2])
-@pytest.mark.parametrize("name", ["hot", "runs", "owned"])
-def test_indices_that_mislead_the_sampler(set_threads, name, share):
+@pytest.mark.parametrize("name", ["hot", "runs", "owned", "clustered"])
+def test_indices_that_mislead_the_sampler(set_threads, reach, name, share):
     """Stretches of another pattern, some more than a log can hold, go where no sample looks."""
+    reach(name)
     set_threads(3)
     rng = np.random.default_rng(0)
     x, index, values = job(name)
@@ -177,8 +205,9 @@ def test_indices_that_mislead_the_sampler(set_threads, name, share):
 
 
 @pytest.mark.parametrize("name", JOBS)
-def test_a_bad_index_anywhere_leaves_the_destination_unchanged(set_threads, name):
+def test_a_bad_index_anywhere_leaves_the_destination_unchanged(set_threads, reach, name):
     set_threads(3)
+    reach(name)
     x, index, values = job(name)
     for position in (0, len(index) // 2 + 1, len(index) - 1):
         bad = index.copy()
@@ -190,7 +219,8 @@ def test_a_bad_index_anywhere_leaves_the_destination_unchanged(set_threads, name
 
 
 @pytest.mark.parametrize("name", JOBS)
-def test_sums_have_the_same_bits_whatever_the_threads_addresses_and_cache(set_threads, name):
+def test_sums_have_the_same_bits_whatever_the_threads_addresses_and_cache(set_threads, reach, name):
+    reach(name)
     x, index, values = job(name)
     assert strategy_of(ij.compile("x[i] += v"), x, index, values) == name
     results = set()
@@ -209,7 +239,8 @@ def test_sums_have_the_same_bits_whatever_the_threads_addresses_and_cache(set_th
 
 @pytest.mark.parametrize("name", ROW_JOBS)
 @pytest.mark.parametrize("width", [3, 40])
-def test_row_gradients_have_the_same_bits_on_any_number_of_threads(set_threads, name, width):
+def test_row_gradients_have_the_same_bits_on_any_number_of_threads(set_threads, reach, name, width):
+    reach(name)
     pattern, count, rows, dtype = ROW_JOBS[name]
     rng = np.random.default_rng(0)
     view = ij.at(np.empty((rows // 8, width), dtype))[draw(rng, pattern, count, rows // 8)]
@@ -236,6 +267,32 @@ def test_logs_of_halves_round_once(set_threads, name, row):
     assert_same(ij.at(x)[index].add(values), expected)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f2", "i1", "c16"])
+@pytest.mark.parametrize("spread", [1, 9973])
+@pytest.mark.parametrize("slots", [2, 16, 100, 900])
+def test_any_number_of_hot_slots_near_or_far_with_strays(set_threads, force, slots, spread, dtype):
+    """Near slots are found in a window, and far ones by hashes that collide and start over."""
+    set_threads(3)
+    force("hot")
+    rng = np.random.default_rng(0)
+    x = fenced(np.ones(900 * 9973, dtype))
+    index = rng.permutation(rng.integers(slots, size=(1 << 17) + 5)) * spread
+    index[: len(index) // 2].sort()
+    index[rng.integers(len(index), size=50)] = rng.integers(-len(x), len(x), 50)
+    assert check("add", x, index, random_array(rng, index.shape, dtype)) == "hot"
+
+
+@pytest.mark.parametrize("name", ["private", "hot", "runs", "partitioned"])
+@pytest.mark.parametrize(("verb", "winner"), [("max", 0.0), ("min", -0.0)])
+def test_the_sign_of_zero_decides_a_tie(force, name, verb, winner):
+    force(name)
+    x, index = np.full(64, -winner, "f4"), np.arange(1 << 14) // 256
+    values = np.full(len(index), -winner, "f4")
+    values[100 : 32 * 256 : 256] = winner
+    assert "forced" in ij.at(x)[index].explain(verb, values)
+    assert_same(getattr(ij.at(x)[index], verb)(values), np.float32([winner, -winner]).repeat(32))
+
+
 @pytest.mark.parametrize("order", "CF")
 def test_runs_are_summed_in_each_of_many_slices(set_threads, order):
     set_threads(3)
@@ -250,8 +307,9 @@ def test_runs_are_summed_in_each_of_many_slices(set_threads, order):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-@pytest.mark.parametrize("name", ["direct", "owned", "private", "hot", "runs"])
-def test_ordered_sums_equal_numpys_bit_for_bit(set_threads, name, dtype):
+@pytest.mark.parametrize("name", [name for name in JOBS if name != "grouped"])
+def test_ordered_sums_equal_numpys_bit_for_bit(set_threads, reach, name, dtype):
+    reach(name)
     x, index, values = job(name, dtype)
     expected = x.copy()
     np.add.at(expected, index, values)

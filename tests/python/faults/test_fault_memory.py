@@ -59,7 +59,7 @@ def test_a_result_that_does_not_fit_is_a_memory_error():
 def test_scratch_that_does_not_fit_leaves_the_destination_unchanged(need):
     x = untouched(1 << 27, np.float16)
     x[:4] = [1, 2, 3, 4]
-    index = np.broadcast_to(np.arange(4096), (2048, 4096))
+    index = np.broadcast_to(np.arange(4096), (8192, 4096))
     mask, everywhere = np.broadcast_to(True, x.shape), np.broadcast_to(np.float16(9), x.shape)
     call = {
         "overlap": lambda: ij.at(x)[::-1].set(x),

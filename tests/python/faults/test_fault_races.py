@@ -8,6 +8,7 @@ import pytest
 from fault_support import check_large_calls, fenced, in_fork, isolated
 
 import indexjit as ij
+from indexjit import _core
 
 POINTS = 1 << 16
 CALLS = 25
@@ -46,20 +47,26 @@ def indices(spread, rows):
     return np.sort(index % 64) if spread == "sorted" else index
 
 
-# Between them, these reach every strategy of a sum.
+# The first few reach the strategies that reorder a sum, and those for halves.
 @pytest.mark.parametrize(
-    ("shape", "dtype", "spread"),
+    ("shape", "dtype", "spread", "forced"),
     [
-        ((1024,), "f4", "uniform"),
-        ((1 << 20,), "f4", "uniform"),
-        ((1 << 20,), "f4", "hot"),
-        ((1 << 20,), "f4", "sorted"),
-        ((1 << 20,), "f2", "uniform"),
-        ((4096, 16), "f4", "uniform"),
+        ((1024,), "f4", "uniform", ""),
+        ((1 << 20,), "f4", "hot", ""),
+        ((1 << 20,), "f4", "sorted", ""),
+        ((1 << 20,), "f2", "uniform", ""),
+        ((1 << 17, 40), "f2", "uniform", ""),
+        ((1 << 20,), "f4", "uniform", "owned"),
+        ((1 << 20,), "f4", "uniform", "partitioned"),
+        ((4096, 16), "f4", "uniform", "owned"),
+        ((4096, 16), "f4", "sorted", "clustered"),
+        ((4096, 16), "f4", "uniform", "listed"),
+        ((4096, 16), "f4", "uniform", "last"),
     ],
 )
 @isolated(INDEXJIT_NUM_THREADS=3)
-def test_indices_changed_during_a_call(shape, dtype, spread):
+def test_indices_changed_during_a_call(shape, dtype, spread, forced):
+    _core.force_strategy(forced)
     x, values = fenced(shape, dtype), fenced((POINTS, *shape[1:]), dtype)
     index = fenced(POINTS, np.int64)
     good = indices(spread, shape[0])

@@ -131,14 +131,32 @@ TEST(Resources, ThatRunOutLeaveTheDestinationAloneAndLeakNothing) {
   int allowance = 0;
   for (;; ++allowance) {
     StrictHost host{.allowance = allowance};
-    Floats x(16);
+    Floats x(1000);
     const bool failed = raises(ij::ErrorKind::Memory, "allocate",
                                [&] { add.with(host.resources)(x, job.slots, job.values); });
     EXPECT_TRUE(host.live.empty());
-    EXPECT_EQ(x == Floats(16), failed);
+    EXPECT_EQ(x == Floats(1000), failed);
     if (!failed) break;
   }
   EXPECT_GT(allowance, 1);
+}
+
+TEST(Resources, ThatHaveNoScratchStillServeAWriteInOrder) {
+  constexpr std::int64_t kCount = 1 << 20;
+  std::vector<std::int64_t> slots(kCount);
+  Floats expected(kCount);
+  for (std::int64_t at = 0; at < kCount; ++at) {
+    slots[at] = at * 48'271 % kCount;
+    expected[slots[at]] = static_cast<float>(at);
+  }
+  StrictHost host{.allowance = 0};
+  host.resources.threads = 32;
+  const ij::Plan set = ij::compile("x[i] = v").with(host.resources);
+  const ij::Array values = counting({kCount});
+  Floats x(kCount);
+  EXPECT_THAT(set.explain({x, slots, values}), testing::HasSubstr("strategy: partitioned"));
+  set(x, slots, values);
+  EXPECT_EQ(x, expected);
 }
 
 }  // namespace

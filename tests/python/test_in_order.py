@@ -1,0 +1,134 @@
+"""The strategies that keep the view's order all give the bits of a plain loop."""
+
+import numpy as np
+import pytest
+from arrays import assert_same, fenced
+
+import indexjit as ij
+
+pytestmark = pytest.mark.usefixtures("compiled")
+
+# A strategy, a row that it takes, and a verb.
+CASES = [
+    ("columns", (200,), "add"),
+    ("columns", (1031,), "set"),
+    ("owned", (), "add"),
+    ("owned", (40,), "set"),
+    ("clustered", (), "add"),
+    ("clustered", (3,), "add"),
+    ("partitioned", (), "add"),
+    ("partitioned", (), "set"),
+    ("partitioned", (3,), "add"),
+    ("partitioned", (8,), "set"),
+    ("listed", (3,), "add"),
+    ("listed", (300,), "add"),
+    ("last", (2,), "set"),
+    ("last", (300,), "set"),
+]
+
+
+def patterns(rng, count, rows):
+    yield rng.integers(-rows, rows, count)
+    yield np.sort(rng.integers(rows, size=count))[::-1]
+    yield rng.zipf(1.3, count) * 7 % rows
+    yield np.full(count, rows - 1)
+
+
+def looped(verb, x, index, values):
+    """Halves are summed in float32, and rounded once."""
+    result = x.astype("f4")
+    if verb == "set":
+        result[index] = values
+    else:
+        np.add.at(result, index, values.astype("f4"))
+    return result.astype(x.dtype)
+
+
+def write(name, verb, x, index, values, **options):
+    symbol = "=" if verb == "set" else "+="
+    plan = ij.compile(f"x[i] {symbol} v", ordered=verb == "add", **options)
+    arguments = fenced(x), fenced(index), fenced(values)
+    assert f"strategy: {name}, because it was forced" in plan.explain(*arguments)
+    return plan(*arguments)
+
+
+@pytest.mark.parametrize(("name", "row", "verb"), CASES, ids=str)
+def test_any_pattern_size_and_number_of_threads(set_threads, force, name, row, verb):
+    force(name)
+    rng = np.random.default_rng(0)
+    large = 150_000 // max(row, default=1)
+    for threads, count, rows in [
+        (1, large, 900),
+        (2, 5, 3),
+        (3, large + 1, large),
+        (40, large, 77),
+    ]:
+        set_threads(threads)
+        x = rng.standard_normal((rows, *row), "f4")
+        values = rng.standard_normal((count, *row), "f4")
+        for index in patterns(rng, count, rows):
+            assert_same(write(name, verb, x, index, values), looped(verb, x, index, values))
+
+
+@pytest.mark.parametrize(
+    ("name", "row"),
+    [("partitioned", ()), ("partitioned", (3,)), ("grouped", ()), ("grouped", (200,))],
+)
+def test_halves_round_once(set_threads, force, name, row):
+    force(name)
+    rng = np.random.default_rng(0)
+    for threads, elements, rows in [(1, 3000, 50), (2, 60_000, 20_000), (40, 200_000, 900)]:
+        set_threads(threads)
+        x = rng.standard_normal((rows, *row)).astype("f2")
+        values = rng.standard_normal((elements // max(row, default=1), *row)).astype("f2")
+        for index in patterns(rng, len(values), rows):
+            assert_same(write(name, "add", x, index, values), looped("add", x, index, values))
+
+
+@pytest.mark.parametrize(("name", "row", "verb"), CASES, ids=str)
+def test_rounds_skip_padding_and_write_all_or_nothing(set_threads, force, retune, name, row, verb):
+    set_threads(3)
+    force(name)
+    retune(round_bytes=10_000)
+    rng = np.random.default_rng(0)
+    x, index = np.ones((500, *row), "f4"), rng.integers(600, size=3001)
+    values = rng.standard_normal((len(index), *row), "f4")
+    kept = index < len(x)
+    expected = looped(verb, x, index[kept], values[kept])
+    assert_same(write(name, verb, x, index, values, mode="fill"), expected)
+
+    index %= len(x)
+    index[-1] = len(x)
+    with pytest.raises(IndexError, match="position 3000"):
+        getattr(ij.at(x)[index], verb)(values)
+    assert (x == 1).all()
+
+
+@pytest.mark.parametrize("copy", [False, True])
+@pytest.mark.parametrize(("name", "row", "verb"), CASES, ids=str)
+def test_a_bad_index_of_the_values_is_found(set_threads, force, name, row, verb, copy):
+    """Its row would be overwritten, and it doesn't decide where anything is written."""
+    set_threads(3)
+    force(name)
+    x, table = np.ones((50, *row), "f4"), np.zeros((9, *row), "f4")
+    index, source = np.arange(2000) % 50, np.arange(2000) % 9
+    source[1700] = 9
+    view, values = ij.at(x)[index], ij.at(table)[source]
+    assert "forced" in view.explain(verb, values)
+    with pytest.raises(IndexError, match=r"index 9 .*position 1700"):
+        getattr(view, verb)(values, copy=copy)
+    assert (x == 1).all()
+
+
+@pytest.mark.parametrize("name", ["owned", "clustered", "partitioned", "listed", "last"])
+def test_several_axes_of_positions_and_strided_rows(set_threads, force, name):
+    set_threads(3)
+    force(name)
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((2, 30, 20, 9), "f4")
+    key = slice(None), rng.integers(30, size=(70, 1)), rng.integers(20, size=90), slice(0, 9, 3)
+    values = rng.standard_normal((2, 70, 90, 3), "f4")
+    view, expected = ij.at(x)[key], x.copy()
+    assert "forced" in view.explain("set", values)
+    expected[key] = values
+    assert_same(view.set(values), expected)

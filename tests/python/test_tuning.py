@@ -1,0 +1,81 @@
+"""Tuning, threads and the timing of earlier calls change how a job runs, and never its bits."""
+
+import re
+
+import numpy as np
+import pytest
+
+import indexjit as ij
+
+pytestmark = pytest.mark.usefixtures("compiled")
+
+CHEAP, DEAR = 1, 10**9
+TUNINGS = [
+    {"core_cache": 4096, "shared_cache": 65_536, "round_bytes": 50_000, "piece_cost": 100_000},
+    {"core_cache": 1 << 30, "elements_ahead": 3, "row_bytes_ahead": 1, "pieces_per_thread": 1},
+    {"core_cache": 1 << 16, "narrow_rows_ahead": 500, "deal_cost": CHEAP, "scan_cost": DEAR},
+    {"deal_cost": DEAR, "scan_cost": CHEAP, "list_cost": DEAR, "phase_cost": CHEAP},
+    {"scan_cost": DEAR, "list_cost": CHEAP, "band_cost": CHEAP, "stream_bytes_ahead": 64},
+    {"piece_cost": 10**15},
+]
+
+
+def strategy_of(view, values):
+    return re.search(r"strategy: (\w+)", view.explain("add", values))[1]
+
+
+def jobs(row, dtype):
+    rng = np.random.default_rng(0)
+    count = 300_000 // max(row, default=1)
+    for rows, index in [
+        (count, rng.integers(count, size=count)),
+        (count, np.sort(rng.integers(count, size=count))),
+        (count, rng.integers(count, size=count // 50).repeat(50)),
+        (count, rng.integers(count, size=7)[rng.integers(7, size=count)]),
+        (count // 40, rng.integers(count // 40, size=count)),
+    ]:
+        values = rng.standard_normal((len(index), *row)).astype(dtype)
+        yield ij.at(np.ones((rows, *row), dtype))[index], values
+
+
+@pytest.mark.parametrize(("row", "dtype"), [((), "f4"), ((3,), "f8"), ((100,), "f4"), ((), "f2")])
+def test_retuning_changes_strategies_and_no_bit(set_threads, retune, row, dtype):
+    cases = list(jobs(row, dtype))
+    set_threads(1)
+    expected = [view.add(values, copy=True).tobytes() for view, values in cases]
+    seen = [set() for _ in cases]
+    for threads, tuning in zip([64, 2, 3, 5, 9, 2], TUNINGS, strict=True):
+        set_threads(threads)
+        retune(**tuning)
+        for (view, values), bits, strategies in zip(cases, expected, seen, strict=True):
+            strategies.add(strategy_of(view, values))
+            assert view.add(values, copy=True).tobytes() == bits, tuning
+    assert dtype == "f2" or max(map(len, seen)) > 1, seen
+
+
+@pytest.mark.parametrize("row", [(), (100,)])
+def test_a_job_keeps_its_bits_while_its_ways_are_raced(set_threads, row):
+    set_threads(2)
+    for view, values in jobs(row, "f4"):
+        assert len({view.add(values, copy=True).tobytes() for _ in range(80)}) == 1
+
+
+def test_many_threads_share_few_private_copies_with_the_same_bits(set_threads):
+    rng = np.random.default_rng(0)
+    view = ij.at(np.ones(500_000, "f4"))[rng.integers(500_000, size=2_000_000)]
+    values = rng.standard_normal(2_000_000, "f4")
+    assert "private in 2 pieces" in view.explain("add", values)
+    results = set()
+    for threads in (1, 32):
+        set_threads(threads)
+        results.add(view.add(values, copy=True).tobytes())
+    assert len(results) == 1
+
+
+def test_an_unknown_setting_is_refused(retune, force):
+    with pytest.raises(ValueError, match="no field 'cache'"):
+        retune(cache=1)
+    with pytest.raises(ValueError, match="must be positive"):
+        retune(piece_cost=0)
+    with pytest.raises(ValueError, match="no strategy 'fast'"):
+        force("fast")

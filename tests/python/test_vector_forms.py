@@ -1,0 +1,100 @@
+"""The loops that differ with the vector width: steps, transposes, byte tables and packing."""
+
+import numpy as np
+import pytest
+from arrays import assert_same, fenced, random_array
+
+import indexjit as ij
+
+pytestmark = pytest.mark.usefixtures("compiled")
+
+DTYPES = ["u1", "f2", ">f4", "f8"]
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("step", [2, 3, 4])
+def test_rows_with_a_step_end_at_their_last_element_and_spare_the_gaps(dtype, step):
+    rng = np.random.default_rng(0)
+    index = np.array([4, 0, 2, 4])
+    for width in [3, 16, 17, 31, 67, 130, 255]:
+        x = fenced(np.abs(random_array(rng, (5, (width - 1) * step + 1), dtype)).astype(dtype))
+        view = ij.at(x)[index, ::step]
+        assert_same(view.get(), x[index, ::step], width)
+        values = np.abs(random_array(rng, (4, width), dtype)).astype(dtype)
+        for verb, ufunc in [("add", np.add), ("max", np.maximum)]:
+            expected = x.copy()
+            ufunc.at(expected, (index, slice(None, None, step)), values)
+            assert_same(getattr(view, verb)(values), expected, (verb, width))
+
+
+@pytest.mark.parametrize("name", ["private", "grouped", "partitioned"])
+def test_sums_into_stepped_rows_of_halves(force, name):
+    force(name)
+    rng = np.random.default_rng(0)
+    x, index = fenced(np.ones((9, 31), "f2")), rng.integers(9, size=700)
+    values = random_array(rng, (700, 16), "f2")
+    view, expected = ij.at(x)[index, ::2], x.copy()
+    assert "forced" in view.explain("add", values)
+    np.add.at(expected, (index, slice(None, None, 2)), values)
+    assert_same(view.add(values), expected)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_blocks_of_every_shape_are_transposed(set_threads, dtype):
+    set_threads(3)
+    rng = np.random.default_rng(0)
+    shapes = [(16, 4), (17, 7), (31, 64), (50, 65), (129, 37), (513, 131), (1030, 300), (20, 9000)]
+    for width, count in shapes:
+        x = fenced(np.abs(random_array(rng, (11, width), dtype)).astype(dtype)).T
+        index = np.append(rng.integers(-11, 11, count - 1), 10)
+        view = ij.at(x)[:, index]
+        assert "transposing blocks" in view.explain()
+        out = fenced(np.zeros((width, count), dtype))
+        assert_same(view.get(out=out), np.ascontiguousarray(x[:, index]), (width, count))
+        assert_same(view.get(dtype="f4"), np.ascontiguousarray(x[:, index], "f4"), (width, count))
+
+        values = fenced(np.abs(random_array(rng, (width, count), dtype)).astype(dtype))
+        assert "transposing blocks" in view.explain("set", values)
+        expected = x.copy()
+        expected[:, index] = values
+        assert_same(view.set(values), expected, (width, count))
+        np.maximum.at(expected, (slice(None), index), values[::-1])
+        assert_same(view.max(values[::-1]), expected, (width, count))
+
+
+def test_a_transposition_checks_and_fills():
+    x = np.arange(40 * 6, dtype="f4").reshape(6, 40).T
+    index = np.arange(100) % 7
+    with pytest.raises(IndexError, match="index 6"):
+        ij.at(x)[:, index].get()
+    expected = np.where(index < 6, x[:, index % 6], np.float32(-1))
+    assert_same(ij.at(x, mode="fill", fill_value=-1)[:, index].get(), expected)
+
+
+def test_several_crosswise_arrays_in_one_statement():
+    rng = np.random.default_rng(0)
+    a, b = (fenced(random_array(rng, (70, 90), dtype)).T for dtype in ("f4", "i1"))
+    c = random_array(rng, (90, 70), "f8")
+    view = ij.at(a) * b + c
+    assert "transposing blocks" in view.explain()
+    assert_same(view.get(), a * b + c)
+
+
+@pytest.mark.parametrize("index_dtype", ["u1", "i2", "i8"])
+@pytest.mark.parametrize("size", [2, 15, 16, 17, 127, 128, 129, 255, 256])
+def test_every_byte_of_a_small_table_is_found(size, index_dtype):
+    rng = np.random.default_rng(0)
+    table = fenced(rng.integers(256, size=size).astype("u1"))
+    index = fenced((np.arange(1031) % size).astype(index_dtype))
+    assert_same(ij.at(table)[index].get(), table[index])
+    if size < 256:
+        index[500] = size
+        with pytest.raises(IndexError, match="position 500"):
+            ij.at(table)[index].get()
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8"])
+def test_every_pattern_of_a_mask_is_packed(dtype):
+    mask = np.unpackbits(np.arange(256, dtype="u1").repeat(3)).astype(bool)
+    x = fenced((np.arange(mask.size) % 251).astype(dtype))
+    assert_same(ij.at(x)[mask].get(out=fenced(np.zeros_like(x[mask]))), x[mask])
