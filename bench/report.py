@@ -1,7 +1,11 @@
-"""Writes a full run's table into docs/benchmarks.md, and draws its chart."""
+"""Writes a full run's tables into docs/benchmarks.md, and draws its chart.
+
+A run with INDEXJIT_CPU set writes only its means, under that level's own marker.
+"""
 
 from __future__ import annotations
 
+import os
 import re
 import time
 from pathlib import Path
@@ -65,15 +69,18 @@ def table(results: dict, rate: float) -> str:
         share = f"{BYTES[name] / ours / rate:.0%}" if name in BYTES else ""
         ratio = times[best] / ours
         lines.append(f"| `{name}` | {duration(ours)} | {best} | {ratio:.2f} | {hand} | {share} |")
-    lines += ["", "| Geometric mean | Lead |", "|---|--:|"]
-    means = run.group_means(run.speedups(results))
-    lines += [
-        f"| `{group}`, over the fastest library | {mean:.2f} |" for group, mean in means.items()
-    ]
-    lines.append(
-        f"| Over the Numba loops, groups weighing the same | {run.over_hand_loops(results):.2f} |"
-    )
     return "\n".join(lines)
+
+
+def summary(results: dict) -> str:
+    leads = run.speedups(results)
+    means = run.group_means(leads)
+    worst = sorted(leads, key=leads.__getitem__)[:2]
+    heads = [*(f"`{group}`" for group in means), "Over Numba", "Lowest leads"]
+    figures = [f"{mean:.2f}" for mean in (*means.values(), run.over_hand_loops(results))]
+    figures.append("; ".join(f"`{name}` {leads[name]:.2f}" for name in worst))
+    rule = "|--:" * (len(heads) - 1) + "|---|"
+    return f"| {' | '.join(heads)} |\n{rule}\n| {' | '.join(figures)} |"
 
 
 def draw(ratios: dict[str, float], path: Path) -> None:
@@ -97,9 +104,20 @@ def draw(ratios: dict[str, float], path: Path) -> None:
         figure.savefig(path, metadata={"Date": None, "Creator": None})
 
 
-def write(results: dict) -> None:
+def replace(marker: str, text: str) -> None:
     page = DOCS / "benchmarks.md"
-    marked = f"<!-- table -->\n{table(results, bandwidth())}\n<!-- end of table -->"
-    pattern = re.compile(r"<!-- table -->.*<!-- end of table -->", re.DOTALL)
-    page.write_text(pattern.sub(lambda _: marked, page.read_text()))
+    start, end = f"<!-- {marker} -->", f"<!-- end of {marker} -->"
+    pattern = re.compile(f"{re.escape(start)}.*{re.escape(end)}", re.DOTALL)
+    rewritten, found = pattern.subn(lambda _: f"{start}\n{text}\n{end}", page.read_text())
+    if not found:
+        raise SystemExit(f"{page} has no place for this run: add the lines {start} and {end}")
+    page.write_text(rewritten)
+
+
+def write(results: dict) -> None:
+    level = os.environ.get("INDEXJIT_CPU") or "native"
+    replace(level, summary(results))
+    if level != "native":
+        return
+    replace("table", table(results, bandwidth()))
     draw(run.speedups(results), DOCS / "benchmarks.svg")

@@ -29,7 +29,8 @@ def main() -> None:
     for number in options.only or range(options.jobs):
         rng = np.random.default_rng([options.seed, number])
         job = draw(rng)
-        times = run.measure(build(job, rng), options.skip, rounds=3, batch_seconds=0.01)
+        case = build(job, rng)
+        times = run.measure(case, options.skip, rounds=3, batch_seconds=0.01, warm_seconds=0)
         best = run.best_library(times)
         ratios.append(times[best] / times["indexjit"])
         jobs.append(job)
