@@ -268,6 +268,7 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   facts.strategies = right_strategies(s, plan, axes, preferences);
   facts.hint = static_cast<int>(preferences.duplicates);
   facts.exact = order_matters(s) ? 0 : 1;
+  facts.has_nans = s.reduces() && is_inexact(s.destination.dtype) ? 1 : 0;
   if (s.writes()) describe_destination(s, plan.has_row, facts);
   return plan;
 }

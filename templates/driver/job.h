@@ -114,7 +114,8 @@ struct BasicFacts {
   N scatter_cost;  ///< What that counts, for each position, for reaching its destination.
   N strategies;    ///< The bits of those that are right for this statement.
   N hint;
-  N exact;        ///< 1 if the order of the updates can't change the result.
+  N exact;  ///< 1 if the order of the updates can't change the result, but for which NaN survives.
+  N has_nans;     ///< 1 if the updates are combined as floating numbers.
   N destination;  ///< Its place in `Context::arrays`.
   N swapped;      ///< 1 if its byte order isn't the CPU's.
   N item_size, accumulator_size;
@@ -135,6 +136,7 @@ struct BasicFacts {
             .strategies = f(strategies),
             .hint = f(hint),
             .exact = f(exact),
+            .has_nans = f(has_nans),
             .destination = f(destination),
             .swapped = f(swapped),
             .item_size = f(item_size),

@@ -15,6 +15,9 @@ constexpr int64_t kMinOwnedBytes = 2048;
 constexpr double kModelError = 2.2;
 /// Ranges of keys that are cut by a sample don't take quite the same time.
 constexpr double kImbalance = 1.15;
+/// Finding the bounds of keys, in checks; and dealing each further 8 bytes, in deals of the first.
+constexpr double kBoundsChecks = 1.5;
+constexpr double kDealtWord = 0.4;
 /// With this many threads for each private copy, the strategies that keep the order use them
 /// better.
 constexpr int64_t kThreadsPerCopy = 3;
@@ -85,13 +88,15 @@ class Model {
             .shared(kImbalance * all + skip_, owners_);
       case Strategy::Clustered:
         if (!clustered_ || threads_ == 1) break;
-        return phases(3).shared(1.5 * real(tuning_.check_cost), threads_).shared(all, owners_);
+        return phases(3)
+            .shared(kBoundsChecks * real(tuning_.check_cost), threads_)
+            .shared(all, owners_);
       case Strategy::Partitioned: {
         // A bucket's part of the destination stays in the cache, so each line is missed once.
         const double misses = least(new_keys_, reach_ / real(kCacheLine) / positions_);
-        const double entry = real(entry_bytes(row_bytes(facts_))) / 8;
+        const double more_words = real(entry_bytes(row_bytes(facts_))) / 8 - 1;
         return phases(3)
-            .shared(move_ + real(tuning_.deal_cost) * (0.6 + 0.4 * entry), threads_)
+            .shared(move_ + real(tuning_.deal_cost) * (1 + kDealtWord * more_words), threads_)
             .shared(write + misses * miss_, owners_);
       }
       case Strategy::Listed:
@@ -154,6 +159,15 @@ constexpr Candidate kCandidates[] = {
     {Strategy::Last, "most rows would be overwritten by a later one"},
 };
 
+/// Whether the strategy gives the bits that applying the updates in their order would.
+bool is_as_in_order(const Facts& facts, Strategy strategy) {
+  if (!reorders(strategy)) return true;
+  if (facts.exact == 0) return false;
+  // Copies keep the first NaN as it is, unless they widen it. Logs keep any one.
+  return facts.has_nans == 0 ||
+         (strategy == Strategy::Private && facts.accumulator_size == facts.item_size);
+}
+
 Choice direct_choice(const Facts& facts) {
   return {Strategy::Direct, 1,
           facts.slice == 1                ? "no two points meet in the destination"
@@ -209,12 +223,11 @@ bool is_worth_scheduling(const Facts& facts, const Tuning& tuning) {
 Shortlist schedule(const Facts& facts, const Statistics& statistics, const Choice& summation,
                    const Context& context) {
   Shortlist list;
-  if (facts.exact == 0 && reorders(summation.strategy)) {
+  if (!is_as_in_order(facts, summation.strategy)) {
     list.add(summation);
     return list;
   }
-  // Where order doesn't matter, every strategy gives the same bits, and the summation is only
-  // advice.
+  // From here on, the summation is only advice.
   const bool too_few_copies =
       summation.strategy == Strategy::Private &&
       summation.pieces * kThreadsPerCopy <= useful_threads(facts.cost, context);
@@ -222,7 +235,7 @@ Shortlist schedule(const Facts& facts, const Statistics& statistics, const Choic
   if (advised) list.add(summation);
   Shortlist others;
   const auto consider = [&](Strategy strategy, bool promising) {
-    if (facts.exact != 0 && promising && allows(facts, strategy) &&
+    if (is_as_in_order(facts, strategy) && promising && allows(facts, strategy) &&
         !(advised && summation.strategy == strategy)) {
       others.add({strategy, summation_pieces(facts, statistics, strategy), "it has proved faster"});
     }

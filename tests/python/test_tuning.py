@@ -60,6 +60,23 @@ def test_a_job_keeps_its_bits_while_its_ways_are_raced(set_threads, row):
         assert len({view.add(values, copy=True).tobytes() for _ in range(80)}) == 1
 
 
+@pytest.mark.parametrize(("dtype", "bits"), [("f4", "u4"), ("f2", "u2")])
+@pytest.mark.parametrize("slots", [3, 50, 20_000])
+def test_the_same_nan_survives_whichever_way_a_maximum_runs(set_threads, dtype, bits, slots):
+    rng = np.random.default_rng(0)
+    view = ij.at(np.zeros(20_000, dtype))[rng.integers(slots, size=200_000)]
+    values = np.ones(200_000, dtype)
+    payloads = rng.integers(1, 1000, 2000).astype(bits)  # Some are signalling.
+    values[rng.integers(200_000, size=2000)] = (np.array(np.inf, dtype).view(bits) + payloads).view(
+        dtype
+    )
+    results = set()
+    for threads in (2, 1, 64):
+        set_threads(threads)
+        results |= {view.max(values, copy=True).tobytes() for _ in range(150)}
+    assert len(results) == 1
+
+
 def test_many_threads_share_few_private_copies_with_the_same_bits(set_threads):
     rng = np.random.default_rng(0)
     view = ij.at(np.ones(500_000, "f4"))[rng.integers(500_000, size=2_000_000)]
