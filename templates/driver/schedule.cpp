@@ -71,7 +71,9 @@ class Model {
 
   [[nodiscard]] Estimate of(Strategy strategy) const {
     const double write = real(tuning_.write_cost);
-    const double all = move_ + write + new_keys_ * miss_;
+    // The lines of a row arrive about two in the time of one.
+    const double waits = real(max(row_bytes(facts_) / (2 * kCacheLine), 1));
+    const double all = move_ + write + new_keys_ * miss_ * waits;
     const Estimate checked = phases(threads_ > 1 ? 1 : 0).shared(check_, threads_);
     switch (strategy) {
       case Strategy::Direct:
@@ -85,7 +87,7 @@ class Model {
       case Strategy::Owned:
         if (threads_ == 1) break;
         return checked.repeated(real(tuning_.scan_cost), threads_)
-            .shared(kImbalance * all + skip_, owners_);
+            .shared(kImbalance * all + skip_ * (1 - 1 / threads_), owners_);
       case Strategy::Clustered:
         if (!clustered_ || threads_ == 1) break;
         return phases(3)
