@@ -100,7 +100,9 @@ Choice choose_summation(const Facts& facts, const Statistics& statistics) {
   // The share of keys seen only once estimates the share of updates to keys not seen at all.
   if (statistics.lone_runs * 4 > statistics.runs) {
     // Rows have no `Runs`. Sorted ones are better shared out by ranges, which needs no merging.
-    if (!long_runs || !short_rows || general.pieces > 1 || (statistics.clustered && !halves))
+    // Integers hardly wait for each other.
+    if (!long_runs || facts.has_nans == 0 || !short_rows || general.pieces > 1 ||
+        (statistics.clustered && !halves))
       return general;
     return {Strategy::Hot, summation_pieces(facts, {}, Strategy::Hot),
             "equal indices come in long runs"};
