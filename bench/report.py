@@ -59,7 +59,7 @@ def duration(seconds: float) -> str:
 
 def table(results: dict, rate: float) -> str:
     lines = [
-        f"Memory bandwidth in the same run: {rate / 1e9:.0f} GB/s.\n",
+        f"Memory bandwidth: {rate / 1e9:.0f} GB/s.\n",
         "| Workload | indexjit | Fastest library | Over it | Over Numba | Of bandwidth |",
         "|---|--:|---|--:|--:|--:|",
     ]
