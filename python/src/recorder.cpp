@@ -87,15 +87,19 @@ nb::object Recorder::to_view() const {
   if (recording.operands.size() > kMaxArrays) [[unlikely]] {
     check_arrays(std::ranges::count(recording.operands, false, &Handle::literal));
   }
-  auto* view = PyObject_GC_New(ViewObject, view_type);
-  if (view == nullptr) throw nb::python_error();
-  new (&view->recording) Recording<Handles>;
+  ViewObject* view = new_view();
   nb::object result = nb::steal(reinterpret_cast<PyObject*>(view));
   view->recording.tape.append(recording.tape);
   view->recording.operands.append(recording.operands);
   view->recording.links = recording.links;
-  for (const Handle& handle : recording.operands) Py_INCREF(handle.object);
-  PyObject_GC_Track(view);
+  // Arrays and numbers are not the collector's, so a view of only those is in no cycle that it
+  // sees.
+  bool collected = false;
+  for (const Handle& handle : recording.operands) {
+    Py_INCREF(handle.object);
+    collected = collected || PyType_IS_GC(Py_TYPE(handle.object));
+  }
+  if (collected) PyObject_GC_Track(view);
   return result;
 }
 

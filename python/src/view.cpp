@@ -10,6 +10,11 @@ PyTypeObject* view_type = nullptr;
 
 namespace {
 
+/// Each link of a chain makes a view and soon drops it, so the memory of a few is kept for the
+/// next. The GIL guards it.
+constexpr std::size_t kSpareViews = 8;
+InlineVector<PyObject*, kSpareViews> spare_views;
+
 nb::object at(PyObject* /*module*/, Arguments arguments) {
   const auto [x, mode, fill_value, wrap_negative, dialect] =
       match({"at", 1, 1}, {"x", "mode", "fill_value", "wrap_negative", "dialect"}, arguments);
@@ -85,7 +90,7 @@ void dealloc_view(PyObject* self) {
   auto& recording = reinterpret_cast<ViewObject*>(self)->recording;
   for (const Handle& handle : recording.operands) Py_DECREF(handle.object);
   recording.~Recording();
-  PyObject_GC_Del(self);
+  spare_views.size() < kSpareViews ? spare_views.push_back(self) : PyObject_GC_Del(self);
   Py_DECREF(view_type);
 }
 
@@ -155,6 +160,18 @@ PyTypeObject* make_view_type() {
 }
 
 }  // namespace
+
+ViewObject* new_view() {
+  ViewObject* view = nullptr;
+  if (const std::size_t spare = spare_views.size(); spare > 0) [[likely]] {
+    view = reinterpret_cast<ViewObject*>(PyObject_Init(spare_views[spare - 1], view_type));
+    spare_views.truncate(spare - 1);
+  } else if (view = PyObject_GC_New(ViewObject, view_type); view == nullptr) {
+    throw nb::python_error();
+  }
+  new (&view->recording) Recording<Handles>;
+  return view;
+}
 
 nb::object transpose_view(PyObject* self) { return unary(self, Token::transpose()); }
 

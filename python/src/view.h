@@ -22,6 +22,9 @@ struct ViewObject {
 
 extern PyTypeObject* view_type;
 
+/// An empty view that the garbage collector doesn't track yet.
+ViewObject* new_view();
+
 inline bool is_view(PyObject* object) { return Py_TYPE(object) == view_type; }
 inline const Recording<Handles>& recording_of(PyObject* view) {
   return reinterpret_cast<ViewObject*>(view)->recording;
