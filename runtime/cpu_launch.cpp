@@ -132,9 +132,9 @@ driver::Status CpuLaunch::run_in_race() {
   const auto threads = static_cast<int>(context_.threads);
   std::unique_ptr<Race>& race = prepared_.races[threads > 1 ? 1 : 0];
   if (!race || race->threads() != threads) {
+    if (tier() == Tier::Jit && !prepared_.precompiled) precompile();
     const int ranks = prepared_.main->facts.slice > 1 ? driver::Shortlist::kMaxSize : 1;
-    race = std::make_unique<Race>(threads, ranks,
-                                  tier() == Tier::Jit || prepared_.precompiled ? 0 : kCompileWait);
+    race = std::make_unique<Race>(threads, ranks, prepared_.precompiled ? 0 : kCompileWait);
   }
   Way way = race->next();
   const std::int64_t rank = way.variation.rank;
@@ -143,6 +143,14 @@ driver::Status CpuLaunch::run_in_race() {
   const std::chrono::duration<double, std::nano> took = std::chrono::steady_clock::now() - start;
   if (status != driver::Status::Ok) return status;
   rank == way.variation.rank ? race->record(took.count(), was_ready_) : race->withdraw();
+  // A job that takes far longer than its estimate may have been denied threads that it could use.
+  std::int64_t& cost = prepared_.main->facts.cost;
+  const auto measured = static_cast<std::int64_t>(1000 * race->early_time());
+  if (measured > 2 * cost &&
+      driver::useful_pieces(measured, context_) > driver::useful_pieces(cost, context_)) {
+    cost = measured;
+    race.reset();
+  }
   return status;
 }
 

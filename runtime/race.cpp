@@ -61,6 +61,7 @@ Way Race::next() {
 void Race::record(double took, bool typical) {
   if (!typical) return;
   clock_ += took;
+  least_ = calls_++ == 0 ? took : std::min(least_, took);
   const bool trial = running_ != leader_;
   Entrant& entrant = entrants_[running_];
   if (!trial || trial_calls_ > 0 || took >= kLongCall) {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 
 #include "templates/driver/job.h"
 
@@ -39,10 +40,14 @@ class Race {
   Way next();
   /// A call that had to compile or load a kernel is not `typical`.
   void record(double took, bool typical);
+  /// The least time of the first few calls, just after the last of those; otherwise 0.
+  [[nodiscard]] double early_time() const { return calls_ == kEarlyCalls ? least_ : 0; }
   /// The way doesn't exist for these indices.
   void withdraw();
 
  private:
+  static constexpr int kEarlyCalls = 5;
+
   struct Entrant {
     bool entered = false;
     double time = 0, calls = 0;  ///< Both fade with age.
@@ -65,6 +70,8 @@ class Race {
   double rested_at_ = 0;  ///< When the leader has had its turn after the last trial.
   double trial_time_ = 0;
   int trial_calls_ = 0;
+  std::int64_t calls_ = 0;
+  double least_ = 0;
 };
 
 }  // namespace indexjit

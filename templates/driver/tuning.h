@@ -24,7 +24,7 @@ struct Tuning {
 
   // Picoseconds.
   int64_t piece_cost = 2'500'000;   ///< A shorter piece gains less than handing it over costs.
-  int64_t raced_cost = 8'000'000;   ///< The runtime times the ways to run a job from this cost on.
+  int64_t raced_cost = 5'000'000;   ///< The runtime times the ways to run a job from this cost on.
   int64_t phase_cost = 1'500'000;   ///< Starting the threads, and waiting for the last.
   int64_t write_cost = 450;         ///< An update of a row that is in the core's cache.
   int64_t shared_miss_cost = 400;   ///< More, if the row is only in the shared cache.
