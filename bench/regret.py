@@ -30,7 +30,9 @@ from indexjit import _core
 LIMIT = 1.25
 # A repeated job times its own choices, and settles within both of these.
 WARM_SECONDS, WARM_CALLS = 0.15, 40
-STRATEGIES = "direct columns owned clustered partitioned listed last grouped private hot runs"
+STRATEGIES = (
+    "direct columns owned clustered partitioned listed last grouped widened private hot runs"
+)
 # A distribution, how many slots it has if it is hot, and the table's bytes.
 PATTERNS = [
     *(("hot", slots, 1 << 23) for slots in (1, 4, 16, 100)),

@@ -120,12 +120,10 @@ driver::Kernel find_cpu_kernel(Step& step, Part part, Host& host, bool eager, bo
     if (time > kSmallCall) host.will_take_long();
     return interpreter_for(part);
   }
-  const auto program = [&] {
-    return part == Part::Merge ? merge_program(step.program) : step.program;
-  };
+  const auto program = [&] { return program_for(part, step.program); };
   std::shared_ptr<KernelEntry>& entry = step.entries[static_cast<int>(part)];
   if (!entry) {
-    std::string key = part == Part::Merge ? signature(program()) : signature(step.program);
+    std::string key = part == Part::Direct ? signature(step.program) : signature(program());
     key += {'c', static_cast<char>(part)};
     entry = find_kernel(std::move(key));
   }
@@ -154,7 +152,7 @@ driver::Kernel find_cpu_kernel(Step& step, Part part, Host& host, bool eager, bo
 
 std::string show_cpu_kernel(const Program& program, Part part, Stage stage) {
   const std::scoped_lock lock(global_mutex(GlobalLock::Compiler));
-  return machine().show(part == Part::Merge ? merge_program(program) : program, part, stage);
+  return machine().show(program_for(part, program), part, stage);
 }
 
 std::string describe_cpu() {

@@ -58,10 +58,9 @@ std::string explain_for_cpu(const Blueprint& blueprint, Stage stage, cpu::Machin
   std::string code;
   for (const driver::Part part : parts_for(lowered.facts)) {
     const Program& program = lowered.program;
-    code += text(
-        stage == Stage::Source ? "; " : "# ", "The ", driver::kPartNames[static_cast<int>(part)],
-        " kernel\n",
-        machine.show(part == driver::Part::Merge ? merge_program(program) : program, part, stage));
+    code += text(stage == Stage::Source ? "; " : "# ", "The ",
+                 driver::kPartNames[static_cast<int>(part)], " kernel\n",
+                 machine.show(program_for(part, program), part, stage));
   }
   return code;
 }

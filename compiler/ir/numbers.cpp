@@ -228,8 +228,13 @@ Element combine(Combine how, DType dtype, Element current, Element value) {
   if (how == Combine::Set) return value;
   if (how == Combine::Add) return compute(Op::Add, dtype, current, value);
   if (how == Combine::Multiply) return compute(Op::Multiply, dtype, current, value);
-  if (is_real(dtype) && std::isnan(to_double(current.low, dtype))) return current;
-  if (is_real(dtype) && std::isnan(to_double(value.low, dtype))) return value;
+  const auto is_nan = [&](Element x) {
+    return is_real(dtype) && std::isnan(to_double(x.low, dtype));
+  };
+  if (is_nan(current) && is_nan(value) && !is_half(dtype))
+    return {std::max(current.low, value.low)};
+  if (is_nan(current)) return current;
+  if (is_nan(value)) return value;
   const bool replace = how == Combine::Min ? ranks_below(dtype, value.low, current.low)
                                            : ranks_below(dtype, current.low, value.low);
   return replace ? value : current;

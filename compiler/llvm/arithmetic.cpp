@@ -97,8 +97,13 @@ Value* extreme_real(Builder& b, Combine how, Value* current, Value* value) {
   // Sorting out NaNs would take as many instructions again, so it waits until there is one.
   llvm::AllocaInst* chosen = b.variable(result);
   const auto keep_nans = [&] {
-    Value* newer = b.CreateSelect(b.CreateFCmpUNO(value, value), value, result);
-    b.set(chosen, b.CreateSelect(b.CreateFCmpUNO(current, current), current, newer));
+    // Of two NaNs, the one with the higher bits survives, so that their order makes no difference.
+    const auto nan_bits = [&](Value* x) {
+      Value* bits = b.CreateBitCast(x, one->getType());
+      return b.CreateSelect(b.CreateFCmpUNO(x, x), bits, Builder::constant_like(bits, 0));
+    };
+    Value* nan = b.CreateBinaryIntrinsic(llvm::Intrinsic::umax, nan_bits(current), nan_bits(value));
+    b.set(chosen, b.CreateSelect(b.CreateIsNull(nan), result, b.CreateBitCast(nan, type)));
   };
   b.when(b.any(b.CreateFCmpUNO(current, value)), keep_nans, Odds::Unlikely);
   return b.get(chosen);

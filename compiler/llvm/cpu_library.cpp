@@ -84,8 +84,7 @@ class CpuTarget final : public Target {
 
   Value* kernel(EntryBuilder& b, const Program& program, Part part) {
     // The dot keeps these names apart from any that the user can choose.
-    return cpu::emit_kernel(b.module(), features_,
-                            part == Part::Merge ? merge_program(program) : program, part,
+    return cpu::emit_kernel(b.module(), features_, program_for(part, program), part,
                             text("indexjit.kernel.", kernels_++));
   }
 

@@ -192,6 +192,8 @@ void Nest::general_loop(const Span& span, Prefetcher& prefetcher, Body body) {
   b.loop(span.first, span.last, 1, [&](Value* at) {
     prefetcher.looked_up(span.outer, b.smaller(b.CreateAdd(at, ahead), final));
     if (prefetcher.axis == program.row_axis()) prefetch_columns(b, span.outer, at, 1);
+    if (program.tiled && prefetcher.axis != program.row_axis())
+      prefetcher.tile_streams(span.outer, at);
     Scope point = span.outer.bind(prefetcher.axis, at);
     point.later_rows = prefetcher.take_later_rows();
     body(point);

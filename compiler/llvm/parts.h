@@ -48,5 +48,7 @@ Value* emit_private(Nest& nest);
 Value* emit_hot(Nest& nest);
 Value* emit_runs(Nest& nest);
 Value* emit_merge(Nest& nest);
+Value* emit_widen(Nest& nest);
+Value* emit_narrow(Nest& nest);
 
 }  // namespace indexjit::cpu

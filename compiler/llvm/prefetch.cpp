@@ -126,6 +126,18 @@ void Prefetcher::streams(const Scope& outer, Value* coordinate, int count) {
   }
 }
 
+void Prefetcher::tile_streams(const Scope& outer, Value* coordinate) {
+  for (const Target& target : targets_) {
+    if (!is_stream(target) || !target.form.coefficient(program_.row_axis()).is(target.dtype.size))
+      continue;
+    Value* start =
+        stream_address(outer, target, b_.CreateAdd(coordinate, b_.word(2 * kTilesAhead)));
+    const auto [first, last] = frame_.band();
+    for (Value* column : {first, b_.CreateSub(last, b_.word(1))})
+      b_.prefetch(b_.at(start, b_.CreateMul(column, b_.word(target.dtype.size))));
+  }
+}
+
 void Prefetcher::skipping(const Scope& outer, Value* coordinate, const std::vector<bool>& keys,
                           Value* key_coordinate) {
   for (const Target& target : targets_) {

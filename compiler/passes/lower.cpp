@@ -80,6 +80,7 @@ Lowered lower_statement(const Statement& s, const Preferences& preferences, bool
                                 .mask_rank = s.mask_rank},
                   .has_row = plan.has_row,
                   .banded = plan.banded,
+                  .banded_lists = plan.facts.banded.is(1),
                   .tiled = !plan.facts.tile.is(0),
                   .ahead = {.elements = tuning.elements_ahead,
                             .narrow_rows = tuning.narrow_rows_ahead,
@@ -121,9 +122,15 @@ Lowered lower_for_cpu(const Statement& s, const Preferences& preferences) {
                  : lower_statement(with_last_axis(s, row), preferences, true);
 }
 
-Program merge_program(const Program& program) {
+Program program_for(driver::Part part, const Program& program) {
+  using driver::Part;
   const auto& s = program.statement;
-  return {.statement = {.combine = s.combine, .destination = {.dtype = s.destination.dtype}}};
+  if (part == Part::Merge || part == Part::Widen || part == Part::Narrow) {
+    return {.statement = {.combine = s.combine, .destination = {.dtype = s.destination.dtype}}};
+  }
+  Program own = program;
+  if (part == Part::Listed || part == Part::Grouped) own.banded = program.banded_lists;
+  return own;
 }
 
 }  // namespace indexjit

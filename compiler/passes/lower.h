@@ -16,7 +16,8 @@ Lowered lower(const Statement& statement, const Preferences& preferences = {});
 /// The same, with the loops in the order that suits a CPU's caches.
 Lowered lower_for_cpu(const Statement& statement, const Preferences& preferences);
 
-/// The program that `Part::Merge` is compiled from: only the destination's type and combiner.
-Program merge_program(const Program& program);
+/// What a part is compiled from. Those that only move totals keep no more of the program than the
+/// destination's type and the combiner, so all statements share them.
+Program program_for(driver::Part part, const Program& program);
 
 }  // namespace indexjit

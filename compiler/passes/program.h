@@ -52,6 +52,7 @@ struct Program {
   /// The last axis is a row, which each position runs in full. Points of a row never meet.
   bool has_row = false;
   bool banded = false;         ///< A kernel call may cover only some columns of the row.
+  bool banded_lists = false;   ///< It may for a list of positions, even if the row is baked in.
   bool tiled = false;          ///< It always does, since the row is strided; see `tile_width`.
   std::vector<Fetch> fetches;  ///< One for each node, then one for the destination.
   Distances ahead{};

@@ -52,8 +52,9 @@ std::string signature(const Program& program) {
   Writer write;
   write(s.extents, s.nodes, s.combine, s.destination.operand, s.destination.dtype,
         s.destination.form, s.value, s.condition, s.compacts, s.mask_rank, s.compact_stride,
-        program.has_row, program.banded, program.tiled, program.fetches, program.ahead.elements,
-        program.ahead.narrow_rows, program.ahead.row_bytes, program.ahead.stream_bytes);
+        program.has_row, program.banded, program.banded_lists, program.tiled, program.fetches,
+        program.ahead.elements, program.ahead.narrow_rows, program.ahead.row_bytes,
+        program.ahead.stream_bytes);
   return write.take();
 }
 

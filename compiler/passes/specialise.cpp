@@ -5,6 +5,7 @@
 
 #include "compiler/ir/numbers.h"
 #include "compiler/passes/tiles.h"
+#include "templates/driver/support.h"
 
 namespace indexjit {
 namespace {
@@ -72,7 +73,11 @@ FetchPlan plan_fetch(const Form& form, DType dtype, bool loads, const Statement&
   const int last = s.rank() - 1;
   const Range inner = lookup_range(form, s, axes, axis_bit(last));
   const Int reach = inner.high - inner.low;
-  if (reach.value_or(INT64_MAX) > 2 * tuning.core_cache) return {Fetch::Type::Elements};
+  // Each of many smaller tables is as far away when its turn comes.
+  const Range whole = reach.value_or(0) > kMaxWindow ? range_of(form, s) : inner;
+  if ((whole.high - whole.low).value_or(INT64_MAX) > 2 * tuning.core_cache) {
+    return {Fetch::Type::Elements};
+  }
   if (loads && dtype.size == 1 && form.axes.empty() && form.lookups.size() == 1 &&
       form.lookups[0].coefficient.is(1) && reach.value_or(256) < 256 && !reach.is(0)) {
     return {Fetch::Type::Shuffle};
@@ -167,11 +172,12 @@ std::int64_t in_order_strategies(const Statement& s, const Specialisation& plan,
   const bool by_blocks =
       !plan.facts.tile.is(0) ||
       std::ranges::count(plan.fetches, Fetch::Type::Crosswise, &FetchPlan::type) > 0;
+  if (plan.has_row && whole_rows && s.combine == Combine::Set) strategies |= bit(Strategy::Last);
+  if (rounds_once && on_item_grid(s.destination)) strategies |= bit(Strategy::Widened);
   if (rounds_once || by_blocks) return strategies;
   strategies |= bit(Strategy::Owned);
   if (whole_rows) strategies |= bit(Strategy::Clustered);
   if (plan.has_row) strategies |= bit(Strategy::Listed);
-  if (plan.has_row && whole_rows && s.combine == Combine::Set) strategies |= bit(Strategy::Last);
   return strategies;
 }
 
@@ -261,7 +267,9 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   }
   facts.positions = product(position_extents);
   facts.width = plan.has_row ? s.extents.back() : 1;
-  facts.banded = plan.banded ? 1 : 0;
+  const bool two_bands =
+      s.extents.back().value_or(0) * s.destination.dtype.size >= 2 * driver::kMinBandBytes;
+  facts.banded = plan.banded || (splits_rows && two_bands) ? 1 : 0;
   facts.slice = product(position_extents.subspan(independent));
   facts.run = product(position_extents.last(axes_with_one_key(s, axes, position_extents.size())));
   if (!preferences.aliased) estimate_costs(s, axes, plan);

@@ -4,8 +4,9 @@
 #include <cstdlib>
 
 #include "compiler/ir/numbers.h"
+#include "compiler/passes/program.h"
 #include "compiler/passes/simplify.h"
-#include "templates/driver/summation.h"
+#include "templates/driver/schedule.h"
 
 namespace indexjit {
 namespace {
@@ -20,6 +21,12 @@ constexpr std::int64_t kLongRow = 32;
 /// Strided rows that reach no further stay in a core's cache, unless they share few of its sets.
 constexpr std::int64_t kUntiledBytes = 128 << 10;
 constexpr std::int64_t kConflictingStride = 1024;
+/// A tile costs a kernel call, so it should have about this many points.
+constexpr std::int64_t kTilePoints = 256;
+/// With fewer indices, a loop over them spends most of its time on starting.
+constexpr std::int64_t kFewIndices = 8;
+/// A tile of a row whose elements share cache lines stays in L1 for the next position.
+constexpr std::int64_t kDenseTileBytes = 8192;
 /// A transposition works on squares of this many bytes each way, and on a few positions or more.
 constexpr std::int64_t kSquareBytes = 16;
 constexpr std::int64_t kMinTransposedPositions = 4;
@@ -77,7 +84,10 @@ int better_row(const Statement& s) {
     const auto wants = [&](const Form& form, DType dtype) {
       return wants_row(s, axis, form, dtype);
     };
-    if (sorts(s) || any_access(s, wants)) return axis;
+    const bool few_indices = axis == s.rank() - 2 &&
+                             s.extents.back().value_or(kFewIndices) < kFewIndices &&
+                             s.extents[axis].value_or(0) >= kTilePoints;
+    if (few_indices || sorts(s) || any_access(s, wants)) return axis;
     const auto is_table = [&](const Form& form, DType dtype) {
       return !form.lookups.empty() && form.coefficient(axis).is(dtype.size);
     };
@@ -91,12 +101,27 @@ int better_row(const Statement& s) {
 std::int64_t tile_width(const Statement& s, const std::vector<AxisSet>& axes) {
   const int row = s.rank() - 1;
   if (s.compacts || looks_up_along(s.nodes, axes, row)) return 0;
-  const bool strided = any_access(s, [&](const Form& form, DType) {
+  const std::int64_t width = s.extents[row].value_or(INT64_MAX);
+  const std::int64_t positions =
+      std::max<std::int64_t>(product(std::span(s.extents).first(row)).value_or(kTilePoints), 1);
+  bool strided = false;
+  bool conflicts = false;
+  std::int64_t widest = 1;
+  any_access(s, [&](const Form& form, DType dtype) {
     const std::int64_t stride = std::abs(form.coefficient(row).value_or(kConflictingStride));
-    return stride >= kCacheLine && (stride % kConflictingStride == 0 ||
-                                    s.extents[row].value_or(INT64_MAX) > kUntiledBytes / stride);
+    if (stride <= kMaxVectorStep * dtype.size && stride < kCacheLine) return false;
+    conflicts = conflicts || stride % kConflictingStride == 0;
+    strided = strided || conflicts ||
+              (width > kUntiledBytes / stride && (stride >= kCacheLine || positions < kFewIndices));
+    widest = std::max(widest, stride);
+    return false;
   });
-  return strided && s.extents[row].value_or(INT64_MAX) > kTile ? kTile : 0;
+  // The arrays that are contiguous along the row should get whole cache lines.
+  const std::int64_t line = kCacheLine / std::max<std::int64_t>(s.destination.dtype.size, 4);
+  const std::int64_t tile = widest < kCacheLine
+                                ? kDenseTileBytes / widest
+                                : std::max({kTile, conflicts ? 0 : line, kTilePoints / positions});
+  return strided && width > tile ? tile : 0;
 }
 
 bool is_crosswise(const Statement& s, const Form& form, DType dtype) {

@@ -45,6 +45,7 @@ Status run_choice(const Job& job, const Context& context, const Choice& choice,
     case Strategy::Listed:
     case Strategy::Last:
     case Strategy::Grouped: return run_lists(job, context, choice, traffic);
+    case Strategy::Widened: return run_widened(job, context);
     case Strategy::Private: return run_private(job, context, choice.pieces);
     case Strategy::Hot:
     case Strategy::Runs: return run_logged(job, context, choice, statistics);

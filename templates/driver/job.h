@@ -107,7 +107,7 @@ struct BasicFacts {
   N positions;
   N width;         ///< Elements in a row; 1 without rows.
   N tile;          ///< Columns to take through many positions at a time; 0 means all of them.
-  N banded;        ///< 1 if kernels can be kept to some of the columns.
+  N banded;        ///< 1 if a list of positions can be run for only some of the columns.
   N slice;         ///< Positions in different runs of this many never meet in the destination.
   N run;           ///< Each run of this many positions has one key, whatever the indices are.
   N cost;          ///< Estimated picoseconds on one thread; 0 forbids threads.

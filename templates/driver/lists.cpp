@@ -154,7 +154,9 @@ Status write_lists(Kernel write, const Job& job, const Context& context, const L
   const Facts& facts = job.facts;
   const int64_t most_bands = facts.banded != 0 ? max(row_bytes(facts) / kMinBandBytes, 1) : 1;
   const int64_t share = divide_up(facts.positions, (threads > kFewThreads ? 4 : 2) * threads);
-  const auto bands_for = [&](int64_t length) { return min(divide_up(length, share), most_bands); };
+  // A band of a short row costs nearly as much as the row, so only the longest lists are cut.
+  const int64_t uncut = most_bands <= 2 ? divide_up(facts.positions, threads) * 3 / 2 : share;
+  const auto bands_for = [&](int64_t length) { return min(divide_up(length, uncut), most_bands); };
   const auto is_heavy = [&](int64_t bucket) { return threads > 1 && lists.length(bucket) > share; };
   const auto run = [&](Piece piece, int64_t bands, int64_t band) {
     piece.traffic = traffic;

@@ -1,5 +1,6 @@
-// The strategy that sums each piece of the positions in a copy of the destination, and then merges
-// the copies, always in the same order.
+// The strategies that sum in copies of the destination. `Private` has one for each piece of the
+// positions, and merges them, always in the same order. `Widened` has a single float32 copy of a
+// destination of halves.
 #include "templates/driver/run.h"
 #include "templates/driver/schedule.h"
 
@@ -29,7 +30,6 @@ void fill_in_parallel(char* memory, int64_t bytes, const Job& job, const Context
 /// Slices never meet, so threads can share a single copy by them.
 Status sum_in_one_copy(Kernel accumulate, const Job& job, const Context& context, char* totals) {
   const Facts& facts = job.facts;
-  fill_in_parallel(totals, private_bytes(facts, 1), job, context);
   const int64_t shares = min(useful_pieces(facts.cost, context), facts.positions / facts.slice);
   return status_of(for_each(context, shares, [&](int64_t index) {
     SumPiece sum{.piece = cut(facts.positions, shares, index, facts.slice), .totals = totals};
@@ -83,6 +83,7 @@ Status run_private(const Job& job, const Context& context, int64_t copies) {
   const int64_t bytes = private_bytes(facts, copies);
   const Scratch scratch(context, bytes);
   if (scratch.data() == nullptr) return Status::NoMemory;
+  if (copies == 1) fill_in_parallel(scratch.data(), bytes, job, context);
   const Status status = copies == 1
                             ? sum_in_one_copy(accumulate, job, context, scratch.data())
                             : sum_in_copies(accumulate, job, context, copies, scratch.data());
@@ -102,6 +103,29 @@ Status run_private(const Job& job, const Context& context, int64_t copies) {
                  .destination = context.arrays[facts.destination]};
     return merge(&job, context.arrays, &sum.piece);
   }));
+}
+
+Status run_widened(const Job& job, const Context& context) {
+  const Facts& facts = job.facts;
+  const Kernel widen = kernel(job, context, Part::Widen);
+  const Kernel accumulate = kernel(job, context, Part::Private);
+  const Kernel narrow = kernel(job, context, Part::Narrow);
+  const int64_t bytes = private_bytes(facts, 1);
+  const Scratch scratch(context, bytes);
+  if (scratch.data() == nullptr) return Status::NoMemory;
+  const int64_t pieces = useful_pieces(bytes * kByteCost, context);
+  const auto convert = [&](Kernel kernel) {
+    for_each(context, pieces, [&](int64_t index) {
+      SumPiece sum{.piece = cut(facts.span / facts.item_size, pieces, index, kCacheLine),
+                   .totals = scratch.data(),
+                   .destination = context.arrays[facts.destination] + facts.low};
+      return kernel(&job, context.arrays, &sum.piece);
+    });
+  };
+  convert(widen);
+  const Status status = sum_in_one_copy(accumulate, job, context, scratch.data());
+  if (status == Status::Ok) convert(narrow);
+  return status;
 }
 
 }  // namespace indexjit::driver

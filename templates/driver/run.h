@@ -32,6 +32,7 @@ Status run_partitioned(const Job& job, const Context& context, int64_t threads, 
 Status run_lists(const Job& job, const Context& context, const Choice& choice, Traffic traffic);
 
 Status run_private(const Job& job, const Context& context, int64_t copies);
+Status run_widened(const Job& job, const Context& context);
 /// For `Hot` and `Runs`. Gives `Declined` if the indices have too little pattern for the logs.
 Status run_logged(const Job& job, const Context& context, const Choice& choice,
                   const Statistics& statistics);

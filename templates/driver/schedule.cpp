@@ -23,6 +23,8 @@ constexpr double kDealtWord = 0.4;
 constexpr int64_t kThreadsPerCopy = 3;
 /// Fewer halves are sorted faster than their hash table is cleared.
 constexpr int64_t kMinHashedHalves = 64;
+/// Sorting or dealing halves takes about this many times the work of summing them in a copy.
+constexpr int64_t kSortingSlowdown = 4;
 
 double real(int64_t n) { return static_cast<double>(n); }
 double least(double a, double b) { return a < b ? a : b; }
@@ -111,6 +113,7 @@ class Model {
             .shared(real(tuning_.list_cost), threads_)
             .shared(real(tuning_.deal_cost) + distinct_ * all, owners_);
       case Strategy::Grouped:
+      case Strategy::Widened:
       case Strategy::Private:
       case Strategy::Hot:
       case Strategy::Runs: break;
@@ -164,10 +167,8 @@ constexpr Candidate kCandidates[] = {
 /// Whether the strategy gives the bits that applying the updates in their order would.
 bool is_as_in_order(const Facts& facts, Strategy strategy) {
   if (!reorders(strategy)) return true;
-  if (facts.exact == 0) return false;
-  // Copies keep the first NaN as it is, unless they widen it. Logs keep any one.
-  return facts.has_nans == 0 ||
-         (strategy == Strategy::Private && facts.accumulator_size == facts.item_size);
+  // Of two NaNs, the same one survives in any order, but widening a half may change its payload.
+  return facts.exact != 0 && facts.accumulator_size == facts.item_size;
 }
 
 Choice direct_choice(const Facts& facts) {
@@ -178,17 +179,28 @@ Choice direct_choice(const Facts& facts) {
                                           : "sharing the job out would cost more than it saves"};
 }
 
+/// The strategies that sum each element of halves in float32, and round it once.
+void add_half_sums(const Facts& facts, const Context& context, Shortlist& list) {
+  const int64_t threads = useful_threads(facts.cost, context);
+  const Choice widened{Strategy::Widened, 1, "a float32 copy of the destination costs little"};
+  // Threads can share a single copy only by its slices.
+  const int64_t sharers = min(facts.positions / facts.slice, threads);
+  const bool widens_first = is_worth_widening(facts) && threads <= kSortingSlowdown * sharers &&
+                            (sharers > 1 || facts.span <= context.tuning->shared_cache / 8);
+  if (widens_first) list.add(widened);
+  const char* reason = "each element is summed in float32 and rounded once";
+  if (allows(facts, Strategy::Partitioned) && facts.positions >= kMinHashedHalves) {
+    list.add({Strategy::Partitioned, threads, reason});
+  }
+  list.add({Strategy::Grouped, threads, reason});
+  if (is_worth_widening(facts) && !widens_first) list.add(widened);
+}
+
 /// Adds up to `most` of the strategies that keep the order of the view.
 void add_in_order(const Facts& facts, const Statistics& statistics, const Context& context,
                   int most, Shortlist& list) {
   const int64_t threads = useful_threads(facts.cost, context);
-  if (allows(facts, Strategy::Grouped)) {
-    const char* reason = "each element is summed in float32 and rounded once";
-    if (allows(facts, Strategy::Partitioned) && facts.positions >= kMinHashedHalves) {
-      list.add({Strategy::Partitioned, threads, reason});
-    }
-    return list.add({Strategy::Grouped, threads, reason});
-  }
+  if (allows(facts, Strategy::Grouped)) return add_half_sums(facts, context, list);
   if (!is_worth_scheduling(facts, *context.tuning)) return list.add(direct_choice(facts));
 
   constexpr int kCount = sizeof kCandidates / sizeof *kCandidates;
@@ -215,6 +227,14 @@ void add_in_order(const Facts& facts, const Statistics& statistics, const Contex
 
 int64_t useful_threads(int64_t cost, const Context& context) {
   return min(cost / (kPiecesPerShare * context.tuning->piece_cost) + 1, context.threads);
+}
+
+bool is_worth_widening(const Facts& facts) {
+  // Sorting takes a contiguous row as a whole, which is worth a few of its elements.
+  const int64_t each =
+      facts.tile != 0 ? facts.width : max(facts.width / kElementsPerSortedUpdate, 1);
+  return allows(facts, Strategy::Widened) && is_large(facts) &&
+         facts.span / facts.item_size / kElementsPerSortedUpdate <= times(facts.positions, each);
 }
 
 bool is_worth_scheduling(const Facts& facts, const Tuning& tuning) {
@@ -244,7 +264,9 @@ Shortlist schedule(const Facts& facts, const Statistics& statistics, const Choic
   };
   consider(Strategy::Private, facts.span <= times(facts.positions, row_bytes(facts)));
   consider(Strategy::Hot, statistics.sampled > 0 && statistics.lone_runs * 4 <= statistics.sampled);
-  add_in_order(facts, statistics, context, Shortlist::kMaxSize - list.size - others.size, list);
+  consider(Strategy::Runs, statistics.sampled > 0 && statistics.runs * 4 <= statistics.sampled);
+  add_in_order(facts, statistics, context, max(Shortlist::kMaxSize - list.size - others.size, 1),
+               list);
   for (int at = 0; at < others.size; ++at) list.add(others.choices[at]);
   return list;
 }

@@ -6,6 +6,13 @@
 
 namespace indexjit::driver {
 
+/// Halves may be summed in a float32 copy of the destination, unless it is this much larger than
+/// the update.
+inline constexpr int64_t kElementsPerSortedUpdate = 8;
+
+/// Whether `Strategy::Widened` may be on the shortlist.
+bool is_worth_widening(const Facts& facts);
+
 /// Whether `schedule` has a choice to make that is worth a sample.
 bool is_worth_scheduling(const Facts& facts, const Tuning& tuning);
 

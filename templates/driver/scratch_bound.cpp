@@ -20,6 +20,7 @@ int64_t scratch_bound(const Facts& facts, const Tuning& tuning) {
   if (const Choice general = general_summation(facts); general.strategy == Strategy::Private) {
     most = max(most, private_bytes(facts, general.pieces) + dealt);
   }
+  if (is_worth_widening(facts)) most = max(most, private_bytes(facts, 1));
   constexpr Strategy kLogging[] = {Strategy::Hot, Strategy::Runs};
   for (const Strategy strategy : kLogging) {
     if (!allows(facts, strategy) || !is_large(facts)) continue;

@@ -21,11 +21,13 @@ enum class Part : uint8_t {
   Hot,      ///< Accumulates into the rows that a hash table gives for each key.
   Runs,     ///< Logs one key and total for each run of equal keys, and returns how many.
   Merge,    ///< Combines some columns of the logged rows [begin, end) into the destination.
+  Widen,    ///< Copies the halves [begin, end) of the destination to float32 totals.
+  Narrow,   ///< Rounds those of the totals that have changed back into the destination.
 };
-inline constexpr int kParts = 12;
-inline constexpr const char* kPartNames[kParts] = {"direct",  "keys", "bounds", "owned",
-                                                   "listed",  "deal", "apply",  "grouped",
-                                                   "private", "hot",  "runs",   "merge"};
+inline constexpr int kParts = 14;
+inline constexpr const char* kPartNames[kParts] = {
+    "direct",  "keys",    "bounds", "owned", "listed", "deal",  "apply",
+    "grouped", "private", "hot",    "runs",  "merge",  "widen", "narrow"};
 
 /// All but the last three apply each element's updates in the order of the view, so that any of
 /// them can stand in for another without changing a bit.
@@ -38,11 +40,12 @@ enum class Strategy : uint8_t {
   Listed,
   Last,
   Grouped,
+  Widened,
   Private,
   Hot,
   Runs,
 };
-inline constexpr int kStrategyCount = 11;
+inline constexpr int kStrategyCount = 12;
 
 constexpr bool reorders(Strategy strategy) {
   return strategy == Strategy::Private || strategy == Strategy::Hot || strategy == Strategy::Runs;
@@ -66,6 +69,7 @@ inline constexpr StrategyRow kStrategies[kStrategyCount] = {
     {.name = "listed", .parts = bit(Part::Keys) | bit(Part::Listed)},
     {.name = "last", .parts = bit(Part::Keys) | bit(Part::Listed)},
     {.name = "grouped", .parts = bit(Part::Keys) | bit(Part::Grouped)},
+    {.name = "widened", .parts = bit(Part::Widen) | bit(Part::Private) | bit(Part::Narrow)},
     {.name = "private", .parts = bit(Part::Private) | bit(Part::Merge)},
     {.name = "hot", .parts = bit(Part::Hot) | bit(Part::Merge)},
     {.name = "runs", .parts = bit(Part::Runs) | bit(Part::Merge)},

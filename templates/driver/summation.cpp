@@ -16,6 +16,8 @@ constexpr int64_t kWorkPerCopiedByte = 16;
 /// Beyond these, private copies fall out of most caches.
 constexpr int64_t kMaxCopyBytes = int64_t{4} << 20;
 constexpr int64_t kMaxCopiesBytes = int64_t{16} << 20;
+/// Wider rows are shared out by keys or by columns for less than their copies would cost.
+constexpr int64_t kMaxCopiedRowBytes = 2048;
 /// With this many independent slices, threads need no private memory.
 constexpr int64_t kManySlices = 8;
 /// The runs of shorter slices overlap in the CPU.
@@ -40,6 +42,8 @@ int64_t copy_bytes(const Facts& facts) {
 bool has_many_slices(const Facts& facts) {
   return facts.tile != 0 || facts.positions / facts.slice >= kManySlices;
 }
+
+bool is_dense(const Facts& facts) { return facts.span / facts.item_size <= facts.positions; }
 
 bool is_narrow(const Facts& facts) { return row_bytes(facts) < kCacheLine; }
 
@@ -101,7 +105,7 @@ Choice choose_summation(const Facts& facts, const Statistics& statistics) {
   if (statistics.lone_runs * 4 > statistics.runs) {
     // Rows have no `Runs`. Sorted ones are better shared out by ranges, which needs no merging.
     // Integers hardly wait for each other.
-    if (!long_runs || facts.has_nans == 0 || !short_rows || general.pieces > 1 ||
+    if (!long_runs || facts.has_nans == 0 || !(short_rows || halves) || general.pieces > 1 ||
         (statistics.clustered && !halves))
       return general;
     return {Strategy::Hot, summation_pieces(facts, {}, Strategy::Hot),
@@ -109,7 +113,9 @@ Choice choose_summation(const Facts& facts, const Statistics& statistics) {
   }
   const bool skewed = statistics.heaviest * kStallingFraction >= statistics.sampled;
   const bool stalls = skewed && is_narrow(facts);
-  const bool spares_sorting = halves && short_rows && general.strategy != Strategy::Private;
+  const bool spares_sorting =
+      halves && general.strategy != Strategy::Private &&
+      (short_rows ? copy_bytes(facts) > kMaxCopyBytes || !is_dense(facts) : hot.pieces >= 2);
   const bool gains_threads = general.pieces == 1 && (short_rows || skewed) &&
                              hot.pieces >= (is_narrow(facts) ? kMinHashedPieces : 2);
   return stalls || spares_sorting || gains_threads ? hot : general;
@@ -117,16 +123,10 @@ Choice choose_summation(const Facts& facts, const Statistics& statistics) {
 
 Choice general_summation(const Facts& facts) {
   if (!allows(facts, Strategy::Private) || !is_large(facts)) return kInOrder;
-  const bool fits = copy_bytes(facts) <= kMaxCopyBytes;
   const int64_t copies = summation_pieces(facts, {}, Strategy::Private);
-  if (fits && copies > 1 && !has_many_slices(facts)) {
+  if (copy_bytes(facts) <= kMaxCopyBytes && row_bytes(facts) <= kMaxCopiedRowBytes && copies > 1 &&
+      !has_many_slices(facts)) {
     return {Strategy::Private, copies, "the destination is small beside the update"};
-  }
-  // A strided row gains nothing from vectors after the sort.
-  const int64_t sorted = facts.tile != 0 ? times(facts.positions, facts.width) : facts.positions;
-  if (allows(facts, Strategy::Grouped) && (fits || has_many_slices(facts)) &&
-      facts.span / facts.item_size / kElementsPerSortedUpdate <= sorted) {
-    return {Strategy::Private, 1, "a float32 copy of the destination costs less than sorting"};
   }
   return kInOrder;
 }

@@ -8,8 +8,6 @@
 
 namespace indexjit::driver {
 
-/// Halves are summed in a float32 copy of the destination, unless it is this much larger.
-inline constexpr int64_t kElementsPerSortedUpdate = 8;
 /// The most logs, or private copies, that a sum is cut into.
 inline constexpr int64_t kMaxSumPieces = 64;
 

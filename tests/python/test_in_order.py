@@ -21,6 +21,7 @@ CASES = [
     ("partitioned", (3,), "add"),
     ("partitioned", (8,), "set"),
     ("listed", (3,), "add"),
+    ("listed", (64,), "add"),
     ("listed", (300,), "add"),
     ("last", (2,), "set"),
     ("last", (300,), "set"),
@@ -72,7 +73,14 @@ def test_any_pattern_size_and_number_of_threads(set_threads, force, name, row, v
 
 @pytest.mark.parametrize(
     ("name", "row"),
-    [("partitioned", ()), ("partitioned", (3,)), ("grouped", ()), ("grouped", (200,))],
+    [
+        ("partitioned", ()),
+        ("partitioned", (3,)),
+        ("grouped", ()),
+        ("grouped", (200,)),
+        ("widened", ()),
+        ("widened", (40,)),
+    ],
 )
 def test_halves_round_once(set_threads, force, name, row):
     force(name)
@@ -83,6 +91,40 @@ def test_halves_round_once(set_threads, force, name, row):
         values = rng.standard_normal((elements // max(row, default=1), *row)).astype("f2")
         for index in patterns(rng, len(values), rows):
             assert_same(write(name, "add", x, index, values), looped("add", x, index, values))
+
+
+@pytest.mark.parametrize("name", ["partitioned", "grouped", "widened"])
+def test_a_signalling_half_is_quieted_only_by_an_update(force, name):
+    force(name)
+    x = np.full(100, 0x7C01, "u2").view("f2")
+    index = np.arange(5000) % 50 * 2
+    bits = write(name, "add", x, index, np.zeros(5000, "f2")).view("u2")
+    assert bits.tolist() == [0x7E01, 0x7C01] * 50
+
+
+@pytest.mark.parametrize("step", [1, 3])
+def test_overwritten_rows_of_a_fortran_table_are_skipped(set_threads, force, step):
+    set_threads(3)
+    force("last")
+    rng = np.random.default_rng(0)
+    x, index = np.zeros((4096, 50 * step), "f4", "F"), rng.integers(9, size=3000) * 400
+    values, expected = rng.standard_normal((3000, 50), "f4"), x.copy()
+    view = ij.at(x)[index, ::step]
+    assert "in tiles of" in view.explain("set", values)
+    assert "forced" in view.explain("set", values)
+    expected[index, ::step] = values
+    assert (view.set(values) == expected).all()
+
+
+@pytest.mark.parametrize("rows", [300, 40_000])
+def test_a_few_columns_of_many_rows(rows):
+    rng = np.random.default_rng(0)
+    x, index = rng.standard_normal((rows, 8), "f4"), [7, 0, 7, 3]
+    values, view = rng.standard_normal((rows, 4), "f4"), ij.at(x)[:, index]
+    assert "rows of any width" in view.explain("add", values)
+    assert_same(view.get(), x[:, index].copy())
+    expected = looped("add", x.T, index, values.T).T
+    assert (view.add(values, ordered=True) == expected).all()
 
 
 @pytest.mark.parametrize(("name", "row", "verb"), CASES, ids=str)

@@ -36,7 +36,7 @@ def test_fortran_tables_are_tiled_or_transposed(tier, set_threads, dtype, axis, 
         getattr(view, verb)(values)
         assert_same(x, expected, verb)
     if dtype == "f8":
-        expected = "transposing blocks" if axis else "in tiles of 8 columns"
+        expected = "transposing blocks" if axis else "in tiles of"
         assert expected in view.explain() + view.explain("add")
 
 
@@ -126,7 +126,7 @@ def test_threads_share_one_float32_copy_of_halves_by_slices(compiled, set_thread
     x, index = np.ones((5, 9000), "f2"), rng.integers(9000, size=30_000)
     values = rng.standard_normal((5, 30_000)).astype("f2")
     view = ij.at(x)[:, index]
-    assert "strategy: private, because" in view.explain("add")
+    assert "strategy: widened, because" in view.explain("add")
     results = []
     for threads in (1, 7):
         set_threads(threads)
