@@ -29,7 +29,7 @@ if(NOT SPDLOG_INCLUDE_DIR)
 endif()
 
 # Everything but the language bindings, as objects that each product links in whole.
-file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS compiler/*.cpp runtime/*.cpp templates/driver/*.cpp)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS compiler/*.cpp runtime/*.cpp templates/cpu/*.cpp)
 if(SKBUILD)
   list(FILTER core_sources EXCLUDE REGEX /runtime/c_api/)
 endif()
@@ -37,7 +37,7 @@ add_library(indexjit_core OBJECT ${core_sources})
 target_include_directories(indexjit_core PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(indexjit_core SYSTEM PRIVATE ${SPDLOG_INCLUDE_DIR} ${LLVM_INCLUDE_DIRS})
 target_link_libraries(indexjit_core PUBLIC indexjit_llvm Threads::Threads ${CMAKE_DL_LIBS})
-set_source_files_properties(runtime/log.cpp PROPERTIES COMPILE_DEFINITIONS FMT_HEADER_ONLY)
+set_source_files_properties(runtime/system/log.cpp PROPERTIES COMPILE_DEFINITIONS FMT_HEADER_ONLY)
 
 if(NOT SKBUILD)
   find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h)

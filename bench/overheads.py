@@ -33,11 +33,14 @@ print(imported, first, sorted(kernels)[len(kernels) // 2], ij.cache_info().disk_
 """
 
 
-def microseconds(statements: dict[str, str], **names: object) -> dict[str, float]:
+def microseconds(
+    statements: dict[str, str], calls: int = 20_000, **names: object
+) -> dict[str, float]:
     """The median time of each statement, taking them in turns."""
     timers = {label: Timer(statement, globals=names) for label, statement in statements.items()}
     rounds = [
-        {label: timer.timeit(20_000) / 0.02 for label, timer in timers.items()} for _ in range(9)
+        {label: timer.timeit(calls) / calls * 1e6 for label, timer in timers.items()}
+        for _ in range(9)
     ]
     return {label: statistics.median(times[label] for times in rounds[2:]) for label in timers}
 
@@ -72,6 +75,37 @@ def small_calls() -> None:
     )
     print(f"handing back an array     {array_out:7.3f} us   numpy.empty {t['numpy.empty']:.3f} us")
     print(f"handing back a tensor     {tensor_out:7.3f} us   torch.empty {t['torch.empty']:.3f} us")
+
+
+def tiny_gradients() -> None:
+    table, rows = torch.ones(64, 4, requires_grad=True), torch.arange(4)
+    t = microseconds(
+        {
+            "view": "grad(ij.at(x)[i].get(), x, g)",
+            "plan": "grad(read(x, i), x, g)",
+            "torch": "grad(x[i], x, g)",
+        },
+        calls=1000, ij=ij, read=ij.compile("x[i]"), grad=torch.autograd.grad,
+        x=table, i=rows, g=torch.ones(4, 4),
+    )  # fmt: skip
+    for name in ("view", "plan"):
+        ratio = t[name] / t["torch"]
+        print(f"{name}, forward and backward {t[name]:6.1f} us   {ratio:.2f} times PyTorch's own")
+
+
+def long_statements() -> None:
+    x, i = np.ones(99, np.float32), np.arange(8)
+    reach = range(-2, 3)
+    texts = {f"{n} terms": [f"x[i + {k}]" for k in range(n)] for n in (25, 250, 1000)}
+    texts["125-point stencil"] = [
+        f"x[i + {a}, i + {b}, i + {c}]" for a in reach for b in reach for c in reach
+    ]
+    for label, terms in texts.items():
+        table = x if "terms" in label else np.ones((9, 9, 9), np.float32)
+        ij.cache_clear()
+        start = time.perf_counter()
+        ij.compile(" + ".join(terms), mode="wrap").prepare(table, i)
+        print(f"compile, {label:17} {time.perf_counter() - start:6.2f} s")
 
 
 def start_up() -> None:
@@ -121,6 +155,9 @@ def between_torch_operations() -> None:
 
 
 if __name__ == "__main__":
+    os.environ["INDEXJIT_CACHE_DIR"] = ""  # So that each compile is a real one.
     small_calls()
+    tiny_gradients()
+    long_statements()
     start_up()
     between_torch_operations()

@@ -6,7 +6,7 @@
 
 #include "cli/reports.h"
 #include "cli/values.h"
-#include "runtime/export.h"
+#include "runtime/api/export.h"
 
 namespace indexjit::cli {
 namespace {

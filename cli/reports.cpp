@@ -3,10 +3,10 @@
 #include "compiler/ir/error.h"
 #include "compiler/llvm/machine.h"
 #include "indexjit/indexjit.h"
-#include "runtime/cpu_kernels.h"
+#include "runtime/cache/disk_cache.h"
+#include "runtime/cpu/toolchain.h"
 #include "runtime/cuda/device.h"
-#include "runtime/disk_cache.h"
-#include "runtime/settings.h"
+#include "runtime/system/settings.h"
 
 namespace indexjit::cli {
 namespace {

@@ -11,7 +11,7 @@ endif()
 
 # Freestanding code needs only clang's own headers, so no cross toolchain has to be installed.
 function(indexjit_embed_driver architecture)
-  file(GLOB sources CONFIGURE_DEPENDS templates/driver/*.cpp templates/cuda/host/*.cpp
+  file(GLOB sources CONFIGURE_DEPENDS templates/cpu/*.cpp templates/cuda/host/*.cpp
        templates/export/*.cpp)
   set(folder ${PROJECT_BINARY_DIR}/bitcode/${architecture})
   file(MAKE_DIRECTORY ${folder})

@@ -17,7 +17,7 @@ ALLOWED = {
     "python": {"python", "cli", "runtime", "compiler", "templates", "indexjit"},
 }
 # Libraries that only one place may include.
-CONFINED = {"llvm": "compiler/llvm/", "spdlog": "runtime/log.cpp", "nanobind": "python/"}
+CONFINED = {"llvm": "compiler/llvm/", "spdlog": "runtime/system/log.cpp", "nanobind": "python/"}
 # The compiler is pure: it has no threads, devices or files.
 IMPURE = {"thread", "pthread.h", "fstream", "filesystem", "dlfcn.h", "unistd.h"}
 

@@ -10,6 +10,16 @@ namespace {
 
 const char* truth(bool value) { return value ? "true" : "false"; }
 
+/// "FloorDivide" for "floor_divide".
+std::string enumerator(std::string_view name) {
+  std::string spelled;
+  for (std::size_t at = 0; at < name.size(); ++at) {
+    if (name[at] == '_') continue;
+    spelled += at == 0 || name[at - 1] == '_' ? static_cast<char>(name[at] - 'a' + 'A') : name[at];
+  }
+  return spelled;
+}
+
 std::string type_name(DType dtype) {
   switch (dtype.kind) {
     case Kind::Bool: return "bool";
@@ -21,20 +31,6 @@ std::string type_name(DType dtype) {
     case Kind::Opaque: break;
   }
   internal_error("a non-numeric type was not turned into words");
-}
-
-const char* op_name(Op op) {
-  switch (op) {
-    case Op::Add: return "Add";
-    case Op::Subtract: return "Subtract";
-    case Op::Multiply: return "Multiply";
-    case Op::Divide: return "Divide";
-    case Op::FloorDivide: return "FloorDivide";
-    case Op::Modulo: return "Modulo";
-    case Op::ShiftRight: return "ShiftRight";
-    case Op::BitAnd: return "BitAnd";
-    default: internal_error("not a binary operation");
-  }
 }
 
 std::string number(const Argument& argument) {
@@ -93,10 +89,9 @@ class Printer {
   }
 
   void declarations() {
-    constexpr std::array kCombines{"Check", "Count", "Set", "Add", "Multiply", "Min", "Max"};
     const Address& to = s_.destination.form;
     line("// The statement.\n");
-    line("constexpr Combine kCombine = Combine::", kCombines[static_cast<int>(s_.combine)], ";");
+    line("constexpr Combine kCombine = Combine::", enumerator(row_of(s_.combine).name), ";");
     line("constexpr int kPositionAxes = ", loops_.position_axes, ";");
     line("constexpr bool kHasRow = ", truth(loops_.row_axis >= 0), ";");
     line("constexpr bool kConditionVaries = ", truth(loops_.condition_varies), ";");
@@ -132,9 +127,9 @@ class Printer {
       case Op::Guard: return value(n.a);
       case Op::Fill: return text(or_true(valid(n.a)), " ? ", value(n.a), " : ", value(n.b));
       case Op::Cast: return text("cast<", type, ">(", value(n.a), ")");
-      case Op::Negate: return text("negate(", value(n.a), ")");
-      case Op::Conjugate: return text("conjugate(", value(n.a), ")");
-      default: return text("compute<Op::", op_name(n.op), ">(", value(n.a), ", ", value(n.b), ")");
+      default:  // The elementwise ones.
+        return text("compute<Op::", enumerator(row_of(n.op).name), ">(", value(n.a),
+                    n.b >= 0 ? ", " + value(n.b) : "", ")");
     }
   }
 
@@ -197,6 +192,16 @@ class Printer {
 };
 
 }  // namespace
+
+std::string print_enums() {
+  std::string code = "enum class Op {";
+  for (const OpRow& row : operations()) {
+    if (row.elementwise) code += text(" ", enumerator(row.name), ",");
+  }
+  code += " };\nenum class Combine {";
+  for (const CombineRow& row : kCombiners) code += text(" ", enumerator(row.name), ",");
+  return code + " };\n";
+}
 
 std::string print_program(const Program& program, bool vectors) {
   return Printer(program, vectors).print();

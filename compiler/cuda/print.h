@@ -11,4 +11,7 @@ namespace indexjit::cuda {
 /// With `vectors`, `kLanes` is the program's `Loops::lanes`, and otherwise 1.
 std::string print_program(const Program& program, bool vectors);
 
+/// The enums `Op` and `Combine`, from the compiler's tables.
+std::string print_enums();
+
 }  // namespace indexjit::cuda

@@ -16,19 +16,19 @@ namespace {
 
 using namespace embedded;
 
-std::vector<std::string_view> skeleton(Part part) {
-  switch (part) {
-    case Part::Direct: return {cuda_point(), cuda_direct()};
-    case Part::Atomic: return {cuda_point(), cuda_atomic()};
-    case Part::Claim: return {cuda_point(), cuda_claim()};
-    case Part::Bins: return {cuda_point(), cuda_bins()};
-    case Part::Narrow: return {cuda_point(), cuda_keys(), cuda_runs(), cuda_narrow()};
-    case Part::Wide: return {cuda_point(), cuda_keys(), cuda_runs(), cuda_wide()};
-    case Part::Ordered: return {cuda_point(), cuda_keys(), cuda_ordered()};
-    case Part::Check: return {cuda_check()};
-    case Part::Count: return {cuda_count(), cuda_scan()};
-    case Part::Compact: return {cuda_point(), cuda_compact()};
-    case Part::Sort: return {cuda_scan(), cuda_sort()};
+std::vector<std::string_view> pieces_of(Skeleton skeleton) {
+  switch (skeleton) {
+    case Skeleton::Direct: return {cuda_point(), cuda_direct()};
+    case Skeleton::Atomic: return {cuda_point(), cuda_atomic()};
+    case Skeleton::Claim: return {cuda_point(), cuda_claim()};
+    case Skeleton::Bins: return {cuda_point(), cuda_bins()};
+    case Skeleton::Narrow: return {cuda_point(), cuda_keys(), cuda_runs(), cuda_narrow()};
+    case Skeleton::Wide: return {cuda_point(), cuda_keys(), cuda_runs(), cuda_wide()};
+    case Skeleton::Ordered: return {cuda_point(), cuda_keys(), cuda_ordered()};
+    case Skeleton::Check: return {cuda_check()};
+    case Skeleton::Count: return {cuda_count(), cuda_scan()};
+    case Skeleton::Compact: return {cuda_point(), cuda_compact()};
+    case Skeleton::Sort: return {cuda_scan(), cuda_sort()};
   }
   internal_error("no such skeleton");
 }
@@ -44,18 +44,19 @@ std::string kernel_source(const Program& program, Variant variant, int warp) {
       launch, "using namespace indexjit::cuda;\n\nconstexpr int kWarp = ", warp,
       ";\nconstexpr int kLanes = ", vectors ? Loops(program).lanes : 1,
       ";\nconstexpr bool kAligned = ", variant.alignment == Alignment::Bytes ? "false" : "true",
-      ";\n\n", cuda_types(), "\n", cuda_elements(), "\n", cuda_access(), "\n", cuda_warp(), "\n",
-      variant.part == Part::Sort ? "struct Params {\n  Launch launch;\n};\n"
-                                 : print_program(program, vectors));
-  for (const std::string_view piece : skeleton(variant.part)) source += text("\n", piece);
+      ";\n\n", cuda_types(), "\n", print_enums(), cuda_elements(), "\n", cuda_access(), "\n",
+      cuda_warp(), "\n",
+      variant.skeleton == Skeleton::Sort ? "struct Params {\n  Launch launch;\n};\n"
+                                         : print_program(program, vectors));
+  for (const std::string_view piece : pieces_of(variant.skeleton)) source += text("\n", piece);
   return source;
 }
 
-std::string_view part_name(Part part) {
-  constexpr std::array<std::string_view, kParts> kNames{"direct", "atomic",  "claim",   "bins",
-                                                        "narrow", "wide",    "ordered", "check",
-                                                        "count",  "compact", "sort"};
-  return kNames[static_cast<int>(part)];
+std::string_view skeleton_name(Skeleton skeleton) {
+  constexpr std::array<std::string_view, kSkeletons> kNames{"direct", "atomic",  "claim",   "bins",
+                                                            "narrow", "wide",    "ordered", "check",
+                                                            "count",  "compact", "sort"};
+  return kNames[static_cast<int>(skeleton)];
 }
 
 }  // namespace indexjit::cuda

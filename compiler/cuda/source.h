@@ -9,9 +9,9 @@
 
 namespace indexjit::cuda {
 
-/// A module with the kernels `kEntries[variant.part]`. `Part::Sort` ignores the program.
+/// A module with the kernels `kEntries[variant.skeleton]`. `Skeleton::Sort` ignores the program.
 std::string kernel_source(const Program& program, Variant variant, int warp);
 
-std::string_view part_name(Part part);
+std::string_view skeleton_name(Skeleton skeleton);
 
 }  // namespace indexjit::cuda

@@ -4,7 +4,7 @@
 #include <array>
 #include <charconv>
 
-#include "compiler/frontend/tape.h"
+#include "compiler/frontend/postfix.h"
 #include "compiler/ir/error.h"
 
 namespace indexjit::exported {

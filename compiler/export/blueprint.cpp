@@ -4,7 +4,8 @@
 
 #include "compiler/export/argument_type.h"
 #include "compiler/ir/error.h"
-#include "compiler/passes/simplify.h"
+#include "compiler/ir/print.h"
+#include "compiler/passes/separate.h"
 
 namespace indexjit::exported {
 namespace {
@@ -52,10 +53,6 @@ Int named_extent(Blueprint& blueprint, const std::string& name) {
   return add_variable(blueprint, {Variable::Type::Extent, name});
 }
 
-OperandType dense(DType dtype, const Shape& shape) {
-  return {dtype, shape, dense_strides(shape, dtype.size)};
-}
-
 OperandType parameter_type(Blueprint& blueprint, const ArgumentType& type) {
   if (type.scalar) {
     OperandType scalar{.dtype = type.dtype, .traits = Traits{.role = Role::Scalar}};
@@ -74,97 +71,34 @@ OperandType parameter_type(Blueprint& blueprint, const ArgumentType& type) {
       fail(ErrorKind::Value, "`", type.name, "` is too large to address: the limit is 2**63 bytes");
     }
   }
-  return dense(type.dtype, shape);
+  return {.dtype = type.dtype, .shape = shape, .strides = dense_strides(shape, type.dtype.size)};
 }
 
-/// A write's checks are over before it begins; those of a read may come later.
-std::vector<int> inputs_of(const Folded& folded, bool in_place) {
-  std::set<int> slots;
-  const auto note_loads = [&](const Statement& statement) {
-    for (const Node& node : statement.nodes) {
-      if (node.op == Op::Load) slots.insert(static_cast<int>(node.operand.value()));
-    }
-  };
-  note_loads(folded.statement);
-  if (!in_place) {
-    for (const Check& check : folded.checks) note_loads(check.statement);
-  }
-  return {slots.begin(), slots.end()};
+/// A statement that names its destination twice reads first, into memory of the update's size.
+Pipeline separate_destination(Pipeline pipeline) {
+  const int destination = pipeline.results[0];
+  const Pipeline::Stage& last = pipeline.stages.back();
+  const bool reads_it = std::ranges::any_of(last.nodes, [&](const Node& node) {
+    return node.op == Op::Load && node.operand.is(destination);
+  });
+  return reads_it ? separate(std::move(pipeline), {&destination, 1}) : pipeline;
 }
 
-void add_round(Blueprint& blueprint, Folded folded, std::string name, bool in_place) {
-  const int slot = static_cast<int>(blueprint.operands.size());
-  Shape shape = folded.shape;
-  int length = -1;
-  if (folded.count) {
-    length = static_cast<int>(blueprint.variables.size());
-    shape[0] = add_variable(blueprint, {Variable::Type::Length, text("len(", name, ")"), shape[0]});
-    folded.count = simplify(std::move(*folded.count));
-  }
-  Shape extents = folded.statement.extents;
-  folded.statement = simplify(std::move(folded.statement));
-  blueprint.operands.push_back(dense(folded.dtype, shape));
-  blueprint.operands.back().traits.literal = true;
-  blueprint.names.push_back(std::move(name));
-  std::vector<int> inputs = inputs_of(folded, in_place);
-  blueprint.rounds.push_back(
-      {std::move(folded), slot, length, std::move(inputs), std::move(extents)});
-}
-
-/// Adds the round that runs `tape`, after one for each mask whose positions it needs.
-void add_rounds(Blueprint& blueprint, std::span<const Token> tape, Verb verb,
-                const std::string& name) {
-  for (int lists = 0;; ++lists) {
-    Folded folded =
-        fold({.tape = tape, .verb = verb, .operands = blueprint.operands, .position_lists = lists});
-    if (!folded.needs_positions) {
-      return add_round(blueprint, std::move(folded), name, verb != Verb::Get);
-    }
-    add_round(blueprint, std::move(folded), text("positions", blueprint.rounds.size()), false);
-  }
-}
-
-/// Values that read the destination are evaluated first, into memory of the update's size.
-void add_write(Blueprint& blueprint, Tape tape) {
-  const std::size_t split = expression_start(tape, tape.size());
-  const Token target = tape[0];
-  const auto is_target = [&](const Token& token) {
-    return token.type == Token::Type::Operand && token.value == target.value;
-  };
-  if (!is_target(target)) fail(ErrorKind::Type, "only subscripts of an array can be written to");
-  const std::span<const Token> values = std::span(tape).subspan(split);
-  if (std::ranges::any_of(values, is_target)) {
-    add_rounds(blueprint, values, Verb::Get, "values");
-    tape.resize(split);
-    tape.push_back(Token::operand(blueprint.operands.size() - 1));
-  }
-  add_rounds(blueprint, tape, blueprint.verb, std::string(blueprint.names[target.value]));
-}
-
-/// Slices are folded on int64s whose negatives exist, so such scalars have to be in that range.
 void note_sizing_scalars(Blueprint& blueprint) {
   Shape sizes;
   const auto note = [&](const Statement& statement) {
     sizes.insert(sizes.end(), statement.extents.begin(), statement.extents.end());
     for (const Node& node : statement.nodes) sizes.push_back(node.bound);
   };
-  for (const Round& round : blueprint.rounds) {
-    note(round.folded.statement);
-    sizes.insert(sizes.end(), round.unsimplified_extents.begin(), round.unsimplified_extents.end());
-    for (const Check& check : round.folded.checks) note(check.statement);
-    sizes.insert(sizes.end(), round.folded.shape.begin(), round.folded.shape.end());
+  for (const Step& step : blueprint.steps) {
+    note(step.statement);
+    for (const Check& check : step.checks) note(check.statement);
   }
   const std::set<int> used = variables_in(sizes);
-  std::vector<Requirement>& requirements = blueprint.rounds[0].folded.requirements;
   for (int slot = 0; slot < blueprint.parameters; ++slot) {
-    const OperandType& type = blueprint.operands[slot];
-    if (type.bits[0].known() || !used.contains(type.bits[0].formula()->variable)) continue;
-    blueprint.sizing_scalars.push_back(slot);
-    if (type.dtype.size < 8) continue;
-    requirements.insert(
-        requirements.begin(),
-        {less(type.dtype == u64 ? -1 : INT64_MIN, type.bits[0]), ErrorKind::Value,
-         text("`", blueprint.names[slot], "` bounds a slice, so its size must be below 2**63")});
+    const Int& word = blueprint.type_of(slot).bits[0];
+    if (!word.known() && used.contains(word.formula()->variable))
+      blueprint.sizing_scalars.push_back(slot);
   }
 }
 
@@ -176,6 +110,12 @@ std::vector<int> Blueprint::named_extents() const {
     if (variables[id].type == Variable::Type::Extent) ids.push_back(id);
   }
   return ids;
+}
+
+Shape Blueprint::largest_shape(const Step& step) const {
+  Shape shape = type_of(step.destination()).shape;
+  if (step.count >= 0) shape[0] = pipeline.counts[step.count].limit;
+  return shape;
 }
 
 std::vector<int> Blueprint::masked_axes() const {
@@ -206,22 +146,25 @@ Blueprint draw_up(const Specification& specification) {
                       .parameters = static_cast<int>(parsed.parameters.size()),
                       .constants = std::move(parsed.constants)};
   blueprint.preferences.bake_all = true;
+  Source source{.postfix = parsed.postfix, .verb = parsed.verb, .variables_broadcast = false};
   for (const ArgumentType& type : match_types(parsed.parameters, specification.argument_types)) {
-    blueprint.operands.push_back(parameter_type(blueprint, type));
+    source.operands.push_back(parameter_type(blueprint, type));
   }
   for (const Constant& constant : blueprint.constants) {
-    blueprint.names.push_back(text("list", blueprint.operands.size() - blueprint.parameters));
-    blueprint.operands.push_back(constant.type);
+    blueprint.names.push_back(text("list", source.operands.size() - blueprint.parameters));
+    source.operands.push_back(constant.type);
   }
   if (specification.fill) {
     blueprint.names.emplace_back("fill_value");
-    blueprint.operands.push_back(*specification.fill);
+    source.operands.push_back(*specification.fill);
   }
-  if (blueprint.has_out()) {
-    add_rounds(blueprint, parsed.tape, Verb::Get, "out");
-  } else {
-    add_write(blueprint, std::move(parsed.tape));
+  source.variables = static_cast<int>(blueprint.variables.size());
+  blueprint.pipeline = separate_destination(fold(std::move(source)));
+  for (const auto& [variable, limit] : blueprint.pipeline.counts) {
+    blueprint.variables.push_back({Variable::Type::Length, to_text(variable), limit});
   }
+  blueprint.names = buffer_names(blueprint.pipeline, blueprint.names);
+  blueprint.steps = take_steps(blueprint.pipeline);
   note_sizing_scalars(blueprint);
   return blueprint;
 }

@@ -2,12 +2,9 @@
 #pragma once
 
 #include "compiler/export/blueprint.h"
-#include "compiler/llvm/library.h"
+#include "compiler/llvm/export/library.h"
 
 namespace indexjit::exported {
-
-/// Each round's statement, and what is checked before and during it.
-std::string describe_rounds(const Blueprint& blueprint);
 
 /// The plan with the CPU's strategies, or the code of every kernel that they may call.
 std::string explain_for_cpu(const Blueprint& blueprint, Stage stage, cpu::Machine& machine);

@@ -105,8 +105,9 @@ class Interface {
                     meaning, "\n");
     };
     for (int slot = 0; slot < blueprint_.parameters; ++slot) {
-      add(parameters_[slot], describe(blueprint_.operands[slot]) +
-                                 (slot == blueprint_.written() ? ", updated in place" : ""));
+      add(parameters_[slot],
+          describe(blueprint_.type_of(slot)) +
+              (slot == blueprint_.pipeline.results[0] ? ", updated in place" : ""));
     }
     if (blueprint_.has_out()) add("out", describe(blueprint_.result()) + ", the result");
     if (masked_.size() == 1) {
@@ -120,10 +121,11 @@ class Interface {
 
  private:
   [[nodiscard]] std::string declare(int slot) const {
-    const OperandType& type = blueprint_.operands[slot];
+    const OperandType& type = blueprint_.type_of(slot);
     const std::string& name = parameters_[slot];
     if (type.traits.role == Role::Array) {
-      return text(slot == blueprint_.written() ? "" : "const ", c_type(type.dtype), "* ", name);
+      return text(slot == blueprint_.pipeline.results[0] ? "" : "const ", c_type(type.dtype), "* ",
+                  name);
     }
     return is_complex(type.dtype) ? text("const ", c_type(type.dtype), " ", name, "[2]")
                                   : text(c_type(type.dtype), " ", name);

@@ -1,13 +1,9 @@
-// Folds `+ - * / // %` and negation.
-#include <bit>
-
+// Folds the operations that users write: their types, and their broadcasting.
 #include "compiler/frontend/lazy.h"
 #include "compiler/frontend/promotion.h"
 
 namespace indexjit {
 namespace {
-
-bool divides_whole(Op op) { return op == Op::FloorDivide || op == Op::Modulo; }
 
 Promotable promotable(const Item& item, bool torch) {
   if (const auto* literal = std::get_if<Literal>(&item)) {
@@ -23,18 +19,20 @@ Promotable promotable(const Item& item, bool torch) {
 }
 
 DType result_type(Op op, Promotable a, Promotable b, bool torch, bool in_index) {
+  const Typing typing = row_of(op).typing;
   const bool whole = !is_inexact(a.dtype) && !is_inexact(b.dtype);
-  if (divides_whole(op) && !whole) {
+  if (typing == Typing::Whole && !whole) {
     fail(ErrorKind::Type, "// and % need integers, but got ", a.dtype, " and ", b.dtype);
   }
-  if (op == Op::Divide && whole) return torch ? f32 : f64;
+  if (typing == Typing::Inexact && whole) return torch ? f32 : f64;
   if (a.dtype == boolean && b.dtype == boolean) {
-    if (op == Op::Subtract || op == Op::Negate) fail(ErrorKind::Type, "- is not defined on bool");
-    return divides_whole(op) ? i8 : boolean;
+    if (typing == Typing::Signed)
+      fail(ErrorKind::Type, row_of(op).symbol, " is not defined on bool");
+    return typing == Typing::Whole ? i8 : boolean;
   }
   if (in_index && whole) return i64;
   const DType dtype = promote(a, b, torch);
-  if (divides_whole(op) && is_inexact(dtype)) {
+  if (typing == Typing::Whole && is_inexact(dtype)) {
     fail(ErrorKind::Type, "// and % need integers, but ", a.dtype, " and ", b.dtype, " promote to ",
          dtype);
   }
@@ -49,41 +47,34 @@ Lineage lineage_of(const Item& a, const Item& b) {
                                                                               : left->lineage;
 }
 
-Lazy as_lazy(Folding& folding, Item item, DType dtype, bool in_index) {
-  if (const auto* literal = std::get_if<Literal>(&item)) return constant(*literal, dtype);
+Lazy as_lazy(Folding& folding, Item item, DType dtype, bool in_index, bool torch = false) {
+  if (const auto* literal = std::get_if<Literal>(&item)) return constant(*literal, dtype, torch);
   return folding.settle(std::get<Lazy>(std::move(item)), in_index);
 }
 
 std::optional<Int> known_result(Op op, const std::optional<Int>& a, const std::optional<Int>& b) {
   if (!a || !b) return std::nullopt;
   switch (op) {
+    case Op::Negate: return -*a;
     case Op::Add: return *a + *b;
     case Op::Subtract: return *a - *b;
     case Op::Multiply: return *a * *b;
     case Op::FloorDivide: return floor_divide(*a, *b);
     case Op::Modulo: return (*a - floor_divide(*a, *b) * *b) * (1 - equal(*b, 0));
-    default: return std::nullopt;
+    default: return std::nullopt;  // It can't bound a slice.
   }
 }
 
-/// A constant divisor needs no check, and a power of two no division.
-void simplify_division(Lazy& lazy, Node& division) {
-  const Node& divisor = lazy.nodes[division.b];
-  if (divisor.op != Op::Constant || !divisor.bits[0].known() || divisor.bits[0].is(0)) return;
-  division.mode = Mode::Clip;
-  const std::uint64_t value = from_bits(divisor.bits[0].value(), 0, division.dtype).low;
-  if (!std::has_single_bit(value) || static_cast<std::int64_t>(value) < 0) return;
-  const bool quotient = division.op == Op::FloorDivide;
-  division.op = quotient ? Op::ShiftRight : Op::BitAnd;
-  division.b = lazy.add_constant({quotient ? std::countr_zero(value) : value - 1}, division.dtype);
+bool is_nonzero_constant(const Node& node) {
+  return node.op == Op::Constant && node.bits[0].known() && !node.bits[0].is(0);
 }
 
-Lazy negate(Folding& folding, Item item, bool in_index) {
+Lazy unary(Folding& folding, Op op, Item item, bool in_index) {
   const Promotable operand = promotable(item, false);
-  const DType dtype = result_type(Op::Negate, operand, operand, false, in_index);
+  const DType dtype = result_type(op, operand, operand, false, in_index);
   Lazy lazy = as_lazy(folding, std::move(item), dtype, in_index);
-  lazy.root = lazy.add({.op = Op::Negate, .dtype = dtype, .a = lazy.converted(lazy.root, dtype)});
-  if (lazy.known) lazy.known = -*lazy.known;
+  lazy.root = lazy.list().apply(op, lazy.converted(lazy.root, dtype));
+  lazy.known = known_result(op, lazy.known, lazy.known);
   return lazy;
 }
 
@@ -92,21 +83,21 @@ Lazy binary(Folding& folding, Op op, Item a, Item b, bool in_index) {
   const Promotable left_type = promotable(a, lineage.torch());
   const Promotable right_type = promotable(b, lineage.torch());
   const DType dtype = result_type(op, left_type, right_type, lineage.torch(), in_index);
-  // PyTorch scales halves by a Python scalar without first rounding the scalar to a half.
+  // PyTorch scales halves without first rounding the scale to a half, if that is a Python number,
+  // or a tensor without axes on the right.
   const bool scales =
-      (op == Op::Multiply && left_type.strength == Strength::Weak) ||
-      ((op == Op::Multiply || op == Op::Divide) && right_type.strength == Strength::Weak);
+      (op == Op::Multiply || op == Op::Divide) &&
+      (left_type.strength == Strength::Weak || right_type.strength != Strength::Array);
   const DType working = lineage.torch() && scales ? accumulator(dtype) : dtype;
 
-  Lazy left = as_lazy(folding, std::move(a), working, in_index);
-  Lazy right = as_lazy(folding, std::move(b), working, in_index);
-  const std::optional<Shape> shape = folding.broadcast(left.shape, right.shape, ErrorKind::Value);
-  if (!shape) {
-    fail(ErrorKind::Value, "operands could not be broadcast together with shapes ", left.shape,
-         " and ", right.shape);
-  }
-  left.place(*shape, static_cast<int>(shape->size()) - left.rank());
-  right.place(*shape, static_cast<int>(shape->size()) - right.rank());
+  Lazy left = as_lazy(folding, std::move(a), working, in_index, lineage.torch());
+  Lazy right = as_lazy(folding, std::move(b), working, in_index, lineage.torch());
+  const Shape shape =
+      folding.broadcast(left.shape, right.shape, ErrorKind::Value,
+                        "operands could not be broadcast together with shapes ", "");
+  folding.place(left, shape, static_cast<int>(shape.size()) - left.rank());
+  folding.place(right, shape, static_cast<int>(shape.size()) - right.rank());
+  left.terms += right.terms;
   left.known = is_integer(dtype) ? known_result(op, left.known, right.known) : std::nullopt;
   left.links = std::max(left.links, right.links);
   left.lineage = lineage;
@@ -115,20 +106,21 @@ Lazy binary(Folding& folding, Op op, Item a, Item b, bool in_index) {
 
   Node node{.op = op, .dtype = working, .a = left.converted(left.root, working)};
   node.b = left.converted(left.absorb(std::move(right)), working);
-  if (divides_whole(op)) {
-    node.mode = lineage.rules.mode == Mode::Raise ? Mode::Raise : Mode::Clip;
-    simplify_division(left, node);
+  if (row_of(op).divides) {
+    const bool raises =
+        lineage.rules.mode == Mode::Raise && !is_nonzero_constant(left.nodes[node.b]);
+    node.mode = raises ? Mode::Raise : Mode::Clip;
   }
   const bool checked = node.can_fail();
   left.root = left.add(std::move(node));
-  if (checked) folding.add_check(left, *shape, 0, -1);
+  if (checked) folding.add_check(left, shape, 0, -1);
   left.root = left.converted(left.root, dtype);
   return left;
 }
 
 /// The mode of a plan whose arithmetic involves no array: that of its first chain.
 Mode first_mode(const Source& source) {
-  for (const Token& token : source.tape) {
+  for (const Token& token : source.postfix) {
     if (token.type == Token::Type::At) return token.rules().mode;
   }
   return Mode::Raise;
@@ -143,9 +135,10 @@ Item arithmetic(Folding& folding, Op op, Item a, std::optional<Item> b, bool in_
     return compute(op, *left, *right, first_mode(folding.source));
   }
   Lazy result = b ? binary(folding, op, std::move(a), std::move(*b), in_index)
-                  : negate(folding, std::move(a), in_index);
+                  : unary(folding, op, std::move(a), in_index);
   result.plain = result.writable = false;
-  check_links(++result.links);
+  // Formulas are walked by recursion, so a very long one can't bound a slice.
+  if (++result.terms > kMaxLinks && result.known && !result.known->known()) result.known.reset();
   return result;
 }
 

@@ -8,20 +8,6 @@ namespace {
 
 using Type = Token::Type;
 
-/// Which tokens lie inside a subscript's brackets, where arithmetic is int64 and voids spread.
-std::vector<bool> find_indices(std::span<const Token> tape) {
-  std::vector<bool> in_index(tape.size());
-  std::vector<bool> pending{false};
-  for (std::size_t at = tape.size(); at-- > 0;) {
-    in_index[at] = pending.back();
-    pending.pop_back();
-    for (std::uint32_t input = 0; input < tape[at].count; ++input) {
-      pending.push_back(in_index[at] || (tape[at].type == Type::Subscript && input > 0));
-    }
-  }
-  return in_index;
-}
-
 Lazy as_view(Item item) {
   if (!std::holds_alternative<Lazy>(item)) {
     fail(ErrorKind::Type, "only arrays can be subscripted or transposed, but got a scalar");
@@ -95,7 +81,7 @@ bool is_lone_mask(const Lazy& base, std::span<const Item> key) {
 }
 
 Item step(Folding& folding, std::size_t at, std::span<Item> inputs, bool in_index) {
-  const Token& token = folding.source.tape[at];
+  const Token& token = folding.source.postfix[at];
   switch (token.type) {
     case Type::Operand:
     case Type::Integer: return leaf(folding, at);
@@ -127,14 +113,14 @@ Item Evaluated::applied(Folding& folding) && {
 }
 
 Evaluated evaluate(Folding& folding, std::size_t begin, std::size_t end, std::optional<Lazy> base) {
-  const std::span<const Token> tape = folding.source.tape;
-  const std::vector<bool> in_index = find_indices(tape.subspan(begin, end - begin));
+  const std::span<const Token> postfix = folding.source.postfix;
+  const std::vector<bool> in_index = find_indices(postfix.subspan(begin, end - begin));
   std::vector<Item> stack;
   stack.reserve(6);
   if (base) stack.emplace_back(std::move(*base));
   for (std::size_t at = begin + stack.size(); at < end; ++at) {
-    const std::span<Item> inputs = std::span(stack).last(tape[at].count);
-    if (at + 1 == end && tape[at].type == Type::Subscript) {
+    const std::span<Item> inputs = std::span(stack).last(postfix[at].count);
+    if (at + 1 == end && postfix[at].type == Type::Subscript) {
       const auto* view = std::get_if<Lazy>(inputs.data());
       if (view != nullptr && is_lone_mask(*view, inputs.subspan(1))) {
         check_links(view->links + 1);

@@ -1,4 +1,4 @@
-// Runs the tokens of a tape as a stack machine over lazy expressions.
+// Runs the tokens of an expression as a stack machine over lazy expressions.
 #pragma once
 
 #include "compiler/frontend/lazy.h"

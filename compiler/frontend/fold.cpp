@@ -5,23 +5,12 @@
 #include "compiler/frontend/evaluate.h"
 #include "compiler/frontend/promotion.h"
 #include "compiler/frontend/records.h"
+#include "compiler/ir/open_strides.h"
 
 namespace indexjit {
 namespace {
 
-void require_addressable(const Shape& shape, DType dtype) {
-  std::int64_t bytes = std::max<std::int64_t>(dtype.size, 1);
-  for (const Int& extent : shape) {
-    if (__builtin_mul_overflow(bytes, std::max<std::int64_t>(extent.value_or(1), 1), &bytes)) {
-      fail(ErrorKind::Value, "shape ", shape, " is too large to address: the limit is 2**63 bytes");
-    }
-  }
-}
-
-OperandType dense(DType dtype, const Shape& shape) {
-  require_addressable(shape, dtype);
-  return {dtype, shape, dense_strides(shape, dtype.size), Traits{.literal = true}};
-}
+using Use = Buffer::Use;
 
 /// Raises unless the array can be written, and tells whether its elements may share memory.
 bool inspect_destination(const OperandType& type) {
@@ -54,31 +43,39 @@ bool inspect_destination(const OperandType& type) {
   return false;
 }
 
-/// The caller's `out`, checked from `first_axis` on, or else the layout of a new array.
-OperandType result_type(Folding& folding, DType dtype, const Shape& shape, int first_axis = 0) {
-  const std::optional<OperandType>& out = folding.source.out;
-  if (!out) return dense(dtype, shape);
-  if (native(out->dtype) != native(dtype)) {
-    fail(ErrorKind::Type, "out has dtype ", out->dtype, ", but the result has ", dtype);
+/// The buffer for the result: the caller's `out`, checked from `first_axis` on, or else a new one.
+int result_buffer(Folding& folding, DType dtype, const Shape& shape, int first_axis = 0) {
+  const Source& source = folding.source;
+  if (!source.out) {
+    OperandType type = dense(dtype, shape);
+    if (source.open_strides != nullptr) type = source.open_strides->open(std::move(type));
+    return folding.pipeline.add({.type = std::move(type), .use = Use::Result});
   }
-  Int matches = out->shape.size() == shape.size() ? 1 : 0;
-  for (std::size_t axis = first_axis; axis < shape.size() && !matches.is(0); ++axis) {
-    matches = matches * equal(out->shape[axis], shape[axis]);
+  const OperandType& out = *source.out;
+  if (native(out.dtype) != native(dtype)) {
+    fail(ErrorKind::Type, "out has dtype ", out.dtype, ", but the result has ", dtype);
   }
-  folding.require(matches, ErrorKind::Value, "out has shape ", out->shape, ", but the result has ",
+  if (out.shape.size() != shape.size()) {
+    fail(ErrorKind::Value, "out has shape ", out.shape, ", but the result has ",
+         std::ranges::all_of(shape, &Int::known) ? to_text(shape) : text(shape.size(), " axes"));
+  }
+  Int matches = 1;
+  for (std::size_t axis = first_axis; axis < shape.size(); ++axis) {
+    matches = matches * equal(out.shape[axis], shape[axis]);
+  }
+  folding.require(matches, ErrorKind::Value, "out has shape ", out.shape, ", but the result has ",
                   shape);
-  return *out;
+  const auto& buffers = folding.pipeline.buffers;
+  return static_cast<int>(std::ranges::find(buffers, Use::Out, &Buffer::use) - buffers.begin());
 }
 
-/// Makes `value` right for memory that holds negatives or conjugates.
-void adapt_to_lazy_bits(Lazy& lazy, int& value, Combine& combine, Traits traits) {
-  const DType dtype = native(lazy.nodes[value].dtype);
-  if (traits.conjugated) value = lazy.add({.op = Op::Conjugate, .dtype = dtype, .a = value});
-  if (!traits.negated || combine == Combine::Multiply) return;
-  value = lazy.add({.op = Op::Negate, .dtype = dtype, .a = value});
-  if (combine == Combine::Min || combine == Combine::Max) {
-    combine = combine == Combine::Min ? Combine::Max : Combine::Min;
-  }
+/// Makes the store right for memory that holds negatives or conjugates.
+void adapt_to_traits(Lazy& lazy, Store& store, Traits traits) {
+  const std::optional<Combine> negated = row_of(store.combine).negated;
+  traits.negated = traits.negated && negated.has_value();
+  if (traits.negated) store.combine = negated.value_or(store.combine);
+  NodeList nodes = lazy.list();
+  store.value = apply_traits(nodes, store.value, traits);
 }
 
 /// Adds `mask` to `lazy`, over its leading axes, and returns the node of its truth.
@@ -87,51 +84,35 @@ int absorb_mask(Lazy& lazy, Lazy mask) {
   return lazy.absorb(std::move(mask));
 }
 
-int destination_slot(const Folding& folding) {
-  return static_cast<int>(folding.source.operands.size());
+/// A variable for how many elements of the mask are true.
+Int add_count(Folding& folding, const Lazy& mask) {
+  std::vector<Count>& counts = folding.pipeline.counts;
+  const auto number = static_cast<int>(counts.size());
+  counts.push_back(
+      {.variable = Int::variable(folding.source.variables + number, text("count", number)),
+       .limit = product(mask.shape)});
+  return counts.back().variable;
 }
 
-/// Stores `lazy`, or only the parts of it that `mask` selects, in an array of type `type`.
-Folded store(const Folding& folding, Lazy lazy, std::optional<Lazy> mask, const OperandType& type) {
-  Folded folded{.dtype = type.dtype, .shape = type.shape, .origin = lazy.lineage.origin};
-  folded.aliased = inspect_destination(type);
-  Statement& s = folded.statement;
-  s.combine = Combine::Set;
-  s.destination = {destination_slot(folding), type.dtype};
-  s.value = lazy.converted(lazy.root, type.dtype);
-  adapt_to_lazy_bits(lazy, s.value, s.combine, type.traits);
+/// Adds the stage that stores `lazy` in a buffer. With a mask, whose count is the last one, it
+/// stores only the parts that the mask selects.
+void store_whole(Folding& folding, Lazy lazy, std::optional<Lazy> mask, int buffer) {
+  const OperandType& type = folding.type_of(buffer);
+  Store store{.destination = {.operand = buffer, .dtype = type.dtype},
+              .aliased = inspect_destination(type)};
+  store.value = lazy.converted(lazy.root, type.dtype);
+  adapt_to_traits(lazy, store, type.traits);
   if (mask) {
-    Lazy counted{.shape = mask->shape};
-    const int truth = absorb_mask(counted, *mask);
-    folded.count = Statement{.extents = counted.shape,
-                             .nodes = std::move(counted.nodes),
-                             .combine = Combine::Count,
-                             .condition = truth};
-    s.compacts = true;
-    s.mask_rank = mask->rank();
-    s.compact_stride = type.strides[0];
-    s.condition = absorb_mask(lazy, std::move(*mask));
+    store.count = static_cast<int>(folding.pipeline.counts.size()) - 1;
+    store.mask_rank = mask->rank();
+    store.compact_stride = type.strides[0];
+    store.condition = absorb_mask(lazy, std::move(*mask));
   }
-  const int dropped = s.compacts ? s.mask_rank - 1 : 0;
-  for (int axis = s.mask_rank; axis < lazy.rank(); ++axis) {
-    add_term(s.destination.form.axes, axis, type.strides[axis - dropped]);
+  const int dropped = std::max(store.mask_rank - 1, 0);
+  for (int axis = store.mask_rank; axis < lazy.rank(); ++axis) {
+    add_term(store.destination.form.axes, axis, type.strides[axis - dropped]);
   }
-  s.extents = std::move(lazy.shape);
-  s.nodes = std::move(lazy.nodes);
-  return folded;
-}
-
-Folded list_positions(const Folding& folding, Lazy mask) {
-  if (mask.rank() == 0) mask.shape = {1};
-  Lazy positions{.shape = mask.shape, .lineage = mask.lineage};
-  Node flat{.op = Op::Coordinate, .dtype = i64};
-  const Shape strides = dense_strides(mask.shape, 1);
-  for (int axis = 0; axis < mask.rank(); ++axis) add_term(flat.form.axes, axis, strides[axis]);
-  positions.add(std::move(flat));
-  const OperandType type = dense(i64, {product(mask.shape)});
-  Folded folded = store(folding, std::move(positions), std::move(mask), type);
-  folded.needs_positions = true;
-  return folded;
+  folding.add_stage(std::move(lazy), std::move(store));
 }
 
 /// Compaction handles rows of one axis; an item that is moved in pieces takes that axis.
@@ -141,10 +122,12 @@ bool can_compact(const Lazy& lazy, const Lazy& mask) {
   return row_axes <= (lazy.dtype().kind == Kind::Opaque ? 0 : 1) && lazy.dtype().size > 0;
 }
 
-Folded fold_read(Folding& folding) {
+void fold_read(Folding& folding) {
   const Source& source = folding.source;
-  Evaluated evaluated = evaluate(folding, 0, source.tape.size(), std::nullopt);
-  if (evaluated.mask && !can_compact(std::get<Lazy>(evaluated.item), *evaluated.mask)) {
+  Evaluated evaluated = evaluate(folding, 0, source.postfix.size(), std::nullopt);
+  // A backward pass needs the positions, which compaction never lists.
+  if (evaluated.mask && (source.open_strides != nullptr ||
+                         !can_compact(std::get<Lazy>(evaluated.item), *evaluated.mask))) {
     evaluated = {std::move(evaluated).applied(folding)};
   }
   if (!std::holds_alternative<Lazy>(evaluated.item)) {
@@ -155,20 +138,22 @@ Folded fold_read(Folding& folding) {
   if (evaluated.mask) {
     shape.erase(shape.begin(), shape.begin() + evaluated.mask->rank() - 1);
     shape[0] = product(evaluated.mask->shape);
+    require_addressable(shape, source.dtype.value_or(lazy.dtype()));
+    const Int count = add_count(folding, *evaluated.mask);
+    if (!source.out) shape[0] = count;
   }
-  const OperandType type =
-      result_type(folding, source.dtype.value_or(lazy.dtype()), shape, evaluated.mask ? 1 : 0);
-  return store(folding, std::move(lazy), std::move(evaluated.mask), type);
+  const int result =
+      result_buffer(folding, source.dtype.value_or(lazy.dtype()), shape, evaluated.mask ? 1 : 0);
+  folding.pipeline.results = {result};
+  folding.pipeline.origin = lazy.lineage.origin;
+  store_whole(folding, std::move(lazy), std::move(evaluated.mask), result);
 }
 
 Combine combiner(Verb verb) {
-  switch (verb) {
-    case Verb::Set: return Combine::Set;
-    case Verb::Multiply: return Combine::Multiply;
-    case Verb::Min: return Combine::Min;
-    case Verb::Max: return Combine::Max;
-    default: return Combine::Add;
-  }
+  const auto* row =
+      std::ranges::find(kCombiners, verb == Verb::Grad ? Verb::Add : verb, &CombineRow::verb);
+  if (row == std::end(kCombiners)) internal_error("the verb writes nothing");
+  return row->combine;
 }
 
 Promotable promotable(const Item& values) {
@@ -181,7 +166,7 @@ void check_reduction(Combine combine, Promotable values, DType dtype) {
   for (const DType each : {dtype, values.dtype}) {
     if (each.kind == Kind::Opaque) fail(ErrorKind::Type, "arithmetic is not defined on ", each);
   }
-  if (is_complex(dtype) && (combine == Combine::Min || combine == Combine::Max)) {
+  if (is_complex(dtype) && row_of(combine).compares) {
     fail(ErrorKind::Type, "min and max are not defined on ", dtype);
   }
   if (!casts_within_kind(values, dtype)) {
@@ -196,47 +181,86 @@ void broadcast_values(Folding& folding, Lazy& values, const Shape& shape) {
   for (int axis = 0; axis < values.rank(); ++axis) {
     const Int& extent = values.shape[axis];
     if (extent.is(1)) continue;
-    folding.require(axis < extra ? 0 : equal(extent, shape[axis - extra]), ErrorKind::Value,
+    const Int same = axis < extra ? 0 : equal(extent, shape[axis - extra]);
+    folding.require(either(same, folding.may_broadcast(extent)), ErrorKind::Value,
                     "values of shape ", values.shape, " could not be broadcast to shape ", shape);
   }
-  values.place(shape, -extra);
+  folding.place(values, shape, -extra);
 }
 
-OperandType written_type(Folding& folding, const OperandType& array, Promotable values) {
-  if (folding.source.verb != Verb::Grad) {
-    return folding.source.out ? result_type(folding, array.dtype, array.shape) : array;
-  }
-  const bool adopts = values.strength == Strength::Weak && array.dtype.kind != Kind::Opaque;
-  const DType dtype =
-      adopts ? promote({native(array.dtype), Strength::Array}, values, array.traits.torch)
-             : values.dtype;
-  return result_type(folding, dtype, array.shape);
+/// Integers that the destination can't hold become its lowest or highest. Wrapped around, they
+/// would win comparisons that they should lose.
+int saturated(Lazy& lazy, int value, DType to) {
+  const DType from = native(lazy.nodes[value].dtype);
+  if (!is_integer(from) || !is_integer(to)) return value;
+  NodeList nodes = lazy.list();
+  const auto limit = [&](Op op, Combine whose_identity) {
+    return nodes.apply(op, value, nodes.constant(identity(whose_identity, native(to)), from));
+  };
+  const bool narrows = from.size > to.size;
+  if (narrows || (from.size == to.size && from.kind != to.kind))
+    value = limit(Op::Minimum, Combine::Min);
+  if (narrows && from.kind == Kind::Int) value = limit(Op::Maximum, Combine::Max);
+  return value;
 }
 
-Folded fold_write(Folding& folding) {
+/// The buffer that a write goes to. The array's shape is all that `Grad` takes of it.
+int written_buffer(Folding& folding, int array, Promotable values) {
   const Source& source = folding.source;
-  const std::size_t split = expression_start(source.tape, source.tape.size());
-  Item values = evaluate(folding, split, source.tape.size(), std::nullopt).applied(folding);
-  const Token& first = source.tape[0];
+  if (source.verb != Verb::Grad && !source.copy) return array;
+  const OperandType type = folding.type_of(array);
+  if (source.copy) return result_buffer(folding, type.dtype, type.shape);
+  const bool adopts = values.strength == Strength::Weak && type.dtype.kind != Kind::Opaque;
+  const DType dtype =
+      adopts ? promote({native(type.dtype), Strength::Array}, values, type.traits.torch)
+             : values.dtype;
+  const int result = result_buffer(folding, dtype, type.shape);
+  folding.pipeline.buffers[result].zeroed = !source.out;
+  return result;
+}
+
+/// The stage that gives the destination what it holds before the write, if it needs one.
+std::optional<Pipeline::Stage> first_contents(const Folding& folding, int array, int written) {
+  const Source& source = folding.source;
+  if (source.copy) return copy_stage(folding.pipeline, array, written);
+  if (source.verb != Verb::Grad || !source.out) return std::nullopt;
+  const OperandType& out = *source.out;
+  Pipeline::Stage stage{.extents = out.shape};
+  NodeList nodes(stage.nodes);
+  stage.stores.push_back(
+      {.destination = {.operand = written, .dtype = out.dtype, .form = identity_form(out)},
+       .value = apply_traits(nodes, nodes.constant({}, out.dtype), out.traits),
+       .aliased = inspect_destination(out)});
+  return stage;
+}
+
+void fold_write(Folding& folding) {
+  const Source& source = folding.source;
+  const std::size_t split = expression_start(source.postfix, source.postfix.size());
+  Item values = evaluate(folding, split, source.postfix.size(), std::nullopt).applied(folding);
+  const Token& first = source.postfix[0];
   const auto refuse = [] {
     fail(ErrorKind::Type, "only subscripts of an array can be written to or have a gradient");
   };
   if (first.type != Token::Type::Operand) refuse();
-  const OperandType& array = source.operands[first.value];
-  if (array.traits.role != Role::Array) refuse();
+  const auto array = static_cast<int>(first.value);
+  if (folding.type_of(array).traits.role != Role::Array) refuse();
 
-  const OperandType type = written_type(folding, array, promotable(values));
-  Lazy base = folding.load(destination_slot(folding), {type.dtype, type.shape, type.strides});
-  base.lineage.rules.dialect = array.traits.torch ? Dialect::Torch : Dialect::NumPy;
+  const int written = written_buffer(folding, array, promotable(values));
+  const OperandType type = folding.type_of(written);
+  const bool torch = folding.type_of(array).traits.torch;
+  // The chain starts from the load alone. Any negation of it is the store's affair.
+  Lazy base = folding.load(written);
+  base.root = 0;
+  base.lineage.rules.dialect = torch ? Dialect::Torch : Dialect::NumPy;
   Evaluated evaluated = evaluate(folding, 0, split, std::move(base));
   if (!std::get<Lazy>(evaluated.item).writable) refuse();
 
-  Folded folded{.dtype = type.dtype, .shape = type.shape, .origin = static_cast<int>(first.value)};
-  folded.aliased = inspect_destination(type);
-  Statement& s = folded.statement;
-  s.combine = combiner(source.verb);
-  if (s.reduces()) check_reduction(s.combine, promotable(values), type.dtype);
-  if (const auto* literal = std::get_if<Literal>(&values)) values = constant(*literal, type.dtype);
+  Store store{.combine = combiner(source.verb), .aliased = inspect_destination(type)};
+  if (store.combine != Combine::Set) check_reduction(store.combine, promotable(values), type.dtype);
+  if (const auto* literal = std::get_if<Literal>(&values)) {
+    values = constant(*literal, type.dtype, std::get<Lazy>(evaluated.item).lineage.torch());
+  }
   Lazy value = folding.settle(std::get<Lazy>(std::move(values)), false);
 
   // One value under a mask needs no positions: the mask becomes the statement's condition.
@@ -246,42 +270,50 @@ Folded fold_write(Folding& folding) {
   broadcast_values(folding, value, target.shape);
 
   // The chain's own load becomes the destination, and a constant takes its place.
-  s.destination = {destination_slot(folding), type.dtype, target.nodes[target.root].form};
+  store.destination = {
+      .operand = written, .dtype = type.dtype, .form = target.nodes[target.root].form};
   target.nodes[target.root] = {.op = Op::Constant, .dtype = boolean, .bits = {1, 0}};
   if (evaluated.mask) target.root = absorb_mask(target, std::move(*evaluated.mask));
-  if (evaluated.mask || !target.guards.empty()) s.condition = target.guarded(target.root);
-  s.value = target.converted(target.absorb(std::move(value)), type.dtype);
-  adapt_to_lazy_bits(target, s.value, s.combine, type.traits);
-  s.extents = std::move(target.shape);
-  s.nodes = std::move(target.nodes);
-  return folded;
-}
+  if (evaluated.mask || !target.guards.empty()) store.condition = target.guarded(target.root);
+  store.value = target.absorb(std::move(value));
+  if (row_of(store.combine).compares) store.value = saturated(target, store.value, type.dtype);
+  store.value = target.converted(store.value, type.dtype);
+  adapt_to_traits(target, store, type.traits);
 
-/// A statement that can skip points may skip a check's, so it covers none.
-void mark_covered(Folded& folded) {
-  const Statement& s = folded.statement;
-  const std::vector<bool> voids = voidable(s.nodes);
-  if (s.condition >= 0 || std::ranges::find(voids, true) != voids.end()) return;
-  for (const Node& node : s.nodes) {
-    if (node.check >= 0) folded.checks[node.check].covered = true;
-  }
+  Pipeline& pipeline = folding.pipeline;
+  if (auto stage = first_contents(folding, array, written))
+    pipeline.stages.push_back(std::move(*stage));
+  pipeline.results = {written};
+  pipeline.origin = array;
+  folding.add_stage(std::move(target), std::move(store));
 }
 
 }  // namespace
 
-Folded fold(const Source& source) {
-  check_tokens(source.tape.size());
-  Folding folding{source};
-  Folded folded;
-  try {
-    folded = source.verb == Verb::Get ? fold_read(folding) : fold_write(folding);
-  } catch (PositionsNeeded& needed) {
-    folded = list_positions(folding, std::move(needed.mask));
-  }
-  folded.checks = std::move(folding.checks);
-  folded.requirements = std::move(folding.requirements);
-  mark_covered(folded);
-  return folded;
+Lazy list_positions(Folding& folding, Lazy mask) {
+  if (mask.rank() == 0) mask.shape = {1};
+  Lazy positions{.shape = mask.shape};
+  positions.add(
+      {.op = Op::Coordinate,
+       .dtype = i64,
+       .form = identity_form({.shape = mask.shape, .strides = dense_strides(mask.shape, 1)})});
+  require_addressable(mask.shape, i64);
+  const int buffer = folding.pipeline.add({.type = dense(i64, {add_count(folding, mask)}),
+                                           .use = Use::Scratch,
+                                           .purpose = "positions"});
+  store_whole(folding, std::move(positions), std::move(mask), buffer);
+  return folding.load(buffer);
+}
+
+Pipeline fold(Source source) {
+  check_tokens(source.postfix.size());
+  Folding folding{.source = source};
+  std::vector<Buffer>& buffers = folding.pipeline.buffers;
+  buffers.reserve(source.operands.size() + 1);
+  for (OperandType& operand : source.operands) buffers.push_back({.type = std::move(operand)});
+  if (source.out) buffers.push_back({.type = *source.out, .use = Use::Out});
+  source.verb == Verb::Get ? fold_read(folding) : fold_write(folding);
+  return std::move(folding.pipeline);
 }
 
 }  // namespace indexjit

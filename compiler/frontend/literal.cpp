@@ -29,6 +29,8 @@ Literal compute_whole(Op op, __int128 a, __int128 b, Mode mode) {
     result.integer = op == Op::Add ? a + b : a - b;
   } else if (op == Op::Multiply) {
     overflow = __builtin_mul_overflow(a, b, &result.integer);
+  } else if (!row_of(op).divides) {
+    internal_error("not an operation on Python's integers");
   } else if (b == 0 && mode == Mode::Raise) {
     fail(ErrorKind::ZeroDivision, "integer division or modulo by zero");
   } else {
@@ -107,7 +109,9 @@ Literal compute(Op op, const Literal& a, const Literal& b, Mode mode) {
     case Op::Divide:
       if (y == 0.0) fail(ErrorKind::ZeroDivision, "division by zero");
       return result(x / y, x.real() / y.real());
-    default: fail(ErrorKind::Type, "// and % need integers, but got a float");
+    case Op::FloorDivide:
+    case Op::Modulo: fail(ErrorKind::Type, "// and % need integers, but got a float");
+    default: internal_error("not an operation on Python's numbers");
   }
 }
 

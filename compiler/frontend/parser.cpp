@@ -44,12 +44,12 @@ class Parser {
 
   Parsed parse() && {
     const Word& first = peek();
-    sum();
+    expression();
     const bool chain = is_chain();
     if (const std::optional<Verb> verb = assignment()) {
       if (!chain) complain(first, "only a name or its subscripts can be assigned to");
       parsed_.verb = *verb;
-      sum();
+      expression();
     }
     if (!accept(",")) accept(";");
     if (peek().type != Word::Type::End)
@@ -59,9 +59,9 @@ class Parser {
       complain(*out_, "an expression can't use the name 'out', which stands for its result");
     }
     for (const std::size_t at : constant_tokens_)
-      parsed_.tape[at].value += std::ssize(parsed_.parameters);
+      parsed_.postfix[at].value += std::ssize(parsed_.parameters);
     for (const std::size_t at : fill_tokens_) {
-      parsed_.tape[at] = Token::operand(parsed_.parameters.size() + parsed_.constants.size());
+      parsed_.postfix[at] = Token::operand(parsed_.parameters.size() + parsed_.constants.size());
     }
     return std::move(parsed_);
   }
@@ -95,63 +95,57 @@ class Parser {
   void expect(std::string_view spelling, std::string_view wanted) {
     if (!accept(spelling)) complain(peek(), text("expected ", wanted));
   }
-  void push(Token token) { parsed_.tape.push_back(token); }
+  void push(Token token) { parsed_.postfix.push_back(token); }
   static int link(int links) {
     check_links(links + 1);
     return links + 1;
   }
 
-  /// Whether the tape so far is a name with subscripts and transposes.
+  /// Whether the tokens so far are a name with subscripts and transposes.
   [[nodiscard]] bool is_chain() const {
-    const std::span<const Token> tape = parsed_.tape;
-    std::size_t end = tape.size();
-    while (tape[end - 1].type == Token::Type::Subscript ||
-           tape[end - 1].type == Token::Type::Transpose) {
-      const std::uint32_t count = tape[--end].count;
-      for (std::uint32_t item = 1; item < count; ++item) end = expression_start(tape, end);
+    const std::span<const Token> postfix = parsed_.postfix;
+    std::size_t end = postfix.size();
+    while (postfix[end - 1].type == Token::Type::Subscript ||
+           postfix[end - 1].type == Token::Type::Transpose) {
+      const std::uint32_t count = postfix[--end].count;
+      for (std::uint32_t item = 1; item < count; ++item) end = expression_start(postfix, end);
     }
-    return tape[end - 1].type == Token::Type::At;
+    return postfix[end - 1].type == Token::Type::At;
   }
 
   std::optional<Verb> assignment() {
-    if (accept("=")) return Verb::Set;
-    if (accept("+=")) return Verb::Add;
-    if (accept("*=")) return Verb::Multiply;
-    const bool least = peek().text == "min";
-    if ((least || peek().text == "max") && peek(1).text == "=") {
-      next_ += 2;
-      return least ? Verb::Min : Verb::Max;
+    // A symbol such as `min=` is two words.
+    const bool named = peek().type == Word::Type::Name && peek(1).text == "=";
+    const std::string spelled = text(peek().text, named ? "=" : "");
+    for (const CombineRow& row : kCombiners) {
+      if (row.symbol == nullptr || spelled != row.symbol) continue;
+      next_ += named ? 2 : 1;
+      return row.verb;
     }
     if (peek().text.ends_with('=')) complain(peek(), "expected =, +=, *=, min= or max=");
     return std::nullopt;
   }
 
-  int operators(std::initializer_list<std::pair<std::string_view, Op>> table,
-                int (Parser::*operand)()) {
-    int links = (this->*operand)();
+  /// Operands, and between them the operators that bind at least so tightly.
+  int expression(int precedence = 1) {
+    int links = signed_chain();
     for (;;) {
-      const auto* match =
-          std::ranges::find_if(table, [&](const auto& entry) { return accept(entry.first); });
-      if (match == table.end()) return links;
-      links = link(std::max(links, (this->*operand)()));
-      push(Token::arithmetic(match->second));
+      const OpRow* row = find_operator(peek().text, 2);
+      if (row == nullptr || row->precedence < precedence) return links;
+      ++next_;
+      links = std::max(links, expression(row->precedence + 1));
+      push(Token::arithmetic(row->op));
     }
-  }
-  int sum() { return operators({{"+", Op::Add}, {"-", Op::Subtract}}, &Parser::term); }
-  int term() {
-    return operators(
-        {{"*", Op::Multiply}, {"/", Op::Divide}, {"//", Op::FloorDivide}, {"%", Op::Modulo}},
-        &Parser::signed_chain);
   }
 
   int signed_chain() {
-    const bool negative = accept("-");
-    if (!negative && !accept("+")) return chain();
+    const OpRow* prefix = find_operator(peek().text, 1);
+    if (prefix == nullptr && peek().text != "+") return chain();
+    ++next_;
     const Nested nested(*this);
     const int links = signed_chain();
-    if (!negative) return links;
-    push(Token::arithmetic(Op::Negate));
-    return link(links);
+    if (prefix != nullptr) push(Token::arithmetic(prefix->op));
+    return links;
   }
 
   int chain() {
@@ -177,7 +171,7 @@ class Parser {
     const Word& word = peek();
     if (accept("(")) {
       const Nested nested(*this);
-      const int links = sum();
+      const int links = expression();
       expect(")", "')'");
       return links;
     }
@@ -211,14 +205,14 @@ class Parser {
     }
     push(Token::operand(entry->second));
     if (has_fill_) {
-      fill_tokens_.push_back(parsed_.tape.size());
+      fill_tokens_.push_back(parsed_.postfix.size());
       push(Token::none());
     }
     push(Token::at(rules_, has_fill_));
   }
 
   void constant(Constant value) {
-    constant_tokens_.push_back(parsed_.tape.size());
+    constant_tokens_.push_back(parsed_.postfix.size());
     push(Token::operand(parsed_.constants.size()));
     parsed_.constants.push_back(std::move(value));
   }
@@ -258,7 +252,7 @@ class Parser {
     const auto bound = [&] {
       const std::string_view word = peek().text;
       const bool absent = word == ":" || word == "," || word == "]" || accept("None");
-      absent ? push(Token::none()) : void(sum());
+      absent ? push(Token::none()) : void(expression());
     };
     if (peek().text == "," || peek().text == "]") complain(peek(), "expected an index");
     bound();

@@ -1,4 +1,4 @@
-// Parses a plan's text into a tape. Nothing in the text is ever evaluated as code.
+// Parses a plan's text into tokens. Nothing in the text is ever evaluated as code.
 #pragma once
 
 #include <string>
@@ -15,9 +15,9 @@ struct Constant {
   std::vector<char> bytes{};  ///< A list's elements.
 };
 
-/// The tape's operands are the parameters, then the constants, then the fill value if there is one.
+/// The operands are the parameters, then the constants, then the fill value if there is one.
 struct Parsed {
-  Tape tape;
+  Postfix postfix;
   Verb verb = Verb::Get;
   std::vector<std::string> parameters;
   std::vector<Constant> constants;

@@ -7,7 +7,7 @@ namespace indexjit {
 namespace {
 
 /// An index array, and the axis of the base that it drives.
-struct Driver {
+struct IndexArray {
   Lazy index;
   int axis;  ///< -1 for a bool scalar, which drives none.
   Int bound;
@@ -30,6 +30,17 @@ struct Entry {
 };
 
 constexpr Rules kTrusted{.mode = Mode::Clip, .wrap_negative = false};
+
+/// Congruent to `number` modulo `size`, and small. Exact for any size that a mask can have.
+Int remainder(__int128 number, const Int& size) {
+  constexpr int kDigitBits = 16;
+  Int rest = number < 0 ? -1 : 0;
+  for (int shift = 128 - kDigitBits; shift >= 0; shift -= kDigitBits) {
+    rest = rest * (1 << kDigitBits) + static_cast<std::uint16_t>(number >> shift);
+    rest = rest - floor_divide(rest, size) * size;
+  }
+  return rest;
+}
 
 class Link {
  public:
@@ -133,7 +144,12 @@ class Link {
         fail(ErrorKind::Index, out_of_bounds(literal.integer, "", axis_, size));
       }
     }
-    if (!position) return add_index(constant({Kind::Int, literal.saturated()}, i64));
+    if (!position) {
+      Lazy index = constant({Kind::Int, literal.saturated()}, i64);
+      if (rules.mode == Mode::Wrap && literal.integer != literal.saturated())
+        index.nodes[0].bits[0] = remainder(literal.integer, size);
+      return add_index(std::move(index));
+    }
     if (ints_are_arrays_) join({}, false);
     narrowed_ |= axis_bit(axis_);
     images_[axis_++].constant = *position;
@@ -150,11 +166,7 @@ class Link {
 
   void add_mask(Lazy mask) {
     match_mask(folding_, mask, base_, axis_);
-    const Source& source = folding_.source;
-    if (folding_.masks_listed == source.position_lists) throw PositionsNeeded{std::move(mask)};
-    const int slot =
-        static_cast<int>(source.operands.size()) - source.position_lists + folding_.masks_listed++;
-    Lazy positions = folding_.load(slot, source.operands[slot]);
+    Lazy positions = list_positions(folding_, mask);
     const int group = join(positions.shape, how_ != Indexing::Plain);
     const int first = axis_;
     axis_ += mask.rank();
@@ -185,7 +197,7 @@ class Link {
 
   void drive(Lazy index, int axis, const Int& bound, Rules rules, int group) {
     narrowed_ |= axis_bit(axis);
-    drivers_.push_back({std::move(index), axis, bound, rules, group});
+    arrays_.push_back({std::move(index), axis, bound, rules, group});
   }
 
   /// Adds an index's shape to the shared group, or to one of its own, and returns the group.
@@ -199,12 +211,9 @@ class Link {
     }
     scattered_ = scattered_ || gap_;
     Shape& common = groups_[shared_].shape;
-    std::optional<Shape> joined = folding_.broadcast(common, shape, ErrorKind::Index);
-    if (!joined) {
-      fail(ErrorKind::Index, "shape mismatch: index arrays of shapes ", common, " and ", shape,
-           " could not be broadcast together");
-    }
-    common = std::move(*joined);
+    common = folding_.broadcast(common, shape, ErrorKind::Index,
+                                "shape mismatch: index arrays of shapes ",
+                                " could not be broadcast together");
     return shared_;
   }
 
@@ -234,20 +243,20 @@ class Link {
     return shape;
   }
 
-  /// Turns a driver's index into a lookup over the result's axes.
-  Lazy look_up(Driver driver, const Shape& shape) {
-    Lazy& index = driver.index;
+  /// Turns an index array's index into a lookup over the result's axes.
+  Lazy look_up(IndexArray array, const Shape& shape) {
+    Lazy& index = array.index;
     const Group none;
-    const Group& group = driver.group < 0 ? none : groups_[driver.group];
+    const Group& group = array.group < 0 ? none : groups_[array.group];
     // An index array that broadcasts against an empty one is never looked at.
     const Int used = less(0, product(group.shape));
-    Mode mode = driver.rules.mode;
+    Mode mode = array.rules.mode;
     if (mode == Mode::Wrap || mode == Mode::Clip) {
-      if (driver.bound.is(0)) {
+      if (array.bound.is(0)) {
         mode = Mode::Raise;
-      } else if (!driver.bound.known()) {
-        folding_.require(max(less(0, driver.bound), 1 - used), ErrorKind::Index, "axis ",
-                         driver.axis, " is empty");
+      } else if (!array.bound.known()) {
+        folding_.require(max(less(0, array.bound), 1 - used), ErrorKind::Index, "axis ", array.axis,
+                         " is empty");
       }
     }
     const DType dtype = index.dtype();
@@ -255,17 +264,18 @@ class Link {
     index.root = index.add({.op = Op::Lookup,
                             .dtype = i64,
                             .a = index.root,
-                            .bound = driver.bound,
+                            .bound = array.bound,
                             .mode = mode,
-                            .wrap_negative = driver.rules.wrap_negative && dtype.kind == Kind::Int,
+                            .wrap_negative = array.rules.wrap_negative && dtype.kind == Kind::Int,
                             .proven = dtype.kind == Kind::UInt && dtype.size <= 2 &&
-                                      driver.bound.value_or(0) >> (dtype.size * 8) > 0});
+                                      array.bound.value_or(0) >> (dtype.size * 8) > 0});
     if (index.nodes.back().can_fail() && !used.is(0)) {
       Shape extents = index.shape;
       if (!used.known() && !(extents == group.shape)) extents.push_back(used);
-      folding_.add_check(index, std::move(extents), driver.axis, operand);
+      folding_.add_check(index, std::move(extents), array.axis, operand);
     }
-    index.place(shape, group.first_axis + static_cast<int>(group.shape.size()) - index.rank());
+    folding_.place(index, shape,
+                   group.first_axis + static_cast<int>(group.shape.size()) - index.rank());
     return std::move(index);
   }
 
@@ -280,9 +290,9 @@ class Link {
     Lazy result{.lineage = base_.lineage, .links = base_.links + 1, .writable = base_.writable};
     check_links(result.links);
     result.lineage.priority = 2;
-    for (Driver& driver : drivers_) {
-      const int axis = driver.axis;
-      Lazy lookup = look_up(std::move(driver), shape);
+    for (IndexArray& array : arrays_) {
+      const int axis = array.axis;
+      Lazy lookup = look_up(std::move(array), shape);
       const bool can_void = voidable(lookup.nodes)[lookup.root];
       const int id = result.absorb(std::move(lookup));
       add_term(images_[axis].lookups, id, 1);
@@ -305,7 +315,7 @@ class Link {
   std::vector<Form> images_;  ///< What each axis of the base becomes.
   std::vector<Entry> entries_;
   std::vector<Group> groups_;
-  std::vector<Driver> drivers_;
+  std::vector<IndexArray> arrays_;
   int axis_ = 0;          ///< The next axis of the base to consume.
   AxisSet narrowed_ = 0;  ///< Axes of the base that may no longer be visited in full.
   int shared_ = -1;       ///< The group of the index arrays that broadcast together.
@@ -326,7 +336,8 @@ bool is_mask(const Item& item, const Lazy& base) {
 void match_mask(Folding& folding, const Lazy& mask, const Lazy& base, int axis) {
   for (const Int& extent : mask.shape) {
     // As in NumPy, an extent of 0 fits any axis.
-    folding.require(extent.is(0) ? 1 : equal(extent, base.shape[axis]), ErrorKind::Index,
+    const Int empty = extent.known() || folding.source.variables_broadcast ? equal(extent, 0) : 0;
+    folding.require(either(empty, equal(extent, base.shape[axis])), ErrorKind::Index,
                     "a mask of shape ", mask.shape, " does not match axis ", axis, " with size ",
                     base.shape[axis]);
     ++axis;

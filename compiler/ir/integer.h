@@ -61,6 +61,10 @@ inline Int max(const Int& a, const Int& b) { return apply(Formula::Op::Max, a, b
 inline Int less(const Int& a, const Int& b) { return apply(Formula::Op::Less, a, b); }
 inline Int equal(const Int& a, const Int& b) { return apply(Formula::Op::Equal, a, b); }
 inline Int select(const Int& truth, const Int& a, const Int& b) { return b + truth * (a - b); }
+/// The truth of one of two truths.
+inline Int either(const Int& a, const Int& b) {
+  return a.is(0) || b.is(1) ? b : b.is(0) || a.is(1) ? a : max(a, b);
+}
 inline Int abs(const Int& a) { return max(a, -a); }
 
 /// True only if the two are equal whatever the variables are.

@@ -33,7 +33,9 @@ float half_to_float(uint64_t bits) {
     const uint32_t quiet = (bits & 0x3ff) != 0 ? 0x400000 : 0;
     return std::bit_cast<float>(sign | 0x7f800000 | quiet | magnitude);
   }
-  const float scaled = std::bit_cast<float>(magnitude) * 0x1p112F;
+  // No float on the way is subnormal, so a thread that flushes those gets the same.
+  const float scaled = (bits & 0x7c00) == 0 ? static_cast<float>(bits & 0x3ff) * 0x1p-24F
+                                            : std::bit_cast<float>(magnitude + (112 << 23));
   return std::bit_cast<float>(sign | std::bit_cast<uint32_t>(scaled));
 }
 
@@ -54,6 +56,14 @@ uint64_t float_to_bfloat(float value) {
   return (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
 }
 
+/// Rounds to odd, which makes a later rounding to fewer digits the only one that counts.
+float narrow_to_odd(double value) {
+  const auto near = static_cast<float>(value);
+  if (near == value || std::isnan(value)) return near;
+  const uint32_t overshot = std::fabs(near) > std::fabs(value) ? 1 : 0;
+  return std::bit_cast<float>((std::bit_cast<uint32_t>(near) - overshot) | 1);
+}
+
 uint64_t real_to_integer(double value, DType to) {
   const auto convert = [](double x, double limit) {
     return static_cast<uint64_t>(static_cast<int64_t>(x >= -limit && x < limit ? x : -limit));
@@ -65,6 +75,14 @@ uint64_t real_to_integer(double value, DType to) {
 Element integer_to_real(uint64_t value, DType from, DType to) {
   const bool is_signed = from.kind == Kind::Int;
   const auto as_signed = static_cast<int64_t>(value);
+  if (to.kind == Kind::BFloat) {
+    // An integer that a double can't hold is first rounded to odd.
+    constexpr uint64_t kDropped = 0x7ff;
+    const bool large = (is_signed && as_signed < 0 ? ~value : value) >> 53 != 0;
+    const uint64_t odd = large ? (value | ((value & kDropped) + kDropped)) & ~kDropped : value;
+    return from_double(
+        is_signed ? static_cast<double>(static_cast<int64_t>(odd)) : static_cast<double>(odd), to);
+  }
   if (to == f64) {
     return from_double(is_signed ? static_cast<double>(as_signed) : static_cast<double>(value), to);
   }
@@ -85,6 +103,8 @@ uint64_t compute_integer(Op op, DType dtype, uint64_t a, uint64_t b) {
     case Op::Modulo: return is_signed ? floor_remainder(x, y) : b == 0 ? 0 : a % b;
     case Op::ShiftRight: return is_signed ? x >> b : a >> b;
     case Op::BitAnd: return a & b;
+    case Op::Minimum: return (is_signed ? x < y : a < b) ? a : b;
+    case Op::Maximum: return (is_signed ? x < y : a < b) ? b : a;
     default: internal_error("not an integer operation");
   }
 }
@@ -182,7 +202,7 @@ std::array<Int, 2> to_bits(Element element, DType dtype) {
 Element from_double(double value, DType real) {
   if (real.size == 8) return {std::bit_cast<uint64_t>(value)};
   if (real.size == 4) return {std::bit_cast<uint32_t>(static_cast<float>(value))};
-  if (real.kind == Kind::BFloat) return {float_to_bfloat(static_cast<float>(value))};
+  if (real.kind == Kind::BFloat) return {float_to_bfloat(narrow_to_odd(value))};
   return {double_to_half(value)};
 }
 
@@ -228,6 +248,7 @@ Element combine(Combine how, DType dtype, Element current, Element value) {
   if (how == Combine::Set) return value;
   if (how == Combine::Add) return compute(Op::Add, dtype, current, value);
   if (how == Combine::Multiply) return compute(Op::Multiply, dtype, current, value);
+  if (!row_of(how).compares) internal_error("not a combiner that writes");
   const auto is_nan = [&](Element x) {
     return is_real(dtype) && std::isnan(to_double(x.low, dtype));
   };
@@ -241,9 +262,11 @@ Element combine(Combine how, DType dtype, Element current, Element value) {
 }
 
 Element identity(Combine how, DType dtype) {
-  if (how == Combine::Multiply) return cast({1}, i64, dtype);
-  if (how != Combine::Min && how != Combine::Max) return compute(Op::Negate, dtype, {}, {});
-  const bool highest = how == Combine::Min;
+  const Identity kind = row_of(how).identity;
+  if (kind == Identity::None) internal_error("only a reduction has an identity");
+  if (kind == Identity::One) return cast({1}, i64, dtype);
+  if (kind == Identity::NegativeZero) return compute(Op::Negate, dtype, {}, {});
+  const bool highest = kind == Identity::Highest;
   if (is_real(dtype)) return from_double(highest ? kInfinity : -kInfinity, dtype);
   const uint64_t lowest = dtype.kind == Kind::Int ? uint64_t{1} << (dtype.size * 8 - 1) : 0;
   return {wrap_integer(highest ? ~lowest : lowest, dtype)};

@@ -27,7 +27,7 @@ double to_double(std::uint64_t bits, DType real);
 /// As NumPy's `astype` on x86-64, also for reals that an integer type can't hold.
 Element cast(Element element, DType from, DType to);
 
-/// `Negate` to `BitAnd`; unary operations ignore `b`.
+/// An elementwise operation; one of a single input ignores `b`.
 Element compute(Op op, DType dtype, Element a, Element b);
 
 /// What a destination element holds after `value` is combined into it.

@@ -1,5 +1,6 @@
 #include "compiler/ir/print.h"
 
+#include <map>
 #include <sstream>
 
 #include "compiler/ir/error.h"
@@ -33,39 +34,44 @@ std::string print_constant(const Node& node) {
 }
 
 std::string print_node(const Node& node, std::span<const std::string> names) {
-  const auto binary = [&](const char* symbol) { return text("t", node.a, symbol, "t", node.b); };
-  switch (node.op) {
-    case Op::Constant: return print_constant(node);
-    case Op::Load: return text(names[node.operand.value()], "[", print_form(node.form), "]");
-    case Op::Coordinate: return print_form(node.form);
-    case Op::Lookup:
-      return text("lookup(t", node.a, " < ", node.bound, ", ",
-                  node.proven ? "always in bounds" : to_text(node.mode), ")");
-    case Op::Guard: return binary(" unless void ");
-    case Op::Fill: return binary(" or, if void, ");
-    case Op::Cast: return text("cast(t", node.a, ")");
-    case Op::Negate: return text("-t", node.a);
-    case Op::Conjugate: return text("conjugate(t", node.a, ")");
-    case Op::Add: return binary(" + ");
-    case Op::Subtract: return binary(" - ");
-    case Op::Multiply: return binary(" * ");
-    case Op::Divide: return binary(" / ");
-    case Op::FloorDivide: return binary(" // ");
-    case Op::Modulo: return binary(" % ");
-    case Op::ShiftRight: return binary(" >> ");
-    case Op::BitAnd: return binary(" & ");
+  const OpRow& row = row_of(node.op);
+  if (node.op == Op::Constant) return print_constant(node);
+  if (node.op == Op::Load)
+    return text(names[node.operand.value()], "[", print_form(node.form), "]");
+  if (node.op == Op::Coordinate) return print_form(node.form);
+  if (node.op == Op::Lookup) {
+    return text("lookup(t", node.a, " < ", node.bound, ", ",
+                node.proven ? "always in bounds" : to_text(node.mode), ")");
   }
-  return {};
+  if (row.symbol == nullptr) {
+    return text(row.name, "(t", node.a, row.inputs == 2 ? text(", t", node.b) : "", ")");
+  }
+  return row.inputs == 2 ? text("t", node.a, " ", row.symbol, " t", node.b)
+                         : text(row.symbol, "t", node.a);
 }
 
-std::string print_action(const Statement& s, std::span<const std::string> names) {
-  if (s.combine == Combine::Check) return "check";
-  if (s.combine == Combine::Count) return "count";
-  constexpr std::array kSymbols{"=", "+=", "*=", "min=", "max="};
-  return text(names[s.destination.operand.value()], "[",
-              s.compacts ? text(s.compact_stride, "*kept + ") : "", print_form(s.destination.form),
-              "] ", kSymbols[static_cast<int>(s.combine) - static_cast<int>(Combine::Set)], " t",
-              s.value);
+std::string print_store(const Store& store, std::span<const std::string> names) {
+  const CombineRow& row = row_of(store.combine);
+  const std::string guard = store.condition < 0 ? "" : text("if t", store.condition, ": ");
+  if (row.symbol == nullptr) return text("    ", guard, row.name, "\n");
+  return text("    ", guard, names[store.buffer()], "[",
+              store.count >= 0 ? text(store.compact_stride, "*kept + ") : "",
+              print_form(store.destination.form), "] ", row.symbol, " t", store.value, "\n");
+}
+
+/// Leaves out the nodes that are not `shown`.
+std::string print_loops(const Shape& extents, const std::vector<Node>& nodes,
+                        const std::vector<bool>& shown, std::span<const std::string> names) {
+  std::string out = extents.empty() ? "  once" : "  for";
+  for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+    out += text(axis == 0 ? " p" : ", p", axis, " < ", extents[axis]);
+  }
+  out += ":\n";
+  for (std::size_t id = 0; id < nodes.size(); ++id) {
+    if (shown[id])
+      out += text("    t", id, ": ", nodes[id].dtype, " = ", print_node(nodes[id], names), "\n");
+  }
+  return out;
 }
 
 }  // namespace
@@ -75,18 +81,50 @@ std::string_view to_text(Mode mode) {
   return kNames[static_cast<int>(mode)];
 }
 
-std::string print(const Statement& statement, std::span<const std::string> names) {
-  std::string out = "  for";
-  for (int axis = 0; axis < statement.rank(); ++axis) {
-    out += text(axis == 0 ? " p" : ", p", axis, " < ", statement.extents[axis]);
+std::string print(const Statement& s, std::span<const std::string> names) {
+  const Store store{.combine = s.combine,
+                    .destination = s.destination,
+                    .value = s.value,
+                    .condition = s.condition,
+                    .count = s.compacts ? 0 : -1,
+                    .compact_stride = s.compact_stride};
+  return print_loops(s.extents, s.nodes, std::vector(s.nodes.size(), true), names) +
+         print_store(store, names);
+}
+
+std::vector<std::string> buffer_names(const Pipeline& pipeline,
+                                      std::span<const std::string> given) {
+  std::vector<std::string> names(given.begin(), given.end());
+  std::map<std::string_view, int> seen;
+  for (const Buffer& buffer : std::span(pipeline.buffers).subspan(names.size())) {
+    const std::string_view purpose = buffer.purpose;
+    names.push_back(buffer.use == Buffer::Use::Argument
+                        ? (names.empty() ? "x" : text("a", names.size()))
+                    : purpose.empty() ? "out"
+                                      : text(purpose, seen[purpose]++));
   }
-  out += ":\n";
-  for (std::size_t id = 0; id < statement.nodes.size(); ++id) {
-    const Node& node = statement.nodes[id];
-    out += text("    t", id, ": ", node.dtype, " = ", print_node(node, names), "\n");
+  return names;
+}
+
+std::string print(const Pipeline& pipeline, std::span<const std::string> given) {
+  const std::vector<std::string> names = buffer_names(pipeline, given);
+  std::string out;
+  std::vector<bool> declared(names.size());
+  for (const Pipeline::Stage& stage : pipeline.stages) {
+    for (const Store& store : stage.stores) {
+      const Buffer& buffer = pipeline.buffers[store.buffer()];
+      if (!buffer.is_new() || declared[store.buffer()]) continue;
+      declared[store.buffer()] = true;
+      out += text(buffer.use == Buffer::Use::Result ? "result " : "scratch ", names[store.buffer()],
+                  ": ", buffer.type.dtype, " ", buffer.type.shape, buffer.zeroed ? " of zeros" : "",
+                  "\n");
+    }
+    for (const Requirement& each : stage.requirements) out += text("require ", each.holds, "\n");
+    if (!stage.checks.empty()) out += text("checks: ", stage.checks.size(), "\n");
+    out += print_loops(stage.extents, stage.nodes, needed_nodes(stage.nodes, stage.stores), names);
+    for (const Store& store : stage.stores) out += print_store(store, names);
   }
-  const std::string guard = statement.condition < 0 ? "" : text("if t", statement.condition, ": ");
-  return text(out, "    ", guard, print_action(statement, names), "\n");
+  return out;
 }
 
 }  // namespace indexjit

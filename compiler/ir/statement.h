@@ -1,12 +1,13 @@
-// The one form of every job: for p in extents: destination[f(p)] combine= value(p).
+// What one kernel is made from: for p in extents: destination[f(p)] combine= value(p).
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <vector>
 
-#include "compiler/ir/dtype.h"
+#include "compiler/ir/combiners.h"
 #include "compiler/ir/integer.h"
+#include "compiler/ir/operations.h"
 
 namespace indexjit {
 
@@ -37,29 +38,7 @@ struct BasicForm {
   friend bool operator==(const BasicForm&, const BasicForm&) = default;
 };
 
-/// A node is void if it is a failed lookup in fill mode, or if any input is void (`Fill` aside).
-/// A void node touches no memory and raises no error, and a void lookup counts as 0.
-enum class Op : std::uint8_t {
-  Constant,    ///< `bits`, low word first.
-  Load,        ///< The element of array `operand` at offset `form`.
-  Coordinate,  ///< `form` itself, as an int64.
-  Lookup,      ///< Integer `a` as an index below `bound`, under `mode` and `wrap_negative`.
-  Guard,       ///< `a`, but void if `b` is.
-  Fill,        ///< `a`, or `b` where `a` is void.
-  Cast,
-  Negate,
-  Conjugate,
-  Add,
-  Subtract,
-  Multiply,
-  Divide,
-  FloorDivide,  ///< A zero divisor is an error if `mode` is `Raise`, and otherwise gives 0.
-  Modulo,       ///< Likewise.
-  ShiftRight,
-  BitAnd,
-};
-
-/// One step of a statement. Inputs come earlier in the list and, but for `Lookup`, `Guard` and
+/// One value of a statement. Inputs come earlier in the list and, but for `Lookup`, `Guard` and
 /// `Cast`, have the node's own type. A `Load` yields native byte order whatever `dtype` says.
 template <class N>
 struct BasicNode {
@@ -76,8 +55,7 @@ struct BasicNode {
   int check = -1;       ///< The check that this node performs in full, if any.
 
   [[nodiscard]] bool can_fail() const {
-    return mode == Mode::Raise && !proven &&
-           (op == Op::Lookup || op == Op::FloorDivide || op == Op::Modulo);
+    return mode == Mode::Raise && !proven && (op == Op::Lookup || row_of(op).divides);
   }
 
   /// Calls `visit` with a reference to each input's id.
@@ -101,9 +79,6 @@ struct BasicAccess {
   BasicForm<N> form{};
 };
 
-/// `Check` only evaluates the nodes, and `Count` counts the points whose condition holds.
-enum class Combine : std::uint8_t { Check, Count, Set, Add, Multiply, Min, Max };
-
 template <class N>
 struct BasicStatement {
   std::vector<N> extents{};
@@ -120,8 +95,8 @@ struct BasicStatement {
   N compact_stride{};
 
   [[nodiscard]] int rank() const { return static_cast<int>(extents.size()); }
-  [[nodiscard]] bool writes() const { return combine >= Combine::Set; }
-  [[nodiscard]] bool reduces() const { return combine > Combine::Set; }
+  [[nodiscard]] bool writes() const { return row_of(combine).symbol != nullptr; }
+  [[nodiscard]] bool reduces() const { return row_of(combine).identity != Identity::None; }
 
   /// Whether points that differ along `axis` may meet in one destination element. Each axis of
   /// the destination array is driven by one loop axis or by lookups, never by both, so points

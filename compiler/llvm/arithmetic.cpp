@@ -36,6 +36,12 @@ Value* compute_integer(Builder& b, Op op, DType dtype, Value* x, Value* y) {
     case Op::Modulo: return divide_whole(b, op, is_signed, x, y);
     case Op::ShiftRight: return is_signed ? b.CreateAShr(x, y) : b.CreateLShr(x, y);
     case Op::BitAnd: return b.CreateAnd(x, y);
+    case Op::Minimum:
+      return b.CreateBinaryIntrinsic(is_signed ? llvm::Intrinsic::smin : llvm::Intrinsic::umin, x,
+                                     y);
+    case Op::Maximum:
+      return b.CreateBinaryIntrinsic(is_signed ? llvm::Intrinsic::smax : llvm::Intrinsic::umax, x,
+                                     y);
     default: internal_error("not an integer operation");
   }
 }
@@ -144,13 +150,11 @@ Number compute(Builder& b, Op op, DType dtype, Number x, Number y) {
 Number combine(Builder& b, Combine how, DType dtype, Number current, Number value) {
   if (how == Combine::Add) return compute(b, Op::Add, dtype, current, value);
   if (how == Combine::Multiply) return compute(b, Op::Multiply, dtype, current, value);
+  if (!row_of(how).compares) internal_error("not a reduction");
   value = spread(b, value, current.lanes());
   if (is_half(dtype)) return {extreme_half(b, how, dtype, current.real, value.real)};
   if (is_real(dtype)) return {extreme_real(b, how, current.real, value.real)};
-  const bool is_signed = dtype.kind == Kind::Int;
-  const auto id = how == Combine::Max ? (is_signed ? llvm::Intrinsic::smax : llvm::Intrinsic::umax)
-                                      : (is_signed ? llvm::Intrinsic::smin : llvm::Intrinsic::umin);
-  return {b.CreateBinaryIntrinsic(id, current.real, value.real)};
+  return compute(b, how == Combine::Max ? Op::Maximum : Op::Minimum, dtype, current, value);
 }
 
 }  // namespace indexjit::cpu

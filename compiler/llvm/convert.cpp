@@ -23,8 +23,12 @@ Value* half_to_float(Builder& b, Value* half, DType from) {
     return b.CreateFPExt(b.CreateBitCast(half, like(half, b.getHalfTy())), real);
   }
   Value* magnitude = b.CreateShl(b.CreateAnd(bits, 0x7fff), 13);
-  Value* tiny = b.CreateBitCast(magnitude, real);
-  Value* finite = b.CreateBitCast(b.CreateFMul(tiny, real_like(tiny, 0x1p112)), bits->getType());
+  // No float on the way is subnormal, so a thread that flushes those gets the same.
+  Value* normal = b.CreateAdd(magnitude, number_like(bits, 112 << 23));
+  Value* steps = b.CreateSIToFP(b.CreateAnd(bits, 0x3ff), real);
+  Value* tiny = b.CreateBitCast(b.CreateFMul(steps, real_like(steps, 0x1p-24)), bits->getType());
+  Value* finite =
+      b.CreateSelect(b.CreateICmpULT(magnitude, number_like(bits, 1 << 23)), tiny, normal);
   Value* infinity = number_like(bits, 0x7c00 << 13);
   Value* special = b.CreateOr(
       magnitude, b.CreateSelect(b.CreateICmpUGT(magnitude, infinity), number_like(bits, 0x7fc00000),
@@ -65,13 +69,27 @@ Value* float_to_half(Builder& b, Value* real, DType to) {
   return b.CreateTrunc(b.CreateOr(result, b.CreateAnd(b.CreateLShr(bits, 16), 0x8000)), half);
 }
 
-/// Rounds a double to odd at a float's precision, so that rounding on to a half is right.
-Value* narrow_to_odd(Builder& b, Value* wide) {
-  constexpr std::int64_t kDropped = (1 << 29) - 1;
-  Value* bits = b.CreateBitCast(wide, like(wide, b.getInt64Ty()));
-  Value* sticky = b.CreateAdd(b.CreateAnd(bits, kDropped), number_like(bits, kDropped));
-  Value* odd = b.CreateAnd(b.CreateOr(bits, sticky), number_like(bits, ~kDropped));
-  return b.CreateFPTrunc(b.CreateBitCast(odd, wide->getType()), like(wide, b.getFloatTy()));
+/// Rounds to odd, which makes a later rounding to a half the only one that counts.
+Value* to_odd_float(Builder& b, Value* value, DType from) {
+  if (from == i64 || from == u64) {  // One that a double can't hold is itself rounded to odd first.
+    constexpr std::int64_t kDropped = 0x7ff;
+    Value* size = from == i64 ? b.CreateXor(value, b.CreateAShr(value, 63)) : value;
+    Value* sticky = b.CreateAdd(b.CreateAnd(value, kDropped), number_like(value, kDropped));
+    Value* odd = b.CreateAnd(b.CreateOr(value, sticky), number_like(value, ~kDropped));
+    value = b.CreateSelect(b.CreateIsNull(b.CreateLShr(size, 53)), value, odd);
+  }
+  Type* wide_type = like(value, b.getDoubleTy());
+  Value* wide = from == f64              ? value
+                : from.kind == Kind::Int ? b.CreateSIToFP(value, wide_type)
+                                         : b.CreateUIToFP(value, wide_type);
+  Value* near = b.CreateFPTrunc(wide, like(wide, b.getFloatTy()));
+  Value* back = b.CreateFPExt(near, wide_type);
+  const auto size = [&](Value* x) { return b.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x); };
+  Type* word = like(wide, b.getInt32Ty());
+  Value* overshot = b.CreateZExt(b.CreateFCmpOGT(size(back), size(wide)), word);
+  Value* inexact = b.CreateZExt(b.CreateFCmpONE(back, wide), word);
+  return b.CreateBitCast(b.CreateOr(b.CreateSub(b.CreateBitCast(near, word), overshot), inexact),
+                         near->getType());
 }
 
 Value* real_to_integer(Builder& b, Value* real, DType to) {
@@ -94,8 +112,10 @@ Value* cast_part(Builder& b, Value* value, DType from, DType to) {
   if (from == to) return value;
   if (is_half(from)) return cast_part(b, half_to_float(b, value, from), f32, to);
   if (is_half(to)) {
-    const bool exact = from == f64 && to == f16;
-    return float_to_half(b, exact ? narrow_to_odd(b, value) : cast_part(b, value, from, f32), to);
+    // A float holds every integer that a float16 doesn't overflow on.
+    const bool rounds = from == f64 || (is_integer(from) && from.size >= 4 && to != f16);
+    return float_to_half(b, rounds ? to_odd_float(b, value, from) : cast_part(b, value, from, f32),
+                         to);
   }
   Type* type = like(value, part_type(b, to));
   if (to == boolean) {

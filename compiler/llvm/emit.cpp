@@ -7,10 +7,7 @@
 namespace indexjit::cpu {
 
 llvm::Function* emit_kernel(llvm::Module& module, const Features& features, const Program& program,
-                            driver::Part part, const std::string& symbol) {
-  constexpr std::array<Value* (*)(Nest&), driver::kParts> kEmitters{
-      emit_direct,  emit_keys,    emit_bounds, emit_owned, emit_listed, emit_deal,  emit_apply,
-      emit_grouped, emit_private, emit_hot,    emit_runs,  emit_merge,  emit_widen, emit_narrow};
+                            Part part, const std::string& symbol) {
   llvm::LLVMContext& context = module.getContext();
   llvm::Type* pointer = llvm::PointerType::get(context, 0);
   auto* type =

@@ -11,8 +11,8 @@ class Function;
 
 namespace indexjit::cpu {
 
-/// Adds a `driver::Kernel` named `symbol` to `module`. It calls no function but `memcpy`.
+/// Adds a `Kernel` named `symbol` to `module`. It calls no function but `memcpy`.
 llvm::Function* emit_kernel(llvm::Module& module, const Features& features, const Program& program,
-                            driver::Part part, const std::string& symbol);
+                            Part part, const std::string& symbol);
 
 }  // namespace indexjit::cpu

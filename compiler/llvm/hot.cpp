@@ -7,8 +7,6 @@ namespace indexjit::cpu {
 
 namespace {
 
-using driver::HotPiece;
-
 /// Finds the accumulators of keys.
 class Finder {
  public:
@@ -28,7 +26,7 @@ class Finder {
   Value* in_window(Value* distance) {
     const DType dtype = nest_.statement.destination.dtype;
     const std::int64_t scale =
-        driver::hot_copies(accumulator(dtype).size) * accumulator(dtype).size / dtype.size;
+        hot_copies(accumulator(dtype).size) * accumulator(dtype).size / dtype.size;
     return b_.at(frame_.piece_pointer(offsetof(SumPiece, totals)),
                  b_.CreateMul(distance, b_.word(scale)));
   }
@@ -63,13 +61,13 @@ class Finder {
   }
   Value* slot(std::size_t array, Value* key) {
     Value* product = b_.CreateMul(key, b_.get(multiplier_));
-    return b_.word_at(field(array), b_.CreateLShr(product, 64 - driver::kHotTableBits));
+    return b_.word_at(field(array), b_.CreateLShr(product, 64 - kHotTableBits));
   }
   Value* ask_driver(Value* key) {
     auto* type = llvm::FunctionType::get(b_.getPtrTy(), {b_.getPtrTy(), b_.getInt64Ty()}, false);
     Value* totals =
         b_.CreateCall(type, frame_.piece_pointer(offsetof(HotPiece, miss)), {frame_.piece, key});
-    b_.return_if(b_.CreateIsNull(totals), driver::kOverflow);
+    b_.return_if(b_.CreateIsNull(totals), kOverflow);
     b_.set(multiplier_, present_multiplier());
     return totals;
   }
@@ -88,14 +86,13 @@ Value* emit_hot(Nest& nest) {
   Finder finder(nest);
   const bool has_row = nest.program.has_row;
   Value* size = b.word(accumulator(nest.statement.destination.dtype).size);
-  Value* copies =
-      has_row ? frame.piece_word(offsetof(SumPiece, copies)) : b.word(driver::kHotCopies);
+  Value* copies = has_row ? frame.piece_word(offsetof(SumPiece, copies)) : b.word(kHotCopies);
   Value* copy_bytes =
       has_row ? b.CreateMul(frame.piece_word(offsetof(SumPiece, width)), size) : size;
   // A position takes the copy that the low bits of its coordinate give.
   const auto add = [&](const Scope& position, Value* totals, Value* coordinate) {
-    Value* copy = b.CreateAnd(b.CreateAnd(coordinate, driver::kHotCopies - 1),
-                              b.CreateSub(copies, b.word(1)));
+    Value* copy =
+        b.CreateAnd(b.CreateAnd(coordinate, kHotCopies - 1), b.CreateSub(copies, b.word(1)));
     Value* row = b.at(totals, b.CreateMul(copy, copy_bytes));
     nest.for_each_in_row(position, [&](const Scope& point) {
       Value* column = has_row ? point.coordinate(nest.program.row_axis()) : b.word(0);
@@ -115,7 +112,7 @@ Value* emit_hot(Nest& nest) {
     add(position, finder.in_slot(position.key()), b.word(place));
   };
   const bool lean = nest.unroll() > 1 && Prefetcher(frame, false, 0).has_narrow_rows();
-  const int group = has_row ? driver::kHotCopies : 2 * driver::kHotCopies;
+  const int group = has_row ? kHotCopies : 2 * kHotCopies;
   nest.for_each_span(Scope(frame), [&](const Span& span) {
     const auto hashed = [&] { nest.for_each_hopefully(span, group, by_slot, slow); };
     if (!lean) {

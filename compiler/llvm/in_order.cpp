@@ -7,6 +7,8 @@ namespace indexjit::cpu {
 namespace {
 
 constexpr int kMembersAhead = 16;
+/// A group is walked once for so many vectors of its row.
+constexpr int kGroupedVectors = 2;
 
 Value* emit_count(Nest& nest) {
   Builder& b = nest.b;
@@ -20,20 +22,20 @@ Value* emit_count(Nest& nest) {
   return b.get(count);
 }
 
-/// Never writes past row `high`, even if the mask has changed since it was counted.
+/// Never writes past its last row, even if the mask has changed since it was counted.
 Value* emit_compact(Nest& nest) {
   Builder& b = nest.b;
   Frame& frame = nest.frame;
   const auto& to = nest.statement.destination;
   const int axis = nest.program.position_axis();
-  Value* high = frame.piece_word(offsetof(Piece, high));
-  llvm::AllocaInst* kept = b.variable(frame.piece_word(offsetof(Piece, low)));
+  Value* end_row = frame.piece_word(offsetof(CompactPiece, end_row));
+  llvm::AllocaInst* kept = b.variable(frame.piece_word(offsetof(CompactPiece, first_row)));
   const auto next_row = [&] {
     return b.at(frame.array(to.operand),
                 b.CreateMul(b.get(kept), frame.number(nest.statement.compact_stride)));
   };
   const auto keep_one = [&](const Scope& position) {
-    b.when(b.CreateAnd(position.enabled(), b.CreateICmpSLT(b.get(kept), high)), [&] {
+    b.when(b.CreateAnd(position.enabled(), b.CreateICmpSLT(b.get(kept), end_row)), [&] {
       Value* row = next_row();
       nest.for_each_in_row(position, [&](const Scope& point) { write_point(nest, point, row); });
       b.increase(kept, b.word(1));
@@ -48,7 +50,7 @@ Value* emit_compact(Nest& nest) {
       if (width == 1) return keep_one(points);
       Value* keep = b.spread(points.enabled(), width);
       b.either(
-          b.CreateICmpSLE(b.CreateAdd(b.get(kept), b.word(width)), high),
+          b.CreateICmpSLE(b.CreateAdd(b.get(kept), b.word(width)), end_row),
           [&] {
             b.increase(kept, append(b, next_row(), b.spread(points.value().real, width), keep));
           },
@@ -64,9 +66,31 @@ Value* emit_compact(Nest& nest) {
   return b.get(kept);
 }
 
+/// A check that is given `keys` only writes there the index at its first position.
+void report_index(Nest& nest) {
+  Builder& b = nest.b;
+  const auto& nodes = nest.statement.nodes;
+  if (nodes.empty() || nodes.back().op != Op::Lookup) return;
+  Value* keys = nest.frame.piece_pointer(offsetof(Piece, keys));
+  llvm::BasicBlock* checking = b.new_block("checking");
+  llvm::BasicBlock* reporting = b.new_block("reporting");
+  b.CreateCondBr(b.CreateIsNull(keys), checking, reporting);
+  b.SetInsertPoint(reporting);
+  std::vector<bool> earlier(nodes.size(), true);
+  earlier.back() = false;
+  const auto [outer, coordinate] =
+      nest.locate(Scope(nest.frame).only(earlier), nest.frame.piece_word(offsetof(Piece, begin)));
+  const int index = nodes.back().a;
+  const Number value = outer.bind(nest.program.position_axis(), coordinate).cell(index).number;
+  b.CreateStore(cast(b, value, nodes[index].dtype, i64).real, keys);
+  b.CreateRet(b.word(0));
+  b.SetInsertPoint(checking);
+}
+
 }  // namespace
 
 Value* emit_direct(Nest& nest) {
+  if (nest.statement.combine == Combine::Check) report_index(nest);
   if (nest.statement.combine == Combine::Count) return emit_count(nest);
   if (nest.statement.compacts) return emit_compact(nest);
   nest.for_each_span(Scope(nest.frame), [&](const Span& span) {
@@ -94,16 +118,16 @@ Value* emit_grouped(Nest& nest) {
   Value* keys = frame.piece_pointer(offsetof(Piece, keys));
   Value* positions = frame.piece_pointer(offsetof(Piece, positions));
   Value* end = frame.piece_word(offsetof(Piece, end));
-  // A large group is walked once for each vector of its row, in no order that hardware could
+  // A large group is walked in no order that hardware could
   // follow.
-  const auto prefetch_values = [&](Value* position, Value* column) {
+  const auto prefetch_values = [&](Value* position, Value* column, int lanes) {
     const auto [outer, coordinate] = nest.locate(Scope(frame).speculative(false), position);
     Prefetcher prefetcher(frame, false, nest.program.position_axis());
     prefetcher.looked_up(outer, coordinate);
     prefetcher.skipping(outer, coordinate, nest.key_nodes, nullptr);
     Scope later(frame);
     later.later_rows = prefetcher.take_later_rows();
-    if (column != nullptr) prefetch_columns(b, later, column, 1);
+    if (column != nullptr) prefetch_columns(b, later, column, lanes);
   };
 
   llvm::AllocaInst* next = b.variable(frame.piece_word(offsetof(Piece, begin)));
@@ -120,28 +144,34 @@ Value* emit_grouped(Nest& nest) {
             },
             [&] { b.increase(next, b.word(1)); });
 
-        nest.for_each_row_chunk([&](Value* column, int lanes, Value* active) {
-          const auto in_row = [&](const Scope& scope) {
-            return row < 0 ? scope : scope.bind(row, column, lanes, active);
-          };
-          const Place place = place_in_row(nest, b.at(frame.array(to.operand), key), column, lanes);
-          llvm::AllocaInst* total = b.variable(cast(b, load(b, place, active), to.dtype, f32).real);
-          llvm::AllocaInst* touched = b.variable(b.spread(b.getFalse(), lanes));
-          b.loop(first, b.get(next), 1, [&](Value* member) {
-            b.when(b.CreateICmpSLT(b.CreateAdd(member, b.word(kMembersAhead)), b.get(next)), [&] {
-              prefetch_values(b.load_word(positions, b.CreateAdd(member, b.word(kMembersAhead))),
-                              column);
-            });
-            const Scope point = in_row(nest.at_position(b.load_word(positions, member)));
-            Value* enabled = b.spread(b.both(point.enabled(), b.getTrue()), lanes);
-            const Number sum =
-                combine(b, how, f32, {b.get(total)}, cast(b, point.value(), to.dtype, f32));
-            b.set(total, b.CreateSelect(enabled, sum.real, b.get(total)));
-            b.set(touched, b.CreateOr(b.get(touched), enabled));
-          });
-          Value* mask = nest.statement.condition < 0 ? active : b.get(touched);
-          store(b, place, cast(b, {b.get(total)}, f32, to.dtype), mask);
-        });
+        nest.for_each_row_chunk(
+            [&](Value* column, int lanes, Value* active) {
+              const auto in_row = [&](const Scope& scope) {
+                return row < 0 ? scope : scope.bind(row, column, lanes, active);
+              };
+              const Place place =
+                  place_in_row(nest, b.at(frame.array(to.operand), key), column, lanes);
+              llvm::AllocaInst* total =
+                  b.variable(cast(b, load(b, place, active), to.dtype, f32).real);
+              llvm::AllocaInst* touched = b.variable(b.spread(b.getFalse(), lanes));
+              b.loop(first, b.get(next), 1, [&](Value* member) {
+                b.when(b.CreateICmpSLT(b.CreateAdd(member, b.word(kMembersAhead)), b.get(next)),
+                       [&] {
+                         prefetch_values(
+                             b.load_word(positions, b.CreateAdd(member, b.word(kMembersAhead))),
+                             column, lanes);
+                       });
+                const Scope point = in_row(nest.at_position(b.load_word(positions, member)));
+                Value* enabled = b.spread(b.both(point.enabled(), b.getTrue()), lanes);
+                const Number sum =
+                    combine(b, how, f32, {b.get(total)}, cast(b, point.value(), to.dtype, f32));
+                b.set(total, b.CreateSelect(enabled, sum.real, b.get(total)));
+                b.set(touched, b.CreateOr(b.get(touched), enabled));
+              });
+              Value* mask = nest.statement.condition < 0 ? active : b.get(touched);
+              store(b, place, cast(b, {b.get(total)}, f32, to.dtype), mask);
+            },
+            kGroupedVectors);
       });
   return b.word(0);
 }

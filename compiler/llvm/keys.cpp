@@ -15,7 +15,7 @@ void for_each_key(Nest& nest, const std::vector<bool>& wanted, int lanes,
     if (!wanted[id] || (nest.frame.axes[id] & axis_bit(axis)) == 0) continue;
     const bool gathers = node.op == Op::Load && (!node.form.lookups.empty() ||
                                                  vector_step(node.form, axis, node.dtype) == 0);
-    if (gathers || node.op == Op::FloorDivide || node.op == Op::Modulo) lanes = 1;
+    if (gathers || row_of(node.op).divides) lanes = 1;
   }
   nest.for_each_span(Scope(nest.frame).only(wanted), [&](const Span& span) {
     nest.sweep(span.first, span.last, {lanes, 1}, [&](Value* at, int count) {
@@ -36,7 +36,7 @@ Value* emit_keys(Nest& nest) {
   Value* list = nest.frame.piece_pointer(offsetof(Piece, keys));
   Value* begin = nest.frame.piece_word(offsetof(Piece, begin));
   for_each_key(nest, nest.key_nodes, key_lanes(b.features), [&](const Scope& keys, Value* number) {
-    Value* key = b.choose(keys.enabled(), keys.key(), b.word(driver::kNoKey));
+    Value* key = b.choose(keys.enabled(), keys.key(), b.word(kNoKey));
     b.CreateAlignedStore(key, b.word_at(list, b.CreateSub(number, begin)), llvm::Align(8));
   });
   return b.word(0);

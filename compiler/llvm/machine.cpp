@@ -118,7 +118,7 @@ void Machine::adopt(llvm::Module& module) const {
 }
 
 /// The emitter writes vector code with its steps already hoisted, so a few passes are enough.
-void Machine::optimise(llvm::Module& module) {
+void Machine::optimise(llvm::Module& module, bool briefly) {
   std::string problems;
   llvm::raw_string_ostream stream(problems);
   if (llvm::verifyModule(module, &stream)) internal_error("invalid IR: " + problems);
@@ -126,9 +126,11 @@ void Machine::optimise(llvm::Module& module) {
   passes.add(llvm::createTargetTransformInfoWrapperPass(target_->getTargetIRAnalysis()));
   passes.add(llvm::createPromoteMemoryToRegisterPass());
   passes.add(llvm::createEarlyCSEPass());
-  passes.add(llvm::createInstructionCombiningPass());
-  passes.add(llvm::createCFGSimplificationPass());
-  passes.add(llvm::createLICMPass());
+  if (!briefly) {
+    passes.add(llvm::createInstructionCombiningPass());
+    passes.add(llvm::createCFGSimplificationPass());
+    passes.add(llvm::createLICMPass());
+  }
   passes.run(module);
 }
 
@@ -145,22 +147,22 @@ std::string Machine::generate(llvm::Module& module, bool assembly) {
   return std::string(code);
 }
 
-std::string Machine::compile(const Program& program, driver::Part part, const std::string& symbol) {
+std::string Machine::compile(const Program& program, Part part, const std::string& symbol) {
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
   llvm::Module module("indexjit", context);
   adopt(module);
   emit_kernel(module, features_, program, part, symbol);
-  optimise(module);
+  optimise(module, is_long(program.statement));
   return generate(module);
 }
 
-std::string Machine::show(const Program& program, driver::Part part, Stage stage) {
+std::string Machine::show(const Program& program, Part part, Stage stage) {
   llvm::LLVMContext context;
   llvm::Module module("indexjit", context);
   adopt(module);
   emit_kernel(module, features_, program, part, "kernel");
-  optimise(module);
+  optimise(module, is_long(program.statement));
   if (stage == Stage::Assembly) return generate(module, true);
   std::string source;
   llvm::raw_string_ostream stream(source);
@@ -196,10 +198,10 @@ bool Machine::runs_on_host() const {
 
 std::string llvm_version() { return LLVM_VERSION_STRING; }
 
-std::vector<driver::Part> parts_in(std::int64_t bits) {
-  std::vector<driver::Part> parts;
-  for (int part = 0; part < driver::kParts; ++part) {
-    if ((bits >> part & 1) != 0) parts.push_back(static_cast<driver::Part>(part));
+std::vector<Part> parts_in(std::int64_t bits) {
+  std::vector<Part> parts;
+  for (int part = 0; part < kParts; ++part) {
+    if ((bits >> part & 1) != 0) parts.push_back(static_cast<Part>(part));
   }
   return parts;
 }

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "compiler/passes/program.h"
-#include "templates/driver/job.h"
+#include "templates/cpu/job.h"
 
 namespace llvm {
 class Module;
@@ -33,9 +33,9 @@ class Machine {
   ~Machine();
 
   /// An object file that defines the kernel as `symbol`.
-  std::string compile(const Program& program, driver::Part part, const std::string& symbol);
+  std::string compile(const Program& program, Part part, const std::string& symbol);
   /// Optimised IR, or assembly.
-  std::string show(const Program& program, driver::Part part, Stage stage);
+  std::string show(const Program& program, Part part, Stage stage);
 
   /// The triple, CPU and features: everything that the code depends on.
   [[nodiscard]] std::string description() const;
@@ -48,7 +48,9 @@ class Machine {
 
   // For callers that put a module together themselves.
   void adopt(llvm::Module& module) const;
-  void optimise(llvm::Module& module);
+  /// With `briefly`, only the passes run that take linear time, and that move nothing out of a
+  /// loop.
+  void optimise(llvm::Module& module, bool briefly);
   std::string generate(llvm::Module& module, bool assembly = false);
 
  private:
@@ -59,6 +61,6 @@ class Machine {
 std::string llvm_version();
 
 /// The parts whose bits are set.
-std::vector<driver::Part> parts_in(std::int64_t bits);
+std::vector<Part> parts_in(std::int64_t bits);
 
 }  // namespace indexjit::cpu

@@ -24,8 +24,8 @@ int Nest::unroll() const { return statement.nodes.size() <= kMaxUnrolledNodes ? 
 
 void Nest::for_each_span(const Scope& root, llvm::function_ref<void(const Span&)> body) {
   const int axis = program.position_axis();
-  Value* begin = frame.piece_word(offsetof(driver::Piece, begin));
-  Value* end = frame.piece_word(offsetof(driver::Piece, end));
+  Value* begin = frame.piece_word(offsetof(Piece, begin));
+  Value* end = frame.piece_word(offsetof(Piece, end));
   b.when(b.CreateICmpSLT(begin, end), [&] {
     if (axis == 0) return body({root.bind_none(), begin, end, b.word(0)});
 
@@ -105,7 +105,7 @@ int Nest::natural_lanes() const {
     if (scattered(to.form, to.dtype, program.fetches.back())) return 1;
     // Storing lane by lane pays only where vectors save much arithmetic.
     const bool costly = statement.reduces() && is_real(to.dtype) &&
-                        (is_half(to.dtype) || statement.combine >= Combine::Min);
+                        (is_half(to.dtype) || row_of(statement.combine).compares);
     if (!block && vector_step(to.form, axis, to.dtype) > 1 && !costly && !b.features.avx512)
       return 1;
   }
@@ -113,7 +113,7 @@ int Nest::natural_lanes() const {
   for (int id = 0; id < std::ssize(statement.nodes); ++id) {
     const Instruction& node = statement.nodes[id];
     if ((frame.axes[id] & axis_bit(axis)) == 0) continue;
-    if (node.op == Op::FloorDivide || node.op == Op::Modulo) return 1;
+    if (row_of(node.op).divides) return 1;
     if (node.op == Op::Lookup && node.mode == Mode::Wrap) return 1;
     if (node.op != Op::Load) continue;
     if (shuffles(frame, id)) {
@@ -128,23 +128,30 @@ int Nest::natural_lanes() const {
   // At least a cache line, which is then prefetched once. Two registers at a time for 8-byte items,
   // so that indices fill a register of 4-byte values.
   return std::max(b.features.vector_bytes / std::min(widest, 4),
-                  static_cast<int>(driver::kCacheLine) / widest);
+                  static_cast<int>(kCacheLine) / widest);
 }
 
-void Nest::for_each_row_chunk(llvm::function_ref<void(Value*, int, Value*)> body) {
+void Nest::for_each_row_chunk(llvm::function_ref<void(Value*, int, Value*)> body, int at_once) {
   if (!program.has_row) return body(nullptr, 1, nullptr);
   const Argument& width = statement.extents.back();
   const int lanes = natural_lanes();
   const auto whole = [&](Value* at, int count) { body(at, count, nullptr); };
-  const auto [first, last] = band();
+  Band columns = band();
+  auto& [first, last] = columns;
   if (!program.banded && width.baked() && width.value <= kMaxUnrolledRow && lanes > 1) {
     return body(b.word(0), static_cast<int>(width.value), nullptr);
   }
-  if (!program.banded && width.baked() && width.value <= kUnroll) {
+  if (!program.banded && width.baked() && width.value <= kUnroll && !is_long(statement)) {
     for (int column = 0; column < width.value; ++column) whole(b.word(column), 1);
     return;
   }
+  if (at_once > 1 && lanes > 1 && !is_long(statement)) {
+    sweep(first, last, {at_once * lanes}, whole);
+    first = b.CreateSub(last, b.CreateAnd(b.CreateSub(last, first), at_once * lanes - 1));
+  }
   if (!b.features.avx512 || lanes == 1) {
+    constexpr std::size_t kMostRepeatedNodes = 512;
+    if (statement.nodes.size() > kMostRepeatedNodes) return sweep(first, last, {lanes, 1}, whole);
     return sweep(first, last, {lanes, lanes / 4, lanes > 16 ? 4 : 1, 1}, whole);
   }
   sweep(first, last, {lanes}, whole);
@@ -204,6 +211,7 @@ void Nest::general_loop(const Span& span, Prefetcher& prefetcher, Body body) {
 /// that prefetches, and one for the last points and for jobs that stay in the cache. The general
 /// loop takes over for a stretch at any other index.
 void Nest::scalar_loop(const Span& span, Prefetcher& prefetcher, Body body) {
+  if (is_long(statement)) return general_loop(span, prefetcher, body);
   const int group = unroll();
   llvm::AllocaInst* next = b.variable(span.first);
   llvm::BasicBlock* general = nullptr;
@@ -237,7 +245,7 @@ void Nest::scalar_loop(const Span& span, Prefetcher& prefetcher, Body body) {
         if (prefetcher.looks_ahead()) {
           Value* ahead = prefetcher.lookahead();
           Value* stop = b.smaller(span.last, b.CreateSub(frame.extent(prefetcher.axis), ahead));
-          lean_loop(b.CreateSelect(has_traffic(driver::Traffic::Cached), b.word(0), stop), ahead);
+          lean_loop(b.CreateSelect(has_traffic(Traffic::Cached), b.word(0), stop), ahead);
         }
         lean_loop(span.last, nullptr);
         b.CreateBr(general);
@@ -292,8 +300,8 @@ void Nest::for_each_hopefully(const Span& span, int group, Hopeful fast, Body sl
   });
 }
 
-Value* Nest::has_traffic(driver::Traffic traffic) {
-  return b.CreateICmpEQ(frame.piece_word(offsetof(driver::Piece, traffic)),
+Value* Nest::has_traffic(Traffic traffic) {
+  return b.CreateICmpEQ(frame.piece_word(offsetof(Piece, traffic)),
                         b.word(static_cast<std::int64_t>(traffic)));
 }
 

@@ -34,7 +34,7 @@ class Nest {
 
   /// The columns that rows are to cover.
   Band band() { return block ? *block : frame.band(); }
-  Value* has_traffic(driver::Traffic traffic);
+  Value* has_traffic(Traffic traffic);
 
   /// Covers the piece's positions, in order.
   void for_each_span(const Scope& root, llvm::function_ref<void(const Span&)> body);
@@ -47,8 +47,10 @@ class Nest {
   void sweep(Value* first, Value* last, llvm::ArrayRef<int> widths,
              llvm::function_ref<void(Value* at, int lanes)> body);
   /// Covers the row in vectors, of which the last may have only some lanes `active`. Without a
-  /// row, calls `body(null, 1, null)` once.
-  void for_each_row_chunk(llvm::function_ref<void(Value* at, int lanes, Value* active)> body);
+  /// row, calls `body(null, 1, null)` once. A chunk is `at_once` vectors, as far as the row has
+  /// them.
+  void for_each_row_chunk(llvm::function_ref<void(Value* at, int lanes, Value* active)> body,
+                          int at_once = 1);
   /// Covers the points of a position.
   void for_each_in_row(const Scope& position, Body body);
   /// Covers a span's positions one at a time, prefetching for later ones.

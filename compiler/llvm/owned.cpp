@@ -69,8 +69,7 @@ bool lists_values(const Nest& nest) {
   if (nest.program.has_row || is_complex(s.destination.dtype)) return false;
   for (std::size_t id = 0; id < s.nodes.size(); ++id) {
     const Op op = s.nodes[id].op;
-    const bool costly =
-        !s.nodes[id].form.lookups.empty() || op == Op::FloorDivide || op == Op::Modulo;
+    const bool costly = !s.nodes[id].form.lookups.empty() || row_of(op).divides;
     if (costly && !nest.key_nodes[id]) {
       return false;
     }

@@ -4,9 +4,6 @@
 namespace indexjit::cpu {
 namespace {
 
-using driver::ApplyPiece;
-using driver::DealPiece;
-
 const llvm::Align kAnyAddress(1);
 constexpr int kUnroll = 4;
 /// Updates that pass while one line of the destination arrives.
@@ -16,13 +13,13 @@ std::int64_t row_width(const Nest& nest) {
   return nest.program.has_row ? nest.statement.extents.back().value : 1;
 }
 
-std::int64_t entry_bytes(const Nest& nest) {
-  return driver::entry_bytes(row_width(nest) * nest.statement.destination.dtype.size);
+std::int64_t dealt_bytes(const Nest& nest) {
+  return entry_bytes(row_width(nest) * nest.statement.destination.dtype.size);
 }
 
 /// The items from `column` on, in an entry or in a slot of totals. Null stands for 0.
 Place after_key(Builder& b, Value* entry, Value* column, int lanes, DType dtype) {
-  Value* first = b.at(entry, b.word(driver::kEntryKeyBytes));
+  Value* first = b.at(entry, b.word(kEntryKeyBytes));
   return {column == nullptr ? first : b.at(first, b.CreateMul(column, b.word(dtype.size))), lanes,
           dtype};
 }
@@ -38,10 +35,10 @@ void add_halves(Nest& nest, Value* entry, Value* key, Value* row) {
   Value* hashed = b.CreateMul(b.CreateZExt(key, b.getInt64Ty()),
                               nest.frame.piece_word(offsetof(ApplyPiece, multiplier)));
   llvm::AllocaInst* number = b.variable(b.CreateLShr(hashed, shift));
-  const std::int64_t slot_bytes = driver::kEntryKeyBytes + row_width(nest) * f32.size;
+  const std::int64_t slot_bytes = kEntryKeyBytes + row_width(nest) * f32.size;
   const auto slot = [&] { return b.at(table, b.CreateMul(b.get(number), b.word(slot_bytes))); };
   const auto holder = [&] { return b.CreateLoad(b.getInt32Ty(), slot()); };
-  static_assert(driver::kNoEntryKey == ~0U);
+  static_assert(kNoEntryKey == ~0U);
   b.while_loop(
       [&] {  // One branch, since whether the key is new can't be predicted.
         return b.CreateIsNotNull(b.CreateBinaryIntrinsic(
@@ -93,14 +90,14 @@ Value* emit_deal(Nest& nest) {
   };
   const auto deal = [&](const Scope& position, Value* key) {
     Value* entry = next_entry(key);
-    b.CreateStore(b.at(entry, b.word(entry_bytes(nest))), cursor(offsetof(DealPiece, next), key));
+    b.CreateStore(b.at(entry, b.word(dealt_bytes(nest))), cursor(offsetof(DealPiece, next), key));
     b.CreateAlignedStore(b.CreateTrunc(b.CreateAnd(key, within_bucket), b.getInt32Ty()), entry,
                          kAnyAddress);
     nest.for_each_in_row(position, [&](const Scope& point) {
       Value* column = nest.program.has_row ? point.coordinate(nest.program.row_axis()) : nullptr;
       store(b, after_key(b, entry, column, point.lanes(), dtype), point.value());
     });
-    b.prefetch(b.at(entry, b.word(driver::kPageBytesAhead)));
+    b.prefetch(b.at(entry, b.word(kPageBytesAhead)));
   };
   const auto fast = [&](const Scope& position, int /*place*/, llvm::BasicBlock* otherwise) {
     Value* key = key_of(position);
@@ -127,12 +124,12 @@ Value* emit_apply(Nest& nest) {
   Frame& frame = nest.frame;
   const Combine how = nest.statement.combine;
   const DType dtype = nest.statement.destination.dtype;
-  const bool rounds_once = nest.statement.reduces() && how < Combine::Min && is_half(dtype);
+  const bool of_halves = rounds_once(how, dtype);
   Value* count = frame.piece_word(offsetof(Piece, end));
   Value* entries = frame.piece_pointer(offsetof(ApplyPiece, entries));
   Value* following = frame.piece_pointer(offsetof(ApplyPiece, following));
   const auto entry_at = [&](Value* page, Value* index) {
-    return b.at(page, b.CreateMul(index, b.word(entry_bytes(nest))));
+    return b.at(page, b.CreateMul(index, b.word(dealt_bytes(nest))));
   };
   // The group some way ahead, which may be on the following page; or failing that, this one.
   const auto later_group = [&](Value* index, int group) {
@@ -151,15 +148,15 @@ Value* emit_apply(Nest& nest) {
                 b.CreateZExt(key, b.getInt64Ty()));
   };
   const bool far = nest.program.fetches.back().type != Fetch::Type::Demand;
-  nest.sweep(b.word(0), count, {rounds_once ? 1 : kUnroll, 1}, [&](Value* index, int group) {
+  nest.sweep(b.word(0), count, {of_halves ? 1 : kUnroll, 1}, [&](Value* index, int group) {
     Value* later = later_group(index, group);
-    for (std::int64_t byte = 0; byte < group * entry_bytes(nest); byte += driver::kCacheLine)
+    for (std::int64_t byte = 0; byte < group * dealt_bytes(nest); byte += kCacheLine)
       b.prefetch(b.at(entry_at(following, index), b.word(byte)));
     for (int step = 0; step < group; ++step) {
       if (far) b.prefetch(row_of(key_of(entry_at(later, b.word(step)))));
       Value* entry = entry_at(entry_at(entries, index), b.word(step));
       Value* key = key_of(entry);
-      if (rounds_once) {
+      if (of_halves) {
         add_halves(nest, entry, key, row_of(key));
         continue;
       }

@@ -1,4 +1,4 @@
-// One emitter for each `driver::Part`. Each returns the kernel's result.
+// One emitter for each `Part`. Each returns the kernel's result.
 #pragma once
 
 #include <cstddef>
@@ -6,9 +6,6 @@
 #include "compiler/llvm/nest.h"
 
 namespace indexjit::cpu {
-
-using driver::Piece;
-using driver::SumPiece;
 
 /// Whether the statement only copies, and from contiguous rows.
 bool copies_from_rows(const Nest& nest);
@@ -50,5 +47,10 @@ Value* emit_runs(Nest& nest);
 Value* emit_merge(Nest& nest);
 Value* emit_widen(Nest& nest);
 Value* emit_narrow(Nest& nest);
+
+/// In the order of `Part`.
+inline constexpr std::array<Value* (*)(Nest&), kParts> kEmitters{
+    emit_direct,  emit_keys,    emit_bounds, emit_owned, emit_listed, emit_deal,  emit_apply,
+    emit_grouped, emit_private, emit_hot,    emit_runs,  emit_merge,  emit_widen, emit_narrow};
 
 }  // namespace indexjit::cpu

@@ -5,8 +5,6 @@
 namespace indexjit::cpu {
 namespace {
 
-using driver::kCacheLine;
-
 /// A position of a tile or a block takes several cache lines.
 constexpr int kTilesAhead = 8;
 
@@ -103,7 +101,8 @@ void Prefetcher::row(Value* start, const Target& target) {
 }
 
 bool Prefetcher::is_stream(const Target& target) const {
-  return target.form.lookups.empty() && !target.form.coefficient(axis).is(0);
+  return !is_long(frame_.statement) && target.form.lookups.empty() &&
+         !target.form.coefficient(axis).is(0);
 }
 
 Value* Prefetcher::stream_address(const Scope& outer, const Target& target, Value* coordinate) {

@@ -4,8 +4,6 @@
 namespace indexjit::cpu {
 namespace {
 
-/// The same on every CPU, so that all of them sum a run alike.
-constexpr int kRunLanes = 16;
 /// Of each copy at a time.
 constexpr int kMergedBytes = 64;
 
@@ -31,7 +29,7 @@ void accumulate(Nest& nest, const Scope& point, Value* pointer, int step) {
   const DType dtype = accumulator(nest.statement.destination.dtype);
   const Place place{pointer, point.lanes(), dtype, step};
   const Number value = widened_value(nest, point);
-  if (how < Combine::Min || !is_real(dtype) || point.lanes() > 1)
+  if (!row_of(how).compares || !is_real(dtype) || point.lanes() > 1)
     return update(b, how, place, value, point.enabled());
   // With many updates to each element, most change nothing, and a comparison shows that. Ties are
   // common, and change nothing either, unless -0 is the one that should be the lower.
@@ -56,7 +54,7 @@ Value* emit_private(Nest& nest) {
   Builder& b = nest.b;
   const auto& to = nest.statement.destination;
   const std::int64_t scale = accumulator(to.dtype).size / to.dtype.size;
-  Value* low = nest.frame.piece_word(offsetof(Piece, low));
+  Value* low = nest.frame.piece_word(offsetof(SumPiece, first_offset));
   Value* base =
       b.at(nest.frame.piece_pointer(offsetof(SumPiece, totals)), b.CreateMul(low, b.word(-scale)));
   const auto add = [&](const Scope& point) {
@@ -78,14 +76,13 @@ Value* emit_runs(Nest& nest) {
   const Combine how = nest.statement.combine;
   const DType dtype = accumulator(nest.statement.destination.dtype);
   Value* nothing = b.spread(identity(b, how, dtype).real, kRunLanes);
-  llvm::AllocaInst* current = b.variable(b.word(driver::kNoKey));
+  llvm::AllocaInst* current = b.variable(b.word(kNoKey));
   llvm::AllocaInst* total = b.variable(nothing);
   llvm::AllocaInst* logged = b.variable(b.word(0));
 
   const auto log_run = [&] {
     Value* entry = b.get(logged);
-    b.return_if(b.CreateICmpEQ(entry, frame.piece_word(offsetof(SumPiece, capacity))),
-                driver::kOverflow);
+    b.return_if(b.CreateICmpEQ(entry, frame.piece_word(offsetof(SumPiece, capacity))), kOverflow);
     b.CreateStore(b.get(current), b.word_at(frame.piece_pointer(offsetof(Piece, keys)), entry));
     Value* slot = b.at(frame.piece_pointer(offsetof(SumPiece, totals)),
                        b.CreateMul(entry, b.word(dtype.size)));
@@ -94,7 +91,7 @@ Value* emit_runs(Nest& nest) {
     b.set(total, nothing);
   };
   const auto end_run = [&] {
-    b.when(b.CreateICmpNE(b.get(current), b.word(driver::kNoKey)), log_run, Odds::Likely);
+    b.when(b.CreateICmpNE(b.get(current), b.word(kNoKey)), log_run, Odds::Likely);
   };
   const auto add = [&](Value* values) {
     b.set(total, combine(b, how, dtype, {b.get(total)}, {values}).real);
@@ -124,7 +121,10 @@ Value* emit_runs(Nest& nest) {
       if (lanes > 1) Prefetcher(frame, false, axis).streams(span.outer, at, lanes);
       const Scope points = span.outer.bind(axis, at, lanes);
       Value* keys = points.key();
-      Value* values = b.spread(widened_value(nest, points).real, lanes);
+      // A skipped point has some valid key, and adds nothing to it.
+      Value* values = b.spread(b.choose(points.enabled(), widened_value(nest, points).real,
+                                        identity(b, how, dtype).real),
+                               lanes);
       if (lanes == 1) return add_run_by_run(keys, values, lanes);
       b.either(
           b.any(b.CreateICmpNE(keys, b.spread(b.get(current), lanes))),

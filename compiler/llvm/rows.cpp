@@ -6,8 +6,6 @@
 namespace indexjit::cpu {
 namespace {
 
-using driver::Traffic;
-
 constexpr std::int64_t kLine = 64;
 /// Bytes from which `memcpy` beats a loop within the cache, and a streamed row's ends hardly count.
 constexpr std::int64_t kLongRow = 1024;

@@ -12,10 +12,12 @@ Frame::Frame(Builder& builder, const Program& program)
   llvm::BasicBlock* body = llvm::BasicBlock::Create(b.getContext(), "body", function);
   entry_.SetInsertPoint(b.CreateBr(body));
   b.SetInsertPoint(body);
-  static_assert(offsetof(driver::Job, arguments) == 0);
+  static_assert(offsetof(Job, arguments) == 0);
   arguments_ = invariant(b.getPtrTy(), function->getArg(0), b.word(0));
   arrays_ = function->getArg(1);
   piece = function->getArg(2);
+  constexpr unsigned kWidestValue = 2048;
+  if (is_long(statement)) pinboard = b.local(b.getInt8Ty(), kWidestValue);
   for (int id = 0; id < std::ssize(program.fetches) - 1; ++id) {
     if (!shuffles(*this, id)) continue;
     const Instruction& node = statement.nodes[id];
@@ -25,7 +27,8 @@ Frame::Frame(Builder& builder, const Program& program)
 }
 
 Value* Frame::invariant(llvm::Type* type, Value* words, Value* index) {
-  return entry_.CreateLoad(type, entry_.CreateGEP(b.getInt64Ty(), words, index));
+  llvm::IRBuilder<>& at = in_place ? b : entry_;
+  return at.CreateLoad(type, at.CreateGEP(b.getInt64Ty(), words, index));
 }
 
 Value* Frame::number(const Argument& argument) {
@@ -48,8 +51,8 @@ Value* Frame::piece_pointer(std::size_t offset) {
 Band Frame::band() {
   Value* width = extent(program.row_axis());
   if (!program.banded) return {b.word(0), width};
-  return {piece_word(offsetof(driver::Piece, first_column)),
-          b.smaller(width, piece_word(offsetof(driver::Piece, last_column)))};
+  return {piece_word(offsetof(Piece, first_column)),
+          b.smaller(width, piece_word(offsetof(Piece, last_column)))};
 }
 
 int vector_step(const Address& form, int axis, DType dtype) {
@@ -122,10 +125,59 @@ Scope Scope::redirected(const Address& form, Value* origin, std::int64_t pitch) 
 }
 
 void Scope::emit_ready() {
-  for (std::size_t id = 0; id < cells_.size(); ++id) {
-    const bool ready = (frame_->axes[id] & ~bound_) == 0 && (wanted_ == nullptr || (*wanted_)[id]);
-    if (ready && cells_[id].number.real == nullptr) cells_[id] = emit(static_cast<int>(id));
+  if (is_long(frame_->statement)) return emit_ready_in_blocks();
+  for (int id = 0; id < std::ssize(cells_); ++id) {
+    if (is_ready(id)) cells_[id] = emit(id);
   }
+}
+
+bool Scope::is_ready(int id) const {
+  return (frame_->axes[id] & ~bound_) == 0 && (wanted_ == nullptr || (*wanted_)[id]) &&
+         cells_[id].number.real == nullptr;
+}
+
+/// Parts of LLVM take quadratic time in the length of a block, and in how many values are live. So
+/// blocks are cut short, and in the longest statements what only the value needs waits for the
+/// innermost loop.
+void Scope::emit_ready_in_blocks() {
+  constexpr std::size_t kNodesInBlock = 24;
+  constexpr std::size_t kMostHoistedNodes = 512;
+  Builder& b = frame_->b;
+  const auto& s = frame_->statement;
+  // A plain copy starts on its row before that axis is bound.
+  const bool waits = s.nodes.size() > kMostHoistedNodes && wanted_ == nullptr &&
+                     std::popcount(bound_) < s.rank() && s.value >= 0 &&
+                     s.nodes[s.value].op != Op::Load;
+  const std::vector<bool> early = destination_nodes(s);
+  std::vector<int> last_use(cells_.size());
+  for (int id = 0; id < std::ssize(cells_); ++id) {
+    s.nodes[id].for_each_input([&](int input) { last_use[input] = id; });
+  }
+  frame_->in_place = true;
+  std::vector<int> block;
+  for (int id = 0; id < std::ssize(cells_); ++id) {
+    if (!is_ready(id) || (waits && !early[id])) continue;
+    cells_[id] = emit(id);
+    block.push_back(id);
+    if (block.size() < kNodesInBlock) continue;
+    // The stores keep LLVM from sinking the block's work into a later one. No piece begins below 0,
+    // but it can't know, and so keeps the blocks apart.
+    for (const int each : std::exchange(block, {})) {
+      if (last_use[each] <= id) continue;
+      std::ignore = cells_[each].number.map([&](Value* part) {
+        return b.CreateAlignedStore(part, frame_->pinboard, llvm::Align(1), /*isVolatile=*/true);
+      });
+    }
+    b.return_if(b.CreateIsNeg(b.CreateLoad(b.getInt64Ty(), frame_->piece, /*isVolatile=*/true)),
+                kFailed);
+  }
+  frame_->in_place = false;
+}
+
+Number Scope::input(int id) const {
+  if (id < 0) return {};
+  const bool again = frame_->in_place && frame_->statement.nodes[id].op == Op::Constant;
+  return again ? emit(id).number : cells_[id].number;
 }
 
 Value* Scope::enabled() const {
@@ -212,8 +264,8 @@ Cell Scope::emit(int id) const {
   // Whether the node takes effect. Whatever an inactive lane holds is never used.
   const bool by_lane = lanes_ > 1 && (frame_->axes[id] & axis_bit(vector_axis_)) != 0;
   Value* live = by_lane ? b.both(valid, active_) : valid;
-  const Number x = node.a < 0 ? Number{} : cells_[node.a].number;
-  const Number y = node.b < 0 ? Number{} : cells_[node.b].number;
+  const Number x = input(node.a);
+  const Number y = input(node.b);
   switch (node.op) {
     case Op::Constant:
       return {
@@ -230,9 +282,9 @@ Cell Scope::emit(int id) const {
     case Op::Guard: return {valid == nullptr ? x : spread(b, x, Builder::lanes_of(valid)), valid};
     case Op::Fill: return {choose(b, cells_[node.a].valid, x, y)};
     case Op::Cast: return {cast(b, x, frame_->statement.nodes[node.a].dtype, node.dtype), valid};
-    default:
+    default:  // The elementwise ones.
       if (node.can_fail() && !speculative_) {
-        b.return_if(b.both(live, b.CreateIsNull(y.real)), driver::kFailed);
+        b.return_if(b.both(live, b.CreateIsNull(y.real)), kFailed);
       }
       return {compute(b, node.op, node.dtype, x, y), valid};
   }
@@ -261,7 +313,7 @@ Cell Scope::emit_lookup(const Instruction& node, Value* valid, Value* live) cons
     // A wild address does a prefetch no harm, but a load through it must be held back.
     return {{index}, b.both(valid, inside)};
   } else if (node.mode == Mode::Raise) {
-    b.return_if(b.both(live, b.CreateNot(inside)), driver::kFailed);
+    b.return_if(b.both(live, b.CreateNot(inside)), kFailed);
   } else if (node.mode == Mode::Clip) {
     if (is_signed) index = b.CreateBinaryIntrinsic(llvm::Intrinsic::smax, index, zero);
     index = b.CreateBinaryIntrinsic(llvm::Intrinsic::umin, index,
@@ -269,7 +321,9 @@ Cell Scope::emit_lookup(const Instruction& node, Value* valid, Value* live) cons
   } else {
     llvm::AllocaInst* wrapped = b.variable(index);
     b.when(b.any(b.CreateNot(inside)), [&] {
-      b.set(wrapped, compute(b, Op::Modulo, is_signed ? i64 : u64, {index}, {bound}).real);
+      Value* divisor = b.larger(bound, Builder::constant_like(bound, 1));
+      Value* rest = is_signed ? b.CreateSRem(index, divisor) : b.CreateURem(index, divisor);
+      b.set(wrapped, b.CreateAdd(rest, b.CreateAnd(b.CreateAShr(rest, 63), divisor)));
     });
     index = b.get(wrapped);
   }

@@ -26,11 +26,15 @@ class Frame {
   const std::vector<AxisSet> axes;  ///< Along which each node varies.
 
   Value* number(const Argument& argument);
+  /// While this is set, numbers and addresses are loaded where they are used, not once at the
+  /// start.
+  bool in_place = false;
+  Value* pinboard = nullptr;  ///< Memory that a long kernel writes values to, and never reads.
   Value* extent(int axis) { return number(statement.extents[axis]); }
   Value* array(const Argument& operand);
 
   Value* piece;
-  /// A field of the `driver::Piece`, by its offset.
+  /// A field of the `Piece`, by its offset.
   Value* piece_word(std::size_t offset);
   Value* piece_pointer(std::size_t offset);
   /// The columns that this kernel call covers.
@@ -123,6 +127,9 @@ class Scope {
   }
   [[nodiscard]] Offset split(const Address& form, DType dtype) const;
   void emit_ready();
+  void emit_ready_in_blocks();
+  [[nodiscard]] bool is_ready(int id) const;
+  [[nodiscard]] Number input(int id) const;
   [[nodiscard]] Cell emit(int id) const;
   [[nodiscard]] Cell emit_lookup(const Instruction& node, Value* valid, Value* live) const;
 

@@ -61,7 +61,8 @@ std::vector<Staged> staged_accesses(Nest& nest, const std::vector<bool>& second)
 bool gains_from_stages(Nest& nest) {
   const auto& s = nest.statement;
   const int axis = nest.program.position_axis();
-  if (nest.b.features.vector_bytes < 32 || !s.writes() || s.condition >= 0) return false;
+  if (nest.b.features.vector_bytes < 32 || !s.writes() || is_long(s) || s.condition >= 0)
+    return false;
   if (nest.program.has_row ? !Prefetcher(nest.frame, true, axis).has_narrow_rows() ||
                                  looks_up_along(s.nodes, nest.frame.axes, axis + 1)
                            : nest.natural_lanes() > 1) {
@@ -71,7 +72,7 @@ bool gains_from_stages(Nest& nest) {
   int lookups = 0;
   for (std::size_t id = 0; id < second.size(); ++id) {
     const Instruction& node = s.nodes[id];
-    if (node.op == Op::FloorDivide || node.op == Op::Modulo) return false;
+    if (row_of(node.op).divides) return false;
     if (second[id] && (node.op == Op::Lookup || node.op == Op::Coordinate)) return false;
     if (node.op != Op::Lookup) continue;
     if (node.mode == Mode::Fill || node.mode == Mode::Wrap) return false;
@@ -93,13 +94,33 @@ void write_in_stages(Nest& nest, const Span& span) {
 
   b.loop(span.first, span.last, kBlock, [&](Value* start) {
     Value* count = b.smaller(b.word(kBlock), b.CreateSub(span.last, start));
-    nest.sweep(b.word(0), count, {kLanes, 1}, [&](Value* at, int lanes) {
-      const Scope points = span.outer.only(first).bind(axis, b.CreateNSWAdd(start, at), lanes);
+    const auto list = [&](const Scope& points, Value* at) {
       for (const Staged& each : accesses) {
-        b.CreateAlignedStore(b.spread(points.offset(each.listed), lanes),
+        b.CreateAlignedStore(b.spread(points.offset(each.listed), points.lanes()),
                              b.word_at(each.offsets, at), llvm::Align(8));
       }
-    });
+    };
+    // Narrower vectors can't multiply or compare 64-bit lanes fast enough to beat plain indices.
+    const Scope outer = span.outer.only(first);
+    llvm::AllocaInst* listed = b.variable(b.word(0));
+    if (!b.features.avx512) {
+      llvm::BasicBlock* general = b.new_block("general");
+      b.while_loop(
+          [&] { return b.CreateICmpSLE(b.get(listed), b.CreateSub(count, b.word(kUnroll))); },
+          [&] {
+            for (int step = 0; step < kUnroll; ++step) {
+              Value* at = b.CreateNSWAdd(b.get(listed), b.word(step));
+              list(outer.bind_plain(axis, b.CreateNSWAdd(start, at), general), at);
+            }
+            b.increase(listed, b.word(kUnroll));
+          });
+      b.CreateBr(general);
+      b.SetInsertPoint(general);
+    }
+    nest.sweep(b.get(listed), count, {b.features.avx512 ? kLanes : 1, 1},
+               [&](Value* at, int lanes) {
+                 list(outer.bind(axis, b.CreateNSWAdd(start, at), lanes), at);
+               });
 
     const auto position = [&](const std::vector<bool>& wanted, Value* base, int step) {
       Value* at = b.CreateNSWAdd(base, b.word(step));

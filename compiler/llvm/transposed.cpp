@@ -83,11 +83,11 @@ struct Transposer {
   void prefetch(Value* positions, Value* column) const {
     Value* start = in_array(b.word(kBlockPositions), column);
     for (int k = 0; k < side(); ++k, start = b.at(start, stride)) {
-      for (int byte = 0; byte < kBlockPositions * size; byte += driver::kCacheLine)
+      for (int byte = 0; byte < kBlockPositions * size; byte += kCacheLine)
         b.prefetch(b.at(start, b.word(byte)));
     }
     if (!fetches_rows) return;
-    const int line = static_cast<int>(driver::kCacheLine) / size;
+    const int line = static_cast<int>(kCacheLine) / size;
     b.when(b.CreateIsNull(b.CreateAnd(column, line - 1)), [&] {
       Value* later = b.CreateAdd(column, b.word(std::int64_t{2} * line));
       b.loop(b.word(0), positions, 1,
@@ -103,7 +103,7 @@ struct Transposer {
       // The last squares overlap those before them.
       b.loop(b.word(0), columns, side(), [&](Value* start) {
         Value* column = b.smaller(start, b.CreateSub(columns, b.word(side())));
-        b.when(b.CreateNot(nest.has_traffic(driver::Traffic::Cached)),
+        b.when(b.CreateNot(nest.has_traffic(Traffic::Cached)),
                [&] { prefetch(positions, column); });
         nest.sweep(b.word(0), positions,
                    {b.features.vector_bytes / size, side(), std::min(side(), kMinPositions), 1},
@@ -186,8 +186,7 @@ void copy_from_rows(Nest& nest, const Span& span, const Crosswise& destination) 
           b.at(position.place(nest.frame.array(load.operand), load.form, load.dtype).pointer,
                b.CreateMul(band.first, b.word(load.dtype.size)));
       b.CreateStore(row, b.word_at(rows, b.CreateSub(at, block.first)));
-      for (int line = 0; far && line < 2; ++line)
-        b.prefetch(b.at(row, b.word(line * driver::kCacheLine)));
+      for (int line = 0; far && line < 2; ++line) b.prefetch(b.at(row, b.word(line * kCacheLine)));
     });
     const auto row = [&](Value* position, int later) -> Value* {
       return b.CreateLoad(b.getPtrTy(), b.word_at(b.word_at(rows, position), b.word(later)));
@@ -208,7 +207,7 @@ void in_transposed_blocks(Nest& nest, const Span& span,
   for (Crosswise& each : accesses) {
     widest = std::max(widest, static_cast<int>(each.dtype.size));
     llvm::AllocaInst* stack = b.local(b.getInt8Ty(), kBlockBytes);
-    stack->setAlignment(llvm::Align(driver::kCacheLine));
+    stack->setAlignment(llvm::Align(kCacheLine));
     each.stack = stack;
   }
   const int columns = std::min(kMaxBlockColumns, kBlockRowBytes / widest);

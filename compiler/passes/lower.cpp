@@ -72,7 +72,7 @@ Lowered lower_statement(const Statement& s, const Preferences& preferences, bool
   Specialisation plan = specialise(s, preferences);
   Lowering lowering(preferences.bake_all, plan.bake_width ? s.extents.back().value() : 1,
                     bake_steps && plan.has_row ? s.rank() - 1 : -1);
-  const driver::Tuning& tuning = preferences.tuning;
+  const cpu::Tuning& tuning = preferences.tuning;
   Program program{.statement = {.combine = s.combine,
                                 .value = s.value,
                                 .condition = s.condition,
@@ -122,8 +122,8 @@ Lowered lower_for_cpu(const Statement& s, const Preferences& preferences) {
                  : lower_statement(with_last_axis(s, row), preferences, true);
 }
 
-Program program_for(driver::Part part, const Program& program) {
-  using driver::Part;
+Program program_for(cpu::Part part, const Program& program) {
+  using cpu::Part;
   const auto& s = program.statement;
   if (part == Part::Merge || part == Part::Widen || part == Part::Narrow) {
     return {.statement = {.combine = s.combine, .destination = {.dtype = s.destination.dtype}}};

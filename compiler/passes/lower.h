@@ -8,7 +8,7 @@ namespace indexjit {
 struct Lowered {
   Program program;
   std::vector<Int> arguments;
-  driver::BasicFacts<Int> facts;
+  cpu::BasicFacts<Int> facts;
 };
 
 /// `statement` has at least one axis.
@@ -18,6 +18,6 @@ Lowered lower_for_cpu(const Statement& statement, const Preferences& preferences
 
 /// What a part is compiled from. Those that only move totals keep no more of the program than the
 /// destination's type and the combiner, so all statements share them.
-Program program_for(driver::Part part, const Program& program);
+Program program_for(cpu::Part part, const Program& program);
 
 }  // namespace indexjit

@@ -37,7 +37,7 @@ struct Fetch {
   std::int32_t most_step = 0;  ///< A bound on that, which sets how often to prefetch.
 };
 
-/// How far ahead a CPU kernel prefetches; see `driver::Tuning`.
+/// How far ahead a CPU kernel prefetches; see `cpu::Tuning`.
 struct Distances {
   std::int64_t elements = 0, narrow_rows = 0, row_bytes = 0, stream_bytes = 0;
 };
@@ -46,6 +46,13 @@ struct Distances {
 inline constexpr int kMaxUnrolledRow = 64;
 /// Slices with a step of up to this many items are read in whole vectors, and then shuffled.
 inline constexpr int kMaxVectorStep = 4;
+
+/// A long statement gets a kernel whose size, and so whose compile time, is linear in its nodes:
+/// few copies of its body, and no numbers held in registers across it.
+template <class N>
+bool is_long(const BasicStatement<N>& statement) {
+  return statement.nodes.size() > 64;
+}
 
 struct Program {
   BasicStatement<Argument> statement;

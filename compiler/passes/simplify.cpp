@@ -4,6 +4,8 @@
 #include <bit>
 #include <numeric>
 
+#include "compiler/passes/expand.h"
+
 namespace indexjit {
 namespace {
 
@@ -122,6 +124,8 @@ Statement prune_nodes(Statement s) {
 Statement order_loops(Statement s) {
   if (!s.writes() || s.compacts || s.rank() == 1) return s;
   const Form& form = s.destination.form;
+  // A sum along an axis, as in the gradient of a broadcast, keeps to the order of what it reads.
+  if (form.lookups.empty() && std::ssize(form.axes) < s.rank()) return s;
   const auto known = [](const Term& term) { return term.coefficient.known(); };
   if (!std::ranges::all_of(form.axes, known) || !std::ranges::all_of(form.lookups, known)) return s;
   std::int64_t lookup_stride = INT64_MAX;
@@ -166,6 +170,7 @@ Statement with_last_axis(Statement s, int axis) {
 }
 
 Statement simplify(Statement s, bool aliased) {
+  s = expand_operations(std::move(s));
   s = drop_unit_axes(std::move(s));
   s = move_as_words(std::move(s));  // Before pruning, which could share a value with an index.
   s = prune_nodes(std::move(s));

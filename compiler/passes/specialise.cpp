@@ -5,12 +5,10 @@
 
 #include "compiler/ir/numbers.h"
 #include "compiler/passes/tiles.h"
-#include "templates/driver/support.h"
+#include "templates/cpu/support.h"
 
 namespace indexjit {
 namespace {
-
-using driver::Strategy;
 
 /// Longer rows of a read are cut between threads, like any other run of positions.
 constexpr std::int64_t kMaxRow = 1 << 15;
@@ -63,7 +61,7 @@ Range lookup_range(const Form& form, const Statement& s, const std::vector<AxisS
 }
 
 FetchPlan plan_fetch(const Form& form, DType dtype, bool loads, const Statement& s,
-                     const std::vector<AxisSet>& axes, bool row, const driver::Tuning& tuning) {
+                     const std::vector<AxisSet>& axes, bool row, const cpu::Tuning& tuning) {
   // Prefetching from a table that stays in the core's own cache only adds work. It doubles the work
   // for a single element, so that pays only for larger tables.
   const auto is_far = [&](const Range& range) {
@@ -102,6 +100,20 @@ FetchPlan plan_fetch(const Form& form, DType dtype, bool loads, const Statement&
   return {};
 }
 
+/// Prefetching for every load would double a long statement's code, and its loads mostly share
+/// lines.
+void thin_out(std::vector<FetchPlan>& fetches) {
+  constexpr std::ptrdiff_t kMostPrefetches = 8;
+  const auto prefetches = [](const FetchPlan& fetch) {
+    return fetch.type != Fetch::Type::Demand && fetch.type != Fetch::Type::Crosswise;
+  };
+  const std::ptrdiff_t every = std::ranges::count_if(fetches, prefetches) / kMostPrefetches + 1;
+  std::ptrdiff_t seen = 0;
+  for (FetchPlan& fetch : fetches) {
+    if (prefetches(fetch) && seen++ % every != 0) fetch = {};
+  }
+}
+
 void estimate_costs(const Statement& s, const std::vector<AxisSet>& axes, Specialisation& plan) {
   const AxisSet row = plan.has_row ? axis_bit(s.rank() - 1) : 0;
   std::int64_t per_position = plan.has_row ? 2 * kLookupCost : 0;
@@ -121,8 +133,8 @@ void estimate_costs(const Statement& s, const std::vector<AxisSet>& axes, Specia
     const Node& node = s.nodes[id];
     if (node.op == Op::Load && (row == 0 || (axes[id] & row) != 0)) {
       add_access(node.form, node.dtype, plan.fetches[id]);
-    } else if (node.op == Op::FloorDivide || node.op == Op::Modulo) {
-      ((axes[id] & row) != 0 ? per_element : per_position) += 20 * kLookupCost;
+    } else {
+      ((axes[id] & row) != 0 ? per_element : per_position) += row_of(node.op).cost;
     }
   }
   const std::int64_t before = per_position;
@@ -130,7 +142,7 @@ void estimate_costs(const Statement& s, const std::vector<AxisSet>& axes, Specia
   plan.facts.scatter_cost = per_position - before;
   if (s.reduces() && is_half(s.destination.dtype)) {
     per_element += kHalfCost;
-    per_position += s.combine < Combine::Min ? kGroupingCost : 0;
+    per_position += row_of(s.combine).rounds ? kGroupingCost : 0;
   }
   plan.facts.cost = plan.facts.positions * (plan.facts.width * per_element + per_position);
 }
@@ -144,20 +156,13 @@ bool on_item_grid(const Access& access) {
          std::ranges::all_of(access.form.lookups, whole);
 }
 
-bool order_matters(const Statement& s) {
-  return is_inexact(s.destination.dtype) && s.combine < Combine::Min;
-}
-
-/// The strategies that keep the view's order, for a statement whose points can meet.
-std::int64_t in_order_strategies(const Statement& s, const Specialisation& plan,
-                                 const std::vector<AxisSet>& axes, bool aliased) {
+/// The bits of `cpu::Property`.
+int properties_of(const Statement& s, const Specialisation& plan, const std::vector<AxisSet>& axes,
+                  const Preferences& preferences) {
+  using namespace cpu;
+  const int bands = plan.banded && plan.facts.tile.is(0) ? kBands : 0;
+  if (!scatters(s)) return bands;
   const DType dtype = s.destination.dtype;
-  const bool rounds_once = s.reduces() && is_half(dtype) && s.combine < Combine::Min;
-  std::int64_t strategies = bit(rounds_once ? Strategy::Grouped : Strategy::Direct);
-  if (aliased) return strategies;
-  if (plan.banded && plan.facts.tile.is(0) && !rounds_once) strategies |= bit(Strategy::Columns);
-
-  // The others take a position as a whole: they write all of its row or none, and check it once.
   const auto varies_along_row = [&](int id) {
     return plan.has_row && id >= 0 && (axes[id] & axis_bit(s.rank() - 1)) != 0;
   };
@@ -165,43 +170,23 @@ std::int64_t in_order_strategies(const Statement& s, const Specialisation& plan,
   for (int id = 0; id < std::ssize(s.nodes); ++id) {
     whole_rows = whole_rows && !(s.nodes[id].can_fail() && varies_along_row(id));
   }
-  if (whole_rows && (!plan.has_row || (plan.bake_width &&
-                                       s.extents.back().value() * dtype.size <= kMaxDealtBytes))) {
-    strategies |= bit(Strategy::Partitioned);
-  }
-  const bool by_blocks =
-      !plan.facts.tile.is(0) ||
+  const bool kept_in_order =
+      preferences.aliased || (preferences.ordered && order_matters(s.combine, dtype));
+  const bool transposed =
       std::ranges::count(plan.fetches, Fetch::Type::Crosswise, &FetchPlan::type) > 0;
-  if (plan.has_row && whole_rows && s.combine == Combine::Set) strategies |= bit(Strategy::Last);
-  if (rounds_once && on_item_grid(s.destination)) strategies |= bit(Strategy::Widened);
-  if (rounds_once || by_blocks) return strategies;
-  strategies |= bit(Strategy::Owned);
-  if (whole_rows) strategies |= bit(Strategy::Clustered);
-  if (plan.has_row) strategies |= bit(Strategy::Listed);
-  return strategies;
-}
-
-std::int64_t right_strategies(const Statement& s, const Specialisation& plan,
-                              const std::vector<AxisSet>& axes, const Preferences& preferences) {
-  if (!scatters(s)) {
-    const bool columns = plan.banded && plan.facts.tile.is(0);
-    return bit(Strategy::Direct) | (columns ? bit(Strategy::Columns) : 0);
-  }
-  const DType dtype = s.destination.dtype;
-  const bool row = plan.has_row;
-  std::int64_t strategies = in_order_strategies(s, plan, axes, preferences.aliased);
-
-  // A complex product has no identity: (1 + 0j) * inf has a NaN in it.
-  if (!s.reduces() || preferences.aliased || (preferences.ordered && order_matters(s)) ||
-      (is_complex(dtype) && s.combine == Combine::Multiply)) {
-    return strategies;
-  }
-  if (on_item_grid(s.destination)) strategies |= bit(Strategy::Private);
-  if (!row || s.destination.form.coefficient(s.rank() - 1).is(dtype.size)) {
-    strategies |= bit(Strategy::Hot);
-  }
-  if (!row && !is_complex(dtype) && s.condition < 0) strategies |= bit(Strategy::Runs);
-  return strategies;
+  const auto when = [](bool holds, Property property) { return holds ? int{property} : 0; };
+  return kScatters | bands | when(preferences.aliased, kAliased) |
+         when(s.combine == Combine::Set, kOverwrites) |
+         when(rounds_once(s.combine, dtype), kHalfSum) |
+         when(has_identity(s.combine, dtype) && !kept_in_order, kReorderable) |
+         when(is_complex(dtype), kComplex) | when(on_item_grid(s.destination), kOnGrid) |
+         when(plan.has_row, kRows) | when(whole_rows, kWholeRows) |
+         when(!plan.has_row ||
+                  (plan.bake_width && s.extents.back().value() * dtype.size <= kMaxDealtBytes),
+              kNarrowRows) |
+         when(!plan.has_row || s.destination.form.coefficient(s.rank() - 1).is(dtype.size),
+              kDenseRows) |
+         when(transposed || !plan.facts.tile.is(0), kBlocks);
 }
 
 /// How many of the last position axes leave the destination's offset as it is.
@@ -215,7 +200,7 @@ std::size_t axes_with_one_key(const Statement& s, const std::vector<AxisSet>& ax
   return position_axes - first;
 }
 
-void describe_destination(const Statement& s, bool row, driver::BasicFacts<Int>& facts) {
+void describe_destination(const Statement& s, bool row, cpu::BasicFacts<Int>& facts) {
   const DType dtype = s.destination.dtype;
   const Range range = range_of(s.destination.form, s);
   facts.destination = s.destination.operand;
@@ -257,6 +242,7 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   for (const Node& node : s.nodes) {
     plan.fetches.push_back(node.op == Op::Load ? fetch(node.form, node.dtype, true) : FetchPlan{});
   }
+  if (is_long(s)) thin_out(plan.fetches);
   plan.fetches.push_back(fetch(s.destination.form, s.destination.dtype, false));
 
   auto& facts = plan.facts;
@@ -268,15 +254,14 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   facts.positions = product(position_extents);
   facts.width = plan.has_row ? s.extents.back() : 1;
   const bool two_bands =
-      s.extents.back().value_or(0) * s.destination.dtype.size >= 2 * driver::kMinBandBytes;
+      s.extents.back().value_or(0) * s.destination.dtype.size >= 2 * cpu::kMinBandBytes;
   facts.banded = plan.banded || (splits_rows && two_bands) ? 1 : 0;
   facts.slice = product(position_extents.subspan(independent));
   facts.run = product(position_extents.last(axes_with_one_key(s, axes, position_extents.size())));
   if (!preferences.aliased) estimate_costs(s, axes, plan);
-  facts.strategies = right_strategies(s, plan, axes, preferences);
+  facts.strategies = cpu::right_strategies(properties_of(s, plan, axes, preferences));
   facts.hint = static_cast<int>(preferences.duplicates);
-  facts.exact = order_matters(s) ? 0 : 1;
-  facts.has_nans = s.reduces() && is_inexact(s.destination.dtype) ? 1 : 0;
+  facts.exact = order_matters(s.combine, s.destination.dtype) ? 0 : 1;
   if (s.writes()) describe_destination(s, plan.has_row, facts);
   return plan;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/passes/program.h"
-#include "templates/driver/job.h"
+#include "templates/cpu/job.h"
 
 namespace indexjit {
 
@@ -11,7 +11,7 @@ struct Preferences {
   Duplicates duplicates = Duplicates::Auto;
   bool aliased = false;   ///< Elements of the destination may share memory.
   bool bake_all = false;  ///< The kernel serves one layout only, as an exported one does.
-  driver::Tuning tuning{};
+  cpu::Tuning tuning{};
 };
 
 struct FetchPlan {
@@ -25,7 +25,7 @@ struct Specialisation {
   bool bake_width = false;
   bool banded = false;
   std::vector<FetchPlan> fetches;  ///< One for each node, then one for the destination.
-  driver::BasicFacts<Int> facts;
+  cpu::BasicFacts<Int> facts;
 };
 
 /// `statement` is simplified.

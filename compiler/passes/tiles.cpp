@@ -6,12 +6,12 @@
 #include "compiler/ir/numbers.h"
 #include "compiler/passes/program.h"
 #include "compiler/passes/simplify.h"
-#include "templates/driver/schedule.h"
+#include "templates/cpu/schedule.h"
 
 namespace indexjit {
 namespace {
 
-using driver::kCacheLine;
+using cpu::kCacheLine;
 
 /// Lines that stay in a core's first and second cache beside everything else.
 constexpr std::int64_t kFirstLevelLines = 256;
@@ -66,11 +66,11 @@ bool wants_row(const Statement& s, int axis, const Form& form, DType dtype) {
 /// A sparse sum of halves sorts its positions, so it should have as few as it can.
 bool sorts(const Statement& s) {
   const DType dtype = s.destination.dtype;
-  if (!s.reduces() || s.combine >= Combine::Min || !is_half(dtype)) return false;
+  if (!rounds_once(s.combine, dtype)) return false;
   const Range reached = range_of(s.destination.form, s);
   const std::int64_t elements = (reached.high - reached.low).value_or(INT64_MAX) / dtype.size;
   return s.repeats(s.rank() - 1) &&
-         elements / driver::kElementsPerSortedUpdate > product(s.extents).value_or(0);
+         elements / cpu::kElementsPerSortedUpdate > product(s.extents).value_or(0);
 }
 
 }  // namespace

@@ -25,7 +25,7 @@ def _call_plan(self: Plan, /, *args: _typing.Any, **named: _typing.Any) -> _typi
     # `plan(...)` goes straight to the extension. torch.compile reads this function instead, and
     # registers the operators as it follows the import.
     if "torch" in _sys.modules and _sys.modules["torch"].compiler.is_dynamo_compiling():
-        from indexjit import _operators
+        from indexjit.torch import _operators
 
         return _operators.trace_call(self, args, named)
     return self(*args, **named)

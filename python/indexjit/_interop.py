@@ -97,15 +97,6 @@ def _wrapper(from_dlpack: Callable[[Any], Any] | None) -> Callable[[object], Any
     return lambda capsule: from_dlpack(_Result(capsule))
 
 
-def _jax_from_dlpack(result: Any) -> Any:
-    jax = sys.modules["jax"]
-    with jax.enable_x64(True):  # Otherwise JAX would narrow a 64-bit result without a word.
-        array = jax.numpy.from_dlpack(result)
-    if jax.dtypes.canonicalize_dtype(array.dtype) != array.dtype:
-        raise TypeError(f"the result has dtype {array.dtype}, for which JAX needs jax_enable_x64")
-    return array
-
-
 def _refuse_subclass(kind: type, base: type, hooks: tuple[str, ...]) -> None:
     if any(getattr(kind, hook) is not getattr(base, hook) for hook in hooks):
         raise TypeError(
@@ -127,12 +118,10 @@ def inspect_type(value: object) -> tuple[Protocol, bool, Callable[[object], Any]
     if hasattr(kind, "__dlpack__"):
         package = kind.__module__.partition(".")[0]
         if package in ("jax", "jaxlib"):
-            if isinstance(value, sys.modules["jax"].core.Tracer):
-                raise TypeError(
-                    "a traced JAX array has no elements: call indexjit outside jit, grad and vmap, "
-                    "or through jax.pure_callback"
-                )
-            return Protocol.DLPACK, True, _wrapper(_jax_from_dlpack)
+            from indexjit.jax import _arrays
+
+            _arrays.refuse_tracer(value)
+            return Protocol.DLPACK, True, _wrapper(_arrays.from_dlpack)
         namespace = getattr(value, "__array_namespace__", lambda: sys.modules.get(package))()
         return Protocol.DLPACK, False, _wrapper(getattr(namespace, "from_dlpack", None))
     try:

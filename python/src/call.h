@@ -30,8 +30,11 @@ class PythonCall final : public Host {
   /// Null if `object` is null or None.
   const Operand* set_out(PyObject* object);
 
-  /// Executes the request, and returns the new array, `out`, or the array written in place.
+  /// Executes the request, and returns the new array, `out`, or the array written in place; for a
+  /// derivative, a tuple. It is a node of autograd's graph if an operand needs a gradient.
   nb::object run(const Request& request);
+  /// The same, whatever needs a gradient.
+  nb::object run_plainly(const Request& request);
 
   /// Calls `act(host)`, and has the GIL again afterwards.
   template <class Act>
@@ -50,8 +53,11 @@ class PythonCall final : public Host {
 
  private:
   [[nodiscard]] bool has_tensor() const;
-  /// Leaves the request to the Python half, which runs it as a node of autograd's graph.
-  nb::object run_with_gradient(const Request& request);
+  /// The place of the operand that the request writes in place, or -1.
+  static std::int64_t written_slot(const Request& request);
+  [[nodiscard]] bool converts_values(const Request& request) const;
+  nb::object run_converting(const Request& request);
+  nb::object run_derivative(const Request& request);
   char* allocate_result(const NewArray& array) override;
   void will_take_long() override;
   void* stream(Device device) override;
@@ -67,6 +73,8 @@ class PythonCall final : public Host {
   PyObject* out_object_ = nullptr;
   Operand out_;
   Allocated result_;
+  /// A derivative's new arrays, by their buffers.
+  std::vector<std::pair<int, Allocated>>* gradients_ = nullptr;
   PyThreadState* released_ = nullptr;
 };
 

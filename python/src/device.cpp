@@ -2,9 +2,9 @@
 
 #include "python/src/dtypes.h"
 #include "python/src/operands.h"
+#include "runtime/api/dlpack_types.h"
 #include "runtime/cuda/device.h"
 #include "runtime/cuda/nvrtc.h"
-#include "runtime/dlpack_types.h"
 
 namespace indexjit::python {
 namespace {

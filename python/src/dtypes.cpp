@@ -4,7 +4,7 @@
 
 #include "compiler/frontend/records.h"
 #include "compiler/ir/dtype.h"
-#include "runtime/dlpack_types.h"
+#include "runtime/api/dlpack_types.h"
 
 namespace indexjit::python {
 namespace {

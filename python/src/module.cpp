@@ -3,12 +3,15 @@
 #include "python/src/support.h"
 
 #include "indexjit/indexjit.h"
+#include "python/src/autograd.h"
 #include "python/src/device.h"
 #include "python/src/export.h"
 #include "python/src/plan.h"
+#include "python/src/tracing.h"
 #include "python/src/view.h"
-#include "runtime/settings.h"
-#include "runtime/tuning.h"
+#include "runtime/cache/background.h"
+#include "runtime/cpu/tuning.h"
+#include "runtime/system/settings.h"
 
 NB_MODULE(_core, module) {
   using namespace indexjit;
@@ -27,6 +30,8 @@ NB_MODULE(_core, module) {
   add_views(module);
   add_plans(module);
   add_export(module);
+  add_autograd(module);
+  add_tracing(module);
   module.attr("version") = INDEXJIT_VERSION;
   module.def("cache_counts", [] {
     const CacheInfo info = cache_info();
@@ -35,6 +40,7 @@ NB_MODULE(_core, module) {
   module.def("cache_clear", cache_clear);
   module.def("set_num_threads", set_num_threads);
   module.def("get_num_threads", get_num_threads);
+  module.def("finish_builds", [] { finish_background_builds(false); });
   module.def("set_tier", [](int tier) { set_tier(static_cast<Tier>(tier)); });
   module.def("retune", [](const char* field, std::int64_t value) { return retune(field, value); });
   module.def("force_strategy", [](const char* name) { force_strategy(name); });

@@ -4,7 +4,7 @@
 
 #include "python/src/dtypes.h"
 #include "python/src/tensors.h"
-#include "runtime/dlpack_types.h"
+#include "runtime/api/dlpack_types.h"
 
 namespace indexjit::python {
 namespace {

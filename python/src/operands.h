@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "python/src/libraries.h"
-#include "runtime/inline_vector.h"
-#include "runtime/request.h"
+#include "runtime/call/request.h"
+#include "runtime/system/inline_vector.h"
 
 namespace indexjit::python {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "python/src/support.h"
-#include "runtime/request.h"
+#include "runtime/call/request.h"
 
 namespace indexjit::python {
 

@@ -2,10 +2,8 @@
 
 #include <structmember.h>
 
-#include "python/src/call.h"
 #include "python/src/options.h"
-#include "python/src/tapes.h"
-#include "runtime/text_plan.h"
+#include "runtime/api/text_plan.h"
 
 namespace indexjit::python {
 namespace {
@@ -69,8 +67,8 @@ void match_by_name(const PlanState& state, const Arguments& given,
 
 /// The parameter that is the whole value of an assignment, or -1.
 std::int64_t assigned_parameter(const Parsed& parsed) {
-  if (parsed.verb != Verb::Set || parsed.tape.back().type != Token::Type::At) return -1;
-  return parsed.tape[parsed.tape.size() - 1 - parsed.tape.back().count].value;
+  if (parsed.verb != Verb::Set || parsed.postfix.back().type != Token::Type::At) return -1;
+  return parsed.postfix[parsed.postfix.size() - 1 - parsed.postfix.back().count].value;
 }
 
 /// Numbers go as they are, and are cast for each array that they fill. Anything else is converted
@@ -175,17 +173,8 @@ nb::object key(PyObject* self) {
   return state.key;
 }
 
-nb::object verb(PyObject* self) {
-  return nb::int_(static_cast<int>(state_of(self).plan.parsed.verb));
-}
-
-/// The statement, and the operands that follow a call's arguments.
-nb::object statement(PyObject* self) {
-  const PlanState& state = state_of(self);
-  nb::list operands;
-  for (const Operand& constant : state.plan.constants()) operands.append(constant_object(constant));
-  if (state.fill) operands.append(state.fill);
-  return nb::make_tuple(statement_fields(state.plan.request({}, nullptr)), operands);
+nb::object writes(PyObject* self) {
+  return nb::bool_(state_of(self).plan.parsed.verb != Verb::Get);
 }
 
 /// Gives the type a `__call__` that a tracer can read. The slots stay, so calls don't go through
@@ -245,8 +234,7 @@ PyTypeObject* make_plan_type() {
       method<reduce_plan>("__reduce__", nullptr), PyMethodDef{}};
   static std::array attributes{
       attribute<parameters>("parameters", "The names in the text, in order of first appearance."),
-      attribute<key>("_key", nullptr), attribute<verb>("_verb", nullptr),
-      attribute<statement>("_statement", nullptr), PyGetSetDef{}};
+      attribute<key>("_key", nullptr), attribute<writes>("_writes", nullptr), PyGetSetDef{}};
   static std::array members{PyMemberDef{"__vectorcalloffset__", T_PYSSIZET,
                                         offsetof(PlanObject, vectorcall), READONLY, nullptr},
                             PyMemberDef{}};
@@ -278,6 +266,18 @@ PyTypeObject* make_plan_type() {
 
 }  // namespace
 
+Request bind_plan(nb::handle plan, const nb::tuple& arguments, PythonCall& call) {
+  if (Py_TYPE(plan.ptr()) != plan_type) fail(ErrorKind::Type, "expected a plan");
+  const PlanState& state = state_of(plan.ptr());
+  Matched matched;
+  bind(state,
+       {.values = PySequence_Fast_ITEMS(arguments.ptr()),
+        .positional = PyTuple_GET_SIZE(arguments.ptr()),
+        .keywords = nullptr},
+       {}, matched, call);
+  return state.plan.request(call.operands(), nullptr);
+}
+
 void add_plans(nb::module_& module) {
   plan_type = make_plan_type();
   module.attr("Plan") = nb::handle(reinterpret_cast<PyObject*>(plan_type));
@@ -291,7 +291,6 @@ void add_plans(nb::module_& module) {
       PyMethodDef{}};
   if (PyModule_AddFunctions(module.ptr(), functions.data()) != 0) throw nb::python_error();
   module.def("set_traceable_call", set_traceable_call);
-  add_tapes(module);
 }
 
 }  // namespace indexjit::python

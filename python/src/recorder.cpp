@@ -12,7 +12,7 @@ void Recorder::push_converted(nb::object object, PyObject* original) {
 void Recorder::push_integer(PyObject* number) {
   int overflow = 0;
   const std::int64_t value = PyLong_AsLongLongAndOverflow(number, &overflow);
-  overflow == 0 ? recording.tape.push_back(Token::integer(value))
+  overflow == 0 ? recording.postfix.push_back(Token::integer(value))
                 : recording.push_operand(Handle{number, true});
 }
 
@@ -32,7 +32,7 @@ void Recorder::push_value(PyObject* value) {
 void Recorder::push_slice(PyObject* slice) {
   const auto& [header, start, stop, step] = *reinterpret_cast<PySliceObject*>(slice);
   if (start == Py_None && stop == Py_None && step == Py_None)
-    return recording.tape.push_back(Token::colon());
+    return recording.postfix.push_back(Token::colon());
   for (PyObject* bound : {start, stop, step}) {
     if (bound != Py_None && PyIndex_Check(bound) == 0) {
       fail(ErrorKind::Type, "slice bounds must be integers or None, but got ",
@@ -40,9 +40,9 @@ void Recorder::push_slice(PyObject* slice) {
     }
     const Py_ssize_t value = bound == Py_None ? 0 : PyNumber_AsSsize_t(bound, nullptr);  // Clamps.
     if (value == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
-    recording.tape.push_back(bound == Py_None ? Token::none() : Token::integer(value));
+    recording.postfix.push_back(bound == Py_None ? Token::none() : Token::integer(value));
   }
-  recording.tape.push_back(Token::slice());
+  recording.postfix.push_back(Token::slice());
 }
 
 namespace {
@@ -71,8 +71,8 @@ void Recorder::push_index(PyObject* item) {
     return recording.push_operand(Handle{item});
   }
   if (PySlice_Check(item)) return push_slice(item);
-  if (item == Py_None) return recording.tape.push_back(Token::none());
-  if (item == Py_Ellipsis) return recording.tape.push_back(Token::ellipsis());
+  if (item == Py_None) return recording.postfix.push_back(Token::none());
+  if (item == Py_Ellipsis) return recording.postfix.push_back(Token::ellipsis());
   if (PyList_CheckExact(item)) {
     if (nb::object array = integer_list(item)) return push_converted(std::move(array));
   } else if (is_view(item) || is_number(item) ||
@@ -89,7 +89,7 @@ nb::object Recorder::to_view() const {
   }
   ViewObject* view = new_view();
   nb::object result = nb::steal(reinterpret_cast<PyObject*>(view));
-  view->recording.tape.append(recording.tape);
+  view->recording.postfix.append(recording.postfix);
   view->recording.operands.append(recording.operands);
   view->recording.links = recording.links;
   // Arrays and numbers are not the collector's, so a view of only those is in no cycle that it

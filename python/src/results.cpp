@@ -6,8 +6,8 @@
 #include "python/src/device.h"
 #include "python/src/dtypes.h"
 #include "python/src/operands.h"
-#include "runtime/dlpack_types.h"
-#include "runtime/memory.h"
+#include "runtime/api/dlpack_types.h"
+#include "runtime/system/memory.h"
 
 namespace indexjit::python {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "python/src/libraries.h"
-#include "runtime/request.h"
+#include "runtime/call/request.h"
 
 namespace indexjit::python {
 
@@ -12,6 +12,8 @@ struct Allocated {
   /// If not null, `array` is a DLPack capsule that this turns into the library's own array, once
   /// the elements are in place.
   PyObject* wrap = nullptr;
+
+  nb::object finish() && { return wrap != nullptr ? nb::handle(wrap)(array) : std::move(array); }
 };
 
 /// `like` is the array that decides the library, or null for NumPy.

@@ -56,7 +56,7 @@ void refuse_tangents(std::span<PyObject* const> objects, PyObject* out) {
   PyObject* level = PyDict_GetItemWithError(torch().forward_ad.ptr(), torch().level.ptr());
   if (level != nullptr && PyLong_AsLong(level) < 0) [[likely]]
     return;
-  const nb::object refuse = nb::module_::import_("indexjit._torch").attr("refuse_tangent");
+  const nb::object refuse = nb::module_::import_("indexjit.torch._autograd").attr("refuse_tangent");
   for (PyObject* object : objects) {
     if (object != nullptr) refuse(nb::handle(object));
   }

@@ -9,7 +9,7 @@ namespace {
 
 Request bind(const Recording<Handles>& recording, PythonCall& call) {
   for (const Handle& handle : recording.operands) call.add(handle.object, handle.literal);
-  return {.tape = recording.tape, .operands = call.operands()};
+  return {.postfix = recording.postfix, .operands = call.operands()};
 }
 
 /// The target followed by its values.
@@ -17,10 +17,10 @@ void record_write(Recorder& recorder, PyObject* view, Verb verb, PyObject* value
   const Recording<Handles>& target = recording_of(view);
   recorder.recording.push(target);
   const bool assigns =
-      verb == Verb::Set && !is_view(values) && target.tape[0].type == Token::Type::Operand;
+      verb == Verb::Set && !is_view(values) && target.postfix[0].type == Token::Type::Operand;
   if (!assigns) return recorder.push_value(values);
   recorder.push_converted(
-      convert_for_assignment(values, target.operands[target.tape[0].value].object), values);
+      convert_for_assignment(values, target.operands[target.postfix[0].value].object), values);
 }
 
 nb::object read(PyObject* view, PyObject* out, PyObject* dtype, bool numpy_result) {

@@ -33,7 +33,7 @@ nb::object at(PyObject* /*module*/, Arguments arguments) {
     if (is_view(fill_value)) fail(ErrorKind::Type, "fill_value must be a scalar, but got a view");
     recorder.push_converted(convert_for_assignment(fill_value, x), fill_value);
   }
-  recorder.recording.tape.push_back(Token::at(rules, fills));
+  recorder.recording.postfix.push_back(Token::at(rules, fills));
   return recorder.to_view();
 }
 
@@ -66,14 +66,36 @@ PyObject* compare(PyObject* /*self*/, PyObject* other, int /*how*/) {
   });
 }
 
-template <Op kOp>
+/// Python's operators. A view has those that the table of operations has.
+struct Operator {
+  const char* symbol;
+  int inputs;
+  int slot;
+};
+constexpr std::array<Operator, 13> kOperators{{{"+", 2, Py_nb_add},
+                                               {"-", 2, Py_nb_subtract},
+                                               {"*", 2, Py_nb_multiply},
+                                               {"/", 2, Py_nb_true_divide},
+                                               {"//", 2, Py_nb_floor_divide},
+                                               {"%", 2, Py_nb_remainder},
+                                               {"&", 2, Py_nb_and},
+                                               {"|", 2, Py_nb_or},
+                                               {"^", 2, Py_nb_xor},
+                                               {"<<", 2, Py_nb_lshift},
+                                               {">>", 2, Py_nb_rshift},
+                                               {"-", 1, Py_nb_negative},
+                                               {"~", 1, Py_nb_invert}}};
+std::array<Op, kOperators.size()> operator_ops;
+
+template <std::size_t kOperator>
 PyObject* binary(PyObject* a, PyObject* b) {
   return guarded([&] {
     if (!is_operand(a) || !is_operand(b)) return nb::borrow(Py_NotImplemented);
     Recorder recorder;
     recorder.push_value(a);
     recorder.push_value(b);
-    recorder.recording.end_link(Token::arithmetic(kOp), std::max(links_of(a), links_of(b)));
+    recorder.recording.end_link(Token::arithmetic(operator_ops[kOperator]),
+                                std::max(links_of(a), links_of(b)));
     return recorder.to_view();
   });
 }
@@ -83,6 +105,23 @@ nb::object unary(PyObject* view, Token token) {
   recorder.recording.push(recording_of(view));
   recorder.recording.end_link(token, links_of(view));
   return recorder.to_view();
+}
+
+template <std::size_t kOperator>
+PyObject* prefix(PyObject* self) {
+  return guarded([&] { return unary(self, Token::arithmetic(operator_ops[kOperator])); });
+}
+
+template <std::size_t... kEach>
+void add_operators(std::vector<PyType_Slot>& slots, std::index_sequence<kEach...> /*all*/) {
+  const auto add = [&](std::size_t at, binaryfunc of_two, unaryfunc of_one) {
+    const auto [symbol, inputs, id] = kOperators[at];
+    const OpRow* row = find_operator(symbol, inputs);
+    if (row == nullptr) return;
+    operator_ops[at] = row->op;
+    slots.push_back(inputs == 2 ? slot(id, of_two) : slot(id, of_one));
+  };
+  (add(kEach, binary<kEach>, prefix<kEach>), ...);
 }
 
 void dealloc_view(PyObject* self) {
@@ -111,7 +150,7 @@ struct Indexer {
 };
 
 PyTypeObject* make_view_type() {
-  std::array slots{
+  std::vector slots{
       slot(Py_tp_doc, "A lazy expression over arrays; see `indexjit.at`."),
       slot(Py_tp_dealloc, dealloc_view),
       slot(Py_tp_traverse, traverse_view),
@@ -139,18 +178,9 @@ PyTypeObject* make_view_type() {
           +[](PyObject*) { return refuse("a view has no truth value: call .get() first"); }),
       slot(Py_tp_richcompare, compare),
       slot(Py_tp_hash, PyBaseObject_Type.tp_hash),
-      slot(Py_nb_add, binary<Op::Add>),
-      slot(Py_nb_subtract, binary<Op::Subtract>),
-      slot(Py_nb_multiply, binary<Op::Multiply>),
-      slot(Py_nb_true_divide, binary<Op::Divide>),
-      slot(Py_nb_floor_divide, binary<Op::FloorDivide>),
-      slot(Py_nb_remainder, binary<Op::Modulo>),
-      slot(
-          Py_nb_negative,
-          +[](PyObject* self) {
-            return guarded([&] { return unary(self, Token::arithmetic(Op::Negate)); });
-          }),
-      PyType_Slot{}};
+  };
+  add_operators(slots, std::make_index_sequence<kOperators.size()>());
+  slots.emplace_back();
   PyType_Spec spec{"indexjit.View", sizeof(ViewObject), 0,
                    Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION,
                    slots.data()};
@@ -188,7 +218,7 @@ nb::object permute_view(PyObject* self, Arguments arguments) {
   for (PyObject* axis : axes) {
     const Py_ssize_t value = PyNumber_AsSsize_t(axis, nullptr);
     if (value == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
-    recorder.recording.tape.push_back(Token::integer(value));
+    recorder.recording.postfix.push_back(Token::integer(value));
   }
   recorder.recording.end_link(Token::permute(axes.size()), links_of(self));
   return recorder.to_view();

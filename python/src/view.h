@@ -1,8 +1,8 @@
-// The Python type `View`: a tape, and the objects that are its operands.
+// The Python type `View`: tokens, and the objects that are their operands.
 #pragma once
 
 #include "python/src/support.h"
-#include "runtime/recording.h"
+#include "runtime/api/recording.h"
 
 namespace indexjit::python {
 

@@ -1,10 +1,10 @@
 // Checks the arrays that C++ and C callers describe, and allocates their results.
 #include <bit>
 
+#include "runtime/api/dlpack_types.h"
 #include "runtime/api/internals.h"
 #include "runtime/cuda/device.h"
-#include "runtime/dlpack_types.h"
-#include "runtime/memory.h"
+#include "runtime/system/memory.h"
 
 namespace indexjit {
 namespace {

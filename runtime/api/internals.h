@@ -2,8 +2,8 @@
 #pragma once
 
 #include "indexjit/indexjit.h"
-#include "runtime/recording.h"
-#include "runtime/text_plan.h"
+#include "runtime/api/recording.h"
+#include "runtime/api/text_plan.h"
 
 namespace indexjit {
 
@@ -41,7 +41,7 @@ struct Internals {
   static View view(std::shared_ptr<const Recorded> recorded) {
     return View(Expression(std::move(recorded)));
   }
-  /// Whether a plan's tape needs an operand for its fill value.
+  /// Whether a plan needs an operand for its fill value.
   static bool has_fill(const PlanOptions& options) {
     return options.fill_value.dtype_ != i64 || options.fill_value.bits_[0] != 0;
   }

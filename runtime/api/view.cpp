@@ -1,4 +1,4 @@
-// The C++ API's views: records their tapes, and turns their verbs into requests.
+// The C++ API's views: records their tokens, and turns their verbs into requests.
 #include "compiler/ir/error.h"
 #include "runtime/api/internals.h"
 
@@ -16,7 +16,7 @@ std::shared_ptr<const Recorded> record(Build build) {
 
 const Recorded& value_of(const Expression& expression) {
   const Recorded& recorded = Internals::recorded(expression);
-  const Token::Type last = recorded.tape[recorded.tape.size() - 1].type;
+  const Token::Type last = recorded.postfix[recorded.postfix.size() - 1].type;
   if (last == Token::Type::Slice || last == Token::Type::None || last == Token::Type::Ellipsis) {
     fail(ErrorKind::Type, "a slice, an ellipsis or a new axis can only be an index");
   }
@@ -52,7 +52,7 @@ class Bound {
           std::visit([](const auto& value) { return Internals::operand(value); }, held.value));
     }
     if (out != nullptr) out_ = Internals::operand(*out);
-    request = {.tape = recorded_.tape,
+    request = {.postfix = recorded_.postfix,
                .operands = operands_,
                .verb = verb,
                .ordered = options.ordered,
@@ -91,21 +91,21 @@ Expression::Expression(Scalar scalar)
 Expression::Expression(const Slice& slice)
     : recorded_(record([&](Recorded& r) {
         for (const auto& bound : {slice.start, slice.stop, slice.step}) {
-          r.tape.push_back(bound ? Token::integer(*bound) : Token::none());
+          r.postfix.push_back(bound ? Token::integer(*bound) : Token::none());
         }
-        r.tape.push_back(Token::slice());
+        r.postfix.push_back(Token::slice());
       })) {}
 
 Expression::Expression(Marker marker)
     : recorded_(record([&](Recorded& r) {
-        r.tape.push_back(marker == Marker::Ellipsis ? Token::ellipsis() : Token::none());
+        r.postfix.push_back(marker == Marker::Ellipsis ? Token::ellipsis() : Token::none());
       })) {}
 
 View at(const ArrayRef& array, const ViewOptions& options) {
   return Internals::view(record([&](Recorded& r) {
     r.push_operand(Held{array});
     r.push_operand(Held{options.fill_value});
-    r.tape.push_back(Token::at({options.mode, options.wrap_negative, options.dialect}, true));
+    r.postfix.push_back(Token::at({options.mode, options.wrap_negative, options.dialect}, true));
   }));
 }
 

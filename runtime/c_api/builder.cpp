@@ -78,7 +78,7 @@ void require_chain(const indexjit_builder& builder, indexjit_node node) {
 
 /// Appends a tree in postfix order, without recursion, since the host chooses its depth.
 void write_out(const indexjit_builder& builder, indexjit_node root, const PlanOptions& options,
-               Tape& tape) {
+               Postfix& postfix) {
   const bool has_fill = Internals::has_fill(options);
   const std::size_t first_number = builder.parameters.size();
   std::vector<std::pair<const TreeNode*, std::size_t>> path{{&builder.value(root), 0}};
@@ -92,12 +92,12 @@ void write_out(const indexjit_builder& builder, indexjit_node root, const PlanOp
     Token token = node.token;
     if (token.type == Type::Operand) token = Token::operand(first_number + token.value);
     if (token.type == Type::At) {
-      tape.push_back(Token::operand(token.value));
-      if (has_fill) tape.push_back(Token::operand(first_number + builder.numbers.size()));
+      postfix.push_back(Token::operand(token.value));
+      if (has_fill) postfix.push_back(Token::operand(first_number + builder.numbers.size()));
       token = Token::at({options.mode, options.wrap_negative, options.dialect, true}, has_fill);
     }
-    tape.push_back(token);
-    check_tokens(tape.size());
+    postfix.push_back(token);
+    check_tokens(postfix.size());
   }
 }
 
@@ -116,10 +116,10 @@ Plan finish(const indexjit_builder& builder, Verb verb, indexjit_node target, in
     fail(ErrorKind::Type, "a read takes no values, and every other verb needs them");
   }
   Parsed parsed{.verb = verb, .parameters = builder.parameters};
-  write_out(builder, target, options, parsed.tape);
+  write_out(builder, target, options, parsed.postfix);
   if (verb != Verb::Get) {
     require_chain(builder, target);
-    write_out(builder, values, options, parsed.tape);
+    write_out(builder, values, options, parsed.postfix);
   }
   for (const Scalar& number : builder.numbers) parsed.constants.push_back(to_constant(number));
   return Internals::plan(std::move(parsed), options);
@@ -210,17 +210,16 @@ indexjit_node indexjit_build_transpose(indexjit_builder* builder, indexjit_node 
 indexjit_node indexjit_build_arithmetic(indexjit_builder* builder, int32_t op, indexjit_node a,
                                         indexjit_node b) {
   return build(builder, [&](indexjit_builder& tree) {
-    constexpr std::array kOps{Op::Add,    Op::Subtract,    Op::Multiply,
-                              Op::Divide, Op::FloorDivide, Op::Modulo};
-    return tree.add({Token::arithmetic(choice(op, kOps, "op")),
+    constexpr std::array kSymbols{"+", "-", "*", "/", "//", "%"};
+    return tree.add({Token::arithmetic(find_operator(choice(op, kSymbols, "op"), 2)->op),
                      {a, b},
-                     std::max(tree.value(a).links, tree.value(b).links) + 1});
+                     std::max(tree.value(a).links, tree.value(b).links)});
   });
 }
 
 indexjit_node indexjit_build_negate(indexjit_builder* builder, indexjit_node a) {
   return build(builder, [&](indexjit_builder& b) {
-    return b.add({Token::arithmetic(Op::Negate), {a}, b.value(a).links + 1});
+    return b.add({Token::arithmetic(Op::Negate), {a}, b.value(a).links});
   });
 }
 

@@ -2,9 +2,9 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "runtime/api/dlpack_types.h"
 #include "runtime/api/internals.h"
 #include "runtime/c_api/boundary.h"
-#include "runtime/dlpack_types.h"
 
 using namespace indexjit;
 using namespace indexjit::c_api;

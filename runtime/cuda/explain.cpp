@@ -13,37 +13,34 @@ namespace {
 
 std::string describe(const Jobs& jobs, const Choice& choice, char* const* arrays,
                      const Gpu& target) {
-  const Facts& facts = jobs.main.facts();
+  const Outline& outline = jobs.main.outline();
   const Alignment alignment = choice.variant.alignment;
-  const std::string accesses = alignment == Alignment::Vectors ? text(facts.lanes, " elements")
+  const std::string accesses = alignment == Alignment::Vectors ? text(outline.lanes, " elements")
                                : alignment == Alignment::Bytes ? "one unaligned element"
                                                                : "one element";
   const std::string sort = choice.sorts()
                                ? text(" after a sort on ", choice.key_bits, " key bits in ",
                                       divide_up(choice.key_bits, kDigitBits), " passes")
                                : "";
-  const std::int64_t scratch =
-      workspace_size(jobs.main, jobs.count ? &*jobs.count : nullptr, arrays, target.warp);
-  return text(
-      "specialised: rank ", facts.rank, ", ", accesses, " at a time; ", facts.arguments,
-      " run-time arguments\nduplicates: ",
-      facts.repeats > 1 ? "not sampled, since that would wait for the device" : "none are possible",
-      "\nstrategy: ", part_name(choice.variant.part), sort, ", because ", choice.reason,
-      "\nscratch: ", scratch,
-      " bytes\nwaits for the device: ", jobs.count || !jobs.checks.empty() ? "once" : "never",
-      "\ntarget: sm_", target.architecture, " with warps of ", target.warp, "\n");
+  const std::int64_t scratch = workspace_size(jobs.main, jobs.record.counter, arrays, target.warp);
+  return text("specialised: rank ", outline.rank, ", ", accesses, " at a time; ", outline.arguments,
+              " run-time arguments\nduplicates: ",
+              outline.repeats > 1 ? "not sampled, since that would wait for the device"
+                                  : "none are possible",
+              "\nstrategy: ", skeleton_name(choice.variant.skeleton), sort, ", because ",
+              choice.reason, "\nscratch: ", scratch, " bytes\nwaits for the device: ",
+              jobs.counter || !jobs.checks.empty() ? "once" : "never", "\ntarget: sm_",
+              target.architecture, " with warps of ", target.warp, "\n");
 }
 
 }  // namespace
 
-std::string explain(const Prepared& prepared, std::span<char* const> arrays, Stage stage) {
-  const bool on_device = prepared.device.type == DeviceType::Cuda;
-  const Gpu target = on_device ? gpu(prepared.device.index) : default_gpu();
-  std::vector<char*> addresses(arrays.begin(), arrays.end());
-  if (prepared.written.low == prepared.written.high) addresses.back() = nullptr;  // A new array.
+std::string explain(const BoundStep& step, Device device, char* const* arrays, Stage stage) {
+  const bool on_device = device.type == DeviceType::Cuda;
+  const Gpu target = on_device ? gpu(device.index) : default_gpu();
   // Host arrays stand for copies on a device, which would be aligned.
-  char* const* const known = on_device ? addresses.data() : nullptr;
-  const Jobs jobs(prepared);
+  char* const* const known = on_device ? arrays : nullptr;
+  const Jobs jobs(step);
   const Choice choice = choose(jobs.main, known, target.warp);
   if (stage == Stage::Plan) return describe(jobs, choice, known, target);
   std::string source = kernel_source(jobs.main.program, choice.variant, target.warp);

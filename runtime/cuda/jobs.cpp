@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "compiler/cuda/facts.h"
+#include "compiler/cuda/outline.h"
 #include "compiler/ir/error.h"
-#include "runtime/settings.h"
+#include "runtime/system/settings.h"
 
 namespace indexjit::cuda {
 namespace {
@@ -13,10 +13,10 @@ std::string name_of(Device device) {
   return device.type == DeviceType::Cpu ? "the CPU" : text("CUDA device ", device.index);
 }
 
-/// The operands whose elements go into the value, as opposed to an index or a mask.
-std::vector<int> value_operands(const Statement& s) {
+/// The buffers whose elements go into a value, as opposed to an index or a mask.
+std::vector<int> value_operands(const Pipeline::Stage& s) {
   std::vector<bool> wanted(s.nodes.size());
-  wanted[s.value] = true;
+  for (const Store& store : s.stores) wanted[store.value] = true;
   std::vector<int> operands;
   for (std::size_t id = s.nodes.size(); id-- > 0;) {
     const Node& node = s.nodes[id];
@@ -28,8 +28,8 @@ std::vector<int> value_operands(const Statement& s) {
   return operands;
 }
 
-Preferences preferences_of(const Prepared& prepared) {
-  Preferences preferences = prepared.preferences;
+Preferences preferences_of(const BoundStep& step) {
+  Preferences preferences = step.preferences;
   // A device has no interpreter, but that tier's promise of sums in order holds.
   preferences.ordered = preferences.ordered || tier() == Tier::Interpreter;
   return preferences;
@@ -37,39 +37,36 @@ Preferences preferences_of(const Prepared& prepared) {
 
 }  // namespace
 
-Task::Task(const Step& step, const Preferences& preferences, int check)
-    : Job{.covered = step.covered}, program(step.program), check(check) {
-  const Shape arguments(step.numbers.begin(), step.numbers.end());
+LoadedJob::LoadedJob(const CpuJob& lowered, const Preferences& preferences)
+    : Job{.covered = lowered.covered}, program(lowered.program), check(lowered.check) {
+  const Shape arguments(lowered.numbers.begin(), lowered.numbers.end());
   for (const Int& word : job_words(program, arguments, preferences))
     numbers.push_back(word.value());
   words = numbers.data();
 }
 
-Jobs::Jobs(const Prepared& prepared)
-    : main(Step(lower(prepared.folded.statement, prepared.preferences)), preferences_of(prepared)) {
-  if (prepared.count) count.emplace(*prepared.count, Preferences{});
-  const auto note_loads = [&](const Step& step) {
-    for (const Instruction& node : step.program.statement.nodes) {
-      if (node.op != Op::Load) continue;
-      const auto slot = static_cast<int>(node.operand.baked() ? node.operand.value
-                                                              : step.numbers[node.operand.index]);
-      if (std::ranges::find(loaded, slot) == loaded.end()) loaded.push_back(slot);
-    }
-  };
-  note_loads(*prepared.main);
-  if (prepared.count) note_loads(*prepared.count);
+Jobs::Jobs(const BoundStep& step)
+    : main(CpuJob(lower(step.statement, step.preferences)), preferences_of(step)) {
+  if (step.counter) counter.emplace(*step.counter, Preferences{});
   Job* previous = &main;
-  for (int at = 0; at < std::ssize(prepared.checks); ++at) {
-    const Step& step = *prepared.checks[at];
-    if (!can_fail(step.program)) continue;
-    note_loads(step);
-    Task& task = checks.emplace_back(step, Preferences{}, at);
-    previous->next_check = &task;
-    previous = &task;
+  for (const auto& check : step.check_jobs) {
+    if (!can_fail(check->program)) continue;
+    previous->next_check = &checks.emplace_back(*check, Preferences{});
+    previous = &checks.back();
   }
+  const executor::Step<cpu::Job>& same = step.record;
+  record = {.job = &main,
+            .counter = counter ? &*counter : nullptr,
+            .destination = same.destination,
+            .bytes = same.bytes,
+            .row_bytes = same.row_bytes,
+            .creates = same.creates,
+            .fresh = same.fresh,
+            .released = same.released,
+            .released_count = same.released_count};
 }
 
-Device device_of(const Request& request, const Folded& folded) {
+Device device_of(const Request& request, const Pipeline& pipeline) {
   const auto on_device = [](const Operand& operand) { return operand.device != Device{}; };
   const auto first = std::ranges::find_if(request.operands, on_device);
   if (first == request.operands.end() && (request.out == nullptr || !on_device(*request.out))) {
@@ -85,13 +82,13 @@ Device device_of(const Request& request, const Folded& folded) {
     if (on_device(operand)) require(operand, "an array");
   }
   if (request.out != nullptr) require(*request.out, "the destination");
-  if (folded.needs_positions) return device;
-  const Operand& origin = request.operands[folded.origin];
+  if (!request.derivatives.empty()) return device;  // The forward pass has been through this.
+  const Operand& origin = request.operands[pipeline.origin];
   const bool writes = request.verb != Verb::Get && request.verb != Verb::Grad;
   if (writes || !origin.traits.literal) require(origin, "the indexed array");
-  for (const int slot : value_operands(folded.statement)) {
-    if (!request.operands[slot].traits.literal)
-      require(request.operands[slot], "an array of values");
+  for (const int buffer : value_operands(pipeline.stages.back())) {
+    if (!pipeline.buffers[buffer].type.traits.literal)
+      require(request.operands[buffer], "an array of values");
   }
   return device;
 }

@@ -1,36 +1,36 @@
-// A prepared request in the terms of the CUDA launcher.
+// A bound step in the terms of the CUDA launcher.
 #pragma once
 
 #include <deque>
 
-#include "runtime/prepared.h"
+#include "runtime/call/routine.h"
 #include "templates/cuda/host/job.h"
 
 namespace indexjit::cuda {
 
-/// A step's job, and the modules that have been found for it. It never moves.
-struct Task : Job {
-  Task(const Step& step, const Preferences& preferences, int check = -1);
-  Task(const Task&) = delete;
-  Task& operator=(const Task&) = delete;
+/// A job, and the modules that have been found for it. It never moves.
+struct LoadedJob : Job {
+  LoadedJob(const CpuJob& lowered, const Preferences& preferences);
+  LoadedJob(const LoadedJob&) = delete;
+  LoadedJob& operator=(const LoadedJob&) = delete;
 
   Program program;
-  int check;                          ///< Its place in `Prepared::checks`.
+  int check;                          ///< Its place among its step's checks, if it is one.
   std::vector<std::int64_t> numbers;  ///< What `words` points at.
   std::vector<std::pair<Variant, std::shared_ptr<KernelEntry>>> modules;
 };
 
 struct Jobs {
-  explicit Jobs(const Prepared& prepared);
+  explicit Jobs(const BoundStep& step);
 
-  Task main;
-  std::optional<Task> count;
-  std::deque<Task> checks;  ///< Only those that can fail.
-  std::vector<int> loaded;  ///< The operands that any of them reads.
+  LoadedJob main;
+  std::optional<LoadedJob> counter;
+  std::deque<LoadedJob> checks;  ///< Only those that can fail.
+  executor::Step<Job> record;
 };
 
-/// The device that a folded request runs on. Arrays in host memory may index an array on a device;
+/// The device that a request runs on. Arrays in host memory may index an array on a device;
 /// any other mix raises.
-Device device_of(const Request& request, const Folded& folded);
+Device device_of(const Request& request, const Pipeline& pipeline);
 
 }  // namespace indexjit::cuda

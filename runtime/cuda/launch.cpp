@@ -3,59 +3,64 @@
 #include <algorithm>
 
 #include "compiler/ir/error.h"
-#include "runtime/diagnose.h"
+#include "runtime/call/diagnose.h"
 
 namespace indexjit {
 namespace {
 
 using cuda::Alignment;
-using cuda::Part;
+using cuda::Skeleton;
 
-cuda::Jobs& jobs_of(Prepared& prepared) {
-  if (!prepared.cuda) prepared.cuda = std::make_shared<cuda::Jobs>(prepared);
-  return *prepared.cuda;
+using executor::Outcome;
+
+cuda::Jobs& jobs_of(BoundStep& step) {
+  if (!step.cuda) step.cuda = std::make_shared<cuda::Jobs>(step);
+  return *step.cuda;
 }
 
 }  // namespace
 
-CudaLaunch::CudaLaunch(const Request& request, Prepared& prepared, Host& host, char* const* arrays)
-    : request_(request),
-      prepared_(prepared),
-      host_(host),
-      given_(arrays),
-      jobs_(jobs_of(prepared)),
-      gpu_(cuda::gpu(prepared.device.index)),
+CudaLaunch::CudaLaunch(Execution& execution, BoundStep& step)
+    : execution_(execution),
+      step_(step),
+      jobs_(jobs_of(step)),
+      gpu_(cuda::gpu(execution.routine().device.index)),
       context_{.api = &cuda::api(),
-               .stream = host.stream(prepared.device),
+               .stream = execution.host.stream(execution.routine().device),
                .warp = gpu_.warp,
+               .fresh = step.record.fresh,
                .user = this,
                .resolve =
                    [](void* user, const cuda::Job* job, cuda::Variant variant, int entry) {
-                     auto& task = const_cast<cuda::Task&>(static_cast<const cuda::Task&>(*job));
-                     return static_cast<CudaLaunch*>(user)->function(task, variant, entry);
+                     auto& own =
+                         const_cast<cuda::LoadedJob&>(static_cast<const cuda::LoadedJob&>(*job));
+                     return static_cast<CudaLaunch*>(user)->function(own, variant, entry);
                    }},
       current_(gpu_),
-      arrays_(arrays, arrays + request.operands.size() + 1) {
+      arrays_(execution.arrays(),
+              execution.arrays() + execution.routine().pipeline.buffers.size()) {
   context_.arrays = arrays_.data();
   int status = 0;
   cuda::check(cuda::api().is_capturing(context_.stream, &status), "use the stream");
   capturing_ = status != 0;
 }
 
-char* CudaLaunch::allocate_result(NewArray array) {
+Outcome CudaLaunch::create(const Record& record, std::int64_t length) {
+  NewArray array = execution_.describe(step_, length);
   if (std::exchange(array.zeroed, false)) context_.clear = static_cast<std::int64_t>(array.bytes);
-  return host_.allocate_result(array);
+  arrays_[record.destination] = execution_.create(step_, array);
+  return {};
 }
 
 /// The copy keeps the array's place within 16 bytes, and so the kernels that `precompile` chose.
 char* CudaLaunch::upload(int slot) {
-  const Operand& operand = request_.operands[slot];
+  const Operand& operand = execution_.request.operands[slot];
   const auto [_, low, high] = footprint(operand, slot);
   // The driver reads pinned memory later, when the caller may have changed it; this is pageable.
   const std::vector<char> bytes(operand.data + low, operand.data + high);
   const std::size_t skew = reinterpret_cast<std::uintptr_t>(operand.data + low) % 16;
-  scratch_.push_back(cuda::allocate_scratch(host_.resources, prepared_.device, context_.stream,
-                                            skew + bytes.size()));
+  scratch_.push_back(cuda::allocate_scratch(execution_.host.resources, execution_.routine().device,
+                                            context_.stream, skew + bytes.size()));
   char* const copy = static_cast<char*>(scratch_.back().get()) + skew;
   cuda::check(cuda::api().upload_async(copy, bytes.data(), bytes.size(), context_.stream),
               "copy an index array to the device");
@@ -67,29 +72,28 @@ void CudaLaunch::begin(bool waits) {
     fail(ErrorKind::Value,
          "masks and mode=\"raise\" wait for the device, so a CUDA graph can't capture them");
   }
-  if (waits) host_.will_take_long();
-  for (const int slot : jobs_.loaded) {
-    if (request_.operands[slot].device != Device{}) continue;
+  if (waits) execution_.host.will_take_long();
+  const std::span<const Operand> operands = execution_.request.operands;
+  for (const int slot : step_.loaded) {
+    if (slot >= std::ssize(operands) || operands[slot].device != Device{}) continue;
     if (capturing_) {
       fail(ErrorKind::Value,
            "a CUDA graph can capture a call only if all its arrays are on the device");
     }
     arrays_[slot] = upload(slot);
   }
-  arrays_.back() = given_[arrays_.size() - 1];
-  const std::int64_t bytes = cuda::workspace_size(jobs_.main, jobs_.count ? &*jobs_.count : nullptr,
-                                                  arrays_.data(), gpu_.warp);
+  const std::int64_t bytes =
+      cuda::workspace_size(jobs_.main, jobs_.record.counter, arrays_.data(), gpu_.warp);
   if (bytes == 0) return;
-  scratch_.push_back(
-      cuda::allocate_scratch(host_.resources, prepared_.device, context_.stream, bytes));
+  scratch_.push_back(cuda::allocate_scratch(execution_.host.resources, execution_.routine().device,
+                                            context_.stream, bytes));
   context_.workspace = static_cast<char*>(scratch_.back().get());
 }
 
-void* CudaLaunch::function(cuda::Task& task, cuda::Variant variant, int entry) {
-  auto found =
-      std::ranges::find(task.modules, variant, [](const auto& pair) { return pair.first; });
-  if (found == task.modules.end()) {
-    found = task.modules.emplace(found, variant, cuda::find_module(task.program, variant, gpu_));
+void* CudaLaunch::function(cuda::LoadedJob& own, cuda::Variant variant, int entry) {
+  auto found = std::ranges::find(own.modules, variant, [](const auto& pair) { return pair.first; });
+  if (found == own.modules.end()) {
+    found = own.modules.emplace(found, variant, cuda::find_module(own.program, variant, gpu_));
   }
   auto* module = static_cast<cuda::Module*>(found->second->code.load());
   if (module == nullptr) {
@@ -97,62 +101,46 @@ void* CudaLaunch::function(cuda::Task& task, cuda::Variant variant, int entry) {
       fail(ErrorKind::Value,
            "a CUDA graph can capture a call only once it is prepared, or has run");
     }
-    was_ready_ = false;
-    host_.will_take_long();
-    module = &cuda::build_module(*found->second, task.program, variant, gpu_);
+    execution_.was_ready = false;
+    execution_.host.will_take_long();
+    module = &cuda::build_module(*found->second, own.program, variant, gpu_);
   }
   if (capturing_) module->captured = true;
   return module->functions[entry];
 }
 
-void CudaLaunch::finish(const cuda::Outcome& outcome) const {
-  using Status = cuda::Outcome::Status;
+void CudaLaunch::raise(const Outcome& outcome) const {
   cuda::check(outcome.error, "run a kernel");
-  if (outcome.status == Status::Ok) return;
-  if (outcome.status == Status::TooLarge) fail(ErrorKind::Value, cuda::kTooManyKeys);
-  if (outcome.check == nullptr) {
-    fail(ErrorKind::Index, "an index was out of bounds, and other work has changed it since");
-  }
-  const auto& task = static_cast<const cuda::Task&>(*outcome.check);
-  const auto& nodes = task.program.statement.nodes;
-  const bool is_signed = nodes[nodes.back().a].dtype.kind == Kind::Int;
-  raise_failure(request_, prepared_, task.check, outcome.position,
-                is_signed ? __int128{static_cast<std::int64_t>(outcome.index)} : outcome.index);
+  if (outcome.status == Outcome::Status::TooLarge) fail(ErrorKind::Value, cuda::kTooManyKeys);
+  const auto* check =
+      static_cast<const cuda::LoadedJob*>(static_cast<const cuda::Job*>(outcome.check));
+  raise_failure(execution_.request, check != nullptr ? &step_.checks[check->check] : nullptr,
+                outcome);
 }
 
-void CudaLaunch::run(bool fresh) {
+Outcome CudaLaunch::run(const Record& record) {
   begin(!jobs_.checks.empty());
-  context_.fresh = fresh ? 1 : 0;
-  finish(cuda::run(jobs_.main, context_));
-  if (was_ready_) count_hit();
+  return cuda::run(*record.job, context_);
 }
 
-std::int64_t CudaLaunch::count() {
+Outcome CudaLaunch::count(const Record& record) {
   begin(true);
-  const cuda::Outcome outcome = cuda::count(jobs_.main, *jobs_.count, context_);
-  finish(outcome);
-  length_ = outcome.length;
-  return length_;
+  const Outcome outcome = cuda::count(*record.job, *record.counter, context_);
+  if (outcome.ok()) execution_.check_length(step_, outcome.length);
+  return outcome;
 }
 
-void CudaLaunch::compact() {
-  arrays_.back() = given_[arrays_.size() - 1];
-  if (length_ > 0) finish(cuda::compact(jobs_.main, context_));
-  if (was_ready_) count_hit();
-}
-
+/// A new array has no address yet, which counts as an aligned one.
 void CudaLaunch::precompile() {
-  const bool in_place = request_.verb != Verb::Get && request_.verb != Verb::Grad && !request_.copy;
-  if (request_.out == nullptr && !in_place) arrays_.back() = nullptr;  // A new array is aligned.
-  const auto compile = [&](cuda::Task& task) {
-    const cuda::Choice choice = cuda::choose(task, arrays_.data(), gpu_.warp);
+  const auto compile = [&](cuda::LoadedJob& own) {
+    const cuda::Choice choice = cuda::choose(own, arrays_.data(), gpu_.warp);
     if (choice.empty) return;
-    function(task, choice.variant, 0);
-    if (choice.sorts()) function(task, {Part::Sort, Alignment::Elements}, 0);
+    function(own, choice.variant, 0);
+    if (choice.sorts()) function(own, {Skeleton::Sort, Alignment::Elements}, 0);
   };
   compile(jobs_.main);
-  if (jobs_.count) compile(*jobs_.count);
-  for (cuda::Task& check : jobs_.checks) compile(check);
+  if (jobs_.counter) compile(*jobs_.counter);
+  for (cuda::LoadedJob& check : jobs_.checks) compile(check);
 }
 
 }  // namespace indexjit

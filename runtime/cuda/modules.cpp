@@ -3,7 +3,7 @@
 #include "compiler/cuda/source.h"
 #include "compiler/ir/error.h"
 #include "runtime/cuda/nvrtc.h"
-#include "runtime/locks.h"
+#include "runtime/system/locks.h"
 
 namespace indexjit::cuda {
 namespace {
@@ -33,7 +33,7 @@ void unload_retired(int device) {
   for (void* handle : handles) check(api().unload_module(handle), "unload a module");
 }
 
-std::shared_ptr<void> load(const std::string& binary, Part part, int device) {
+std::shared_ptr<void> load(const std::string& binary, Skeleton skeleton, int device) {
   unload_retired(device);
   const std::shared_ptr<Module> module(new Module, [device](Module* dropped) {
     const std::unique_ptr<Module> owner(dropped);
@@ -43,7 +43,7 @@ std::shared_ptr<void> load(const std::string& binary, Part part, int device) {
   });
   check(api().load_module(&module->handle, binary.data()), "load a module");
   for (int entry = 0; entry < kMaxEntries; ++entry) {
-    if (const char* name = kEntries[static_cast<int>(part)][entry]) {
+    if (const char* name = kEntries[static_cast<int>(skeleton)][entry]) {
       check(api().module_function(&module->functions[entry], module->handle, name),
             "find a kernel");
     }
@@ -55,16 +55,17 @@ std::shared_ptr<void> load(const std::string& binary, Part part, int device) {
 
 std::shared_ptr<KernelEntry> find_module(const Program& program, Variant variant, const Gpu& gpu) {
   // Prefetching is the CPU's affair, and must not multiply the kernels here.
-  std::string key = variant.part == Part::Sort ? "" : signature({.statement = program.statement});
+  std::string key =
+      variant.skeleton == Skeleton::Sort ? "" : signature({.statement = program.statement});
   key += {static_cast<char>(gpu.index), static_cast<char>(variant.alignment), 'g',
-          static_cast<char>(variant.part)};
+          static_cast<char>(variant.skeleton)};
   return find_kernel(std::move(key));
 }
 
 Module& build_module(KernelEntry& entry, const Program& program, Variant variant, const Gpu& gpu) {
   const KernelRecipe recipe{
       .description =
-          text("the CUDA ", part_name(variant.part), " kernels for sm_", gpu.architecture,
+          text("the CUDA ", skeleton_name(variant.skeleton), " kernels for sm_", gpu.architecture,
                ", because arrays on a device always take compiled code"),
       .toolchain =
           [&] { return text(nvrtc_version(), " sm_", gpu.architecture, " warp ", gpu.warp); },
@@ -72,7 +73,7 @@ Module& build_module(KernelEntry& entry, const Program& program, Variant variant
           [&] {
             return compile(kernel_source(program, variant, gpu.warp), gpu.architecture).binary;
           },
-      .load = [&](const std::string& binary) { return load(binary, variant.part, gpu.index); }};
+      .load = [&](const std::string& binary) { return load(binary, variant.skeleton, gpu.index); }};
   return *static_cast<Module*>(build_kernel(entry, recipe));
 }
 

@@ -3,8 +3,8 @@
 
 #include <array>
 
+#include "runtime/call/routine.h"
 #include "runtime/cuda/device.h"
-#include "runtime/prepared.h"
 #include "templates/cuda/host/job.h"
 
 namespace indexjit::cuda {

@@ -9,8 +9,8 @@
 
 #include "compiler/ir/error.h"
 #include "runtime/cuda/device.h"
-#include "runtime/locks.h"
-#include "runtime/settings.h"
+#include "runtime/system/locks.h"
+#include "runtime/system/settings.h"
 
 namespace indexjit::cuda {
 namespace {

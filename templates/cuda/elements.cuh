@@ -1,8 +1,7 @@
-// What each operation means on single elements, as in compiler/ir/numbers.cpp.
+// What each operation means on single elements, as in compiler/ir/numbers.cpp. The compiler
+// prints the enums `Op` and `Combine` before this file.
 
-enum class Op { Add, Subtract, Multiply, Divide, FloorDivide, Modulo, ShiftRight, BitAnd };
 enum class Mode { Raise, Wrap, Clip, Fill };
-enum class Combine { Check, Count, Set, Add, Multiply, Min, Max };
 
 template <class T>
 DEVICE T negate(T x) {
@@ -16,10 +15,15 @@ DEVICE T negate(T x) {
   }
 }
 
-template <class T>
-DEVICE T conjugate(T x) {
-  if constexpr (kIsComplex<T>) x.imaginary = negate(x.imaginary);
-  return x;
+template <Op kOp, class T>
+DEVICE T compute(T x) {
+  if constexpr (kOp == Op::Negate) {
+    return negate(x);
+  } else {
+    static_assert(kOp == Op::Conjugate);
+    if constexpr (kIsComplex<T>) x.imaginary = negate(x.imaginary);
+    return x;
+  }
 }
 
 template <class T>
@@ -74,9 +78,12 @@ DEVICE T compute(T a, T b) {
     return T(Either<kIsSigned<T>, i64, u64>(a) >> b);
   } else if constexpr (kOp == Op::BitAnd) {
     return T(a & b);
+  } else if constexpr (kOp == Op::Minimum || kOp == Op::Maximum) {
+    return (a < b) == (kOp == Op::Minimum) ? a : b;
   } else if constexpr (kOp == Op::Divide) {
     return a / b;
   } else {
+    static_assert(kOp == Op::Add || kOp == Op::Subtract || kOp == Op::Multiply);
     using Wide = Either<kIsFloat<T>, T, u64>;  // Unsigned, so that integers wrap.
     const Wide x = Wide(a);
     const Wide y = Wide(b);

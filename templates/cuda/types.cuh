@@ -100,12 +100,24 @@ DEVICE f16 to_half(f32 x) {
   return {u16((bit_cast<u32>(x) >> 16 & 0x8000) | bits)};
 }
 
-/// Rounds to odd on the way through f32, which makes the second rounding the only one that counts.
-DEVICE f16 to_half(f64 x) {
+/// Rounds to odd, which makes a later rounding to a half the only one that counts.
+DEVICE f32 to_odd_float(f64 x) {
   const f32 near = f32(x);
   const bool overshot = x < 0 ? near < x : near > x;
   const bool inexact = near < x || near > x;
-  return to_half(bit_cast<f32>((bit_cast<u32>(near) - overshot) | inexact));
+  return bit_cast<f32>((bit_cast<u32>(near) - overshot) | inexact);
+}
+
+template <class T>
+DEVICE f32 to_odd_float(T x) {
+  if constexpr (kSame<T, f32> || sizeof(T) <= 2) {
+    return f32(x);
+  } else {
+    // An integer that a double can't hold is itself rounded to odd first.
+    const u64 bits = u64(x);
+    const bool large = (kIsSigned<T> && i64(bits) < 0 ? ~bits : bits) >> 53 != 0;
+    return to_odd_float(f64(large ? T((bits | ((bits & 0x7ff) + 0x7ff)) & ~0x7ffULL) : x));
+  }
 }
 
 /// As on x86-64, where a real that is out of range becomes the lowest integer.
@@ -132,9 +144,9 @@ DEVICE To cast(From x) {
   } else if constexpr (kIsHalf<From>) {
     return cast<To>(to_float(x));
   } else if constexpr (kSame<To, f16>) {
-    return to_half(Either<kSame<From, f64>, f64, f32>(x));
+    return to_half(to_odd_float(x));
   } else if constexpr (kSame<To, bf16>) {
-    return to_bfloat(f32(x));
+    return to_bfloat(to_odd_float(x));
   } else if constexpr (kIsFloat<From> && !kIsFloat<To> && !kSame<To, bool>) {
     return to_integer<To>(x);
   } else {

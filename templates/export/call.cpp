@@ -1,17 +1,13 @@
 #include "templates/export/call.h"
 
-#include "templates/driver/support.h"
+#include "templates/cpu/support.h"
+#include "templates/cuda/host/launcher.h"
 
 namespace indexjit::exported {
 namespace {
 
-/// Lies just before a block from `malloc`.
-struct Prefix {
-  void* start;
-  char* next_held;
-};
-
-Prefix& prefix_of(char* block) { return reinterpret_cast<Prefix*>(block)[-1]; }
+/// The address that `malloc` gave lies just before the block.
+void*& start_of(char* block) { return reinterpret_cast<void**>(block)[-1]; }
 
 int64_t padding(const void* address) {
   return static_cast<int64_t>(-reinterpret_cast<uintptr_t>(address) % kAlignment);
@@ -24,39 +20,65 @@ char* allocate(Call& call, int64_t bytes) {
   if (auto* workspace = static_cast<char*>(call.options.workspace)) {
     const int64_t start = padding(workspace) + call.used;
     if (static_cast<size_t>(start + bytes) > call.options.workspace_size) return nullptr;
-    call.used += driver::round_up(bytes, kAlignment);
+    call.used += cpu::round_up(bytes, kAlignment);
     return workspace + start;
   }
-  auto* start = static_cast<char*>(__builtin_malloc(bytes + sizeof(Prefix) + kAlignment));
+  auto* start = static_cast<char*>(__builtin_malloc(bytes + sizeof(void*) + kAlignment));
   if (start == nullptr) return nullptr;
-  char* block = start + sizeof(Prefix) + padding(start + sizeof(Prefix));
-  prefix_of(block).start = start;
+  char* block = start + sizeof(void*) + padding(start + sizeof(void*));
+  start_of(block) = start;
   return block;
 }
 
 void release(Call& call, char* block, int64_t bytes) {
-  if (call.options.workspace == nullptr) return __builtin_free(prefix_of(block).start);
-  call.used -= driver::round_up(bytes, kAlignment);
+  if (call.options.workspace == nullptr) return __builtin_free(start_of(block));
+  call.used -= cpu::round_up(bytes, kAlignment);
 }
 
-char* hold(Call& call, int64_t bytes) {
-  char* block = allocate(call, bytes);
-  if (block != nullptr && call.options.workspace == nullptr) {
-    prefix_of(block).next_held = call.held;
-    call.held = block;
+Held* hold(Call& call) {
+  auto* held = static_cast<Held*>(__builtin_malloc(sizeof(Held)));
+  if (held == nullptr) return nullptr;
+  *held = {.next = call.held, .memory = nullptr};
+  return call.held = held;
+}
+
+bool let_go(Call& call, const void* memory) {
+  for (Held** link = &call.held; *link != nullptr; link = &(*link)->next) {
+    Held* held = *link;
+    if (held->memory != memory) continue;
+    *link = held->next;
+    __builtin_free(held);
+    return true;
   }
-  return block;
+  return false;
 }
 
-int64_t report(Call& call, int64_t status, const indexjit_export_error& details) {
-  if (call.options.error != nullptr) *call.options.error = details;
-  return -status;
-}
-
-int64_t report_no_memory(Call& call) {
-  return indexjit_export_refuse(
-      &call, INDEXJIT_EXPORT_MEMORY_ERROR,
-      call.options.workspace != nullptr ? "the workspace is too small" : "out of memory");
+int64_t report(Call& call, const executor::Outcome& outcome, const Diagnosis* diagnosis) {
+  using Status = executor::Outcome::Status;
+  const auto refuse = [&](int64_t status, const char* message) {
+    return indexjit_export_refuse(&call, status, message);
+  };
+  switch (outcome.status) {
+    case Status::Ok: return outcome.length;
+    case Status::NoMemory:
+      return refuse(INDEXJIT_EXPORT_MEMORY_ERROR, call.options.workspace != nullptr
+                                                      ? "the workspace is too small"
+                                                      : "out of memory");
+    case Status::TooLarge: return refuse(INDEXJIT_EXPORT_VALUE_ERROR, cuda::kTooManyKeys);
+    case Status::DriverError: return refuse(INDEXJIT_EXPORT_DEVICE_ERROR, "the CUDA driver failed");
+    case Status::Failed: break;
+  }
+  if (diagnosis == nullptr) {
+    return refuse(INDEXJIT_EXPORT_INDEX_ERROR, "an index was out of bounds, and has changed since");
+  }
+  if (call.options.error != nullptr) {
+    *call.options.error = {.message = diagnosis->message,
+                           .position = outcome.position,
+                           .index = static_cast<int64_t>(outcome.index),
+                           .axis = diagnosis->axis,
+                           .axis_size = diagnosis->axis_size};
+  }
+  return -diagnosis->status;
 }
 
 int64_t indexjit_export_begin(Call* call, const indexjit_export_options* options) {
@@ -75,15 +97,8 @@ int64_t indexjit_export_begin(Call* call, const indexjit_export_options* options
 }
 
 int64_t indexjit_export_refuse(Call* call, int64_t status, const char* message) {
-  return report(*call, status, {.message = message, .position = -1});
-}
-
-int64_t indexjit_export_end(Call* call, int64_t outcome) {
-  while (char* block = call->held) {
-    call->held = prefix_of(block).next_held;
-    __builtin_free(prefix_of(block).start);
-  }
-  return outcome;
+  if (call->options.error != nullptr) *call->options.error = {.message = message, .position = -1};
+  return -status;
 }
 
 }  // namespace indexjit::exported

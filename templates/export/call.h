@@ -1,60 +1,50 @@
 // One call of an exported function: its options, its memory and its errors. This is built to
-// bitcode with the driver, and the generated entry point calls the functions with C names.
+// bitcode with the executor, and the generated entry point calls the functions with C names.
 #pragma once
 
+#include "templates/executor/executor.h"
 #include "templates/export/options.h"
 
 namespace indexjit::exported {
 
+/// A block from outside the workspace, which the call frees when it ends if not before.
+struct Held {
+  Held* next;
+  void* memory;
+};
+
 struct Call {
   indexjit_export_options options;
   int64_t used;  ///< Bytes of the workspace.
-  char* held;    ///< A list of the blocks from outside the workspace that last until the call ends.
+  Held* held;
 };
 
-struct Input {
-  int64_t slot, bytes;
+/// What to say if a check fails.
+struct Diagnosis {
+  const char* message;
+  int64_t status, axis, axis_size;
 };
-
-enum class Writes : int64_t { Temporary, Result, InPlace };
-
-/// What a round writes and reads.
-struct Operands {
-  Writes writes;
-  int64_t destination;  ///< Its slot. A temporary's address is put there.
-  int64_t bytes;        ///< Of the destination; for a compaction, the most.
-  const Input* inputs;  ///< The arrays that might overlap the destination.
-  int64_t input_count;
-};
-
-inline bool overlaps(const Operands& operands, const Input& input, char* const* arrays) {
-  const auto written = reinterpret_cast<uintptr_t>(arrays[operands.destination]);
-  const auto read = reinterpret_cast<uintptr_t>(arrays[input.slot]);
-  return operands.bytes > 0 && input.bytes > 0 && read < written + operands.bytes &&
-         written < read + input.bytes;
-}
-
-inline constexpr const char* kChangedIndex = "an index was out of bounds, and has changed since";
 
 /// What an allocation is aligned to, and so what it takes of a workspace is a multiple of.
 inline constexpr int64_t kAlignment = 64;
 
-/// Null if there is no room. Blocks are released in the reverse order.
+/// Null if there is no room. Blocks of a workspace are released in the reverse order.
 char* allocate(Call& call, int64_t bytes);
 void release(Call& call, char* block, int64_t bytes);
-/// As `allocate`, for a block that is released when the call ends.
-char* hold(Call& call, int64_t bytes);
 
-/// Gives the caller the details, and returns the negative of `status`.
-int64_t report(Call& call, int64_t status, const indexjit_export_error& details);
-int64_t report_no_memory(Call& call);
+/// Adds an entry, whose memory the caller fills in. Null if there is no room.
+Held* hold(Call& call);
+/// Takes the entry of this memory off the list, and tells whether there was one.
+bool let_go(Call& call, const void* memory);
+
+/// A compaction's length, or 0; or else it gives the caller the details, and returns the negative
+/// of a status. `diagnosis` is that of the outcome's check, if it has one.
+int64_t report(Call& call, const executor::Outcome& outcome, const Diagnosis* diagnosis);
 
 // Each of these returns the negative of a status.
 extern "C" {
 int64_t indexjit_export_begin(Call* call, const indexjit_export_options* options);
 int64_t indexjit_export_refuse(Call* call, int64_t status, const char* message);
-/// Releases what the call holds, and passes `outcome` on.
-int64_t indexjit_export_end(Call* call, int64_t outcome);
 }
 
 }  // namespace indexjit::exported

@@ -20,7 +20,7 @@ cuda::Result load(const cuda::Api& api, const CudaModule& module, LoadedModule& 
   cuda::Result result = api.load_module(&handle, module.image);
   if (result != 0) return result;
   for (int entry = 0; entry < cuda::kMaxEntries && result == 0; ++entry) {
-    const char* name = cuda::kEntries[module.part][entry];
+    const char* name = cuda::kEntries[module.skeleton][entry];
     if (name != nullptr) result = api.module_function(&loaded.functions[entry], handle, name);
   }
   if (result != 0) api.unload_module(handle);

@@ -13,7 +13,7 @@ inline constexpr int kWarp = 32;
 struct LoadedModule;
 
 struct CudaModule {
-  int64_t part, alignment;
+  int64_t skeleton, alignment;
   const char* image;      ///< The CUBIN.
   LoadedModule** loaded;  ///< A list, which starts empty, with an entry for each context.
 };

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "indexjit/indexjit.h"
-#include "runtime/settings.h"
+#include "runtime/system/settings.h"
 
 namespace ij = indexjit;
 using testing::ElementsAre;

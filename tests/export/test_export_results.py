@@ -1,6 +1,7 @@
 """Exported functions give the results, and the errors, of the plans that they come from."""
 
 import ctypes
+import itertools
 
 import numpy as np
 import pytest
@@ -199,3 +200,23 @@ def test_arguments_may_overlap_the_destination(take, add):
 def test_a_write_from_its_own_destination_takes_memory_of_the_updates_size(folder):
     export = Export(folder, "x[i] += x[j]", ["x:f32[r,8]", "i:i64[n]", "j:i64[n]"])
     assert export.workspace_size({"r": 10**9, "n": 100}) < 10_000
+
+
+@pytest.mark.parametrize("dtype", ["f16", "f32", "c128"])
+@pytest.mark.parametrize("row", ["", ",3", ",c"])
+def test_extreme_extents_have_a_workspace_size(folder, dtype, row):
+    types = [f"x:{dtype}[r{row}]", "i:i64[n]", f"v:{dtype}[n{row}]"]
+    export = Export(folder, "x[i] += v", types)
+    powers = [0, 1, 3, 20, 31, 32, 40, 48, 55, 58, 59, 60, 61, 62]
+    extents = [0, *(1 << power for power in powers), 2**63 - 1]
+    for r, n, c in itertools.product(extents, extents, extents if row == ",c" else [1]):
+        assert export.workspace_size({"r": r, "n": n, "c": c}) < 2**63
+    assert 0 < export.workspace_size({"r": 1 << 56, "n": 1 << 20, "c": 1}) < 2**30
+
+
+@pytest.mark.parametrize(("dtype", "bound"), [("i64", -(2**63)), ("u64", 2**64 - 1)])
+def test_extreme_bounds_of_a_slice_are_clamped(folder, dtype, bound):
+    export = Export(folder, "x[a:b:s]", ["x:i64[n]", f"a:{dtype}", f"b:{dtype}", f"s:{dtype}"])
+    x, kind = np.arange(5), np.int64 if dtype == "i64" else np.uint64
+    for a, b, s in itertools.product([bound, 1], [bound, 3], [bound, 1]):
+        assert export(x, kind(a), kind(b), kind(s)).tolist() == list(range(5))[a:b:s]

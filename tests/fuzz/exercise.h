@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "indexjit/indexjit_c.h"
-#include "runtime/settings.h"
+#include "runtime/system/settings.h"
 
 namespace fuzz {
 

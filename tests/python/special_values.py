@@ -84,7 +84,7 @@ def check_cast(source, to):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         wide = x.astype("f4") if source == BF16 else x
-        expected = (wide.real.astype("f4") if to == BF16 else wide).astype(to)
+        expected = (wide.real if to == BF16 else wide).astype(to)
         defined = np.ones(x.shape, bool)
         if to in INTEGERS and source not in INTEGERS:  # C leaves the others undefined.
             whole = np.trunc(wide.real.astype("f8"))

@@ -102,6 +102,34 @@ def test_halves_meet_python_scalars_as_in_pytorch(tier, dtype):
     assert torch.equal((0.1 * ij.at(x)).get(), 0.1 * x)
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("scale", [131072.0, 131072, 0.1])
+def test_halves_meet_tensors_without_axes_as_in_pytorch(tier, dtype, scale):
+    x, scale = torch.linspace(0.01, 0.4, 50).to(dtype), torch.tensor(scale)
+    for op in OPERATORS[:4]:
+        assert torch.equal(op(ij.at(x), scale).get(), op(x, scale))
+        assert torch.equal(op(ij.at(scale), x).get(), op(scale, x))
+    assert (131072.0 / ij.at(x.new_tensor([256, 128]))).get().tolist() == [512, 1024]
+
+
+@pytest.mark.parametrize("dtype", ["u4", "i4", "i8", "u8", "f8"])
+def test_a_bfloat16_is_rounded_once_unless_pytorch_would_twice(tier, dtype):
+    source = np.full(70, 660602851, dtype)
+    assert set(ij.at(source).get(dtype=BF16).astype("f8")) == {658505728}
+    tensor = torch.from_numpy(source)
+    assert torch.equal(ij.at(tensor).get(dtype=torch.bfloat16), tensor.to(torch.bfloat16))
+
+
+def test_a_bfloat16_sees_the_last_digit_of_any_source(tier):
+    just_over = 2**62 + 2**54 + 1
+    for source, expected in [
+        (np.array([just_over, -just_over]), [2.0**62 + 2**55, -(2.0**62) - 2**55]),
+        (np.array([2 * just_over - 1], "u8"), [2.0**63 + 2**56]),
+        (np.array([2.0**-134 * (1 + 2**-40)]), [2.0**-133]),
+    ]:
+        assert ij.at(source).get(dtype=BF16).astype("f8").tolist() == expected
+
+
 def test_bfloat16_promotes_like_a_half():
     view = ij.at(np.ones(1, BF16))
     others = [2.5, np.ones(1, "i1"), np.ones(1, "i2"), np.ones(1, "f2"), np.ones(1, "f8")]

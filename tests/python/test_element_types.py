@@ -63,10 +63,17 @@ def test_arrays_of_other_widths_and_units_are_converted_by_set():
     assert ij.at(np.zeros(1, "m8[s]"))[[0]].set(np.ones(1, "m8[m]")).astype(int).tolist() == [60]
 
 
+def test_a_view_is_converted_by_set_as_an_array_is():
+    short, expected = np.array(["ab", "cd"]), ["cd", "ab", ""]
+    assert ij.at(np.zeros(3, "U4"))[[0, 1]].set(ij.at(short)[[1, 0]]).tolist() == expected
+    assert ij.compile("x[:2] = y[i]")(np.zeros(3, "U4"), short, [1, 0]).tolist() == expected
+    assert ij.at(np.zeros(2)).set(ij.at(np.array(["no", "2.5"]))[[1, 1]]).tolist() == [2.5] * 2
+    assert ij.at(np.zeros(1, "U2")).set(ij.at(np.array([7]))[[0]] * 6).tolist() == ["42"]
+
+
 def test_types_of_one_width_are_not_confused():
     seconds, days = np.ones(2, "M8[s]"), np.ones(2, "M8[D]")
-    with pytest.raises(TypeError, match="must match"):
-        ij.at(seconds).set(ij.at(days))
+    assert ij.at(seconds).set(ij.at(days), copy=True).astype(int).tolist() == [86_400] * 2
     with pytest.raises(TypeError, match="out has dtype"):
         ij.at(seconds).get(out=days)
     with pytest.raises(TypeError, match="must match"):

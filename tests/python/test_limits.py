@@ -29,7 +29,7 @@ def test_64_distinct_arrays(tier):
     assert plan(*arrays[:64], arrays[1]).tolist() == plan(*arrays[:64], 1).tolist() == [2017] * 2
 
 
-@pytest.mark.parametrize("link", ["[::-1]", ".T", "[i]", "[[1, 2, 0]]", " + 1"])
+@pytest.mark.parametrize("link", ["[::-1]", ".T", "[i]", "[[1, 2, 0]]", "[...]"])
 def test_1024_links(interpreted, link):
     x, i = numbered(3), np.array([1, 2, 0])
     step = eval(f"lambda v, _: v{link}", {"i": i})
@@ -41,6 +41,23 @@ def test_1024_links(interpreted, link):
         step(view, None)
     with pytest.raises(ValueError, match="limited to 1,024 links"):
         ij.compile("x" + link * 1025)
+
+
+def test_arithmetic_is_no_link(tier):
+    x = numbered(3)
+    assert total([x] * 1100).get().tolist() == [0, 1100, 2200]
+    assert ij.compile(" + ".join(["x"] * 1100))(x).tolist() == [0, 1100, 2200]
+
+
+@pytest.mark.parametrize("mode", ["raise", "wrap", "clip", "fill"])
+@pytest.mark.parametrize("row", [(), (21,)])
+def test_long_statements_compile(compiled, mode, row):
+    x, i = numbered(400, *row), np.arange(0, 300, 7)
+    text = " + ".join(f"x[i + {k}]" for k in range(40))
+    expected = sum(x[i + k] for k in range(40))
+    assert (ij.compile(text, mode=mode)(x, i) == expected).all()
+    write = ij.compile(f"y[i] += {text}", mode=mode)
+    assert (write(np.zeros_like(x), i, x)[i] == expected).all()
 
 
 def test_a_long_chain_of_lookups_compiles(compiled):

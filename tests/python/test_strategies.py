@@ -135,9 +135,9 @@ def test_padding_is_skipped_and_gaps_are_left_alone(set_threads, reach, name):
         between = gaps(strided)
         padded = np.where(rng.random(index.shape) < share, len(x), index)
         strategy = check("add", strided, padded, values, mode="fill")
-        # Runs skip nothing, and a private copy needs the items on a grid.
+        # A private copy needs the items on a grid.
         on_grid = strided.strides[0] == x.itemsize
-        if name not in REORDERING or (name != "runs" and on_grid and share < 0.5):
+        if name not in REORDERING or (on_grid and share < 0.5):
             assert strategy == name
         assert gaps(strided) == between
 

@@ -238,3 +238,23 @@ def test_bad_write_options_are_named():
         view.add(1, duplicates="unique")
     with pytest.raises(TypeError, match="unexpected keyword argument 'ordered'"):
         view.set(1, ordered=True)
+
+
+@pytest.mark.parametrize(
+    ("source", "to"),
+    [
+        ("i8", "i4"),
+        ("i2", "i1"),
+        ("u8", "i8"),
+        ("u8", "i4"),
+        ("u4", "u1"),
+        ("u8", ">u4"),
+        ("u4", "i8"),
+    ],
+)
+def test_extremes_compare_before_they_narrow(tier, source, to):
+    low, high = np.iinfo(to).min, np.iinfo(to).max
+    numbers = [np.iinfo(source).max, 4, np.iinfo(source).min, 300]
+    for verb, pick in [("min", min), ("max", max)]:
+        got = getattr(ij.at(np.full(4, 9, to))[[0, 1, 2, 3]], verb)(np.array(numbers, source))
+        assert got.tolist() == [min(max(pick(9, n), low), high) for n in numbers]

@@ -25,10 +25,10 @@ int64_t common_divisor(int64_t a, int64_t b) {
 }
 
 Alignment alignment_of(const Layout& layout, char* const* arrays) {
-  const Facts& facts = layout.facts;
-  bool vectors = facts.lanes > 1 && facts.width % facts.lanes == 0 && facts.serial == 0;
-  const AccessFacts* access = layout.accesses;
-  for (int64_t at = 0; at < facts.accesses; ++at, access = Layout::next(access)) {
+  const Outline& outline = layout.outline;
+  bool vectors = outline.lanes > 1 && outline.width % outline.lanes == 0 && outline.serial == 0;
+  const AccessOutline* access = layout.accesses;
+  for (int64_t at = 0; at < outline.accesses; ++at, access = Layout::next(access)) {
     const uint64_t base =
         arrays != nullptr ? reinterpret_cast<uintptr_t>(arrays[access->array]) : 0;
     uint64_t bits = (base + access->constant) | access->compact_stride;
@@ -43,7 +43,7 @@ Alignment alignment_of(const Layout& layout, char* const* arrays) {
 }
 
 /// A count of 0 means that an indexed axis is empty, so that no point has a place.
-Keys keys_of(const AccessFacts* destination) {
+Keys keys_of(const AccessOutline* destination) {
   int64_t low = destination->constant;
   int64_t unit = 0;
   int64_t span = 0;
@@ -61,74 +61,79 @@ Keys keys_of(const AccessFacts* destination) {
   return unit == 0 ? Keys{low, 1, 1} : Keys{low, unit, span / unit + 1};
 }
 
-void choose_scatter(const Facts& facts, int64_t warp, Choice& choice) {
-  const auto allows = [&](Part part) { return (facts.parts & bit(part)) != 0; };
-  const auto take = [&](Part part, const char* reason, int64_t tile = 0) {
-    choice.variant.part = part;
+void choose_scatter(const Outline& outline, int64_t warp, Choice& choice) {
+  const auto allows = [&](Skeleton skeleton) { return (outline.skeletons & bit(skeleton)) != 0; };
+  const auto take = [&](Skeleton skeleton, const char* reason, int64_t tile = 0) {
+    choice.variant.skeleton = skeleton;
     choice.reason = reason;
     choice.tile = tile;
   };
-  const int64_t points = facts.positions * facts.width;
-  const int64_t cells = choice.keys.count <= kMaxBins ? choice.keys.count * facts.width : INT64_MAX;
-  if (allows(Part::Bins) && cells <= kMaxBins && cells * facts.accumulator_size <= kBinBytes) {
+  const int64_t points = outline.positions * outline.width;
+  const int64_t cells =
+      choice.keys.count <= kMaxBins ? choice.keys.count * outline.width : INT64_MAX;
+  if (allows(Skeleton::Bins) && cells <= kMaxBins &&
+      cells * outline.accumulator_size <= kBinBytes) {
     const int64_t share = divide_up(points, kMaxBinBlocks);
-    return take(Part::Bins, "each thread can have its own copy of the destination",
+    return take(Skeleton::Bins, "each thread can have its own copy of the destination",
                 share > kMinBinTile ? share : kMinBinTile);
   }
-  if (allows(Part::Atomic) && facts.crowded == 0 && choice.variant.alignment != Alignment::Bytes) {
-    return take(Part::Atomic, "the order of integers can't matter");
+  if (allows(Skeleton::Atomic) && outline.crowded == 0 &&
+      choice.variant.alignment != Alignment::Bytes) {
+    return take(Skeleton::Atomic, "the order of integers can't matter");
   }
-  if (allows(Part::Claim) && choice.keys.count / kKeysPerElement <= points) {
-    return take(Part::Claim, "a table of the last positions is about as small as the update");
+  if (allows(Skeleton::Claim) && choice.keys.count / kKeysPerElement <= points) {
+    return take(Skeleton::Claim, "a table of the last positions is about as small as the update");
   }
-  choice.key_bits = bits_below(choice.keys.count + facts.skips);
-  choice.position_bits = bits_below(facts.positions);
-  if (!allows(Part::Narrow)) return take(Part::Ordered, "duplicates must keep their order");
-  if (facts.width >= warp) return take(Part::Wide, "a row fills a warp", kWideTile);
-  const int64_t tile = kNarrowRounds * (warp >> bits_below(facts.width));
-  take(Part::Narrow,
-       facts.width == 1 ? "single elements are combined" : "rows are narrower than a warp",
+  choice.key_bits = bits_below(choice.keys.count + outline.skips);
+  choice.position_bits = bits_below(outline.positions);
+  if (!allows(Skeleton::Narrow)) return take(Skeleton::Ordered, "duplicates must keep their order");
+  if (outline.width >= warp) return take(Skeleton::Wide, "a row fills a warp", kWideTile);
+  const int64_t tile = kNarrowRounds * (warp >> bits_below(outline.width));
+  take(Skeleton::Narrow,
+       outline.width == 1 ? "single elements are combined" : "rows are narrower than a warp",
        tile > kWideTile ? tile : kWideTile);
 }
 
 }  // namespace
 
 Layout::Layout(const Job& job)
-    : facts(job.facts()),
-      extents(reinterpret_cast<const int64_t*>(&facts + 1)),
-      arguments(extents + facts.rank),
-      accesses(reinterpret_cast<const AccessFacts*>(arguments + facts.arguments)) {}
+    : outline(job.outline()),
+      extents(reinterpret_cast<const int64_t*>(&outline + 1)),
+      arguments(extents + outline.rank),
+      accesses(reinterpret_cast<const AccessOutline*>(arguments + outline.arguments)) {}
 
 Choice choose(const Job& job, char* const* arrays, int64_t warp) {
   const Layout layout(job);
-  const Facts& facts = layout.facts;
+  const Outline& outline = layout.outline;
   Choice choice;
   choice.variant.alignment = alignment_of(layout, arrays);
-  choice.empty = facts.positions == 0 || facts.width == 0;
-  if (facts.parts == bit(Part::Check) || facts.parts == bit(Part::Count)) {
-    choice.variant.part = facts.parts == bit(Part::Check) ? Part::Check : Part::Count;
-  } else if (facts.parts == bit(Part::Compact)) {
-    choice.variant.part = Part::Compact;
+  choice.empty = outline.positions == 0 || outline.width == 0;
+  if (outline.skeletons == bit(Skeleton::Check) || outline.skeletons == bit(Skeleton::Count)) {
+    choice.variant.skeleton =
+        outline.skeletons == bit(Skeleton::Check) ? Skeleton::Check : Skeleton::Count;
+  } else if (outline.skeletons == bit(Skeleton::Compact)) {
+    choice.variant.skeleton = Skeleton::Compact;
     choice.reason = "the last subscript is a mask";
   } else {
     choice.keys = keys_of(layout.accesses);
     choice.empty = choice.empty || choice.keys.count == 0;
-    choice.reason = choice.empty        ? "there is nothing to do but the checks"
-                    : facts.serial != 0 ? "elements of the destination share memory"
-                                        : "no two points meet";
-    if (!choice.empty && facts.serial == 0 && facts.repeats > 1)
-      choose_scatter(facts, warp, choice);
+    choice.reason = choice.empty          ? "there is nothing to do but the checks"
+                    : outline.serial != 0 ? "elements of the destination share memory"
+                                          : "no two points meet";
+    if (!choice.empty && outline.serial == 0 && outline.repeats > 1)
+      choose_scatter(outline, warp, choice);
   }
-  if (choice.variant.alignment == Alignment::Vectors && !has_vector_variant(choice.variant.part)) {
+  if (choice.variant.alignment == Alignment::Vectors &&
+      !has_vector_variant(choice.variant.skeleton)) {
     choice.variant.alignment = Alignment::Elements;
   }
   return choice;
 }
 
-Choice largest_choice(const Facts& facts, Part part) {
-  return {.variant = {part, Alignment::Elements},
-          .keys = {.count = (facts.positions * facts.width + 1) * kKeysPerElement},
-          .tile = part == Part::Bins ? kMinBinTile : kWideTile};
+Choice largest_choice(const Outline& outline, Skeleton skeleton) {
+  return {.variant = {skeleton, Alignment::Elements},
+          .keys = {.count = (outline.positions * outline.width + 1) * kKeysPerElement},
+          .tile = skeleton == Skeleton::Bins ? kMinBinTile : kWideTile};
 }
 
 }  // namespace indexjit::cuda

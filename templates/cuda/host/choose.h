@@ -11,17 +11,17 @@ struct Layout {
   explicit Layout(const Job& job);
 
   /// The access after `access`.
-  static const AccessFacts* next(const AccessFacts* access) {
-    return reinterpret_cast<const AccessFacts*>(terms(access) + 2 * access->terms);
+  static const AccessOutline* next(const AccessOutline* access) {
+    return reinterpret_cast<const AccessOutline*>(terms(access) + 2 * access->terms);
   }
-  static const int64_t* terms(const AccessFacts* access) {
+  static const int64_t* terms(const AccessOutline* access) {
     return reinterpret_cast<const int64_t*>(access + 1);
   }
 
-  const Facts& facts;
+  const Outline& outline;
   const int64_t* extents;
   const int64_t* arguments;
-  const AccessFacts* accesses;
+  const AccessOutline* accesses;
 };
 
 /// Rows of the destination start at `low + key * unit`, for keys below `count`.
@@ -30,24 +30,24 @@ struct Keys {
 };
 
 struct Choice {
-  Variant variant{Part::Direct, Alignment::Elements};
+  Variant variant{Skeleton::Direct, Alignment::Elements};
   bool empty = false;  ///< There is nothing to launch.
   const char* reason = "";
   Keys keys;
-  int64_t key_bits = 0, position_bits = 0;  ///< Of a part that sorts.
+  int64_t key_bits = 0, position_bits = 0;  ///< Of a skeleton that sorts.
   int64_t tile = 0;                         ///< Items or points that are reduced together.
 
   [[nodiscard]] bool sorts() const {
-    return variant.part == Part::Narrow || variant.part == Part::Wide ||
-           variant.part == Part::Ordered;
+    return variant.skeleton == Skeleton::Narrow || variant.skeleton == Skeleton::Wide ||
+           variant.skeleton == Skeleton::Ordered;
   }
 };
 
 /// For any job: a main one, a check or a count. Null `arrays` stand for well aligned ones.
 Choice choose(const Job& job, char* const* arrays, int64_t warp);
 
-/// A choice of `part` whose buffers are as large as those of any job with at most these sizes.
-Choice largest_choice(const Facts& facts, Part part);
+/// A choice of `skeleton` whose buffers are as large as those of any job with at most these sizes.
+Choice largest_choice(const Outline& outline, Skeleton skeleton);
 
 constexpr int64_t divide_up(int64_t n, int64_t unit) { return (n + unit - 1) / unit; }
 

@@ -6,7 +6,7 @@
 namespace indexjit::cuda {
 
 /// The skeletons. Each is compiled to a module of its own, with up to `kMaxEntries` kernels.
-enum class Part : uint8_t {
+enum class Skeleton : uint8_t {
   Direct,   ///< Points never meet.
   Atomic,   ///< Integer add, min and max.
   Claim,    ///< A `set` whose keys are few enough for a table of winners.
@@ -19,12 +19,12 @@ enum class Part : uint8_t {
   Compact,
   Sort,  ///< The same for every program.
 };
-inline constexpr int kParts = 11;
+inline constexpr int kSkeletons = 11;
 inline constexpr int kMaxEntries = 3;
-constexpr int64_t bit(Part part) { return int64_t{1} << static_cast<int>(part); }
+constexpr int64_t bit(Skeleton skeleton) { return int64_t{1} << static_cast<int>(skeleton); }
 
-/// The names of each part's kernels, in the order in which they run.
-inline constexpr const char* kEntries[kParts][kMaxEntries] = {
+/// The names of each skeleton's kernels, in the order in which they run.
+inline constexpr const char* kEntries[kSkeletons][kMaxEntries] = {
     {"direct"},
     {"combine_integers"},
     {"claim", "write_winners"},
@@ -42,45 +42,46 @@ inline constexpr const char* kEntries[kParts][kMaxEntries] = {
 enum class Alignment : uint8_t { Bytes, Elements, Vectors };
 
 struct Variant {
-  Part part;
+  Skeleton skeleton;
   Alignment alignment;
 
   friend bool operator==(const Variant&, const Variant&) = default;
 };
 
-constexpr bool has_vector_variant(Part part) {
-  return part == Part::Direct || part == Part::Claim || part == Part::Wide ||
-         part == Part::Ordered || part == Part::Compact;
+constexpr bool has_vector_variant(Skeleton skeleton) {
+  return skeleton == Skeleton::Direct || skeleton == Skeleton::Claim ||
+         skeleton == Skeleton::Wide || skeleton == Skeleton::Ordered ||
+         skeleton == Skeleton::Compact;
 }
 
 /// The first words of a job. After them come:
 ///  - the extent of each axis;
 ///  - the program's arguments;
-///  - for each access, the destination first, an `AccessFacts` and its terms. A term is a stride
+///  - for each access, the destination first, an `AccessOutline` and its terms. A term is a stride
 ///    and the number of values that it is multiplied with. The row's term is not listed.
 template <class N>
-struct BasicFacts {
+struct BasicOutline {
   N positions, width;
   N rank, arguments, accesses;
-  N parts;    ///< The bits of those that are right for this statement, if points can meet.
-  N repeats;  ///< How many points can meet in one element.
-  N serial;   ///< Elements of the destination share memory, so one thread must do everything.
-  N skips;    ///< Some positions may have no key.
-  N crowded;  ///< The caller expects many duplicates.
-  N lanes;    ///< Elements that a thread of the vector variant takes; 1 if there is none.
+  N skeletons;  ///< The bits of those that are right for this statement, if points can meet.
+  N repeats;    ///< How many points can meet in one element.
+  N serial;     ///< Elements of the destination share memory, so one thread must do everything.
+  N skips;      ///< Some positions may have no key.
+  N crowded;    ///< The caller expects many duplicates.
+  N lanes;      ///< Elements that a thread of the vector variant takes; 1 if there is none.
   N accumulator_size;
 };
-using Facts = BasicFacts<int64_t>;
+using Outline = BasicOutline<int64_t>;
 
 template <class N>
-struct BasicAccessFacts {
+struct BasicAccessOutline {
   N array;             ///< Its place in `Context::arrays`.
   N alignment;         ///< Of an element.
   N vector_alignment;  ///< Of the vector variant's accesses.
   N constant, column_stride, compact_stride;
   N terms;
 };
-using AccessFacts = BasicAccessFacts<int64_t>;
+using AccessOutline = BasicAccessOutline<int64_t>;
 
 /// The driver takes at most 32,764 bytes of parameters.
 inline constexpr int kMaxParameterWords = 4095;
@@ -90,7 +91,7 @@ struct Job {
   const Job* next_check;  ///< From the main job, a list of the checks that go with it.
   int64_t covered;        ///< Of a check: the main job makes it too.
 
-  [[nodiscard]] const Facts& facts() const { return *reinterpret_cast<const Facts*>(words); }
+  [[nodiscard]] const Outline& outline() const { return *reinterpret_cast<const Outline*>(words); }
 };
 
 }  // namespace indexjit::cuda

@@ -31,27 +31,27 @@ Divisor divisor(int64_t number) {
 
 /// Where a job's buffers lie in the workspace, after the two status words.
 struct Buffers {
-  Buffers(const Facts& facts, const Choice& choice) {
-    const Part part = choice.variant.part;
+  Buffers(const Outline& outline, const Choice& choice) {
+    const Skeleton skeleton = choice.variant.skeleton;
     if (choice.empty) return;
-    if (part == Part::Count || part == Part::Compact) {
-      counts = take(8 * (divide_up(facts.positions, kMaskTile) + 1));
-    } else if (part == Part::Claim) {
+    if (skeleton == Skeleton::Count || skeleton == Skeleton::Compact) {
+      counts = take(8 * (divide_up(outline.positions, kMaskTile) + 1));
+    } else if (skeleton == Skeleton::Claim) {
       items[0] = take(8 * (choice.keys.count + 1));
-    } else if (part == Part::Bins) {
-      const int64_t blocks = divide_up(facts.positions * facts.width, choice.tile);
+    } else if (skeleton == Skeleton::Bins) {
+      const int64_t blocks = divide_up(outline.positions * outline.width, choice.tile);
       counts = take(8 * blocks);
       totals[0] = take(kBinBytes * blocks);
     } else if (choice.sorts()) {
-      for (int64_t& buffer : items) buffer = take(8 * facts.positions);
-      counts = take(8 * kDigits * (divide_up(facts.positions, kSortTile) + 1));
+      for (int64_t& buffer : items) buffer = take(8 * outline.positions);
+      counts = take(8 * kDigits * (divide_up(outline.positions, kSortTile) + 1));
     }
-    if (part != Part::Narrow && part != Part::Wide) return;
+    if (skeleton != Skeleton::Narrow && skeleton != Skeleton::Wide) return;
     // Each log is shorter than the one before, so two buffers serve them all.
-    int64_t entries = facts.positions;
+    int64_t entries = outline.positions;
     for (int64_t& buffer : totals) {
       entries = entries > choice.tile ? 2 * divide_up(entries, choice.tile) : 0;
-      buffer = take(entries * facts.width * facts.accumulator_size);
+      buffer = take(entries * outline.width * outline.accumulator_size);
     }
   }
 
@@ -71,25 +71,25 @@ class Sequence {
   // NOLINTNEXTLINE(*-member-init): only the start of `parameters_` is used.
   Sequence(const Job& job, const Context& context, Outcome& outcome, bool reports)
       : job_(job),
-        facts_(job.facts()),
+        outline_(job.outline()),
         context_(context),
         outcome_(outcome),
         choice_(choose(job, context.arrays, context.warp)),
-        buffers_(facts_, choice_) {
+        buffers_(outline_, choice_) {
     if (choice_.empty) return;
     const bool vectors = choice_.variant.alignment == Alignment::Vectors;
-    groups_ = vectors ? facts_.width / facts_.lanes : facts_.width;
-    parameters_.launch = {.count = facts_.positions,
+    groups_ = vectors ? outline_.width / outline_.lanes : outline_.width;
+    parameters_.launch = {.count = outline_.positions,
                           .first = 0,
-                          .width = facts_.width,
+                          .width = outline_.width,
                           .groups = divisor(groups_),
                           .tile = choice_.tile,
                           .low = choice_.keys.low,
                           .unit = divisor(choice_.keys.unit),
                           .keys = choice_.keys.count,
-                          .skipped_key = facts_.skips != 0 ? choice_.keys.count : 0,
+                          .skipped_key = outline_.skips != 0 ? choice_.keys.count : 0,
                           .position_bits = choice_.position_bits,
-                          .zeroed = context.clear != 0 && facts_.serial == 0 ? 1 : 0,
+                          .zeroed = context.clear != 0 && outline_.serial == 0 ? 1 : 0,
                           .status = reports ? buffer<Item>(0) : nullptr,
                           .items = buffer<Item>(buffers_.items[0]),
                           .next_items = buffer<Item>(buffers_.items[1]),
@@ -104,14 +104,14 @@ class Sequence {
   void run() {
     if (empty()) return;
     Launch& launch = parameters_.launch;
-    switch (choice_.variant.part) {
-      case Part::Direct:
-      case Part::Atomic: return over_groups(0);
-      case Part::Check: return start(0, divide_up(launch.count, kUnrolledBlock));
-      case Part::Count: return count_mask();
-      case Part::Compact: return compact_mask();
-      case Part::Claim: return claim();
-      case Part::Bins: return fill_bins();
+    switch (choice_.variant.skeleton) {
+      case Skeleton::Direct:
+      case Skeleton::Atomic: return over_groups(0);
+      case Skeleton::Check: return start(0, divide_up(launch.count, kUnrolledBlock));
+      case Skeleton::Count: return count_mask();
+      case Skeleton::Compact: return compact_mask();
+      case Skeleton::Claim: return claim();
+      case Skeleton::Bins: return fill_bins();
       default: break;
     }
     if (choice_.key_bits + choice_.position_bits > 64) {
@@ -120,7 +120,7 @@ class Sequence {
     }
     start(0, divide_up(launch.count, kUnrolledBlock));
     sort();
-    if (choice_.variant.part != Part::Ordered) return reduce_runs();
+    if (choice_.variant.skeleton != Skeleton::Ordered) return reduce_runs();
     start(1, divide_up(launch.count * groups_, kBlock));
   }
 
@@ -132,7 +132,7 @@ class Sequence {
 
   /// Where a count leaves its total.
   [[nodiscard]] const long long* length() const {
-    return parameters_.launch.counts + divide_up(facts_.positions, kMaskTile);
+    return parameters_.launch.counts + divide_up(outline_.positions, kMaskTile);
   }
 
  private:
@@ -144,18 +144,18 @@ class Sequence {
   /// Each list has one spare word, since the kernel's arrays can't be empty.
   void bind(const Layout& layout) {
     uint64_t* word = parameters_.words;
-    for (int64_t axis = 0; axis < facts_.rank; ++axis) {
+    for (int64_t axis = 0; axis < outline_.rank; ++axis) {
       const Divisor extent = axis > 0 ? divisor(layout.extents[axis]) : Divisor{};
       *word++ = extent.value;
       *word++ = extent.multiplier;
       *word++ = extent.shift;
     }
-    const AccessFacts* access = layout.accesses;
-    for (int64_t at = 0; at < facts_.accesses; ++at, access = Layout::next(access)) {
+    const AccessOutline* access = layout.accesses;
+    for (int64_t at = 0; at < outline_.accesses; ++at, access = Layout::next(access)) {
       *word++ = reinterpret_cast<uintptr_t>(context_.arrays[access->array]);
     }
     *word++ = 0;
-    for (int64_t at = 0; at < facts_.arguments; ++at) *word++ = layout.arguments[at];
+    for (int64_t at = 0; at < outline_.arguments; ++at) *word++ = layout.arguments[at];
     *word = 0;
   }
 
@@ -172,36 +172,36 @@ class Sequence {
   void start(int entry, int64_t blocks) { start(choice_.variant, entry, blocks); }
 
   void over_groups(int entry) {
-    parameters_.launch.count = facts_.positions * groups_;
-    if (facts_.serial != 0) return start(choice_.variant, entry, 1, 1);
+    parameters_.launch.count = outline_.positions * groups_;
+    if (outline_.serial != 0) return start(choice_.variant, entry, 1, 1);
     const int64_t blocks = divide_up(parameters_.launch.count, kUnrolledBlock);
     start(entry, blocks < INT32_MAX ? blocks : INT32_MAX);
   }
 
   void count_mask() {
-    parameters_.launch.tile = divide_up(facts_.positions, kMaskTile);
+    parameters_.launch.tile = divide_up(outline_.positions, kMaskTile);
     start(0, parameters_.launch.tile);
     start(1, 1);
   }
 
   void compact_mask() {
-    const int64_t rows = facts_.positions < kMaskTile ? facts_.positions : kMaskTile;
+    const int64_t rows = outline_.positions < kMaskTile ? outline_.positions : kMaskTile;
     parameters_.launch.tile = divide_up(rows * groups_, kCompactShare);
-    start(0, divide_up(facts_.positions, kMaskTile) * parameters_.launch.tile);
+    start(0, divide_up(outline_.positions, kMaskTile) * parameters_.launch.tile);
   }
 
   void claim() {
     if (outcome_.error != 0) return;
     outcome_.error = context_.api->fill_async(parameters_.launch.items, 0, 8 * choice_.keys.count,
                                               context_.stream);
-    start(0, divide_up(facts_.positions, kBlock));
+    start(0, divide_up(outline_.positions, kBlock));
     over_groups(1);
   }
 
   void fill_bins() {
     Launch& launch = parameters_.launch;
     launch.totals = launch.next_totals;
-    launch.count = facts_.positions * facts_.width;
+    launch.count = outline_.positions * outline_.width;
     const int64_t blocks = divide_up(launch.count, launch.tile);
     start(0, blocks);
     launch.count = blocks;
@@ -216,7 +216,7 @@ class Sequence {
   }
 
   void sort() {
-    constexpr Variant kSort{Part::Sort, Alignment::Elements};
+    constexpr Variant kSort{Skeleton::Sort, Alignment::Elements};
     Launch& launch = parameters_.launch;
     launch.tile = divide_up(launch.count, kSortTile);
     for (int64_t done = 0; done < choice_.key_bits; done += kDigitBits) {
@@ -231,7 +231,7 @@ class Sequence {
   void reduce_runs() {
     Launch& launch = parameters_.launch;
     launch.tile = choice_.tile;
-    const int64_t threads = choice_.variant.part == Part::Wide ? groups_ : context_.warp;
+    const int64_t threads = choice_.variant.skeleton == Skeleton::Wide ? groups_ : context_.warp;
     for (int entry = 1;; entry = 2) {
       const int64_t tiles = divide_up(launch.count, launch.tile);
       if (tiles == 1) launch.next_items = nullptr;
@@ -244,7 +244,7 @@ class Sequence {
   }
 
   const Job& job_;
-  const Facts& facts_;
+  const Outline& outline_;
   const Context& context_;
   Outcome& outcome_;
   const Choice choice_;
@@ -313,18 +313,18 @@ Outcome finished(Outcome outcome) {
 
 int64_t workspace_size(const Job& job, const Job* counter, char* const* arrays, int64_t warp) {
   const Job& sized = counter != nullptr ? *counter : job;
-  const int64_t size = Buffers(sized.facts(), choose(sized, arrays, warp)).size;
+  const int64_t size = Buffers(sized.outline(), choose(sized, arrays, warp)).size;
   return size == 256 && job.next_check == nullptr && counter == nullptr ? 0 : size;
 }
 
 int64_t workspace_bound(const Job& job, int64_t warp, bool exact) {
-  const Facts& facts = job.facts();
-  if (exact) return Buffers(facts, choose(job, nullptr, warp)).size;
+  const Outline& outline = job.outline();
+  if (exact) return Buffers(outline, choose(job, nullptr, warp)).size;
   int64_t most = 0;
-  for (int number = 0; number < kParts; ++number) {
-    const auto part = static_cast<Part>(number);
-    if ((facts.parts & bit(part)) == 0) continue;
-    const int64_t size = Buffers(facts, largest_choice(facts, part)).size;
+  for (int number = 0; number < kSkeletons; ++number) {
+    const auto skeleton = static_cast<Skeleton>(number);
+    if ((outline.skeletons & bit(skeleton)) == 0) continue;
+    const int64_t size = Buffers(outline, largest_choice(outline, skeleton)).size;
     if (size > most) most = size;
   }
   return most;

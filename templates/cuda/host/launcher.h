@@ -4,6 +4,7 @@
 
 #include "templates/cuda/host/api.h"
 #include "templates/cuda/host/choose.h"
+#include "templates/executor/outcome.h"
 
 namespace indexjit::cuda {
 
@@ -17,28 +18,11 @@ struct Context {
   int64_t fresh;    ///< The destination may be left half written after an error.
   int64_t clear;    ///< So many bytes from the destination's address on are zeroed first.
   void* user;
-  /// The `CUfunction` of `kEntries[variant.part][entry]`; null if it can't be had.
+  /// The `CUfunction` of `kEntries[variant.skeleton][entry]`; null if it can't be had.
   void* (*resolve)(void* user, const Job* job, Variant variant, int entry);
 };
 
-struct Outcome {
-  enum class Status : int32_t {
-    Ok,
-    Failed,       ///< An index is out of bounds, or a divisor zero.
-    TooLarge,     ///< A key and a position don't fit in 64 bits together.
-    DriverError,  ///< `error` says which.
-  };
-  Status status = Status::Ok;
-  Result error = 0;
-
-  /// The first check that fails, its lowest failing position, and the index there, extended to 64
-  /// bits. Null if the indices have changed meanwhile.
-  const Job* check = nullptr;
-  int64_t position = 0;
-  uint64_t index = 0;
-
-  int64_t length = 0;  ///< From `count`.
-};
+using executor::Outcome;
 
 inline constexpr const char* kTooManyKeys =
     "on CUDA, the positions of a write times the rows that it can reach are limited to 2**64";

@@ -159,6 +159,58 @@ def test_an_ordered_plan_has_an_ordered_backward_pass():
     assert x.grad.tolist() == expected.tolist()
 
 
+def test_a_skipped_element_gives_nothing_even_if_its_slope_is_not_finite(tier):
+    step = ij.compile("out[dst] += h[src] / deg[dst]", mode="fill", wrap_negative=False)
+    h, deg = (torch.tensor(each, requires_grad=True) for each in ([1.0, 2], [2.0, 4]))
+    step(torch.zeros(2), torch.tensor([0, 1, -1]), h, torch.tensor([1, 0, 0]), deg).sum().backward()
+    assert (h.grad.tolist(), deg.grad.tolist()) == ([0.25, 0.5], [-0.5, -1 / 16])
+
+    (v,), scale = leaves((2,)), torch.tensor([torch.inf, 3])
+    ij.at(torch.zeros(1))[[0, 0]].set(ij.at(v) * scale).sum().backward()
+    assert v.grad.tolist() == [0, 3]
+    (v,) = leaves((1,))
+    ij.at(torch.zeros(2))[torch.tensor([False, False])].add(ij.at(v) * torch.inf).sum().backward()
+    assert v.grad.tolist() == [0]
+
+
+def test_a_derived_pipeline_is_not_held_to_the_limits_of_a_statement(interpreted):
+    tables = leaves(*[(4,)] * 63)
+    product, expected = ij.at(tables[0])[ROWS], tables[0][ROWS]
+    for table in tables[1:]:
+        product, expected = product * ij.at(table)[ROWS], expected * table[ROWS]
+    torch.testing.assert_close(
+        *(torch.autograd.grad(each.sum(), tables) for each in (product.get(), expected))
+    )
+
+
+@pytest.mark.parametrize("name", ["rows", "fused", "set", "set from itself", "outer product"])
+def test_gradients_do_not_depend_on_layouts(tier, name):
+    function, *shapes = CASES[name]
+
+    def gradients(layout):
+        inputs = leaves(*shapes)
+        result = function(*map(layout, inputs))
+        return torch.autograd.grad(result, inputs, layout(leaves(result.shape)[0]))
+
+    for layout in [
+        lambda t: t.permute(*range(t.ndim)[::-1]).contiguous().permute(*range(t.ndim)[::-1]),
+        lambda t: torch.stack([t, t], -1)[..., 0],
+        lambda t: torch._neg_view(-t),
+    ]:
+        torch.testing.assert_close(gradients(layout), gradients(lambda t: t))
+
+
+def test_a_third_derivative_and_an_empty_operand():
+    (x,) = leaves((4,))
+    value = (ij.at(x)[ROWS] * ij.at(x)[ROWS] * ij.at(x)[ROWS]).get()
+    for _ in range(3):
+        (value,) = torch.autograd.grad(value.sum(), x, create_graph=True)
+    assert value.tolist() == [6, 6, 0, 18]
+    (empty,) = leaves((0, 2))
+    fill(empty)[OUTSIDE].get().sum().backward()
+    assert empty.grad.shape == (0, 2)
+
+
 def test_the_longest_chain_has_a_gradient():
     (x,) = leaves((3,))
     view = ij.at(x)

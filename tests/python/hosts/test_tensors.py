@@ -133,3 +133,15 @@ def test_plans_run_in_dataloader_workers(start, workers):
     )
     same = [torch.equal(got, batches.table[batches.rows(item)]) for item, got in enumerate(loader)]
     assert same == [True] * 3
+
+
+def test_subnormal_halves_widen_exactly_while_floats_are_flushed(tier):
+    halves = np.arange(1024, dtype="u2").view("f2")
+    expected = halves.astype("f4")
+    assert torch.set_flush_denormal(True)
+    try:
+        widened = ij.at(halves).get(dtype="f4")
+        narrowed = ij.at(expected).get(dtype="f2")
+    finally:
+        torch.set_flush_denormal(False)
+    assert (widened.tobytes(), narrowed.tobytes()) == (expected.tobytes(), halves.tobytes())

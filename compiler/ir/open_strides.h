@@ -1,0 +1,38 @@
+// Strides that are variables for a while. An offset into one array can then be turned into the
+// offset of the same element in another, such as its gradient, whatever their layouts are.
+#pragma once
+
+#include "compiler/ir/binding.h"
+
+namespace indexjit {
+
+class OpenStrides {
+ public:
+  /// `types` are all the caller's arrays that may be opened. If each of them is C-ordered but for
+  /// a common step, one variable serves for each array, and its axes can still be joined.
+  explicit OpenStrides(std::span<const OperandType> types);
+
+  /// Makes the strides variables, if the array can have a gradient.
+  OperandType open(OperandType type);
+
+  /// `form`, an offset into `from`, as the offset of the same element of `to`. Both are open, and
+  /// have one shape.
+  static Form moved(Form form, const OperandType& from, const OperandType& to);
+
+  /// Puts the true strides back.
+  void close(Pipeline& pipeline);
+
+ private:
+  Int variable(Int value);
+
+  bool flat_;
+  int variables_ = 0;
+  Binding true_strides_;
+};
+
+/// Non-numeric types count, since a float8 tensor can ask for a gradient.
+constexpr bool can_have_gradient(DType dtype) {
+  return is_inexact(dtype) || dtype.kind == Kind::Opaque;
+}
+
+}  // namespace indexjit

@@ -1,0 +1,74 @@
+#include "compiler/ir/pipeline.h"
+
+#include "compiler/ir/error.h"
+
+namespace indexjit {
+
+std::string Requirement::message() const {
+  std::string joined;
+  for (const auto& piece : pieces) {
+    joined += std::visit([](const auto& each) { return to_text(each); }, piece);
+  }
+  return joined;
+}
+
+OperandType dense(DType dtype, Shape shape) {
+  require_addressable(shape, dtype);
+  Shape strides = dense_strides(shape, dtype.size);
+  return {.dtype = dtype,
+          .shape = std::move(shape),
+          .strides = std::move(strides),
+          .traits = Traits{.literal = true}};
+}
+
+void require_addressable(const Shape& shape, DType dtype) {
+  std::int64_t bytes = std::max<std::int64_t>(dtype.size, 1);
+  for (const Int& extent : shape) {
+    if (__builtin_mul_overflow(bytes, std::max<std::int64_t>(extent.value_or(1), 1), &bytes)) {
+      fail(ErrorKind::Value, "shape ", shape, " is too large to address: the limit is 2**63 bytes");
+    }
+  }
+}
+
+Form identity_form(const OperandType& type) {
+  Form form;
+  for (int axis = 0; axis < std::ssize(type.shape); ++axis) {
+    if (!type.shape[axis].is(1)) add_term(form.axes, axis, type.strides[axis]);
+  }
+  return form;
+}
+
+int apply_traits(NodeList& nodes, int value, Traits traits) {
+  if (traits.negated) value = nodes.apply(Op::Negate, value);
+  return traits.conjugated ? nodes.conjugate(value) : value;
+}
+
+Pipeline::Stage copy_stage(const Pipeline& pipeline, int from, int to) {
+  const OperandType& source = pipeline.buffers[from].type;
+  const OperandType& target = pipeline.buffers[to].type;
+  Pipeline::Stage stage{.extents = source.shape};
+  NodeList nodes(stage.nodes);
+  const int loaded = nodes.add(
+      {.op = Op::Load, .dtype = source.dtype, .operand = from, .form = identity_form(source)});
+  stage.stores.push_back(
+      {.destination = {.operand = to, .dtype = target.dtype, .form = identity_form(target)},
+       .value = nodes.cast(apply_traits(nodes, loaded, source.traits), target.dtype)});
+  return stage;
+}
+
+std::vector<bool> needed_nodes(const std::vector<Node>& nodes, std::span<const Store> stores) {
+  std::vector<bool> needed(nodes.size());
+  for (std::size_t id = 0; id < nodes.size(); ++id) needed[id] = nodes[id].check >= 0;
+  for (const Store& store : stores) {
+    needed[store.value] = true;
+    if (store.condition >= 0) needed[store.condition] = true;
+    for (const Term& term : store.destination.form.lookups) needed[term.id] = true;
+  }
+  return with_inputs(nodes, std::move(needed));
+}
+
+void forget_checks(std::vector<Node>& nodes) {
+  for (Node& node : nodes) node.check = -1;
+}
+
+}  // namespace indexjit

@@ -1,0 +1,139 @@
+// All that one call does: a list of stages over buffers.
+#pragma once
+
+#include <string>
+#include <variant>
+
+#include "compiler/ir/node_list.h"
+
+namespace indexjit {
+
+enum class Role : std::uint8_t {
+  Array,
+  Scalar,  ///< A typed scalar; `bits` are its bytes.
+  Weak,    ///< A Python scalar: bool, int (`bits` are an int128), f64 or c128.
+};
+
+struct Traits {
+  Role role : 2 = Role::Array;
+  bool read_only : 1 = false;
+  bool torch : 1 = false;       ///< Asks for the torch dialect.
+  bool literal : 1 = false;     ///< Made from a list, or by us; not counted as an array.
+  bool negated : 1 = false;     ///< Memory holds the negative of the value.
+  bool conjugated : 1 = false;  ///< Memory holds the conjugate of the value.
+  bool unused : 1 = false;
+};
+
+/// All that the compiler may know of an operand.
+struct OperandType {
+  DType dtype{};
+  Shape shape{};
+  Shape strides{};  ///< In bytes.
+  Traits traits{};
+  std::array<Int, 2> bits{};
+};
+
+/// Nodes and stores name a buffer by its place in the pipeline's list. The caller's come first.
+struct Buffer {
+  enum class Use : std::uint8_t {
+    Argument,  ///< The caller's. An error must leave it unchanged.
+    Out,       ///< The caller's too, but given for a result, so an error may leave it half written.
+    Result,    ///< New and C-ordered; the caller gets it.
+    Scratch,   ///< New and C-ordered; it lasts until its last use.
+  };
+
+  OperandType type;
+  Use use = Use::Argument;
+  bool zeroed = false;  ///< A new buffer starts as zeros, which the system may give for nothing.
+  const char* purpose = "";  ///< A name for a new buffer in `explain`.
+
+  [[nodiscard]] bool is_new() const { return use == Use::Result || use == Use::Scratch; }
+};
+
+/// A lookup or division, over the whole of its own operands. Its node is the statement's last.
+struct Check {
+  Statement statement;
+  int axis = 0;      ///< The axis that a lookup indexes.
+  int operand = -1;  ///< The index array, if the index is a plain one.
+  int rank = 0;      ///< The index's own axes. Any further one is empty if the index is unused.
+  /// The stage makes this same check at every point, unless it is empty.
+  bool covered = false;
+};
+
+/// A fact about extents that only a run can confirm.
+struct Requirement {
+  Int holds;
+  ErrorKind kind;
+  /// Kept apart, so that the message can give the numbers once they are known.
+  std::vector<std::variant<std::string, Int, Shape>> pieces;
+
+  [[nodiscard]] std::string message() const;
+};
+
+/// destination[f(p)] combine= value(p), wherever the condition holds. See `BasicStatement`.
+struct Store {
+  Combine combine = Combine::Set;
+  Access destination{};
+  int value = -1;
+  int condition = -1;
+  bool aliased = false;  ///< Distinct elements of the destination may share memory.
+
+  /// If not -1, the store compacts, and this is the place in `Pipeline::counts` of how many of its
+  /// points the condition keeps.
+  int count = -1;
+  int mask_rank = 0;
+  Int compact_stride{};
+
+  [[nodiscard]] int buffer() const { return static_cast<int>(destination.operand.value()); }
+};
+
+/// A number that a stage finds. Later extents may be formulas of its variable.
+struct Count {
+  Int variable;
+  Int limit;  ///< The most that it can be.
+};
+
+struct Pipeline {
+  /// One iteration space. Its requirements and checks come first, and then its stores in order.
+  struct Stage {
+    Shape extents{};
+    std::vector<Node> nodes{};
+    std::vector<Store> stores{};
+    std::vector<Check> checks{};  ///< In the order that an eager library would make them.
+    std::vector<Requirement> requirements{};
+  };
+
+  std::vector<Buffer> buffers{};
+  std::vector<Stage> stages{};
+  std::vector<Count> counts{};
+  /// The buffers that the caller gets, or that it has had written; -1 for no gradient.
+  std::vector<int> results{};
+  int origin = 0;  ///< The argument that decides the results' library and device.
+
+  int add(Buffer buffer) {
+    buffers.push_back(std::move(buffer));
+    return static_cast<int>(buffers.size()) - 1;
+  }
+};
+
+OperandType dense(DType dtype, Shape shape);
+
+/// Raises if an array of that shape would have 2**63 bytes or more.
+void require_addressable(const Shape& shape, DType dtype);
+
+/// The offsets of an array whose axes are those of the loops.
+Form identity_form(const OperandType& type);
+
+/// Turns a value into what memory with these traits holds for it, or the other way round.
+int apply_traits(NodeList& nodes, int value, Traits traits);
+
+/// to[...] = from[...], for buffers of one shape.
+Pipeline::Stage copy_stage(const Pipeline& pipeline, int from, int to);
+
+/// The nodes that the stores need, and those that make a check.
+std::vector<bool> needed_nodes(const std::vector<Node>& nodes, std::span<const Store> stores);
+
+/// Makes the nodes plain ones, for a stage that has given its checks away.
+void forget_checks(std::vector<Node>& nodes);
+
+}  // namespace indexjit

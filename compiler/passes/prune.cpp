@@ -1,0 +1,31 @@
+#include "compiler/passes/prune.h"
+
+namespace indexjit {
+
+Pipeline drop_dead_stores(Pipeline pipeline) {
+  std::vector<bool> live(pipeline.buffers.size());
+  for (const int result : pipeline.results) {
+    if (result >= 0) live[result] = true;
+  }
+  Pipeline::Stage* next = nullptr;
+  for (auto stage = pipeline.stages.rbegin(); stage != pipeline.stages.rend(); ++stage) {
+    std::erase_if(stage->stores, [&](const Store& store) {
+      return !live[store.buffer()] && (store.count < 0 || next == nullptr);
+    });
+    const std::vector<bool> needed = needed_nodes(stage->nodes, stage->stores);
+    for (std::size_t id = 0; id < needed.size(); ++id) {
+      const Node& node = stage->nodes[id];
+      if (needed[id] && node.op == Op::Load) live[node.operand.value()] = true;
+    }
+    if (!stage->stores.empty()) {
+      next = &*stage;
+    } else if (next != nullptr) {
+      next->requirements.insert(next->requirements.begin(), stage->requirements.begin(),
+                                stage->requirements.end());
+    }
+  }
+  std::erase_if(pipeline.stages, [](const Pipeline::Stage& stage) { return stage.stores.empty(); });
+  return pipeline;
+}
+
+}  // namespace indexjit

@@ -1,0 +1,14 @@
+// Makes a pipeline read all of its inputs before it writes, although some share memory with its
+// destination.
+#pragma once
+
+#include "compiler/ir/pipeline.h"
+
+namespace indexjit {
+
+/// Whatever the last stage takes from the buffers in `overlapping` is first evaluated into scratch,
+/// in stages that come before any write to its destination. That takes memory of the update's size,
+/// however large those buffers are.
+Pipeline separate(Pipeline pipeline, std::span<const int> overlapping);
+
+}  // namespace indexjit

@@ -1,0 +1,103 @@
+"""Runs a call that needs a gradient as one node of autograd's graph."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._compile import _disable_dynamo
+
+from indexjit._core import GradientNode
+
+_ADVICE = "use torch.no_grad() or detach()"
+
+
+def _untraced(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Hides a function from torch.compile, which traces whatever runs between its graphs."""
+    disabled = _disable_dynamo(function)  # Its first call imports Dynamo, which is slow.
+    return lambda *args: (disabled if "torch._dynamo" in sys.modules else function)(*args)
+
+
+class Indexjit(torch.autograd.Function):
+    """Its name shows in a result's `grad_fn`."""
+
+    @staticmethod
+    def forward(ctx: Any, call: tuple[GradientNode, tuple[Any, ...], Any], *inputs: Any) -> Any:
+        ctx.node, saved, written = call
+        result = ctx.node.forward()
+        if type(result) is not tuple:
+            _check_result(result)
+        if written is not None:
+            ctx.mark_dirty(written)
+        ctx.save_for_backward(*saved)
+        return result
+
+    @staticmethod
+    @_untraced
+    def backward(ctx: Any, *upstreams: torch.Tensor) -> Any:
+        # The last is for a destination that is an input only because it is written.
+        return None, *ctx.node.backward(ctx.saved_tensors, upstreams), None
+
+
+_apply: Callable[..., Any] = Indexjit.apply
+# `Function.apply` only looks for torch.func's transforms, which takes a tenth of a tiny call.
+_apply_directly: Callable[..., Any] = super(torch.autograd.Function, Indexjit).apply  # type: ignore[misc]
+
+
+def _check_result(result: object) -> None:
+    if not isinstance(result, torch.Tensor):
+        raise RuntimeError(
+            f"an operand requires a gradient, but the result is a {type(result).__name__}, which "
+            f"can't carry one: {_ADVICE}"
+        )
+
+
+def _check_in_place(tensor: torch.Tensor) -> None:
+    """Autograd makes these checks too, but only after the write, which must be all or nothing."""
+    if tensor.is_inference():
+        raise RuntimeError("an inference tensor can't be written with values that need a gradient")
+    base = tensor._base
+    if base is not None:
+        autograd: Any = torch._C._autograd
+        if autograd._get_creation_meta(tensor) != autograd.CreationMeta.DEFAULT:
+            raise RuntimeError(
+                "autograd can't record an in-place write to this view, which was made without "
+                "gradients, by a custom function or as one of several: use copy=True or clone()"
+            )
+    if any(each is not None and each.requires_grad and each.is_leaf for each in (tensor, base)):
+        raise RuntimeError(
+            "a leaf tensor that requires a gradient, or a view of one, can't be written in place: "
+            "use copy=True or torch.no_grad()"
+        )
+
+
+def _share_memory(a: torch.Tensor, b: torch.Tensor) -> bool:
+    first, second = a.untyped_storage(), b.untyped_storage()
+    return -second.nbytes() < second.data_ptr() - first.data_ptr() < first.nbytes()
+
+
+def _preserved(tensor: torch.Tensor, written: torch.Tensor | None) -> torch.Tensor:
+    """The tensor, or a copy where a change before the backward pass would go unnoticed."""
+    exposed = tensor.is_inference() or (written is not None and _share_memory(tensor, written))
+    return tensor.clone() if exposed else tensor
+
+
+@_untraced
+def record(
+    node: GradientNode, inputs: tuple[Any, ...], saved: tuple[Any, ...], written: Any
+) -> Any:
+    """The extension calls this with the tensors that get a gradient, and those that it reads."""
+    if written is not None:
+        _check_result(written)
+        _check_in_place(written)
+        if not any(written is each for each in inputs):
+            inputs = (*inputs, written)
+    saved = tuple([_preserved(tensor, written) for tensor in saved])
+    apply = _apply if torch._C._are_functorch_transforms_active() else _apply_directly
+    return apply((node, saved, written), *inputs)
+
+
+def refuse_tangent(value: object) -> None:
+    forward_ad: Any = torch.autograd.forward_ad
+    if isinstance(value, torch.Tensor) and forward_ad.unpack_dual(value).tangent is not None:
+        raise RuntimeError("forward-mode differentiation is not supported, only backward()")

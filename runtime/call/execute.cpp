@@ -1,0 +1,49 @@
+// What can be asked of a request, other than to explain it.
+#include "runtime/call/execution.h"
+#include "runtime/cpu/launch.h"
+#include "runtime/cuda/launch.h"
+
+namespace indexjit {
+namespace {
+
+/// Calls `use` with the launch that suits the routine's device.
+auto with_launch(Execution& execution, BoundStep& step, auto use) {
+  return execution.routine().device.type == DeviceType::Cuda ? use(CudaLaunch(execution, step))
+                                                             : use(CpuLaunch(execution, step));
+}
+
+}  // namespace
+
+void execute(const Request& request, Host& host) { Execution(request, host).run(); }
+
+Description describe(const Request& request, Host& host, bool count_last) {
+  Execution execution(request, host);
+  const Pipeline& pipeline = execution.routine().pipeline;
+  const int result = pipeline.results[0];
+  Description description{.dtype = pipeline.buffers[result].type.dtype, .origin = pipeline.origin};
+  execution.rehearse([&](BoundStep& step) {
+    if (step.destination() != result) return;
+    description.shape = step.shape;
+    if (step.count < 0 || !count_last) return;
+    description.shape[0] = with_launch(execution, step, [](auto&& launch) {
+      const executor::Outcome outcome = launch.count(launch.record());
+      if (!outcome.ok()) launch.raise(outcome);
+      return outcome.length;
+    });
+  });
+  return description;
+}
+
+Needs needs_of(const Request& request) {
+  const std::shared_ptr<Routine> routine = find_routine(request);
+  return {.results = routine->pipeline.results, .loaded = routine->loaded};
+}
+
+void precompile(const Request& request, Host& host) {
+  Execution execution(request, host);
+  execution.rehearse([&](BoundStep& step) {
+    with_launch(execution, step, [](auto&& launch) { launch.precompile(); });
+  });
+}
+
+}  // namespace indexjit

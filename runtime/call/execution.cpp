@@ -1,0 +1,120 @@
+#include "runtime/call/execution.h"
+
+#include "compiler/ir/error.h"
+#include "runtime/cpu/launch.h"
+#include "runtime/cuda/launch.h"
+#include "runtime/system/memory.h"
+
+namespace indexjit {
+namespace {
+
+template <class Launch>
+std::int64_t run_with(Execution& execution, BoundStep& step) {
+  Launch launch(execution, step);
+  const executor::Outcome outcome = executor::run_step(launch, launch.record(), execution.arrays());
+  if (!outcome.ok()) [[unlikely]]
+    launch.raise(outcome);
+  return outcome.length;
+}
+
+}  // namespace
+
+void Execution::take(std::shared_ptr<Routine> routine) {
+  routine_ = std::move(routine);
+  arrays_.truncate(0);
+  char** array = arrays_.extend(routine_->pipeline.buffers.size());
+  for (const Operand& operand : request.operands) *array++ = operand.data;
+  if (request.out != nullptr) *array++ = request.out->data;
+  while (array != arrays_.end()) *array++ = nullptr;
+}
+
+bool Execution::overlaps(const Footprint& operand) const {
+  const Footprint& written = routine_->written;
+  return executor::overlap(arrays_[operand.buffer] + operand.low, operand.high - operand.low,
+                           arrays_[written.buffer] + written.low, written.high - written.low);
+}
+
+[[gnu::noinline]] void Execution::separate() {
+  constexpr std::size_t kMostKept = 8;
+  std::vector<int> overlapping;
+  for (const Footprint& operand : routine_->exposed) {
+    if (overlaps(operand)) overlapping.push_back(operand.buffer);
+  }
+  auto& separated = routine_->separated;
+  if (separated.size() > kMostKept) separated.clear();
+  std::shared_ptr<Routine>& other = separated[overlapping];
+  if (!other) other = std::make_shared<Routine>(request, overlapping);
+  take(other);
+}
+
+BoundStep& Execution::bind(std::size_t step) {
+  const std::shared_ptr<BoundStep>& bound = routine_->bind(step, counts_);
+  if (counts_.size() > 0) running_ = bound;
+  return *bound;
+}
+
+void Execution::run(BoundStep& step) {
+  const std::int64_t length = routine_->device.type == DeviceType::Cuda
+                                  ? run_with<CudaLaunch>(*this, step)
+                                  : run_with<CpuLaunch>(*this, step);
+  if (step.count >= 0) counts_.push_back(length);
+}
+
+void Execution::run() {
+  for (const Footprint& operand : routine_->exposed) {
+    if (overlaps(operand)) [[unlikely]] {
+      separate();
+      break;
+    }
+  }
+  for (std::size_t step = 0; step < routine_->size(); ++step) run(bind(step));
+  if (was_ready) count_hit();
+}
+
+void Execution::rehearse(const std::function<void(BoundStep&)>& visit) {
+  for (std::size_t at = 0; at < routine_->size(); ++at) {
+    BoundStep& step = bind(at);
+    visit(step);
+    if (step.count >= 0 && at + 1 < routine_->size()) run(step);
+  }
+}
+
+NewArray Execution::describe(const BoundStep& step, std::int64_t length) {
+  const Pipeline& pipeline = routine_->pipeline;
+  const Buffer& buffer = pipeline.buffers[step.destination()];
+  NewArray array{.dtype = buffer.type.dtype,
+                 .shape = step.shape,
+                 .bytes = static_cast<std::size_t>(step.record.bytes),
+                 .device = routine_->device,
+                 .origin = pipeline.origin,
+                 .buffer = step.destination(),
+                 .zeroed = buffer.zeroed};
+  if (length < 0) return array;
+  shape_.truncate(0);
+  shape_.append(step.shape);
+  shape_[0] = length;
+  array.shape = shape_;
+  array.bytes = length * step.record.row_bytes;
+  return array;
+}
+
+char* Execution::create(const BoundStep& step, const NewArray& array) {
+  const int buffer = step.destination();
+  if (routine_->pipeline.buffers[buffer].use == Buffer::Use::Result) [[likely]]
+    return arrays_[buffer] = host.allocate_result(array);
+  scratch_.resize(arrays_.size());
+  scratch_[buffer] = array.device.type == DeviceType::Cuda
+                         ? cuda::allocate_scratch(host.resources, array.device,
+                                                  host.stream(array.device), array.bytes)
+                         : allocate_shared(host.resources, array.bytes, array.zeroed);
+  return arrays_[buffer] = static_cast<char*>(scratch_[buffer].get());
+}
+
+void Execution::check_length(const BoundStep& step, std::int64_t length) const {
+  if (!step.creates && request.out->shape[0] != length) {
+    fail(ErrorKind::Value, "out has length ", request.out->shape[0], ", but the mask selects ",
+         length);
+  }
+}
+
+}  // namespace indexjit

@@ -1,0 +1,121 @@
+// Describes what a request would do, at each stage of the way.
+#include <algorithm>
+
+#include "compiler/ir/error.h"
+#include "compiler/ir/print.h"
+#include "runtime/call/execution.h"
+#include "runtime/cpu/kernels.h"
+#include "runtime/cpu/launch.h"
+#include "runtime/cpu/toolchain.h"
+#include "runtime/cuda/explain.h"
+
+namespace indexjit {
+namespace {
+
+std::string describe_specialisation(const CpuJob& job) {
+  const Program& program = job.program;
+  std::string line = text("rank ", program.statement.rank());
+  if (program.has_row) {
+    const Argument& width = program.statement.extents.back();
+    line += width.baked() ? text(", rows of ", width.value, " baked in") : ", rows of any width";
+  }
+  if (program.tiled) line += text(", in tiles of ", job.facts.tile, " columns");
+  const auto fetches = [&](Fetch::Type type) { return program.fetches_by(type); };
+  if (fetches(Fetch::Type::Crosswise)) line += ", transposing blocks";
+  if (fetches(Fetch::Type::Elements)) line += ", prefetching elements";
+  if (fetches(Fetch::Type::Rows) || fetches(Fetch::Type::Window)) line += ", prefetching rows";
+  if (fetches(Fetch::Type::Shuffle)) line += ", a table that fits in registers";
+  return text(line, "; ", job.numbers.size(), " run-time arguments");
+}
+
+std::string describe_strategy(const BoundStep& step, const Forecast& forecast) {
+  const auto& [statistics, choice, parts] = forecast;
+  const cpu::Facts& facts = step.main->facts;
+  std::string lines = "duplicates: ";
+  if (statistics.sampled == 0) {
+    lines += facts.slice > 1 ? "not sampled\n" : "none are possible\n";
+  } else {
+    lines +=
+        text(statistics.distinct, " distinct destinations in ", statistics.runs, " runs, among ",
+             statistics.sampled, " sampled of ", facts.positions, " positions\n");
+  }
+  if (step.count >= 0) return lines + "strategy: compact, because the last subscript is a mask\n";
+  return text(
+      lines, "strategy: ", row_of(choice.strategy).name,
+      reorders(choice.strategy) && choice.pieces > 1 ? text(" in ", choice.pieces, " pieces") : "",
+      ", because ", choice.reason, "\n");
+}
+
+/// For `Stage::Plan`, the lines that follow the statement. Otherwise the code of the kernels.
+std::string explain_step(Execution& execution, BoundStep& step, const ExplainOptions& options) {
+  const Device device = execution.routine().device;
+  if (options.target.value_or(device.type) == DeviceType::Cuda) {
+    execution.host.will_take_long();
+    return cuda::explain(step, device, execution.arrays(), options.stage);
+  }
+  if (device.type == DeviceType::Cuda) {
+    fail(ErrorKind::Value,
+         "the CPU's plan depends on the indices, which it can't read on a device");
+  }
+  const Forecast forecast = CpuLaunch(execution, step).forecast();
+  execution.host.will_take_long();
+  if (options.stage == Stage::Plan) {
+    return text("specialised: ", describe_specialisation(*step.main), "\n",
+                describe_strategy(step, forecast), "target: ", describe_cpu(), "\n");
+  }
+  std::string code;
+  for (const cpu::Part part : forecast.parts) {
+    code += text(options.stage == Stage::Source ? "; " : "# ", "The ", part_name(part), " kernel\n",
+                 show_cpu_kernel(step.main->program, part, options.stage));
+  }
+  return code;
+}
+
+/// The plan has every step's statement. The rest is about the last step.
+std::string explain_complete(const Request& request, Host& host, const ExplainOptions& options) {
+  Execution execution(request, host);
+  const Pipeline& pipeline = execution.routine().pipeline;
+  const std::vector<std::string> names = buffer_names(pipeline, request.names);
+  std::string report;
+  std::size_t left = execution.routine().size();
+  execution.rehearse([&](BoundStep& step) {
+    if (options.stage == Stage::Plan) {
+      report +=
+          text(report.empty() ? "" : "\n",
+               describe_step(step, pipeline, Shape(step.shape.begin(), step.shape.end()), names));
+    }
+    if (--left == 0) report += explain_step(execution, step, options);
+  });
+  return report;
+}
+
+}  // namespace
+
+std::string explain(const Request& request, Host& host, const ExplainOptions& options,
+                    bool has_values) {
+  if (has_values || request.verb == Verb::Get) return explain_complete(request, host, options);
+  const Description view =
+      describe({.postfix = request.postfix, .operands = request.operands}, host);
+  Extents strides;
+  for (const Int& stride :
+       dense_strides(Shape(view.shape.begin(), view.shape.end()), view.dtype.size)) {
+    strides.push_back(stride.value());
+  }
+  // The stand-in has no memory: explaining reads indices, but never values.
+  std::vector<Operand> operands(request.operands.begin(), request.operands.end());
+  operands.push_back({.shape = view.shape.data(),
+                      .strides = strides.data(),
+                      .dtype = native(view.dtype),
+                      .rank = static_cast<std::uint16_t>(strides.size()),
+                      .traits = Traits{.literal = true},
+                      .device = operands[view.origin].device});
+  Postfix postfix(request.postfix.begin(), request.postfix.end());
+  postfix.push_back(Token::operand(operands.size() - 1));
+  Request complete = request;
+  complete.identity = 0;
+  complete.postfix = postfix;
+  complete.operands = operands;
+  return explain_complete(complete, host, options);
+}
+
+}  // namespace indexjit

@@ -1,0 +1,132 @@
+// Each thread's memory of its recent requests, which takes a warm call straight to its kernels.
+#include <bit>
+
+#include "runtime/call/routine.h"
+#include "runtime/system/settings.h"
+
+namespace indexjit {
+namespace {
+
+constexpr int kSetBits = 7;
+constexpr std::size_t kWays = 2;
+/// Longer expressions are folded anew each time, which keeps the memo's memory small.
+constexpr std::size_t kMaxRememberedTokens = 512;
+
+using Word = std::uint64_t;
+
+struct Slot {
+  std::vector<Word> key;
+  std::shared_ptr<Routine> routine;
+};
+
+struct Memo {
+  std::uint64_t epoch = 0;
+  std::array<std::array<Slot, kWays>, 1 << kSetBits> sets;  ///< The more recent way first.
+  Slot* latest = sets[0].data();
+};
+
+// A request's key is a list of words, which a warm call compares without ever storing them. `take`
+// gets each in turn, and stops the list by returning false. No key is the start of another.
+
+[[gnu::always_inline]] inline bool list_key(const Operand& operand, auto& take) {
+  const Word kind = operand.rank | Word{std::bit_cast<std::uint8_t>(operand.traits)} << 16 |
+                    static_cast<Word>(operand.device.type) << 24 |
+                    Word{static_cast<std::uint16_t>(operand.device.index)} << 32;
+  if (!take(kind) || !take(std::bit_cast<Word>(operand.dtype))) return false;
+  if (operand.traits.role != Role::Array) return take(operand.bits[0]) && take(operand.bits[1]);
+  for (int axis = 0; axis < operand.rank; ++axis) {
+    if (!take(operand.shape[axis]) || !take(operand.strides[axis])) return false;
+  }
+  return true;
+}
+
+bool list_key(const Request& request, auto take) {
+  const std::span<const Token> postfix =
+      request.identity != 0 ? std::span<const Token>{} : request.postfix;
+  const Word kind = static_cast<Word>(request.verb) | static_cast<Word>(request.duplicates) << 4 |
+                    static_cast<Word>(request.ordered) << 8 |
+                    static_cast<Word>(request.out != nullptr) << 9 |
+                    static_cast<Word>(request.dtype.has_value()) << 10 | postfix.size() << 16 |
+                    static_cast<Word>(request.copy) << 11 | request.derivatives.size() << 40;
+  if (!take(kind) || !take(request.identity) || !take(request.operands.size())) return false;
+  if (request.dtype && !take(std::bit_cast<Word>(*request.dtype))) return false;
+  for (const auto& [arguments, wanted] : request.derivatives) {
+    if (!take(static_cast<Word>(arguments) << 32 | wanted.size())) return false;
+    for (const int operand : wanted) {
+      if (!take(operand)) return false;
+    }
+  }
+  for (const Token& token : postfix) {
+    const auto [head, value] = std::bit_cast<std::array<Word, 2>>(token);
+    if (!take(head) || !take(value)) return false;
+  }
+  for (const Operand& operand : request.operands) {
+    if (!list_key(operand, take)) return false;
+  }
+  return request.out == nullptr || list_key(*request.out, take);
+}
+
+std::size_t set_of(const Request& request) {
+  Word hash = 0;
+  list_key(request, [&](Word word) {
+    hash = std::rotl(hash, 7) + word;
+    return true;
+  });
+  return (hash ^ hash >> 32) * cpu::kHashMultiplier >> (64 - kSetBits);
+}
+
+bool holds(const Slot& slot, const Request& request) {
+  return !slot.key.empty() && list_key(request, [known = slot.key.data()](Word word) mutable {
+    return *known++ == word;
+  });
+}
+
+Slot new_slot(const Request& request) {
+  Slot slot{.routine = std::make_shared<Routine>(request)};
+  slot.key.reserve(32);
+  list_key(request, [&](Word word) {
+    slot.key.push_back(word);
+    return true;
+  });
+  return slot;
+}
+
+/// Null once the thread has begun to exit.
+Memo* own_memo() {
+  thread_local Memo* memo = nullptr;
+  thread_local bool exiting = false;
+  const std::uint64_t epoch = settings_epoch.load(std::memory_order_relaxed);
+  if (memo != nullptr && memo->epoch == epoch) [[likely]]
+    return memo;
+  if (exiting) return nullptr;
+  struct Owner {
+    std::unique_ptr<Memo> owned;
+    ~Owner() {
+      memo = nullptr;
+      exiting = true;
+    }
+  };
+  thread_local Owner owner;
+  owner.owned = std::make_unique<Memo>(epoch);
+  return memo = owner.owned.get();
+}
+
+}  // namespace
+
+std::shared_ptr<Routine> find_routine(const Request& request) {
+  Memo* memo = own_memo();
+  if (memo == nullptr || request.postfix.size() > kMaxRememberedTokens) {
+    return std::make_shared<Routine>(request);
+  }
+  if (holds(*memo->latest, request)) [[likely]]
+    return memo->latest->routine;
+  auto& [recent, older] = memo->sets[set_of(request)];
+  if (!holds(recent, request)) {
+    if (!holds(older, request)) older = new_slot(request);
+    std::swap(recent, older);
+  }
+  memo->latest = &recent;
+  return recent.routine;
+}
+
+}  // namespace indexjit

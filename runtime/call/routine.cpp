@@ -1,0 +1,156 @@
+#include "runtime/call/routine.h"
+
+#include <algorithm>
+
+#include "compiler/ir/error.h"
+#include "compiler/passes/separate.h"
+#include "compiler/passes/simplify.h"
+#include "runtime/cpu/tuning.h"
+#include "runtime/cuda/jobs.h"
+
+namespace indexjit {
+namespace {
+
+/// A step is kept bound to this many different counts.
+constexpr std::size_t kMostBindings = 16;
+
+/// One array that is passed for several parameters counts once.
+void count_arrays(std::span<const Operand> operands) {
+  if (operands.size() <= kMaxArrays) return;
+  std::vector<const Operand*> distinct;
+  for (const Operand& operand : operands) {
+    const auto same = [&](const Operand* other) {
+      return other->data == operand.data && other->dtype == operand.dtype &&
+             other->rank == operand.rank &&
+             std::equal(other->shape, other->shape + other->rank, operand.shape) &&
+             std::equal(other->strides, other->strides + other->rank, operand.strides);
+    };
+    const bool counts = operand.traits.role == Role::Array && !operand.traits.literal;
+    if (counts && std::ranges::none_of(distinct, same)) distinct.push_back(&operand);
+    check_arrays(distinct.size());
+  }
+}
+
+Pipeline pipeline_of(const Request& request) {
+  Source source{.postfix = request.postfix,
+                .verb = request.verb,
+                .dtype = request.dtype,
+                .copy = request.copy};
+  source.operands.reserve(request.operands.size());
+  for (const Operand& operand : request.operands) source.operands.push_back(type_of(operand));
+  if (request.out != nullptr) source.out = type_of(*request.out);
+  // The limit is on what users write, and a derivative has its upstreams too.
+  if (!request.derivatives.empty()) return fold_derivative(std::move(source), request.derivatives);
+  count_arrays(request.operands);
+  return fold(std::move(source));
+}
+
+}  // namespace
+
+OperandType type_of(const Operand& operand) {
+  return {.dtype = operand.dtype,
+          .shape = {operand.shape, operand.shape + operand.rank},
+          .strides = {operand.strides, operand.strides + operand.rank},
+          .traits = operand.traits,
+          .bits = {operand.bits[0], operand.bits[1]}};
+}
+
+Footprint footprint(const Operand& operand, int buffer) {
+  Footprint bytes{buffer, 0, operand.dtype.size};
+  for (int axis = 0; axis < operand.rank; ++axis) {
+    if (operand.shape[axis] == 0) return {buffer, 0, 0};
+    const std::int64_t reach = operand.strides[axis] * (operand.shape[axis] - 1);
+    (reach < 0 ? bytes.low : bytes.high) += reach;
+  }
+  return bytes;
+}
+
+BoundStep::BoundStep(Step step, const Shape& shape, const Preferences& wishes)
+    : Step(std::move(step)), preferences(wishes), released_words(released.begin(), released.end()) {
+  for (const Requirement& each : requirements) {
+    if (each.holds.is(0)) fail(each.kind, each.message());
+  }
+  const DType dtype = statement.destination.dtype;
+  require_addressable(shape, dtype);
+  require_addressable(statement.extents, dtype);
+  for (const Int& extent : shape) this->shape.push_back(extent.value());
+
+  const Preferences plain{.tuning = preferences.tuning};
+  preferences.aliased = aliased;
+  if (count >= 0) counter.emplace(lower(simplify(Step::counter()), plain));
+  statement = simplify(std::move(statement), aliased);
+  main.emplace(lower_for_cpu(statement, preferences));
+  work = main->work();
+  cpu::Job* previous = &*main;
+  for (const Check& check : checks) {
+    CpuJob& job = *check_jobs.emplace_back(std::make_unique<CpuJob>(
+        lower(simplify(check.statement), plain), static_cast<int>(check_jobs.size())));
+    job.covered = check.covered ? 1 : 0;
+    if (!check.covered) work = std::max(work, job.work());
+    previous->next_check = &job;
+    previous = &job;
+  }
+  record = {.job = &*main,
+            .counter = counter ? &*counter : nullptr,
+            .destination = destination(),
+            .bytes = dtype.size * product(shape).value(),
+            .row_bytes = count >= 0 ? dtype.size * product(std::span(shape).subspan(1)).value() : 0,
+            .creates = creates ? 1 : 0,
+            .fresh = fresh ? 1 : 0,
+            .released = released_words.data(),
+            .released_count = std::ssize(released_words)};
+}
+
+Routine::Routine(const Request& request, std::span<const int> overlapping)
+    : pipeline(pipeline_of(request)),
+      device(cuda::device_of(request, pipeline)),
+      preferences_{
+          .ordered = request.ordered, .duplicates = request.duplicates, .tuning = tuning()} {
+  // A write's hint is about its target, and its backward pass writes through other indices.
+  if (!request.derivatives.empty() && request.verb != Verb::Get)
+    preferences_.duplicates = Duplicates::Auto;
+  if (!overlapping.empty()) pipeline = separate(std::move(pipeline), overlapping);
+  steps_ = take_steps(pipeline);
+  bound_.resize(steps_.size());
+  const auto is_operand = [&](int buffer) { return buffer < std::ssize(request.operands); };
+  if (!request.derivatives.empty()) {
+    for (const Step& step : steps_)
+      std::ranges::copy_if(step.loaded, std::back_inserter(loaded), is_operand);
+    std::ranges::sort(loaded);
+    loaded.erase(std::unique(loaded.begin(), loaded.end()), loaded.end());
+    return;
+  }
+  const Step& last = steps_.back();
+  const int destination = last.destination();
+  if (pipeline.buffers[destination].is_new()) return;
+  written = footprint(is_operand(destination) ? request.operands[destination] : *request.out,
+                      destination);
+  for (const int buffer : last.exposed) {
+    if (is_operand(buffer)) exposed.push_back(footprint(request.operands[buffer], buffer));
+  }
+}
+
+const std::shared_ptr<BoundStep>& Routine::bind_anew(std::size_t step,
+                                                     std::span<const std::int64_t> counts) {
+  std::vector<std::shared_ptr<BoundStep>>& known = bound_[step];
+  const auto found = std::ranges::find_if(
+      known, [&](const auto& each) { return std::ranges::equal(each->counts, counts); });
+  if (found != known.end()) return *found;
+
+  Step own = steps_[step];
+  Shape shape = pipeline.buffers[own.destination()].type.shape;
+  if (own.count >= 0) shape[0] = pipeline.counts[own.count].limit;
+  if (!counts.empty()) {
+    Binding binding;
+    for (std::size_t at = 0; at < counts.size(); ++at)
+      binding.define(pipeline.counts[at].variable, counts[at]);
+    own.bind(binding);
+    binding.bind(shape);
+  }
+  auto bound = std::make_shared<BoundStep>(std::move(own), shape, preferences_);
+  bound->counts.assign(counts.begin(), counts.end());
+  if (known.size() == kMostBindings) known.erase(known.begin());
+  return known.emplace_back(std::move(bound));
+}
+
+}  // namespace indexjit

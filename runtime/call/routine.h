@@ -1,0 +1,88 @@
+// A request's pipeline for one layout of its operands. Each routine belongs to a single thread.
+#pragma once
+
+#include <array>
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "compiler/passes/steps.h"
+#include "runtime/call/request.h"
+#include "runtime/cpu/job.h"
+#include "runtime/cpu/race.h"
+#include "templates/executor/executor.h"
+
+namespace indexjit {
+
+namespace cuda {
+struct Jobs;
+}
+
+/// A step with the counts of earlier ones filled in, lowered to jobs. It never moves.
+struct BoundStep : Step {
+  /// `shape` is the destination's; for a step that compacts, the largest.
+  BoundStep(Step step, const Shape& shape, const Preferences& wishes);
+  BoundStep(const BoundStep&) = delete;
+  BoundStep& operator=(const BoundStep&) = delete;
+
+  Extents counts;  ///< Those that it is bound to.
+  Extents shape;
+  Preferences preferences;
+  std::optional<CpuJob> main, counter;
+  std::vector<std::unique_ptr<CpuJob>> check_jobs;  ///< One for each of `checks`.
+  std::int64_t work = 0;  ///< Estimated picoseconds on one CPU thread, with the checks.
+
+  std::vector<std::int64_t> released_words;
+  executor::Step<cpu::Job> record{};
+
+  std::array<std::unique_ptr<Race>, 2> races;  ///< For one thread, and for several.
+  bool precompiled = false;                    ///< Even the kernels that only a race would try.
+  std::shared_ptr<cuda::Jobs> cuda;            ///< Made at the first launch on a device.
+};
+
+/// The bytes that an operand occupies, from its address.
+struct Footprint {
+  int buffer = 0;
+  std::int64_t low = 0, high = 0;
+};
+
+Footprint footprint(const Operand& operand, int buffer);
+
+class Routine {
+ public:
+  /// The operands in `overlapping` share memory with the destination.
+  explicit Routine(const Request& request, std::span<const int> overlapping = {});
+
+  /// How many steps there are.
+  [[nodiscard]] std::size_t size() const { return bound_.size(); }
+  /// A step, given the counts of all earlier ones. Raises if they break one of its requirements.
+  const std::shared_ptr<BoundStep>& bind(std::size_t step, std::span<const std::int64_t> counts) {
+    return counts.empty() && !bound_[step].empty() ? bound_[step][0] : bind_anew(step, counts);
+  }
+
+  Pipeline pipeline;  ///< Without its stages, which have become the steps.
+  Device device;
+  std::vector<int> loaded;  ///< Of a derivative: the operands that it reads, in ascending order.
+
+  Footprint written;               ///< Empty for a new result.
+  std::vector<Footprint> exposed;  ///< The operands that are read once writing has begun.
+  /// The routines for each set of those that has overlapped the destination.
+  std::map<std::vector<int>, std::shared_ptr<Routine>> separated;
+
+ private:
+  const std::shared_ptr<BoundStep>& bind_anew(std::size_t step,
+                                              std::span<const std::int64_t> counts);
+
+  std::vector<Step> steps_;
+  std::vector<std::vector<std::shared_ptr<BoundStep>>> bound_;  ///< For each step, oldest first.
+  Preferences preferences_;
+};
+
+/// Recent routines are remembered per thread by the tokens and the operands' layouts, so a warm
+/// call folds nothing.
+std::shared_ptr<Routine> find_routine(const Request& request);
+
+OperandType type_of(const Operand& operand);
+
+}  // namespace indexjit

@@ -1,0 +1,244 @@
+#include "runtime/cpu/launch.h"
+
+#include <chrono>
+#include <cstring>
+
+#include "compiler/ir/error.h"
+#include "compiler/llvm/machine.h"
+#include "indexjit/indexjit.h"
+#include "runtime/call/diagnose.h"
+#include "runtime/cpu/tuning.h"
+#include "runtime/system/memory.h"
+#include "runtime/system/settings.h"
+#include "runtime/system/threads.h"
+#include "templates/cpu/schedule.h"
+#include "templates/cpu/summation.h"
+#include "templates/cpu/support.h"
+
+namespace indexjit {
+namespace {
+
+using cpu::Part;
+using cpu::Strategy;
+using executor::Outcome;
+
+/// Picoseconds. Shorter calls keep the GIL: getting it back can take far longer than they do.
+constexpr std::int64_t kLongCall = 30'000'000;
+/// Picoseconds. A sleeping worker would arrive as a shorter call ends.
+constexpr std::int64_t kBriefCall = 60'000'000;
+
+/// With an update for every so many bytes, each huge page of a gradient is bound to be touched.
+constexpr std::int64_t kDenseGap = 128 << 10;
+constexpr std::int64_t kClearCost = 20;  // Picoseconds for a byte.
+
+/// Nanoseconds that a job must have run for before kernels are compiled just for a trial.
+constexpr double kCompileWait = 250e6;
+
+constexpr Resources kNoResources;
+
+CpuLaunch& launch_of(void* user) { return *static_cast<CpuLaunch*>(user); }
+
+const Resources& resources_of(const Host& host) {
+  return host.resources != nullptr ? *host.resources : kNoResources;
+}
+
+/// The driver may change the way's rank.
+cpu::Context taking(Way& way, cpu::Context context) {
+  context.variation = &way.variation;
+  if (way.alone) context.threads = 1;
+  return context;
+}
+
+}  // namespace
+
+// NOLINTNEXTLINE(*-member-init): `counts_` is large, and `count` fills it.
+CpuLaunch::CpuLaunch(Execution& execution, BoundStep& step) : execution_(execution), step_(step) {
+  const int threads = resources_of(execution.host).threads;
+  context_ = {
+      .arrays = execution.arrays(),
+      .fresh = step.record.fresh,
+      .threads = threads > 0 ? std::min(threads, kMaxThreads) : get_num_threads(),
+      .tuning = &step.preferences.tuning,
+      .forced = forced_strategy.load(std::memory_order_relaxed),
+      .variation = nullptr,
+      .user = this,
+      .parallel_for =
+          [](void* user, std::int64_t count, cpu::Task task, void* closure) {
+            const Resources& own = resources_of(launch_of(user).execution_.host);
+            if (own.parallel_for != nullptr)
+              return own.parallel_for(own.user, count, task, closure);
+            const CpuLaunch& launch = launch_of(user);
+            parallel_for(static_cast<int>(launch.context_.threads), launch.step_.work < kBriefCall,
+                         count, task, closure);
+          },
+      .allocate =
+          [](void* user, std::int64_t bytes) {
+            const Resources& own = resources_of(launch_of(user).execution_.host);
+            launch_of(user).failed_bytes_ = bytes;
+            return own.allocate != nullptr ? own.allocate(own.user, bytes, {})
+                                           : allocate_block(bytes, false);
+          },
+      .release =
+          [](void* user, void* memory, std::int64_t bytes) {
+            const Resources& own = resources_of(launch_of(user).execution_.host);
+            if (own.allocate == nullptr) return release_block(memory, bytes);
+            if (own.release != nullptr) own.release(own.user, memory, bytes, {});
+          },
+      .resolve =
+          [](void* user, const cpu::Job* job, Part part, bool needed) {
+            CpuLaunch& launch = launch_of(user);
+            auto& own = const_cast<CpuJob&>(static_cast<const CpuJob&>(*job));
+            return find_cpu_kernel(own, part, needed, launch.patience_, launch.execution_.host,
+                                   launch.execution_.was_ready);
+          },
+  };
+  if (context_.forced != 0) patience_ = Patience::Always;
+}
+
+void CpuLaunch::raise(const Outcome& outcome) {
+  if (outcome.status == Outcome::Status::NoMemory) fail_allocation(failed_bytes_);
+  bool lacked_memory = step_.counter && step_.counter->lacked_memory.exchange(false);
+  for (const cpu::Job* job = &*step_.main; job != nullptr; job = job->next_check) {
+    lacked_memory = static_cast<const CpuJob*>(job)->lacked_memory.exchange(false) || lacked_memory;
+  }
+  if (lacked_memory) fail(ErrorKind::Memory, "the interpreter could not allocate its variables");
+  const auto* check = static_cast<const CpuJob*>(static_cast<const cpu::Job*>(outcome.check));
+  raise_failure(execution_.request, check != nullptr ? &step_.checks[check->check] : nullptr,
+                outcome);
+}
+
+Outcome CpuLaunch::create(const Record& /*record*/, std::int64_t length) {
+  const NewArray array = execution_.describe(step_, length);
+  if (array.zeroed && array.bytes >= kLargeBlock) [[unlikely]] {
+    create_zeroed(array);
+  } else {
+    execution_.create(step_, array);
+  }
+  return {};
+}
+
+void CpuLaunch::create_zeroed(NewArray array) {
+  const cpu::Facts& facts = step_.main->facts;
+  const auto bytes = static_cast<std::int64_t>(array.bytes);
+  const Forecast ahead = forecast();
+  const bool clustered =
+      ahead.choice.strategy == Strategy::Hot || ahead.choice.strategy == Strategy::Runs;
+  array.zeroed = clustered || facts.span < bytes / 2 || facts.positions < bytes / kDenseGap;
+  char* result = execution_.create(step_, array);
+  if (array.zeroed) return;
+  execution_.host.will_take_long();
+  const std::int64_t pieces = cpu::useful_pieces(bytes * kClearCost, context_);
+  cpu::for_each(context_, pieces, [&](std::int64_t index) {
+    const cpu::Piece piece = cpu::cut(bytes, pieces, index, cpu::kCacheLine);
+    std::memset(result + piece.begin, 0, piece.end - piece.begin);
+    return 0;
+  });
+}
+
+/// A host that brings its own threads has decided how many to use.
+bool CpuLaunch::is_raced() const {
+  return step_.main->facts.cost >= context_.tuning->raced_cost && context_.forced == 0 &&
+         resources_of(execution_.host).parallel_for == nullptr;
+}
+
+cpu::Status CpuLaunch::run_in_race() {
+  const auto threads = static_cast<int>(context_.threads);
+  std::unique_ptr<Race>& race = step_.races[threads > 1 ? 1 : 0];
+  if (!race || race->threads() != threads) {
+    if (tier() == Tier::Jit && !step_.precompiled) precompile();
+    const int ranks = step_.main->facts.slice > 1 ? cpu::Shortlist::kMaxSize : 1;
+    race = std::make_unique<Race>(threads, ranks, step_.precompiled ? 0 : kCompileWait);
+  }
+  Way way = race->next();
+  const std::int64_t rank = way.variation.rank;
+  way.variation.tentative = race->is_trial() ? 1 : 0;
+  if (race->is_trial()) patience_ = Patience::Never;
+  const bool was_ready = std::exchange(execution_.was_ready, true);
+  const auto start = std::chrono::steady_clock::now();
+  const cpu::Status status = cpu::run(*step_.main, taking(way, context_));
+  const std::chrono::duration<double, std::nano> took = std::chrono::steady_clock::now() - start;
+  const bool typical = std::exchange(execution_.was_ready, was_ready);
+  patience_ = Patience::IfLarge;
+  if (status == cpu::Status::Declined) {  // Its kernels are on their way.
+    race->withdraw();
+    return run_in_race();
+  }
+  execution_.was_ready = was_ready && typical;
+  if (status != cpu::Status::Ok) return status;
+  rank == way.variation.rank ? race->record(took.count(), typical) : race->withdraw();
+  // A job that takes far longer than its estimate may have been denied threads that it could use.
+  std::int64_t& cost = step_.main->facts.cost;
+  const auto measured = static_cast<std::int64_t>(1000 * race->early_time());
+  if (measured > 2 * cost &&
+      cpu::useful_pieces(measured, context_) > cpu::useful_pieces(cost, context_)) {
+    cost = measured;
+    race.reset();
+  }
+  return status;
+}
+
+Outcome CpuLaunch::run(const Record& record) {
+  if (step_.work > kLongCall) execution_.host.will_take_long();
+  // In fill mode a write to an empty array has positions, and nowhere to merge them.
+  const cpu::Status status = record.bytes == 0 ? cpu::verify(*record.job, context_)
+                             : is_raced()      ? run_in_race()
+                                               : cpu::run(*record.job, context_);
+  return outcome_of(status, *record.job, context_);
+}
+
+Outcome CpuLaunch::count(const Record& record) {
+  if (step_.work > kLongCall) execution_.host.will_take_long();
+  Outcome outcome = outcome_of(cpu::count(*record.job, *record.counter, context_, counts_),
+                               *record.job, context_);
+  outcome.length = counts_.total();
+  if (outcome.ok()) execution_.check_length(step_, outcome.length);
+  return outcome;
+}
+
+Outcome CpuLaunch::compact(const Record& record) {
+  if (step_.work > kLongCall) execution_.host.will_take_long();
+  return outcome_of(cpu::compact(*record.job, context_, counts_), *record.job, context_);
+}
+
+Forecast CpuLaunch::forecast() {
+  const CpuJob& main = *step_.main;
+  if (main.facts.positions == 0 || main.facts.width == 0) {
+    return {{}, {Strategy::Direct, 1, "there is nothing to do but the checks"}, {Part::Direct}};
+  }
+  cpu::Sample sample;
+  const bool scatters = main.facts.slice > 1 && !main.program.statement.compacts;
+  const bool sampled = scatters && cpu::take_sample(main, context_, sample);
+  const cpu::Statistics statistics = sampled ? cpu::summarise(sample) : cpu::Statistics{};
+  const cpu::Choice choice = cpu::choose(main.facts, statistics, context_);
+  return {statistics, choice, cpu::parts_in(row_of(choice.strategy).parts)};
+}
+
+void CpuLaunch::precompile() {
+  step_.precompiled = true;
+  const Patience usual = std::exchange(patience_, Patience::Always);
+  const auto compile = [&](CpuJob& job, Part part) {
+    find_cpu_kernel(job, part, true, patience_, execution_.host, execution_.was_ready);
+  };
+  CpuJob& main = *step_.main;
+  const Forecast ahead = forecast();
+  for (const Part part : ahead.parts) compile(main, part);
+  if (main.facts.positions > 0 && main.facts.width > 0) {
+    std::int64_t parts = cpu::wants_sample(main.facts, context_) ? bit(Part::Keys) : 0;
+    for (Way way : std::span(Race::kWays).first(is_raced() ? Race::kWays.size() : 1)) {
+      const cpu::Choice choice = cpu::choose(main.facts, ahead.statistics, taking(way, context_));
+      parts |= row_of(choice.strategy).parts;
+    }
+    // Other indices of this shape may have no pattern, or overflow a log.
+    const cpu::Choice general = cpu::general_summation(main.facts);
+    parts |= row_of(cpu::schedule(main.facts, {}, general, context_).choices[0].strategy).parts;
+    for (const Part part : cpu::parts_in(parts)) compile(main, part);
+  }
+  if (step_.counter) compile(*step_.counter, Part::Direct);
+  const bool checks_first = step_.counter || !step_.fresh;
+  for (const auto& check : step_.check_jobs) {
+    if (check->covered == 0 || checks_first) compile(*check, Part::Direct);
+  }
+  patience_ = usual;
+}
+
+}  // namespace indexjit

@@ -1,0 +1,107 @@
+#include "runtime/cpu/race.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+
+namespace indexjit {
+namespace {
+
+constexpr double kMillisecond = 1e6;
+/// A way is first tried once the job has run for this many times what the trial could lose, and
+/// again after so many times what it did lose. So trials take a few per cent of the time at first,
+/// and then one.
+constexpr double kFirstPatience = 12;
+constexpr double kPatience = 100;
+constexpr double kFirstInterval = 2 * kMillisecond;
+constexpr double kLongestInterval = 250 * kMillisecond;
+/// After a trial, the leader runs for this many times as long.
+constexpr double kRest = 4;
+/// A trial lasts this long. Its first call, which finds caches and threads as another way left
+/// them, counts only if it is that long alone.
+constexpr double kTrialTime = 0.3 * kMillisecond;
+constexpr double kLongCall = 3 * kMillisecond;
+/// Old times count half after this long, which spans many of the system's time slices.
+constexpr double kHalfLife = 40 * kMillisecond;
+constexpr double kCallsInHalfLife = 8;
+/// A rival must be this much faster, or noise would keep changing the leader.
+constexpr double kMargin = 0.96;
+
+}  // namespace
+
+Race::Race(int threads, int ranks, double compile_wait) : threads_(threads) {
+  for (std::size_t way = 0; way < kWays.size(); ++way) {
+    const std::int64_t rank = kWays[way].variation.rank;
+    entrants_[way] = {
+        .entered = rank < ranks && (!kWays[way].alone || threads > 1),
+        .due = std::max(
+            kFirstInterval,
+            compile_wait * static_cast<double>(rank + (kWays[way].alone && ranks > 1 ? 1 : 0))),
+        .interval = kFirstInterval};
+  }
+}
+
+bool Race::is_due(int way) const {
+  const Entrant& entrant = entrants_[way];
+  if (way == leader_ || !entrant.entered || clock_ < entrant.due) return false;
+  const double worst_loss = entrants_[leader_].mean() * (kWays[way].alone ? threads_ - 1 : 1);
+  return entrant.calls > 0 || clock_ >= kFirstPatience * worst_loss;
+}
+
+Way Race::next() {
+  for (int way = 0; running_ == leader_ && clock_ > rested_at_ && way < std::ssize(kWays); ++way) {
+    if (!is_due(way)) continue;
+    running_ = way;
+    trial_time_ = 0;
+    trial_calls_ = 0;
+  }
+  return kWays[running_];
+}
+
+void Race::record(double took, bool typical) {
+  if (!typical) return;
+  clock_ += took;
+  least_ = calls_++ == 0 ? took : std::min(least_, took);
+  const bool trial = running_ != leader_;
+  Entrant& entrant = entrants_[running_];
+  if (!trial || trial_calls_ > 0 || took >= kLongCall) {
+    const double half_life = std::max(kHalfLife, kCallsInHalfLife * took);
+    const double kept = std::exp2((entrant.faded_at - clock_) / half_life);
+    entrant.time = entrant.time * kept + took;
+    entrant.calls = entrant.calls * kept + 1;
+    entrant.faded_at = clock_;
+  }
+  if (trial) {
+    trial_time_ += took;
+    ++trial_calls_;
+    if (entrant.faded_at != clock_ || trial_time_ < kTrialTime) return;
+    end_trial(trial_time_ - trial_calls_ * entrants_[leader_].mean());
+  }
+  elect();
+}
+
+void Race::withdraw() {
+  entrants_[running_].time = entrants_[running_].calls = 0;
+  if (running_ == leader_) leader_ = 0;
+  trial_time_ = 0;
+  end_trial(0);
+}
+
+void Race::end_trial(double loss) {
+  Entrant& entrant = entrants_[running_];
+  entrant.due = clock_ + std::max(entrant.interval, kPatience * loss);
+  entrant.interval = std::min(4 * entrant.interval, kLongestInterval);
+  rested_at_ = clock_ + kRest * trial_time_;
+  running_ = leader_;
+}
+
+void Race::elect() {
+  for (int way = 0; way < std::ssize(kWays); ++way) {
+    const Entrant& rival = entrants_[way];
+    if (rival.calls == 0 || rival.mean() >= kMargin * entrants_[leader_].mean()) continue;
+    entrants_[leader_].due = clock_ + entrants_[leader_].interval;
+    running_ = leader_ = way;
+  }
+}
+
+}  // namespace indexjit

@@ -1,0 +1,78 @@
+// Times the ways to run one job that give the same bits, and keeps to the fastest. No model knows
+// how far apart this machine's cores are, or what else runs on them just now; a repeated job can
+// simply find out.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "templates/cpu/job.h"
+
+namespace indexjit {
+
+/// One way to run a job.
+struct Way {
+  cpu::Variation variation{};
+  bool alone = false;  ///< On the caller's thread only.
+};
+
+/// Times are in nanoseconds, on a clock that runs only while the job does.
+class Race {
+ public:
+  /// The first is the model's choice, which runs until another has proved faster.
+  static constexpr std::array kWays{Way{},
+                                    Way{.alone = true},
+                                    Way{{.rank = 1}},
+                                    Way{{.other_traffic = 1}},
+                                    Way{{.rank = 2}},
+                                    Way{{.rank = 3}},
+                                    Way{{.rank = 1}, true},
+                                    Way{{.other_traffic = 1}, true},
+                                    Way{{.rank = 1, .other_traffic = 1}}};
+
+  /// Only ranks below `ranks` take part. If there are several, each further one may need kernels of
+  /// its own, and so may running alone: each of those waits for one more `compile_wait`.
+  Race(int threads, int ranks, double compile_wait);
+
+  [[nodiscard]] int threads() const { return threads_; }
+
+  /// The way for the next call. Unless that call fails, `record` or `withdraw` follows.
+  Way next();
+  [[nodiscard]] bool is_trial() const { return running_ != leader_; }
+  /// A call that had to compile or load a kernel is not `typical`.
+  void record(double took, bool typical);
+  /// The least time of the first few calls, just after the last of those; otherwise 0.
+  [[nodiscard]] double early_time() const { return calls_ == kEarlyCalls ? least_ : 0; }
+  /// The way doesn't exist for these indices, or has no kernels yet.
+  void withdraw();
+
+ private:
+  static constexpr int kEarlyCalls = 5;
+
+  struct Entrant {
+    bool entered = false;
+    double time = 0, calls = 0;  ///< Both fade with age.
+    double faded_at = 0;
+    double due = 0;       ///< When its next trial may start.
+    double interval = 0;  ///< The least time between its trials; it grows with each.
+
+    [[nodiscard]] double mean() const { return time / calls; }
+  };
+
+  [[nodiscard]] bool is_due(int way) const;
+  void end_trial(double loss);
+  void elect();
+
+  std::array<Entrant, kWays.size()> entrants_;
+  int threads_;
+  int leader_ = 0;
+  int running_ = 0;  ///< The leader, unless there is a trial.
+  double clock_ = 0;
+  double rested_at_ = 0;  ///< When the leader has had its turn after the last trial.
+  double trial_time_ = 0;
+  int trial_calls_ = 0;
+  std::int64_t calls_ = 0;
+  double least_ = 0;
+};
+
+}  // namespace indexjit

@@ -1,0 +1,133 @@
+#include "runtime/cpu/toolchain.h"
+
+#include <sys/mman.h>
+
+#include <cerrno>
+
+#include "compiler/ir/error.h"
+#include "compiler/llvm/loader.h"
+#include "compiler/llvm/machine.h"
+#include "compiler/passes/lower.h"
+#include "runtime/system/locks.h"
+#include "runtime/system/log.h"
+#include "runtime/system/memory.h"
+#include "runtime/system/settings.h"
+
+namespace indexjit {
+namespace {
+
+constexpr const char* kSymbol = "indexjit_kernel";
+
+/// LLVM aborts when an allocation fails, so it starts only with far more room than a kernel needs.
+void require_room_to_compile() {
+  constexpr std::size_t kRoom = std::size_t{32} << 20;
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    void* room = mmap(nullptr, kRoom, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room != MAP_FAILED) {
+      munmap(room, kRoom);
+      return;
+    }
+    drop_recycled_blocks();
+  }
+  fail(ErrorKind::Memory, "could not allocate the ", kRoom, " bytes that compiling may need");
+}
+
+std::unique_ptr<cpu::Machine> chosen_machine() {
+  std::unique_ptr<cpu::Machine> machine;
+  try {
+    machine = std::make_unique<cpu::Machine>("", cpu_level());
+  } catch (const Error& error) {
+    if (cpu_level() == "native") throw;
+    fail(error.kind(), "INDEXJIT_CPU: ", error.what());
+  }
+  if (cpu_level() != "native" && !machine->runs_on_host()) {
+    fail(ErrorKind::Value, "INDEXJIT_CPU is '", cpu_level(),
+         "', which needs instructions that this CPU lacks");
+  }
+  return machine;
+}
+
+/// Calls `use` with a machine that no other thread has meanwhile. Making one takes a good part of a
+/// compile, so they are kept, and never destroyed, since threads may run during exit.
+std::string with_machine(auto use) {
+  static std::vector<std::unique_ptr<cpu::Machine>>* idle = nullptr;
+  const Compiling compiling;
+  require_room_to_compile();
+  std::unique_ptr<cpu::Machine> machine;
+  std::unique_lock lock(global_mutex(GlobalLock::Loader));
+  if (idle == nullptr) idle = new std::vector<std::unique_ptr<cpu::Machine>>;
+  if (!idle->empty()) {
+    machine = std::move(idle->back());
+    idle->pop_back();
+  }
+  lock.unlock();
+  if (!machine) machine = chosen_machine();
+  std::string result = use(*machine);
+  lock.lock();
+  idle->push_back(std::move(machine));
+  return result;
+}
+
+/// The caller holds GlobalLock::Loader.
+cpu::Loader& loader() {
+  static cpu::Loader* instance = nullptr;
+  if (instance == nullptr) instance = new cpu::Loader;
+  return *instance;
+}
+
+std::shared_ptr<void> load(const std::string& object) {
+  std::unique_lock lock(global_mutex(GlobalLock::Loader));
+  const auto [address, library] = loader().load(object, kSymbol);
+  lock.unlock();
+  return {address, [library = library](void*) {
+            const std::scoped_lock unloading(global_mutex(GlobalLock::Loader));
+            loader().unload(library);
+          }};
+}
+
+}  // namespace
+
+KernelRecipe cpu_recipe(Program program, cpu::Part part, std::string description) {
+  return {.description = std::move(description),
+          .toolchain =
+              [] {
+                return with_machine([](const cpu::Machine& machine) {
+                  return cpu::llvm_version() + " " + machine.description();
+                });
+              },
+          .compile =
+              [program = std::move(program), part] {
+                return with_machine(
+                    [&](cpu::Machine& machine) { return machine.compile(program, part, kSymbol); });
+              },
+          .load = load};
+}
+
+bool can_run_new_code() {
+  static std::atomic<bool> forbidden{false};  // A process can't take that back.
+  if (forbidden) return false;
+  constexpr std::size_t kPage = 4096;
+  void* page = mmap(nullptr, kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) return true;  // Compiling reports the lack of memory.
+  const bool refused = mprotect(page, kPage, PROT_READ | PROT_EXEC) != 0 && errno != ENOMEM;
+  munmap(page, kPage);
+  if (refused && !forbidden.exchange(true)) {
+    log(LogLevel::Warning,
+        "this process may not make memory executable, so new CPU kernels run in the interpreter, "
+        "which is far slower; exported kernels need no such memory");
+  }
+  return !refused;
+}
+
+std::string show_cpu_kernel(const Program& program, cpu::Part part, Stage stage) {
+  return with_machine(
+      [&](cpu::Machine& machine) { return machine.show(program_for(part, program), part, stage); });
+}
+
+std::string describe_cpu() {
+  return with_machine([](const cpu::Machine& machine) {
+    return text(machine.cpu(), " with ", machine.features().vector_bytes * 8, "-bit vectors");
+  });
+}
+
+}  // namespace indexjit

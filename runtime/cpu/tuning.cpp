@@ -1,0 +1,91 @@
+#include "runtime/cpu/tuning.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <utility>
+
+#include "compiler/ir/error.h"
+#include "runtime/system/settings.h"
+
+namespace indexjit {
+namespace {
+
+using cpu::Tuning;
+
+/// Linux knows the caches that this very core reaches, where `sysconf` sums up a whole socket's.
+Tuning read_machine() {
+  Tuning found;
+  const std::string caches =
+      text("/sys/devices/system/cpu/cpu", std::max(sched_getcpu(), 0), "/cache/index");
+  for (int index = 0;; ++index) {
+    int level = 0;
+    std::int64_t kibibytes = 0;
+    if (!(std::ifstream(text(caches, index, "/level")) >> level)) return found;
+    if (level < 2 || !(std::ifstream(text(caches, index, "/size")) >> kibibytes) ||
+        kibibytes <= 0) {
+      continue;
+    }
+    if (level == 2) found.core_cache = kibibytes << 10;
+    // A larger one is shared with so many cores that a job can't count on more of it.
+    if (level > 2) found.shared_cache = std::min(kibibytes << 10, std::int64_t{96} << 20);
+  }
+}
+
+Tuning& own_tuning() {
+  static Tuning own = read_machine();
+  return own;
+}
+
+struct Field {
+  std::string_view name;
+  std::int64_t Tuning::* member;
+};
+
+constexpr std::array kFields{
+    Field{"core_cache", &Tuning::core_cache},
+    Field{"shared_cache", &Tuning::shared_cache},
+    Field{"elements_ahead", &Tuning::elements_ahead},
+    Field{"narrow_rows_ahead", &Tuning::narrow_rows_ahead},
+    Field{"row_bytes_ahead", &Tuning::row_bytes_ahead},
+    Field{"stream_bytes_ahead", &Tuning::stream_bytes_ahead},
+    Field{"pieces_per_thread", &Tuning::pieces_per_thread},
+    Field{"round_bytes", &Tuning::round_bytes},
+    Field{"piece_cost", &Tuning::piece_cost},
+    Field{"raced_cost", &Tuning::raced_cost},
+    Field{"phase_cost", &Tuning::phase_cost},
+    Field{"write_cost", &Tuning::write_cost},
+    Field{"shared_miss_cost", &Tuning::shared_miss_cost},
+    Field{"memory_miss_cost", &Tuning::memory_miss_cost},
+    Field{"check_cost", &Tuning::check_cost},
+    Field{"scan_cost", &Tuning::scan_cost},
+    Field{"deal_cost", &Tuning::deal_cost},
+    Field{"list_cost", &Tuning::list_cost},
+    Field{"skip_cost", &Tuning::skip_cost},
+    Field{"band_cost", &Tuning::band_cost},
+};
+static_assert(kFields.size() * sizeof(std::int64_t) == sizeof(Tuning));
+
+}  // namespace
+
+const Tuning& tuning() { return own_tuning(); }
+
+std::int64_t retune(std::string_view field, std::int64_t value) {
+  const auto* found = std::ranges::find(kFields, field, &Field::name);
+  if (found == kFields.end()) fail(ErrorKind::Value, "the tuning has no field '", field, "'");
+  if (value < 1) fail(ErrorKind::Value, field, " must be positive, but got ", value);
+  ++settings_epoch;
+  return std::exchange(own_tuning().*found->member, value);
+}
+
+void force_strategy(std::string_view name) {
+  const auto* found = std::ranges::find(cpu::kStrategies, name, &cpu::StrategyRow::name);
+  if (found == std::end(cpu::kStrategies) && !name.empty()) {
+    fail(ErrorKind::Value, "there is no strategy '", name, "'");
+  }
+  forced_strategy = name.empty() ? 0 : std::int64_t{1} << (found - cpu::kStrategies);
+}
+
+}  // namespace indexjit

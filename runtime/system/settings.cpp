@@ -1,0 +1,107 @@
+#include "runtime/system/settings.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+#include <fstream>
+
+#include "compiler/ir/error.h"
+#include "runtime/system/threads.h"
+
+namespace indexjit {
+namespace {
+
+std::atomic<int> chosen_tier{-1};
+
+std::string lower_case(std::string word) {
+  for (char& c : word) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c | 0x20) : c;
+  return word;
+}
+
+Tier tier_from_environment() {
+  const std::string name = lower_case(environment("INDEXJIT_TIER"));
+  if (name.empty() || name == "auto") return Tier::Auto;
+  if (name == "jit") return Tier::Jit;
+  if (name == "interpreter") return Tier::Interpreter;
+  fail(ErrorKind::Value, "INDEXJIT_TIER must be auto, jit or interpreter, but is '", name, "'");
+}
+
+/// The CPUs that a quota and period amount to, rounded up; 0 for no quota.
+std::int64_t quota_cpus(std::istream& quota_file, std::istream& period_file) {
+  std::int64_t quota = 0;
+  std::int64_t period = 0;
+  quota_file >> quota;
+  period_file >> period;
+  return quota > 0 && period > 0 ? (quota + period - 1) / period : 0;
+}
+
+/// The tightest quota of this process's cgroup and its ancestors, under either version.
+std::int64_t cgroup_cpus() {
+  std::int64_t tightest = kMaxThreads;
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    const bool unified = line.starts_with("0::");
+    if (!unified && line.find("cpu,") == std::string::npos &&
+        line.find("cpu:") == std::string::npos)
+      continue;
+    for (std::string path = line.substr(line.find(':', line.find(':') + 1) + 1);;) {
+      const std::string folder = (unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu") + path;
+      std::ifstream quota(folder + (unified ? "/cpu.max" : "/cpu.cfs_quota_us"));
+      std::ifstream period(folder + "/cpu.cfs_period_us");
+      if (const std::int64_t cpus = quota_cpus(quota, unified ? quota : period)) {
+        tightest = std::min(tightest, cpus);
+      }
+      if (path.find('/') == std::string::npos) break;
+      path.erase(path.rfind('/'));
+    }
+  }
+  return tightest;
+}
+
+}  // namespace
+
+std::string environment(const char* name) {
+  const char* raw = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): we never set any.
+  const std::string value = raw == nullptr ? "" : raw;
+  const std::size_t first = value.find_first_not_of(" \t\r\n");
+  if (first == std::string::npos) return {};
+  return value.substr(first, value.find_last_not_of(" \t\r\n") + 1 - first);
+}
+
+Tier tier() {
+  if (chosen_tier.load() < 0) chosen_tier = static_cast<int>(tier_from_environment());
+  return static_cast<Tier>(chosen_tier.load());
+}
+
+void set_tier(Tier tier) {
+  chosen_tier = static_cast<int>(tier);
+  ++settings_epoch;
+}
+
+std::string cpu_level() {
+  const std::string level = lower_case(environment("INDEXJIT_CPU"));
+  return level.empty() ? "native" : level;
+}
+
+int default_threads() {
+  if (const std::string setting = environment("INDEXJIT_NUM_THREADS"); !setting.empty()) {
+    int threads = 0;
+    const char* end = setting.data() + setting.size();
+    if (std::from_chars(setting.data(), end, threads).ptr != end || threads < 1 ||
+        threads > kMaxThreads) {
+      fail(ErrorKind::Value, "INDEXJIT_NUM_THREADS must be a whole number from 1 to ", kMaxThreads,
+           ", but is '", setting, "'");
+    }
+    return threads;
+  }
+  cpu_set_t allowed;
+  const std::int64_t cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                                ? CPU_COUNT(&allowed)
+                                : sysconf(_SC_NPROCESSORS_ONLN);
+  return static_cast<int>(std::max<std::int64_t>(std::min(cpus, cgroup_cpus()), 1));
+}
+
+}  // namespace indexjit

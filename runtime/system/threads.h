@@ -1,0 +1,28 @@
+// The thread pool.
+//
+// It is our own because none of the usual ones meets all of its needs: GNU OpenMP hangs in a forked
+// child and spins against PyTorch's threads, oneTBB doesn't survive a fork, and pthreadpool makes a
+// caller wait until every worker has woken. Here the caller works too, and waits only for tasks
+// that a worker has already begun.
+#pragma once
+
+#include <functional>
+
+#include <cstdint>
+
+#include "templates/cpu/job.h"
+
+namespace indexjit {
+
+inline constexpr int kMaxThreads = 1024;
+
+/// Calls `task(closure, i)` for each i below `count`, on up to `threads` threads. While one caller
+/// has the pool, others run their tasks themselves.
+/// A `brief` job takes about as long as waking a worker, so it wakes one only when it follows
+/// closely on another job.
+void parallel_for(int threads, bool brief, std::int64_t count, cpu::Task task, void* closure);
+
+/// A detached thread that takes no signals. False if the system has none to give.
+bool start_thread(const char* name, const std::function<void()>& body);
+
+}  // namespace indexjit

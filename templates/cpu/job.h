@@ -1,0 +1,203 @@
+// The contract between generated kernels and the driver that runs them. Every field is 8 bytes
+// wide, so that generated code can address and build these structures as arrays of words.
+#pragma once
+
+#include "templates/cpu/strategy.h"
+#include "templates/cpu/tuning.h"
+
+namespace indexjit::cpu {
+
+/// What a kernel returns instead of a count.
+inline constexpr int64_t kFailed = -1;    ///< An index is out of bounds, or a divisor zero.
+inline constexpr int64_t kOverflow = -2;  ///< A log is full.
+
+/// The key of a position that is skipped.
+inline constexpr int64_t kNoKey = INT64_MIN;
+
+inline constexpr int64_t kCacheLine = 64;
+inline constexpr uint64_t kHashMultiplier = 0x9E3779B97F4A7C15;  ///< 2^64 over the golden ratio.
+
+/// How much a job moves, which decides how it best fetches and copies.
+enum class Traffic : int64_t {
+  Cached,    ///< Too little to wait for memory.
+  Fetched,   ///< Later elements and rows are prefetched along the way.
+  Streamed,  ///< Also, the rows written would only push the rows read out of the cache.
+};
+
+/// One kernel call's share of a job. A part that needs more gets one of the structures below, each
+/// of which starts with a piece.
+struct Piece {
+  int64_t begin = 0, end = 0;  ///< Positions, or entries of a list.
+  int64_t low = 0, high = 0;   ///< The keys that are its own, or that buckets count from.
+  int64_t first_column = 0, last_column = INT64_MAX;  ///< Only a banded program heeds these.
+  Traffic traffic = Traffic::Fetched;
+  int64_t* keys = nullptr;
+  const int64_t* positions = nullptr;
+};
+
+/// For a compaction: the rows of the result that it may fill.
+struct CompactPiece {
+  Piece piece;
+  int64_t first_row, end_row;
+};
+
+/// For the parts that sum into scratch memory, and the one that merges it.
+struct SumPiece {
+  Piece piece;
+  char* totals = nullptr;    ///< For each key, `copies` rows of `width` accumulators.
+  int64_t first_offset = 0;  ///< In the destination, of the first element of a private copy.
+  int64_t copies = 1;
+  int64_t width = 1;
+  int64_t capacity = 0;  ///< The keys that a log has room for.
+  char* destination = nullptr;
+};
+
+/// A run is summed in this many lanes on every CPU, since that decides how it rounds.
+inline constexpr int kRunLanes = 16;
+
+inline constexpr int kHotTableBits = 11;
+/// Narrow rows have this many copies of a hot key's accumulators, which positions take in turn, so
+/// that an add needn't wait for the one before. It decides how a sum rounds.
+inline constexpr int kHotCopies = 4;
+
+/// The copies that an entry has room for, which makes it a multiple of 16 bytes.
+constexpr int64_t hot_copies(int64_t accumulator_size) {
+  return accumulator_size < 4 ? 16 / accumulator_size : kHotCopies;
+}
+
+struct HotPiece {
+  SumPiece sum;
+  /// The log starts with an entry for each item of these bytes of keys, which need no hashing.
+  int64_t window_low, window_bytes;
+  uint64_t multiplier;  ///< A key's slot is the top bits of its product with this.
+  /// For a key that isn't in its slot. It may change the multiplier. Null means the log is full.
+  char* (*miss)(HotPiece* piece, int64_t key);
+  int64_t slot_keys[1 << kHotTableBits];
+  char* slot_totals[1 << kHotTableBits];
+};
+
+/// An entry is a key's offset within its bucket, as 32 bits, and then the values of its row.
+inline constexpr int64_t kEntryKeyBytes = 4;
+constexpr int64_t entry_bytes(int64_t row_bytes) { return (kEntryKeyBytes + row_bytes + 3) & ~3; }
+/// No entry has this key, since a bucket spans at most 2^31 bytes.
+inline constexpr uint32_t kNoEntryKey = 0xffffffff;
+
+/// Each bucket that is being filled keeps a few lines of L1 busy.
+inline constexpr int64_t kMaxBuckets = 256;
+inline constexpr int64_t kPageBytesAhead = 2 * kCacheLine;
+
+struct DealPiece {
+  Piece piece;
+  int64_t shift;  ///< A key's bucket is (key - low) >> shift.
+  void (*turn_page)(DealPiece* piece, int64_t bucket);
+  // The free part of the page that each bucket is filling.
+  char* next[kMaxBuckets];
+  char* end[kMaxBuckets];
+};
+
+struct ApplyPiece {
+  Piece piece;
+  const char* entries;
+  const char* following;  ///< The next call's entries, to prefetch for.
+  int64_t following_count;
+  char* destination;  ///< Where the bucket's keys count from.
+  /// For sums of halves, a hash table: in each slot an entry's key, and a float32 for each column.
+  char* totals;
+  int64_t slot_bits;
+  uint64_t multiplier;  ///< A key's slot is the top bits of its product with this.
+};
+
+/// As `indexjit::Duplicates`.
+enum class Hint : uint8_t { Auto, Rare, Frequent, Sorted };
+
+/// What the driver knows of a statement before it looks at the indices. All but the two costs
+/// follow from shapes and strides alone.
+template <class N>
+struct BasicFacts {
+  N positions;
+  N width;         ///< Elements in a row; 1 without rows.
+  N tile;          ///< Columns to take through many positions at a time; 0 means all of them.
+  N banded;        ///< 1 if a list of positions can be run for only some of the columns.
+  N slice;         ///< Positions in different runs of this many never meet in the destination.
+  N run;           ///< Each run of this many positions has one key, whatever the indices are.
+  N cost;          ///< Estimated picoseconds on one thread; 0 forbids threads.
+  N scatter_cost;  ///< What that counts, for each position, for reaching its destination.
+  N strategies;    ///< The bits of those that are right for this statement.
+  N hint;
+  N exact;        ///< 1 if the order of the updates can't change the result.
+  N destination;  ///< Its place in `Context::arrays`.
+  N swapped;      ///< 1 if its byte order isn't the CPU's.
+  N item_size, accumulator_size;
+  N low, span;          ///< The bytes of the destination that the statement can reach.
+  N key_low, key_span;  ///< The same for the keys alone.
+  N identity_low, identity_high;
+
+  template <class F>
+  auto map(F f) const -> BasicFacts<decltype(f(positions))> {
+    return {.positions = f(positions),
+            .width = f(width),
+            .tile = f(tile),
+            .banded = f(banded),
+            .slice = f(slice),
+            .run = f(run),
+            .cost = f(cost),
+            .scatter_cost = f(scatter_cost),
+            .strategies = f(strategies),
+            .hint = f(hint),
+            .exact = f(exact),
+            .destination = f(destination),
+            .swapped = f(swapped),
+            .item_size = f(item_size),
+            .accumulator_size = f(accumulator_size),
+            .low = f(low),
+            .span = f(span),
+            .key_low = f(key_low),
+            .key_span = f(key_span),
+            .identity_low = f(identity_low),
+            .identity_high = f(identity_high)};
+  }
+};
+using Facts = BasicFacts<int64_t>;
+
+struct Job;
+using Kernel = int64_t (*)(const Job* job, char* const* arrays, Piece* piece);
+
+/// A lowered statement with its numbers, ready for any arrays of the right layout.
+struct Job {
+  const int64_t* arguments;
+  Facts facts;
+  Kernel kernels[kParts];  ///< A null one is fetched through `Context::resolve`.
+  const Job* next_check;   ///< From the main job, a list of the checks that go with it.
+  int64_t covered;         ///< Of a check: the main job makes it too.
+};
+
+using Task = void (*)(void* closure, int64_t index);
+
+/// A departure from what the driver expects to be fastest. It changes no bit of the result.
+struct Variation {
+  /// Takes the strategy in this place of the shortlist. If there is none, the driver sets it to 0.
+  int64_t rank = 0;
+  /// If 1, does without streaming where it would stream, and otherwise without prefetching, or
+  /// with.
+  int64_t other_traffic = 0;
+  /// If 1, this is only a trial, and the job is `Declined` unless all of its kernels are ready.
+  int64_t tentative = 0;
+};
+
+/// One call's arrays, and the only ways in which the driver reaches threads and memory.
+struct Context {
+  char* const* arrays;
+  int64_t fresh;  ///< The destination may be left half written after an error.
+  int64_t threads;
+  const Tuning* tuning;
+  int64_t forced;  ///< For tests and benchmarks: the bit of the strategy to use where it is right.
+  Variation* variation;  ///< May be null.
+  void* user;
+  void (*parallel_for)(void* user, int64_t count, Task task, void* closure);
+  void* (*allocate)(void* user, int64_t bytes);  ///< Aligned to 64 bytes, or null.
+  void (*release)(void* user, void* memory, int64_t bytes);
+  /// Unless the kernel is `needed`, it may give null and spare the call the wait for a compile.
+  Kernel (*resolve)(void* user, const Job* job, Part part, bool needed);
+};
+
+}  // namespace indexjit::cpu

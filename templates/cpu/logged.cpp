@@ -1,0 +1,273 @@
+// The strategies that sum each piece of the positions in a log of keys and totals, and then merge
+// the logs, always in the same order.
+#include "templates/cpu/run.h"
+#include "templates/cpu/schedule.h"
+#include "templates/cpu/summation.h"
+
+namespace indexjit::cpu {
+namespace {
+
+/// A log holds one entry per this many positions; with more, summing in order is as fast.
+constexpr int64_t kPositionsPerHotEntry = 16;
+constexpr int64_t kPositionsPerRun = 8;
+constexpr int64_t kSpareEntries = 256;
+/// Every item of a window has an entry, so it may be only this much wider than the keys are many.
+constexpr int64_t kItemsPerKey = 3;
+constexpr int64_t kMaxWindowItems = 256;
+
+constexpr int64_t kSlots = int64_t{1} << kHotTableBits;
+/// With this many keys, the table forgets them all. One that comes up again gets a new entry.
+constexpr int64_t kMaxHashedKeys = kSlots / 4;
+/// Among more keys than this, hardly any multiplier gives each a slot of its own.
+constexpr int64_t kMaxPerfectKeys = 144;
+/// Picoseconds to merge an entry.
+constexpr int64_t kMergeCost = 4000;
+
+/// A piece that sums by key. Which slot a key has changes nothing but the speed.
+struct Hasher {
+  HotPiece hot;
+  const Facts* facts;
+  int64_t first_hashed, logged;  ///< The entries that are in the table.
+  int64_t collisions;  ///< Misses of keys that have an entry, since the multiplier was chosen.
+
+  [[nodiscard]] int64_t entry_bytes() const {
+    return hot.sum.copies * hot.sum.width * facts->accumulator_size;
+  }
+
+  /// Where the key is, or the free slot for it.
+  [[nodiscard]] uint64_t slot_of(int64_t key) const {
+    uint64_t slot = hash(key, kHotTableBits, hot.multiplier);
+    while (hot.slot_keys[slot] != kNoKey && hot.slot_keys[slot] != key) slot = (slot + 1) % kSlots;
+    return slot;
+  }
+
+  void enter(int64_t entry) {
+    const uint64_t slot = slot_of(hot.sum.piece.keys[entry]);
+    hot.slot_keys[slot] = hot.sum.piece.keys[entry];
+    hot.slot_totals[slot] = hot.sum.totals + entry * entry_bytes();
+  }
+
+  void empty_table() {
+    // In reverse, so that each key is still found behind those that displaced it.
+    for (int64_t entry = logged; entry-- > first_hashed;) {
+      hot.slot_keys[slot_of(hot.sum.piece.keys[entry])] = kNoKey;
+    }
+  }
+
+  void try_another_multiplier() {
+    empty_table();
+    hot.multiplier *= kHashMultiplier;
+    for (int64_t entry = first_hashed; entry < logged; ++entry) enter(entry);
+    collisions = 0;
+  }
+};
+
+char* find_or_log(HotPiece* piece, int64_t key) {
+  auto& hasher = *reinterpret_cast<Hasher*>(piece);
+  const int64_t keys = hasher.logged - hasher.first_hashed;
+  if (const uint64_t slot = hasher.slot_of(key); piece->slot_keys[slot] == key) {
+    char* totals = piece->slot_totals[slot];
+    // A new multiplier costs about as much as one collision for every four keys.
+    if (keys <= kMaxPerfectKeys && ++hasher.collisions > keys / 4) hasher.try_another_multiplier();
+    return totals;
+  }
+  if (hasher.logged == piece->sum.capacity) return nullptr;
+  if (keys == kMaxHashedKeys) {
+    hasher.empty_table();
+    hasher.first_hashed = hasher.logged;
+  }
+  const int64_t entry = hasher.logged++;
+  char* totals = piece->sum.totals + entry * hasher.entry_bytes();
+  fill_identity(totals, hasher.entry_bytes(), *hasher.facts);
+  piece->sum.piece.keys[entry] = key;
+  hasher.enter(entry);
+  return totals;
+}
+
+/// Items from the key `low` on.
+struct Window {
+  int64_t low = 0, items = 0;
+};
+
+/// The entries of a window count against the log's capacity, and so decide when it overflows. That
+/// is why only a sample that the summation asked for may place one.
+Window window_for(const Facts& facts, const Statistics& statistics) {
+  if (facts.width != 1 || !summation_wants_sample(facts) || !allows(facts, Strategy::Private) ||
+      statistics.lowest > statistics.highest) {
+    return {};
+  }
+  // The sample may have missed a few keys at each end.
+  const int64_t margin = statistics.lone_runs * facts.item_size;
+  const int64_t low = max(statistics.lowest - margin, facts.key_low);
+  const int64_t high = min(statistics.highest + margin, facts.key_low + facts.key_span - 1);
+  const int64_t items = (high - low) / facts.item_size + 1;
+  return items <= min(kItemsPerKey * statistics.distinct, kMaxWindowItems) ? Window{low, items}
+                                                                           : Window{};
+}
+
+/// Pieces hand the `multiplier` on, since one that suits the keys takes a while to find.
+int64_t sum_by_key(Kernel hot, const Job& job, const Context& context, const SumPiece& share,
+                   Window window, uint64_t& multiplier) {
+  Hasher hasher;  // Without an initialiser, which would clear `slot_totals` too.
+  hasher.hot.sum = share;
+  const uint64_t inherited = hasher.hot.multiplier = __atomic_load_n(&multiplier, __ATOMIC_RELAXED);
+  hasher.hot.miss = find_or_log;
+  for (int64_t& key : hasher.hot.slot_keys) key = kNoKey;
+  hasher.facts = &job.facts;
+  hasher.hot.window_low = window.low;
+  hasher.hot.window_bytes = window.items * job.facts.item_size;
+  hasher.first_hashed = hasher.logged = window.items;
+  hasher.collisions = 0;
+  fill_identity(share.totals, window.items * hasher.entry_bytes(), job.facts);
+  for (int64_t item = 0; item < window.items; ++item)
+    share.piece.keys[item] = window.low + item * job.facts.item_size;
+  const int64_t outcome = hot(&job, context.arrays, &hasher.hot.sum.piece);
+  if (hasher.hot.multiplier != inherited)
+    __atomic_store_n(&multiplier, hasher.hot.multiplier, __ATOMIC_RELAXED);
+  return outcome < 0 ? outcome : hasher.logged;
+}
+
+struct LogLayout {
+  int64_t copies, width, capacity;
+  int64_t key_bytes, bytes;  ///< Of one piece's log, whose keys come first.
+};
+
+LogLayout log_layout(const Facts& facts, const Choice& choice) {
+  const bool hot = choice.strategy == Strategy::Hot;
+  // A wide row takes so long that the next add needn't wait even without copies. An entry of
+  // `Hot` is a multiple of 16 bytes either way.
+  const bool narrow = facts.width * facts.accumulator_size < kCacheLine;
+  const int64_t copies = hot && narrow ? hot_copies(facts.accumulator_size) : 1;
+  const int64_t width = narrow ? facts.width : round_up(facts.width, 16);
+  const int64_t per_entry = max(hot ? kPositionsPerHotEntry : kPositionsPerRun, facts.run);
+  const int64_t length = divide_up(facts.positions, choice.pieces);
+  const int64_t capacity = length / per_entry + (narrow ? kSpareEntries + kMaxWindowItems
+                                                        : min(kSpareEntries, length / 4 + 1));
+  const int64_t key_bytes = round_up(capacity * 8, kCacheLine);
+  const int64_t log_bytes =
+      key_bytes + round_up(capacity * copies * width * facts.accumulator_size, kCacheLine);
+  return {copies, width, capacity, key_bytes, log_bytes};
+}
+
+/// Totals that are wider than the destination must all meet before they are rounded. That takes a
+/// second copy of the entries, and room to sort their keys and addresses.
+int64_t regrouping_bytes(const Facts& facts, const LogLayout& log, int64_t pieces) {
+  if (facts.accumulator_size == facts.item_size) return 0;
+  return pieces * log.capacity * (32 + log.copies * log.width * facts.accumulator_size);
+}
+
+/// Merges all entries of a key as the copies of one.
+void merge_by_key(Kernel merge, const Job& job, const Context& context, int64_t pieces,
+                  const SumPiece* logs, char* room) {
+  SumPiece group = logs[0];
+  const int64_t copies = group.copies;
+  const int64_t bytes = copies * group.width * job.facts.accumulator_size;
+  int64_t entries = 0;
+  for (int64_t index = 0; index < pieces; ++index) entries += logs[index].piece.end;
+  auto* keys = reinterpret_cast<int64_t*>(room);
+  int64_t* addresses = keys + 2 * entries;
+  for (int64_t index = 0, count = 0; index < pieces; ++index) {
+    for (int64_t at = 0; at < logs[index].piece.end; ++at, ++count) {
+      keys[count] = logs[index].piece.keys[at];
+      addresses[count] = logs[index].totals + at * bytes - room;
+    }
+  }
+  sort_by_key(keys, addresses, entries, job.facts.low, job.facts.span);
+  group.piece.end = 1;
+  group.totals = room + 32 * entries;
+  for (int64_t first = 0, at = 0; first < entries; first = at) {
+    for (; at < entries && keys[at] == keys[first]; ++at) {
+      __builtin_memcpy(group.totals + (at - first) * bytes, room + addresses[at], bytes);
+    }
+    group.piece.keys = keys + first;
+    group.copies = (at - first) * copies;
+    merge(&job, context.arrays, &group.piece);
+  }
+}
+
+bool ascends(const Piece& log) {
+  bool ascending = true;
+  for (int64_t at = 1; at < log.end; ++at) ascending &= log.keys[at - 1] < log.keys[at];
+  return ascending;
+}
+
+/// Each key takes its entries in the order of the logs. With `sorted`, only a log's first key can
+/// be in an earlier log too, so threads can merge all the others at once.
+void merge_in_order(Kernel merge, const Job& job, const Context& context, int64_t pieces,
+                    SumPiece* logs, bool sorted) {
+  int64_t entries = 0;
+  int64_t previous = kNoKey;
+  for (int64_t index = 0; index < pieces; ++index) {
+    const Piece& log = logs[index].piece;
+    if (log.end == 0) continue;
+    entries += log.end;
+    sorted = sorted && previous <= log.keys[0];
+    previous = log.keys[log.end - 1];
+  }
+  if (sorted && useful_pieces(entries * kMergeCost, context) > 1) {
+    for_each(context, pieces, [&](int64_t index) {
+      SumPiece rest = logs[index];
+      rest.piece.begin = 1;
+      logs[index].piece.end = min(rest.piece.end, 1);
+      return merge(&job, context.arrays, &rest.piece);
+    });
+  }
+  for (int64_t index = 0; index < pieces; ++index) merge(&job, context.arrays, &logs[index].piece);
+}
+
+int64_t logged_bytes(const Facts& facts, const Choice& choice) {
+  const LogLayout log = log_layout(facts, choice);
+  return choice.pieces * log.bytes + regrouping_bytes(facts, log, choice.pieces);
+}
+
+}  // namespace
+
+int64_t logged_bound(const Facts& facts, Strategy strategy, const Tuning& /*tuning*/) {
+  // Without statistics, as many logs as there can be.
+  return is_large(facts) ? logged_bytes(facts, {strategy, summation_pieces(facts, {}, strategy)})
+                         : 0;
+}
+
+/// Declines if the indices have too little pattern for the logs.
+Status run_logged(const Attempt& attempt) {
+  const auto& [job, context, choice, sample, statistics, traffic] = attempt;
+  const Facts& facts = job.facts;
+  const bool hot = choice.strategy == Strategy::Hot;
+  const int64_t pieces = choice.pieces;
+  const Kernel accumulate = kernel(job, context, hot ? Part::Hot : Part::Runs);
+  const Kernel merge = kernel(job, context, Part::Merge);
+  const LogLayout layout = log_layout(facts, choice);
+  const Scratch scratch(context, logged_bytes(facts, choice));
+  if (scratch.data() == nullptr) return Status::NoMemory;
+
+  SumPiece logs[kMaxSumPieces];
+  const Window window = hot ? window_for(facts, statistics) : Window{};
+  uint64_t multiplier = kHashMultiplier;
+  bool unsorted = hot;
+  const int64_t outcome = for_each(context, pieces, [&](int64_t index) {
+    char* memory = scratch.data() + index * layout.bytes;
+    SumPiece log{.piece = cut(facts.positions, pieces, index, facts.width == 1 ? kCacheLine : 1),
+                 .totals = memory + layout.key_bytes,
+                 .copies = layout.copies,
+                 .width = layout.width,
+                 .capacity = layout.capacity,
+                 .destination = context.arrays[facts.destination]};
+    log.piece.keys = reinterpret_cast<int64_t*>(memory);
+    const int64_t logged = hot ? sum_by_key(accumulate, job, context, log, window, multiplier)
+                               : accumulate(&job, context.arrays, &log.piece);
+    log.piece = {.end = logged, .last_column = facts.width, .keys = log.piece.keys};
+    if (!hot && !ascends(log.piece)) __atomic_store_n(&unsorted, true, __ATOMIC_RELAXED);
+    logs[index] = log;
+    return logged;
+  });
+  if (outcome < 0) return outcome == kOverflow ? Status::Declined : Status::Failed;
+
+  if (regrouping_bytes(facts, layout, pieces) != 0) {
+    merge_by_key(merge, job, context, pieces, logs, scratch.data() + pieces * layout.bytes);
+  } else {
+    merge_in_order(merge, job, context, pieces, logs, !unsorted);
+  }
+  return Status::Ok;
+}
+
+}  // namespace indexjit::cpu

@@ -1,0 +1,278 @@
+// The strategy for narrow rows at scattered keys. Pieces of the positions deal their updates to
+// buckets, each a range of keys; then each bucket's updates are applied, piece after piece. No
+// thread looks at another's share in either phase, and a bucket's destination stays in the cache.
+#include "templates/cpu/run.h"
+#include "templates/cpu/schedule.h"
+
+namespace indexjit::cpu {
+namespace {
+
+constexpr int64_t kBucketsPerThread = 3;
+/// Wide entries use up the lines that are prefetched for them, and have short pages.
+constexpr int64_t kMaxWideBuckets = 64;
+constexpr int64_t kMaxPieces = 256;
+/// A few threads need spare pieces to even out their pace. Many can't afford the short pages.
+constexpr int64_t kMinPieces = 16;
+/// Every bucket of every piece leaves a page partly empty, so it should fill this many.
+constexpr int64_t kPagesPerBucket = 4;
+constexpr int64_t kMinPageEntries = 16;
+constexpr int64_t kAmplePageEntries = 64;
+constexpr int64_t kMaxPageBytes = 4096;
+/// A hash table of halves has at least this many slots for each key, and should fit a core's cache.
+constexpr int64_t kSlotsPerKey = 3;
+constexpr int64_t kHalvesPerBucket = 4096;
+constexpr int64_t kTablesPerThread = 2;
+
+bool rounds_once(const Facts& facts) { return allows(facts, Strategy::Grouped); }
+int64_t slot_bytes(const Facts& facts) {
+  return kEntryKeyBytes + facts.width * facts.accumulator_size;
+}
+
+/// The most that one position takes, with its share of partly empty pages and of their links.
+int64_t position_bytes(const Facts& facts) {
+  return (entry_bytes(row_bytes(facts)) + 1) * (kPagesPerBucket + 1) / kPagesPerBucket + 1;
+}
+
+/// A sum of halves can't be cut into rounds, since each would round it.
+int64_t round_positions(const Facts& facts, const Tuning& tuning) {
+  return rounds_once(facts) ? INT64_MAX : max(tuning.round_bytes / position_bytes(facts), 1);
+}
+
+/// How a round is cut. A piece's memory holds where each bucket ends, a link from each page to the
+/// next of its bucket, and the pages. Each bucket starts on the page of its own number.
+struct Layout {
+  int64_t pieces, buckets, shift;
+  int64_t entry_bytes, page_bytes, pages;
+  int64_t links_at, pages_at, piece_bytes;
+};
+
+Layout lay_out(const Facts& facts, const Context& context, int64_t threads, int64_t positions) {
+  const Tuning& tuning = *context.tuning;
+  Layout layout{.entry_bytes = entry_bytes(row_bytes(facts))};
+  int64_t wanted = threads == 1 ? 1 : threads * kBucketsPerThread;
+  if (positions > tuning.core_cache / kCacheLine)
+    wanted = max(wanted, facts.key_span / max(tuning.core_cache / 2, 1));
+  if (rounds_once(facts)) wanted = max(wanted, positions / kHalvesPerBucket);
+  const int64_t most = clamp(positions / (kMinPageEntries * kPagesPerBucket), 1,
+                             layout.entry_bytes > kCacheLine / 2 ? kMaxWideBuckets : kMaxBuckets);
+  layout.shift = min(bits_for(divide_up(facts.key_span, min(wanted, most))), 31);
+  layout.buckets = ((facts.key_span - 1) >> layout.shift) + 1;
+  layout.pieces = clamp(
+      positions / (layout.buckets * kMinPageEntries * kPagesPerBucket), 1,
+      threads == 1 ? 1
+                   : clamp(positions / (layout.buckets * kAmplePageEntries * kPagesPerBucket),
+                           min(threads, kMaxPieces), clamp(2 * threads, kMinPieces, kMaxPieces)));
+  const int64_t length = divide_up(positions, layout.pieces);
+  // An odd number of entries keeps the pages' starts out of each other's cache sets.
+  const int64_t entries = (clamp(length / (layout.buckets * kPagesPerBucket), kMinPageEntries,
+                                 kMaxPageBytes / layout.entry_bytes) -
+                           1) |
+                          1;
+  layout.page_bytes = entries * layout.entry_bytes;
+  layout.pages = layout.buckets + length / entries;
+  layout.links_at = layout.buckets * 8;
+  layout.pages_at = round_up(layout.links_at + layout.pages * 8, kCacheLine);
+  layout.piece_bytes = round_up(layout.pages_at + layout.pages * layout.page_bytes, kCacheLine);
+  return layout;
+}
+
+/// One piece's pages.
+struct Pages {
+  static constexpr int64_t kLast = -1;
+
+  Pages(const Layout& layout, char* memory, int64_t piece)
+      : bytes(layout.page_bytes),
+        ends(reinterpret_cast<char**>(memory + piece * layout.piece_bytes)),
+        links(reinterpret_cast<int64_t*>(memory + piece * layout.piece_bytes + layout.links_at)),
+        first(memory + piece * layout.piece_bytes + layout.pages_at) {}
+
+  [[nodiscard]] char* page(int64_t number) const { return first + number * bytes; }
+
+  /// Calls `visit(entries, bytes)` for each page of the bucket, in order.
+  template <class Visit>
+  void for_each_page(int64_t bucket, Visit visit) const {
+    int64_t number = bucket;
+    for (; links[number] != kLast; number = links[number]) visit(page(number), bytes);
+    visit(page(number), ends[bucket] - page(number));
+  }
+
+  int64_t bytes;
+  char** ends;
+  int64_t* links;
+  char* first;
+};
+
+struct Dealer {
+  DealPiece deal;
+  Pages pages;
+  int64_t used;
+  int64_t filling[kMaxBuckets];  ///< The number of each bucket's page.
+
+  void start_page(int64_t bucket) {
+    filling[bucket] = used;
+    pages.links[used] = Pages::kLast;
+    deal.next[bucket] = pages.page(used++);
+    deal.end[bucket] = pages.page(used);
+    // The kernel prefetches within a page, which leaves the start of each.
+    for (int64_t at = 0; at <= kPageBytesAhead; at += kCacheLine)
+      __builtin_prefetch(pages.page(used) + at);
+  }
+};
+
+void turn_page(DealPiece* piece, int64_t bucket) {
+  auto& dealer = *reinterpret_cast<Dealer*>(piece);
+  dealer.pages.links[dealer.filling[bucket]] = dealer.used;
+  dealer.start_page(bucket);
+}
+
+class Round {
+ public:
+  Round(const Job& job, const Context& context, const Layout& layout, char* memory)
+      : job_(job),
+        context_(context),
+        layout_(layout),
+        memory_(memory),
+        deal_(kernel(job, context, Part::Deal)),
+        apply_(kernel(job, context, Part::Apply)) {}
+
+  Status deal(const Share& share) {
+    return status_of(for_each(context_, layout_.pieces, [&](int64_t index) {
+      const Piece own = cut(share.end - share.begin, layout_.pieces, index, 1);
+      const Pages pages(layout_, memory_, index);
+      Dealer dealer{.deal = {.piece = {.begin = share.begin + own.begin,
+                                       .end = share.begin + own.end,
+                                       .low = job_.facts.key_low},
+                             .shift = layout_.shift,
+                             .turn_page = turn_page},
+                    .pages = pages,
+                    .used = 0};
+      for (int64_t bucket = 0; bucket < layout_.buckets; ++bucket) dealer.start_page(bucket);
+      const int64_t outcome = deal_(&job_, context_.arrays, &dealer.deal.piece);
+      __builtin_memcpy(static_cast<void*>(pages.ends), static_cast<void*>(dealer.deal.next),
+                       layout_.links_at);
+      return outcome;
+    }));
+  }
+
+  Status apply(char* destination, int64_t threads) {
+    if (rounds_once(job_.facts)) return apply_halves(destination, threads);
+    return status_of(for_each(context_, layout_.buckets, [&](int64_t bucket) {
+      apply_bucket(bucket, {.destination = destination});
+      return 0;
+    }));
+  }
+
+ private:
+  void apply_bucket(int64_t bucket, ApplyPiece page) const {
+    page.destination += job_.facts.key_low + (bucket << layout_.shift);
+    // Each page waits until the one that follows it is known.
+    const auto advance = [&](const char* following, int64_t bytes) {
+      page.following = following;
+      page.following_count = bytes / layout_.entry_bytes;
+      if (page.piece.end > 0) apply_(&job_, context_.arrays, &page.piece);
+      page.entries = following;
+      page.piece.end = page.following_count;
+    };
+    for (int64_t piece = 0; piece < layout_.pieces; ++piece) {
+      Pages(layout_, memory_, piece).for_each_page(bucket, advance);
+    }
+    advance(page.entries, 0);
+  }
+
+  /// With this many bits, a table has a slot for each half in a bucket, and needs no hashing.
+  [[nodiscard]] int64_t whole_bits() const { return max(layout_.shift - 1, 1); }
+
+  /// The size of a bucket's hash table, or 0 if the bucket is empty.
+  [[nodiscard]] int slot_bits(int64_t bucket) const {
+    int64_t bytes = 0;
+    for (int64_t piece = 0; piece < layout_.pieces; ++piece) {
+      Pages(layout_, memory_, piece).for_each_page(bucket, [&](const char*, int64_t more) {
+        bytes += more;
+      });
+    }
+    return static_cast<int>(
+        min(bits_for(kSlotsPerKey * (bytes / layout_.entry_bytes)), whole_bits()));
+  }
+
+  /// Each task has one table, which its buckets use in turn.
+  Status apply_halves(char* destination, int64_t threads) {
+    const int64_t tasks = threads == 1 ? 1 : min(threads * kTablesPerThread, layout_.buckets);
+    int bits[kMaxBuckets];
+    int64_t starts[kMaxBuckets + 1] = {};
+    for_each(context_, tasks, [&](int64_t task) {
+      for (int64_t bucket = task; bucket < layout_.buckets; bucket += tasks) {
+        bits[bucket] = slot_bits(bucket);
+        starts[task + 1] = max(starts[task + 1], slot_bytes(job_.facts) << bits[bucket]);
+      }
+      return 0;
+    });
+    for (int64_t task = 0; task < tasks; ++task) starts[task + 1] += starts[task];
+    const Scratch tables(context_, starts[tasks]);
+    if (tables.data() == nullptr) return Status::NoMemory;
+    return status_of(for_each(context_, tasks, [&](int64_t task) {
+      char* table = tables.data() + starts[task];
+      for (int64_t bucket = task; bucket < layout_.buckets; bucket += tasks) {
+        if (bits[bucket] == 0) continue;
+        __builtin_memset(table, kNoEntryKey & 0xff, slot_bytes(job_.facts) << bits[bucket]);
+        const uint64_t halving = uint64_t{1} << (63 - bits[bucket]);
+        apply_bucket(bucket,
+                     {.destination = destination,
+                      .totals = table,
+                      .slot_bits = bits[bucket],
+                      .multiplier = bits[bucket] == whole_bits() ? halving : kHashMultiplier});
+      }
+      return 0;
+    }));
+  }
+
+  const Job& job_;
+  const Context& context_;
+  const Layout& layout_;
+  char* memory_;
+  Kernel deal_, apply_;
+};
+
+}  // namespace
+
+int64_t partitioned_bound(const Facts& facts, Strategy /*strategy*/, const Tuning& tuning) {
+  if (!has_choice(facts, tuning)) return 0;
+  const int64_t positions = min(facts.positions, round_positions(facts, tuning));
+  const int64_t entry = entry_bytes(row_bytes(facts));
+  const int64_t table = rounds_once(facts) ? 2 * kSlotsPerKey * slot_bytes(facts) : 0;
+  // A bucket of a piece has at least one page however few its entries, and a piece some padding.
+  const int64_t least = kMaxBuckets * (kMinPageEntries * entry + 2 * kCacheLine);
+  return min(times(positions, position_bytes(facts) + 4 + table), INT64_MAX / 2) + least;
+}
+
+Status run_partitioned(const Attempt& attempt) {
+  const Facts& facts = attempt.job.facts;
+  return partition(attempt.job, attempt.context, attempt.choice.pieces,
+                   {.begin = 0,
+                    .end = facts.positions,
+                    .destination = attempt.context.arrays[facts.destination]});
+}
+
+Status partition(const Job& job, const Context& context, int64_t threads, const Share& share) {
+  const int64_t positions = share.end - share.begin;
+  if (positions == 0) return Status::Ok;
+  if (positions > INT64_MAX / 1024) return Status::NoMemory;
+  if (job.facts.key_span > kMaxBuckets << 31) return Status::Declined;
+  const int64_t rounds = (positions - 1) / round_positions(job.facts, *context.tuning) + 1;
+  if (rounds > 1 && check_before_writing(job, context) != Status::Ok) return Status::Failed;
+  const Layout layout = lay_out(job.facts, context, threads, divide_up(positions, rounds));
+  const Scratch scratch(context, layout.pieces * layout.piece_bytes);
+  if (scratch.data() == nullptr) return Status::NoMemory;
+
+  Context own = context;
+  if (threads == 1) own.threads = 1;
+  Round round(job, own, layout, scratch.data());
+  for (int64_t index = 0; index < rounds; ++index) {
+    const Piece some = cut(positions, rounds, index, 1);
+    Status status = round.deal({.begin = share.begin + some.begin, .end = share.begin + some.end});
+    if (status == Status::Ok) status = round.apply(share.destination, threads);
+    if (status != Status::Ok) return status;
+  }
+  return Status::Ok;
+}
+
+}  // namespace indexjit::cpu

@@ -1,0 +1,148 @@
+// The strategies that sum in copies of the destination. `Private` has one for each piece of the
+// positions, and merges them, always in the same order. `Widened` has a single float32 copy of a
+// destination of halves.
+#include "templates/cpu/run.h"
+#include "templates/cpu/schedule.h"
+#include "templates/cpu/summation.h"
+
+namespace indexjit::cpu {
+namespace {
+
+/// Picoseconds to fill or to merge a byte.
+constexpr int64_t kByteCost = 30;
+/// With this many threads for each copy, sharing the copies by buckets repays dealing to them.
+constexpr int64_t kThreadsPerSharedCopy = 6;
+
+/// An odd number of cache lines, so that the same element of each copy has a cache set of its own.
+int64_t copy_width(const Facts& facts) {
+  const int64_t line = kCacheLine / facts.accumulator_size;
+  return (divide_up(facts.span / facts.item_size, line) | 1) * line;
+}
+
+int64_t private_bytes(const Facts& facts, int64_t copies) {
+  return min(times(times(copies, copy_width(facts)), facts.accumulator_size), INT64_MAX / 4);
+}
+
+void fill_in_parallel(char* memory, int64_t bytes, const Job& job, const Context& context) {
+  const int64_t pieces = useful_pieces(bytes * kByteCost, context);
+  for_each(context, pieces, [&](int64_t index) {
+    const Piece piece = cut(bytes, pieces, index, kCacheLine);
+    fill_identity(memory + piece.begin, piece.end - piece.begin, job.facts);
+    return 0;
+  });
+}
+
+/// Slices never meet, so threads can share a single copy by them.
+Status sum_in_one_copy(Kernel accumulate, const Job& job, const Context& context, char* totals) {
+  const Facts& facts = job.facts;
+  const int64_t shares = min(useful_pieces(facts.cost, context), facts.positions / facts.slice);
+  return status_of(for_each(context, shares, [&](int64_t index) {
+    SumPiece sum{.piece = cut(facts.positions, shares, index, facts.slice),
+                 .totals = totals,
+                 .first_offset = facts.low};
+    return accumulate(&job, context.arrays, &sum.piece);
+  }));
+}
+
+Status sum_in_copies(Kernel accumulate, const Job& job, const Context& context, int64_t copies,
+                     char* totals) {
+  const Facts& facts = job.facts;
+  const int64_t bytes = private_bytes(facts, 1);
+  const auto positions = [&](int64_t copy) {
+    return cut(facts.positions, copies, copy, facts.width == 1 ? kCacheLine : 1);
+  };
+  const int64_t threads = useful_threads(facts.cost / copies, context);
+  if (threads >= copies * kThreadsPerSharedCopy && allows(facts, Strategy::Partitioned) &&
+      facts.accumulator_size == facts.item_size && facts.swapped == 0 &&
+      has_kernels(job, context, Strategy::Partitioned)) {
+    // Each copy still takes its own updates in their order, so the bits stay the same.
+    fill_in_parallel(totals, copies * bytes, job, context);
+    Context into_copy = context;
+    into_copy.fresh = 1;
+    Status status = Status::Ok;
+    for (int64_t copy = 0; copy < copies && status == Status::Ok; ++copy) {
+      const Piece own = positions(copy);
+      status = partition(job, into_copy, threads,
+                         {own.begin, own.end, totals + copy * bytes - facts.low});
+    }
+    if (status == Status::Ok || status == Status::Failed) return status;
+  }
+  return status_of(for_each(context, copies, [&](int64_t copy) {
+    SumPiece sum{
+        .piece = positions(copy), .totals = totals + copy * bytes, .first_offset = facts.low};
+    fill_identity(sum.totals, bytes, facts);
+    return accumulate(&job, context.arrays, &sum.piece);
+  }));
+}
+
+}  // namespace
+
+int64_t private_bound(const Facts& facts, Strategy /*strategy*/, const Tuning& tuning) {
+  const Choice general = general_summation(facts);
+  if (general.strategy != Strategy::Private) return 0;
+  const bool deals = allows(facts, Strategy::Partitioned);
+  return private_bytes(facts, general.pieces) +
+         (deals ? partitioned_bound(facts, Strategy::Partitioned, tuning) : 0);
+}
+
+int64_t widened_bound(const Facts& facts, Strategy /*strategy*/, const Tuning& /*tuning*/) {
+  return is_worth_widening(facts) ? private_bytes(facts, 1) : 0;
+}
+
+Status run_private(const Attempt& attempt) {
+  const auto& [job, context, choice, sample, statistics, traffic] = attempt;
+  const Facts& facts = job.facts;
+  // Where order doesn't matter, copies beyond one for each thread are only more to fill.
+  const int64_t copies = facts.exact != 0 ? min(choice.pieces, context.threads) : choice.pieces;
+  const Kernel accumulate = kernel(job, context, Part::Private);
+  const Kernel merge = kernel(job, context, Part::Merge);
+  const int64_t bytes = private_bytes(facts, copies);
+  const Scratch scratch(context, bytes);
+  if (scratch.data() == nullptr) return Status::NoMemory;
+  if (copies == 1) fill_in_parallel(scratch.data(), bytes, job, context);
+  const Status status = copies == 1
+                            ? sum_in_one_copy(accumulate, job, context, scratch.data())
+                            : sum_in_copies(accumulate, job, context, copies, scratch.data());
+  if (status != Status::Ok) return status;
+
+  const int64_t pieces = useful_pieces(bytes * kByteCost, context);
+  int64_t key = facts.low;
+  return status_of(for_each(context, pieces, [&](int64_t index) {
+    const Piece columns = cut(facts.span / facts.item_size, pieces, index, kCacheLine);
+    SumPiece sum{.piece = {.end = 1,
+                           .first_column = columns.begin,
+                           .last_column = columns.end,
+                           .keys = &key},
+                 .totals = scratch.data(),
+                 .copies = copies,
+                 .width = copy_width(facts),
+                 .destination = context.arrays[facts.destination]};
+    return merge(&job, context.arrays, &sum.piece);
+  }));
+}
+
+Status run_widened(const Attempt& attempt) {
+  const auto& [job, context, choice, sample, statistics, traffic] = attempt;
+  const Facts& facts = job.facts;
+  const Kernel widen = kernel(job, context, Part::Widen);
+  const Kernel accumulate = kernel(job, context, Part::Private);
+  const Kernel narrow = kernel(job, context, Part::Narrow);
+  const int64_t bytes = private_bytes(facts, 1);
+  const Scratch scratch(context, bytes);
+  if (scratch.data() == nullptr) return Status::NoMemory;
+  const int64_t pieces = useful_pieces(bytes * kByteCost, context);
+  const auto convert = [&](Kernel kernel) {
+    for_each(context, pieces, [&](int64_t index) {
+      SumPiece sum{.piece = cut(facts.span / facts.item_size, pieces, index, kCacheLine),
+                   .totals = scratch.data(),
+                   .destination = context.arrays[facts.destination] + facts.low};
+      return kernel(&job, context.arrays, &sum.piece);
+    });
+  };
+  convert(widen);
+  const Status status = sum_in_one_copy(accumulate, job, context, scratch.data());
+  if (status == Status::Ok) convert(narrow);
+  return status;
+}
+
+}  // namespace indexjit::cpu

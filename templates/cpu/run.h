@@ -1,0 +1,36 @@
+// What the strategies' phases are given, and the phases that they share.
+#pragma once
+
+#include "templates/cpu/sample.h"
+#include "templates/cpu/support.h"
+
+namespace indexjit::cpu {
+
+/// One try at running a job with a strategy.
+struct Attempt {
+  const Job& job;
+  const Context& context;
+  const Choice& choice;
+  const Sample& sample;
+  const Statistics& statistics;
+  Traffic traffic;
+};
+
+/// Runs the checks that the job's own kernels would repeat. A strategy calls this before its first
+/// write, unless it has been through every index by then. For a fresh destination it does nothing.
+Status check_before_writing(const Job& job, const Context& context);
+
+/// Makes no checks of its own, so that it can run the checks too.
+Status run_direct(const Job& job, const Context& context, Traffic traffic);
+
+/// Sets the piece's columns to band `index` of the row.
+void take_band(const Job& job, const Context& context, int64_t bands, int64_t index, Piece& piece);
+
+/// Some positions of a job, and the address that their keys count from.
+struct Share {
+  int64_t begin, end;
+  char* destination;
+};
+Status partition(const Job& job, const Context& context, int64_t threads, const Share& share);
+
+}  // namespace indexjit::cpu

@@ -1,0 +1,294 @@
+#include "templates/cpu/schedule.h"
+
+#include "templates/cpu/summation.h"
+
+namespace indexjit::cpu {
+namespace {
+
+/// A thread's share of a write must be worth this many pieces, since it takes several phases.
+constexpr int64_t kPiecesPerShare = 3;
+/// Work counts for this much beside time: spare cores are not always there, and never free.
+constexpr double kWorkWeight = 0.15;
+/// Threads that write closer to each other than this keep stealing each other's cache lines.
+constexpr int64_t kMinOwnedBytes = 2048;
+/// The model's usual error: a strategy that it puts within this factor of the best may be the best.
+constexpr double kModelError = 2.2;
+/// Ranges of keys that are cut by a sample don't take quite the same time.
+constexpr double kImbalance = 1.15;
+/// Finding the bounds of keys, in checks; and dealing each further 8 bytes, in deals of the first.
+constexpr double kBoundsChecks = 1.5;
+constexpr double kDealtWord = 0.4;
+/// With this many threads for each private copy, the strategies that keep the order use them
+/// better.
+constexpr int64_t kThreadsPerCopy = 3;
+/// Fewer halves are sorted faster than their hash table is cleared.
+constexpr int64_t kMinHashedHalves = 64;
+/// Sorting or dealing halves takes about this many times the work of summing them in a copy.
+constexpr int64_t kSortingSlowdown = 4;
+
+double real(int64_t n) { return static_cast<double>(n); }
+double least(double a, double b) { return a < b ? a : b; }
+
+/// Picoseconds for each position: until the last thread ends, and summed over all threads.
+struct Estimate {
+  double time = 0, work = 0;
+
+  [[nodiscard]] Estimate shared(double cost, double threads) const {
+    return {time + cost / threads, work + cost};
+  }
+  /// What each of the threads has to do in full.
+  [[nodiscard]] Estimate repeated(double cost, double threads) const {
+    return {time + cost, work + cost * threads};
+  }
+  [[nodiscard]] double score() const { return time + kWorkWeight * work; }
+};
+
+/// What the job's positions cost, as far as the sample shows.
+class Model {
+ public:
+  Model(const Facts& facts, const Statistics& statistics, const Context& context)
+      : facts_(facts),
+        tuning_(*context.tuning),
+        positions_(real(facts.positions)),
+        threads_(real(useful_threads(facts.cost, context))),
+        move_(real(max(facts.cost / facts.positions - facts.scatter_cost, 0))),
+        check_(context.fresh != 0 ? 0 : real(tuning_.check_cost)),
+        owners_(threads_) {
+    if (statistics.sampled > 0) {
+      new_keys_ = real(statistics.lone_runs) / real(statistics.sampled);
+      // One key's updates stay on one thread. A run may fill a window and still be short.
+      const int64_t heavy = statistics.heaviest - statistics.sampled / statistics.windows / 2;
+      owners_ = least(threads_, real(statistics.sampled) / real(max(heavy, 1)));
+      clustered_ = statistics.clustered;
+    }
+    const double bytes = real(max(row_bytes(facts), kCacheLine));
+    const double keys = real(statistics.distinct) + new_keys_ * positions_;
+    reach_ = least(real(facts.span), keys * bytes);
+    distinct_ = least(1, least(keys, real(facts.span) / real(row_bytes(facts))) / positions_);
+    if (!clustered_) miss_ = wait_among(reach_);
+    if (facts.width > 1)
+      skip_ = real(tuning_.skip_cost) + wait_among(positions_ * real(row_bytes(facts)));
+    owners_ = least(owners_, real(max(facts.key_span / kMinOwnedBytes, 1)));
+  }
+
+  [[nodiscard]] Estimate of(Strategy strategy) const {
+    const double write = real(tuning_.write_cost);
+    // The lines of a row arrive about two in the time of one.
+    const double waits = real(max(row_bytes(facts_) / (2 * kCacheLine), 1));
+    const double all = move_ + write + new_keys_ * miss_ * waits;
+    const Estimate checked = phases(threads_ > 1 ? 1 : 0).shared(check_, threads_);
+    switch (strategy) {
+      case Strategy::Direct:
+        if (facts_.tile != 0) return checked.shared(all, threads_);
+        return checked.shared(all, least(threads_, real(facts_.positions / facts_.slice)));
+      case Strategy::Columns: {
+        if (threads_ == 1) break;
+        const double bands = least(threads_, real(max(row_bytes(facts_) / kMinBandBytes, 1)));
+        return checked.repeated(real(tuning_.band_cost), bands).shared(all, bands);
+      }
+      case Strategy::Owned:
+        if (threads_ == 1) break;
+        return checked.repeated(real(tuning_.scan_cost), threads_)
+            .shared(kImbalance * all + skip_ * (1 - 1 / threads_), owners_);
+      case Strategy::Clustered:
+        if (!clustered_ || threads_ == 1) break;
+        return phases(3)
+            .shared(kBoundsChecks * real(tuning_.check_cost), threads_)
+            .shared(all, owners_);
+      case Strategy::Partitioned: {
+        // A bucket's part of the destination stays in the cache, so each line is missed once.
+        const double misses = least(new_keys_, reach_ / real(kCacheLine) / positions_);
+        const double more_words = real(entry_bytes(row_bytes(facts_))) / 8 - 1;
+        return phases(3)
+            .shared(move_ + real(tuning_.deal_cost) * (1 + kDealtWord * more_words), threads_)
+            .shared(write + misses * miss_, owners_);
+      }
+      case Strategy::Listed:
+        if (threads_ == 1) break;
+        return phases(4)
+            .shared(real(tuning_.list_cost), threads_)
+            .shared(all + 2 * skip_, owners_);  // For the values, and the indices.
+      case Strategy::Last:
+        return phases(4)
+            .shared(real(tuning_.list_cost), threads_)
+            .shared(real(tuning_.deal_cost) + distinct_ * all, owners_);
+      case Strategy::Grouped:
+      case Strategy::Widened:
+      case Strategy::Private:
+      case Strategy::Hot:
+      case Strategy::Runs: break;
+    }
+    return {.time = __builtin_inf()};
+  }
+
+ private:
+  /// The wait for a line at a random place among so many bytes.
+  [[nodiscard]] double wait_among(double bytes) const {
+    if (2 * bytes <= real(tuning_.core_cache)) return 0;
+    // Other arrays, and other programs, take their part of the shared cache.
+    return real(tuning_.shared_miss_cost) +
+           real(tuning_.memory_miss_cost) * least(1, bytes / real(tuning_.shared_cache));
+  }
+
+  [[nodiscard]] Estimate phases(int count) const {
+    return Estimate{}.shared(real(count * tuning_.phase_cost) / positions_, 1);
+  }
+
+  const Facts& facts_;
+  const Tuning& tuning_;
+  double positions_;
+  double threads_;
+  double move_;          ///< Working out a position's values, and moving them.
+  double check_;         ///< Nothing, if the destination may be left half written.
+  double skip_ = 0;      ///< Starting on a row of values that doesn't follow the last one.
+  double owners_;        ///< The threads that ranges of keys can keep busy.
+  double new_keys_ = 1;  ///< The share of positions whose key hasn't come up lately.
+  double distinct_;      ///< At most this share of positions is the last of its key.
+  double reach_;         ///< The bytes of cache that the rows written would fill.
+  double miss_ = 0;      ///< The wait for a new key's row.
+  bool clustered_ = false;
+};
+
+struct Candidate {
+  Strategy strategy;
+  const char* reason;
+};
+
+constexpr Candidate kCandidates[] = {
+    {Strategy::Direct, nullptr},
+    {Strategy::Columns, "the rows are wide enough for threads to take bands of columns"},
+    {Strategy::Owned, "destinations are spread out, so threads can own ranges of them"},
+    {Strategy::Clustered, "neighbouring positions have neighbouring destinations"},
+    {Strategy::Partitioned, "destinations are spread out, so updates are dealt to buckets first"},
+    {Strategy::Listed, "destinations are spread out, so positions are listed by bucket first"},
+    {Strategy::Last, "most rows would be overwritten by a later one"},
+};
+
+Choice direct_choice(const Facts& facts) {
+  return {Strategy::Direct, 1,
+          facts.slice == 1                ? "no two points meet in the destination"
+          : facts.tile != 0               ? "tiles of columns are independent"
+          : facts.positions > facts.slice ? "the leading axes are independent"
+                                          : "sharing the job out would cost more than it saves"};
+}
+
+/// The strategies that sum each element of halves in float32, and round it once.
+void add_half_sums(const Facts& facts, const Context& context, Shortlist& list) {
+  const int64_t threads = useful_threads(facts.cost, context);
+  const Choice widened{Strategy::Widened, 1, "a float32 copy of the destination costs little"};
+  // Threads can share a single copy only by its slices.
+  const int64_t sharers = min(facts.positions / facts.slice, threads);
+  // Wide rows lose nothing by being grouped.
+  const bool narrow = row_bytes(facts) <= kCacheLine || facts.tile != 0;
+  const bool widens_first = is_worth_widening(facts) && narrow &&
+                            threads <= kSortingSlowdown * sharers &&
+                            (sharers > 1 || facts.span <= context.tuning->shared_cache / 8);
+  if (widens_first) list.add(widened);
+  const char* reason = "each element is summed in float32 and rounded once";
+  if (allows(facts, Strategy::Partitioned) && facts.positions >= kMinHashedHalves) {
+    list.add({Strategy::Partitioned, threads, reason});
+  }
+  list.add({Strategy::Grouped, threads, reason});
+  if (is_worth_widening(facts) && !widens_first) list.add(widened);
+}
+
+/// Adds up to `most` of the strategies that keep the order of the view.
+void add_in_order(const Facts& facts, const Statistics& statistics, const Context& context,
+                  int most, Shortlist& list) {
+  const int64_t threads = useful_threads(facts.cost, context);
+  if (allows(facts, Strategy::Grouped)) return add_half_sums(facts, context, list);
+  if (!is_worth_scheduling(facts, *context.tuning)) return list.add(direct_choice(facts));
+
+  constexpr int kCount = sizeof kCandidates / sizeof *kCandidates;
+  const Model model(facts, statistics, context);
+  double scores[kCount];
+  double limit = __builtin_inf();
+  for (int at = 0; at < kCount; ++at) {
+    const Strategy strategy = kCandidates[at].strategy;
+    scores[at] = allows(facts, strategy) ? model.of(strategy).score() : __builtin_inf();
+    limit = least(limit, kModelError * scores[at]);
+  }
+  for (; most > 0; --most) {
+    int best = 0;
+    for (int at = 1; at < kCount; ++at) best = scores[at] < scores[best] ? at : best;
+    if (scores[best] > limit) return;
+    scores[best] = __builtin_inf();
+    const auto [strategy, reason] = kCandidates[best];
+    list.add(strategy == Strategy::Direct ? direct_choice(facts)
+                                          : Choice{strategy, threads, reason});
+  }
+}
+
+}  // namespace
+
+int64_t useful_threads(int64_t cost, const Context& context) {
+  return min(cost / (kPiecesPerShare * context.tuning->piece_cost) + 1, context.threads);
+}
+
+bool is_as_in_order(const Facts& facts, Strategy strategy) {
+  if (!reorders(strategy)) return true;
+  // Of two NaNs, the same one survives in any order, but widening a half may change its payload.
+  return facts.exact != 0 && facts.accumulator_size == facts.item_size;
+}
+
+bool has_choice(const Facts& facts, const Tuning& tuning) {
+  return is_worth_scheduling(facts, tuning) || !allows(facts, Strategy::Direct);
+}
+
+bool is_worth_widening(const Facts& facts) {
+  // Sorting takes a contiguous row as a whole, which is worth a few of its elements.
+  const int64_t each =
+      facts.tile != 0 ? facts.width : max(facts.width / kElementsPerSortedUpdate, 1);
+  return allows(facts, Strategy::Widened) && is_large(facts) &&
+         facts.span / facts.item_size / kElementsPerSortedUpdate <= times(facts.positions, each);
+}
+
+bool is_worth_scheduling(const Facts& facts, const Tuning& tuning) {
+  return facts.cost >= kPiecesPerShare * tuning.piece_cost && facts.slice > 1 &&
+         allows(facts, Strategy::Direct) && facts.strategies != bit(Strategy::Direct);
+}
+
+Shortlist schedule(const Facts& facts, const Statistics& statistics, const Choice& summation,
+                   const Context& context) {
+  Shortlist list;
+  if (!is_as_in_order(facts, summation.strategy)) {
+    list.add(summation);
+    return list;
+  }
+  // From here on, the summation is only advice.
+  const bool too_few_copies =
+      summation.strategy == Strategy::Private &&
+      summation.pieces * kThreadsPerCopy <= useful_threads(facts.cost, context);
+  const bool advised = reorders(summation.strategy) && !too_few_copies;
+  if (advised) list.add(summation);
+  Shortlist others;
+  const auto consider = [&](Strategy strategy, bool promising) {
+    if (is_as_in_order(facts, strategy) && promising && allows(facts, strategy) &&
+        !(advised && summation.strategy == strategy)) {
+      others.add({strategy, summation_pieces(facts, statistics, strategy), "it has proved faster"});
+    }
+  };
+  consider(Strategy::Private, facts.span <= times(facts.positions, row_bytes(facts)));
+  consider(Strategy::Hot, statistics.sampled > 0 && statistics.lone_runs * 4 <= statistics.sampled);
+  consider(Strategy::Runs, statistics.sampled > 0 && statistics.runs * 4 <= statistics.sampled);
+  add_in_order(facts, statistics, context, max(Shortlist::kMaxSize - list.size - others.size, 1),
+               list);
+  for (int at = 0; at < others.size; ++at) list.add(others.choices[at]);
+  return list;
+}
+
+Traffic traffic_of(const Facts& facts, const Statistics& statistics, const Context& context) {
+  const Tuning& tuning = *context.tuning;
+  const bool other = context.variation != nullptr && context.variation->other_traffic != 0;
+  if (times(facts.positions, max(row_bytes(facts), kCacheLine)) < tuning.core_cache) {
+    return other ? Traffic::Fetched : Traffic::Cached;
+  }
+  const bool distinct = facts.slice == 1 || statistics.lone_runs * 8 > statistics.sampled * 7;
+  const int64_t bytes = min(times(facts.positions, row_bytes(facts)), facts.span);
+  // The copy and its source would fill three quarters of the shared cache.
+  if (distinct && bytes >= tuning.shared_cache / 8 * 3)
+    return other ? Traffic::Fetched : Traffic::Streamed;
+  return other ? Traffic::Cached : Traffic::Fetched;
+}
+
+}  // namespace indexjit::cpu

@@ -1,0 +1,54 @@
+// Ranks, by estimated cost on this machine, the strategies that give the bits which summation.h has
+// settled on. That ranking may depend on anything.
+#pragma once
+
+#include "templates/cpu/sample.h"
+
+namespace indexjit::cpu {
+
+/// Halves may be summed in a float32 copy of the destination, unless it is this much larger than
+/// the update.
+inline constexpr int64_t kElementsPerSortedUpdate = 8;
+
+/// Whether `Strategy::Widened` may be on the shortlist.
+bool is_worth_widening(const Facts& facts);
+
+/// Whether `schedule` has a choice to make that is worth a sample.
+bool is_worth_scheduling(const Facts& facts, const Tuning& tuning);
+
+/// Whether a job may run in any way but directly, in order. One that is too small to sample can't.
+bool has_choice(const Facts& facts, const Tuning& tuning);
+
+/// Whether the strategy gives the bits that applying the updates in their order would.
+bool is_as_in_order(const Facts& facts, Strategy strategy);
+
+/// Strategies that give the same bits and may be the fastest, the likeliest first.
+struct Shortlist {
+  static constexpr int kMaxSize = 4;
+  Choice choices[kMaxSize];
+  int size = 0;
+
+  void add(const Choice& choice) {
+    if (size < kMaxSize) choices[size++] = choice;
+  }
+};
+
+/// `summation` is what numerics ask for.
+Shortlist schedule(const Facts& facts, const Statistics& statistics, const Choice& summation,
+                   const Context& context);
+
+/// How many threads a job of this cost can keep busy.
+int64_t useful_threads(int64_t cost, const Context& context);
+
+/// How many pieces to cut work into when the cut can't change the result.
+inline int64_t useful_pieces(int64_t cost, const Context& context) {
+  const Tuning& tuning = *context.tuning;
+  if (context.threads == 1 || cost < 4 * tuning.piece_cost) return 1;
+  const int64_t most = context.threads * tuning.pieces_per_thread;
+  return cost / tuning.piece_cost < most ? cost / tuning.piece_cost : most;
+}
+
+/// Without statistics, rows count as distinct only if no two positions can meet.
+Traffic traffic_of(const Facts& facts, const Statistics& statistics, const Context& context);
+
+}  // namespace indexjit::cpu

@@ -1,0 +1,157 @@
+// The table of the CPU's strategies: when each is right, its kernels, and its scratch memory.
+#pragma once
+
+#include <stdint.h>  // NOLINT(modernize-deprecated-headers): the driver is freestanding.
+
+namespace indexjit::cpu {
+
+/// The loop shapes that a statement can be compiled to. A position is one point of the
+/// statement's axes without its row, counted in C order; a key is the byte offset at which a
+/// position's row starts in the destination.
+enum class Part : uint8_t {
+  Direct,   ///< Runs the positions in order. Returns a count, or where a compaction ended.
+  Keys,     ///< Writes each position's key to `keys`.
+  Bounds,   ///< Checks the positions, and writes their lowest and highest key to `keys`.
+  Owned,    ///< As `Direct`, for the positions whose key is in [low, high).
+  Listed,   ///< As `Direct`, for the positions in a list.
+  Deal,     ///< Appends each position's key and values to the bucket of that key.
+  Apply,    ///< Writes what `Deal` has left in a bucket.
+  Grouped,  ///< Reduces each run of equal `keys` over its `positions`, and rounds once.
+  Private,  ///< Accumulates into a copy of the destination that starts at `first_offset`.
+  Hot,      ///< Accumulates into the rows that a hash table gives for each key.
+  Runs,     ///< Logs one key and total for each run of equal keys, and returns how many.
+  Merge,    ///< Combines some columns of the logged rows [begin, end) into the destination.
+  Widen,    ///< Copies the halves [begin, end) of the destination to float32 totals.
+  Narrow,   ///< Rounds those of the totals that have changed back into the destination.
+};
+inline constexpr int kParts = 14;
+inline constexpr const char* kPartNames[kParts] = {
+    "direct",  "keys",    "bounds", "owned", "listed", "deal",  "apply",
+    "grouped", "private", "hot",    "runs",  "merge",  "widen", "narrow"};
+
+/// All but the last three apply each element's updates in the order of the view, so that any of
+/// them can stand in for another without changing a bit.
+enum class Strategy : uint8_t {
+  Direct,
+  Columns,
+  Owned,
+  Clustered,
+  Partitioned,
+  Listed,
+  Last,
+  Grouped,
+  Widened,
+  Private,
+  Hot,
+  Runs,
+};
+inline constexpr int kStrategyCount = 12;
+
+constexpr bool reorders(Strategy strategy) {
+  return strategy == Strategy::Private || strategy == Strategy::Hot || strategy == Strategy::Runs;
+}
+
+constexpr int64_t bit(Part part) { return int64_t{1} << static_cast<int>(part); }
+constexpr int64_t bit(Strategy strategy) { return int64_t{1} << static_cast<int>(strategy); }
+
+/// What a statement can be, as far as that decides which strategies are right for it.
+enum Property : uint16_t {
+  kScatters = 1 << 0,     ///< Points can meet in one element.
+  kAliased = 1 << 1,      ///< Distinct elements of the destination may share memory.
+  kOverwrites = 1 << 2,   ///< It is a `set`.
+  kHalfSum = 1 << 3,      ///< It scatters, and each element must be rounded only once.
+  kReorderable = 1 << 4,  ///< It scatters, and pieces of its updates may be reduced apart.
+  kComplex = 1 << 5,
+  kOnGrid = 1 << 6,  ///< Every offset lies a whole number of items from the lowest.
+  kRows = 1 << 7,
+  kWholeRows = 1 << 8,   ///< A position writes all of its row or none, and is checked once.
+  kNarrowRows = 1 << 9,  ///< Any row costs less to copy into a bucket than to find again.
+  kDenseRows = 1 << 10,  ///< Any row is contiguous in the destination.
+  kBands = 1 << 11,      ///< Kernels can be kept to a band of the columns, of any width.
+  kBlocks = 1 << 12,     ///< Rows run in tiles, or in transposed blocks.
+};
+
+enum class Status : int32_t {
+  Ok,
+  Failed,
+  NoMemory,
+  Declined,  ///< A strategy has written nothing, and leaves the job to another.
+};
+
+template <class N>
+struct BasicFacts;
+struct Attempt;
+struct Tuning;
+
+/// Runs a strategy's phases. It must not touch the destination until every index has passed.
+using Run = Status(const Attempt& attempt);
+/// The most scratch memory that it takes where it may be chosen, with any indices and threads.
+using ScratchBound = int64_t(const BasicFacts<int64_t>& facts, Strategy strategy,
+                             const Tuning& tuning);
+
+Run run_directly, run_in_columns, run_owned, run_clustered, run_partitioned, run_lists, run_widened,
+    run_private, run_logged;
+ScratchBound partitioned_bound, lists_bound, widened_bound, private_bound, logged_bound;
+
+struct StrategyRow {
+  const char* name;
+  int needs = 0, forbids = 0;  ///< It is right for the statements with, and without, these.
+  int64_t parts;               ///< The bits of its kernels.
+  Run* run;
+  ScratchBound* scratch = nullptr;  ///< Null if it takes none.
+};
+
+// clang-format off
+/// In the order of `Strategy`.
+inline constexpr StrategyRow kStrategies[kStrategyCount] = {
+    {.name = "direct", .forbids = kHalfSum, .parts = bit(Part::Direct), .run = run_directly},
+    {.name = "columns", .needs = kBands, .forbids = kHalfSum, .parts = bit(Part::Direct),
+     .run = run_in_columns},
+    {.name = "owned", .needs = kScatters, .forbids = kAliased | kHalfSum | kBlocks,
+     .parts = bit(Part::Owned), .run = run_owned},
+    {.name = "clustered", .needs = kScatters | kWholeRows, .forbids = kAliased | kHalfSum | kBlocks,
+     .parts = bit(Part::Bounds) | bit(Part::Direct) | bit(Part::Owned), .run = run_clustered},
+    {.name = "partitioned", .needs = kScatters | kWholeRows | kNarrowRows, .forbids = kAliased,
+     .parts = bit(Part::Deal) | bit(Part::Apply), .run = run_partitioned,
+     .scratch = partitioned_bound},
+    {.name = "listed", .needs = kScatters | kRows, .forbids = kAliased | kHalfSum | kBlocks,
+     .parts = bit(Part::Keys) | bit(Part::Listed), .run = run_lists, .scratch = lists_bound},
+    {.name = "last", .needs = kScatters | kOverwrites | kRows | kWholeRows, .forbids = kAliased,
+     .parts = bit(Part::Keys) | bit(Part::Listed), .run = run_lists, .scratch = lists_bound},
+    {.name = "grouped", .needs = kHalfSum, .parts = bit(Part::Keys) | bit(Part::Grouped),
+     .run = run_lists, .scratch = lists_bound},
+    {.name = "widened", .needs = kHalfSum | kOnGrid, .forbids = kAliased,
+     .parts = bit(Part::Widen) | bit(Part::Private) | bit(Part::Narrow), .run = run_widened,
+     .scratch = widened_bound},
+    {.name = "private", .needs = kReorderable | kOnGrid,
+     .parts = bit(Part::Private) | bit(Part::Merge), .run = run_private, .scratch = private_bound},
+    {.name = "hot", .needs = kReorderable | kDenseRows, .parts = bit(Part::Hot) | bit(Part::Merge),
+     .run = run_logged, .scratch = logged_bound},
+    {.name = "runs", .needs = kReorderable, .forbids = kRows | kComplex,
+     .parts = bit(Part::Runs) | bit(Part::Merge), .run = run_logged, .scratch = logged_bound},
+};
+// clang-format on
+
+/// The bits of the strategies that are right for a statement with these properties.
+constexpr int64_t right_strategies(int properties) {
+  int64_t right = 0;
+  for (int at = 0; at < kStrategyCount; ++at) {
+    const StrategyRow& row = kStrategies[at];
+    if ((properties & (row.needs | row.forbids)) == row.needs) right |= int64_t{1} << at;
+  }
+  return right;
+}
+
+constexpr const StrategyRow& row_of(Strategy strategy) {
+  return kStrategies[static_cast<int>(strategy)];
+}
+
+/// A strategy, and how it cuts the job.
+struct Choice {
+  Strategy strategy;
+  /// For a strategy that reorders a sum, its pieces; for the others, the threads that it can use.
+  int64_t pieces;
+  const char* reason;
+};
+
+}  // namespace indexjit::cpu

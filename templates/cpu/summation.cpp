@@ -1,0 +1,138 @@
+#include "templates/cpu/summation.h"
+
+namespace indexjit::cpu {
+namespace {
+
+// Work is counted in bytes: those of a position's row, and this many for finding the row.
+constexpr int64_t kPositionWork = 64;
+
+/// The work that repays setting up a log, and then each key that it will hold.
+constexpr int64_t kLogWork = 4096 * (kPositionWork + 4);
+constexpr int64_t kPositionsPerHotKey = 256;
+constexpr int64_t kRowsPerHotKey = 32;
+/// The work that repays a private copy, and then filling and merging each of its bytes.
+constexpr int64_t kCopyWork = 8192 * (kPositionWork + 4);
+constexpr int64_t kWorkPerCopiedByte = 16;
+/// Beyond these, private copies fall out of most caches.
+constexpr int64_t kMaxCopyBytes = int64_t{4} << 20;
+constexpr int64_t kMaxCopiesBytes = int64_t{16} << 20;
+/// Wider rows are shared out by keys or by columns for less than their copies would cost.
+constexpr int64_t kMaxCopiedRowBytes = 2048;
+/// With this many independent slices, threads need no private memory.
+constexpr int64_t kManySlices = 8;
+/// The runs of shorter slices overlap in the CPU.
+constexpr int64_t kMinRunSlice = 256;
+/// Runs that the shapes guarantee, as in a sum along an axis, pay from a vector's length on.
+constexpr int64_t kMinKnownRun = kRunLanes;
+/// Wider rows take so long that sorting them, or sharing them out by key, costs little beside that.
+constexpr int64_t kMaxShortRowBytes = 256;
+/// Adds wait for each other if one key has this fraction of them.
+constexpr int kStallingFraction = 6;
+/// Hashing costs more than a plain add. It takes this many pieces for threads to make up for it.
+constexpr int64_t kMinHashedPieces = 8;
+
+constexpr Choice kInOrder{.strategy = Strategy::Direct, .pieces = 1, .reason = nullptr};
+
+int64_t work_of(const Facts& facts, int64_t position_work = kPositionWork) {
+  return times(facts.positions, min(row_bytes(facts), INT64_MAX / 2) + position_work);
+}
+
+int64_t copy_bytes(const Facts& facts) {
+  return times(facts.span / facts.item_size, facts.accumulator_size);
+}
+
+bool has_many_slices(const Facts& facts) {
+  return facts.tile != 0 || facts.positions / facts.slice >= kManySlices;
+}
+
+bool is_dense(const Facts& facts) { return facts.span / facts.item_size <= facts.positions; }
+
+bool is_narrow(const Facts& facts) { return row_bytes(facts) < kCacheLine; }
+
+int64_t positions_per_hot_key(const Facts& facts) {
+  return is_narrow(facts) ? kPositionsPerHotKey : kRowsPerHotKey;
+}
+
+bool may_sum_by_key(const Facts& facts) {
+  return allows(facts, Strategy::Hot) && !has_many_slices(facts) && is_large(facts) &&
+         facts.positions >= (is_narrow(facts) ? 2 : 4) * positions_per_hot_key(facts);
+}
+
+/// Adds within a run wait for each other, however many slices there are.
+bool may_sum_runs(const Facts& facts) {
+  return allows(facts, Strategy::Runs) && is_large(facts) &&
+         (facts.slice >= kMinRunSlice || !has_many_slices(facts) || facts.run >= kMinKnownRun);
+}
+
+}  // namespace
+
+bool summation_wants_sample(const Facts& facts) {
+  return static_cast<Hint>(facts.hint) == Hint::Auto &&
+         (may_sum_runs(facts) || may_sum_by_key(facts));
+}
+
+int64_t summation_pieces(const Facts& facts, const Statistics& statistics, Strategy strategy) {
+  const int64_t work = work_of(facts);
+  int64_t pieces = work / kLogWork;
+  if (strategy == Strategy::Hot) {
+    pieces =
+        min(pieces, facts.positions / (positions_per_hot_key(facts) * max(statistics.distinct, 1)));
+  } else if (strategy == Strategy::Private) {
+    // Finding a row is mostly waiting, which hides little of the copying.
+    const int64_t affordable = work_of(facts, kPositionWork / 2) / kWorkPerCopiedByte;
+    pieces = min(work / kCopyWork, min(affordable, kMaxCopiesBytes) / max(copy_bytes(facts), 1));
+  }
+  return power_of_two_below(min(pieces, kMaxSumPieces));
+}
+
+Choice choose_summation(const Facts& facts, const Statistics& statistics) {
+  const Choice general = general_summation(facts);
+  const auto hint = static_cast<Hint>(facts.hint);
+  const bool sampled = summation_wants_sample(facts);
+  const auto chosen = [&](Strategy strategy, const char* reason) {
+    return Choice{strategy, summation_pieces(facts, sampled ? statistics : Statistics{}, strategy),
+                  reason};
+  };
+  // Windows start one run each, so this asks for runs of about 20.
+  const bool long_runs = statistics.runs * 4 <= statistics.windows * 7;
+  if (may_sum_runs(facts) &&
+      (facts.run >= kMinKnownRun || (sampled ? long_runs : hint == Hint::Sorted))) {
+    return chosen(Strategy::Runs, "equal indices come in long runs");
+  }
+  if (!may_sum_by_key(facts) || (!sampled && hint != Hint::Frequent)) return general;
+  const Choice hot = chosen(Strategy::Hot, "a few destinations take most of the updates");
+  if (!sampled) return hot;
+  const bool short_rows = row_bytes(facts) <= kMaxShortRowBytes;
+  const bool halves = allows(facts, Strategy::Grouped);
+  // The share of keys seen only once estimates the share of updates to keys not seen at all.
+  if (statistics.lone_runs * 4 > statistics.runs) {
+    // Rows have no `Runs`. Sorted ones are better shared out by ranges, which needs no merging.
+    // Where the order is free, the race can still try it.
+    if (!long_runs || facts.exact != 0 || !(row_bytes(facts) < kMaxShortRowBytes || halves) ||
+        general.pieces > 1 || (statistics.clustered && !halves))
+      return general;
+    return {Strategy::Hot, summation_pieces(facts, {}, Strategy::Hot),
+            "equal indices come in long runs"};
+  }
+  const bool skewed = statistics.heaviest * kStallingFraction >= statistics.sampled;
+  const bool stalls = skewed && is_narrow(facts);
+  const bool spares_sorting =
+      halves && general.strategy != Strategy::Private &&
+      (short_rows ? copy_bytes(facts) > kMaxCopyBytes || !is_dense(facts) : hot.pieces >= 2);
+  const bool gains_threads = general.pieces == 1 &&
+                             (short_rows || (skewed && row_bytes(facts) <= kMaxCopiedRowBytes)) &&
+                             hot.pieces >= (is_narrow(facts) ? kMinHashedPieces : 2);
+  return stalls || spares_sorting || gains_threads ? hot : general;
+}
+
+Choice general_summation(const Facts& facts) {
+  if (!allows(facts, Strategy::Private) || !is_large(facts)) return kInOrder;
+  const int64_t copies = summation_pieces(facts, {}, Strategy::Private);
+  if (copy_bytes(facts) <= kMaxCopyBytes && row_bytes(facts) <= kMaxCopiedRowBytes && copies > 1 &&
+      !has_many_slices(facts)) {
+    return {Strategy::Private, copies, "the destination is small beside the update"};
+  }
+  return kInOrder;
+}
+
+}  // namespace indexjit::cpu

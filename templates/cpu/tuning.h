@@ -1,0 +1,41 @@
+// Everything that trades speed alone. No value here can change a bit of a result: what does is in
+// summation.cpp, which never sees this structure.
+#pragma once
+
+#include <stdint.h>  // NOLINT(modernize-deprecated-headers): the driver is freestanding.
+
+namespace indexjit::cpu {
+
+/// The runtime reads the cache sizes from the machine; an export keeps these typical ones.
+struct Tuning {
+  int64_t core_cache = int64_t{1} << 20;     ///< Bytes of the largest cache that a core has alone.
+  int64_t shared_cache = int64_t{32} << 20;  ///< Bytes of the last level.
+
+  // How far ahead kernels prefetch: far enough to keep memory busy, and near enough to stay in L1.
+  int64_t elements_ahead = 128;
+  int64_t narrow_rows_ahead = 48;
+  int64_t row_bytes_ahead = 4096;
+  int64_t stream_bytes_ahead = 6144;
+
+  /// Spare pieces let the threads that are running take over from one that is late.
+  int64_t pieces_per_thread = 8;
+  /// The most scratch memory for updates that wait to be applied. Larger jobs go in rounds.
+  int64_t round_bytes = int64_t{192} << 20;
+
+  // Picoseconds.
+  int64_t piece_cost = 2'500'000;   ///< A shorter piece gains less than handing it over costs.
+  int64_t raced_cost = 5'000'000;   ///< The runtime times the ways to run a job from this cost on.
+  int64_t phase_cost = 1'500'000;   ///< Starting the threads, and waiting for the last.
+  int64_t write_cost = 450;         ///< An update of a row that is in the core's cache.
+  int64_t shared_miss_cost = 400;   ///< More, if the row is only in the shared cache.
+  int64_t memory_miss_cost = 5000;  ///< More, if it is in neither.
+  int64_t check_cost = 300;         ///< Checking a position before anything is written.
+  int64_t scan_cost = 800;          ///< An owner's look at a key.
+  int64_t deal_cost = 2000;         ///< Putting an update in a bucket.
+  int64_t list_cost = 3500;  ///< Putting a position in a list, and finding its indices again.
+  int64_t skip_cost = 1500;  ///< Starting on a row of values that doesn't follow the last one.
+  /// A band of a row: the hardware prefetches past its end, and takes lines from the next thread.
+  int64_t band_cost = 100'000;
+};
+
+}  // namespace indexjit::cpu

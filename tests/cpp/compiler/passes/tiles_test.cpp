@@ -1,0 +1,38 @@
+#include "compiler/passes/tiles.h"
+
+#include "tests/cpp/compiler/ir_support.h"
+
+namespace indexjit {
+namespace {
+
+TEST(Tiles, MakeTheLongAxisTheRowWhereIndicesAreFew) {
+  const Example write("x[:, i] = v", {"x:f32[4096,8]", "i:i64[4]", "v:f32[4096,4]"});
+  const Statement statement = simplify(write.statement());
+  EXPECT_EQ(write.show(statement), R"(
+  for p0 < 4096, p1 < 4:
+    t0: int64 = i[8*p1]
+    t1: int64 = lookup(t0 < 8, raise)
+    t2: uint32 = v[16*p0 + 4*p1]
+    x[32*p0 + 4*t1] = t2
+)");
+  ASSERT_EQ(better_row(statement), 0);
+  EXPECT_EQ(write.show(with_last_axis(statement, 0)), R"(
+  for p0 < 4, p1 < 4096:
+    t0: int64 = i[8*p0]
+    t1: int64 = lookup(t0 < 8, raise)
+    t2: uint32 = v[4*p0 + 16*p1]
+    x[32*p1 + 4*t1] = t2
+)");
+}
+
+TEST(Tiles, CutOnlyARowThatIsStrided) {
+  const auto width = [](const char* text) {
+    const Statement s = simplify(Example(text, {"x:f32[1000,1000]", "i:i64[500]"}).statement());
+    return tile_width(s, dependencies(s.nodes));
+  };
+  EXPECT_EQ(width("x[i]"), 0);
+  EXPECT_EQ(width("x.T[i]"), 16);
+}
+
+}  // namespace
+}  // namespace indexjit

@@ -1,0 +1,84 @@
+// The race is fed made-up times here, so nothing depends on a clock.
+#include "runtime/cpu/race.h"
+
+#include <gtest/gtest.h>
+
+#include <functional>
+
+namespace indexjit {
+namespace {
+
+constexpr double kCall = 100e3;
+constexpr int kRanks = 4;
+
+/// The mean time of `calls` calls. A way that doesn't exist takes 0.
+double mean_time(Race& race, int calls, const std::function<double(const Way&)>& time_of) {
+  double total = 0;
+  for (int call = 0; call < calls; ++call) {
+    const double took = time_of(race.next());
+    took > 0 ? race.record(took, true) : race.withdraw();
+    total += took > 0 ? took : time_of({});
+  }
+  return total / calls;
+}
+
+bool is_first(const Way& way) {
+  return !way.alone && way.variation.rank == 0 && way.variation.other_traffic == 0;
+}
+
+TEST(Race, LeavesAJobOfFewCallsToTheModel) {
+  Race race(2, kRanks, 0);
+  EXPECT_EQ(mean_time(race, 10, [](const Way& way) { return is_first(way) ? kCall : 1; }), kCall);
+}
+
+TEST(Race, LosesLittleWhereTheModelIsRight) {
+  Race race(2, kRanks, 0);
+  const auto time_of = [](const Way& way) { return is_first(way) ? kCall : 2 * kCall; };
+  EXPECT_LT(mean_time(race, 50'000, time_of), 1.02 * kCall);
+}
+
+TEST(Race, FindsAFasterWay) {
+  Race race(2, kRanks, 0);
+  const auto time_of = [](const Way& way) { return way.variation.rank == 2 ? kCall : 1.5 * kCall; };
+  mean_time(race, 200, time_of);
+  EXPECT_LT(mean_time(race, 2000, time_of), 1.05 * kCall);
+}
+
+TEST(Race, FollowsTheLoadOfTheMachine) {
+  Race race(2, 1, 0);
+  const auto idle = [](const Way& way) { return way.alone ? 2 * kCall : kCall; };
+  const auto busy = [](const Way& way) { return way.alone ? 2 * kCall : 6 * kCall; };
+  mean_time(race, 5000, idle);
+  mean_time(race, 200, busy);
+  EXPECT_LT(mean_time(race, 5000, busy), 2.1 * kCall);
+  mean_time(race, 5000, idle);
+  EXPECT_LT(mean_time(race, 5000, idle), 1.05 * kCall);
+}
+
+TEST(Race, DropsALeaderThatNoLongerExists) {
+  Race race(2, kRanks, 0);
+  mean_time(race, 500, [](const Way& way) { return way.variation.rank == 3 ? kCall : 2 * kCall; });
+  int missing = 0;
+  mean_time(race, 500, [&](const Way& way) {
+    missing += way.variation.rank == 3 ? 1 : 0;
+    return way.variation.rank == 3 ? 0 : kCall;
+  });
+  EXPECT_GT(missing, 0);
+  EXPECT_LT(missing, 10);
+}
+
+TEST(Race, SparesAShortJobTheKernelsOfOtherStrategies) {
+  Race race(2, kRanks, 1000 * kCall);
+  std::int64_t highest = 0;
+  const auto time_of = [&](const Way& way) {
+    highest = std::max(highest, way.variation.rank);
+    return kCall;
+  };
+  mean_time(race, 999, time_of);
+  EXPECT_EQ(highest, 0);
+  mean_time(race, 2100, time_of);
+  EXPECT_EQ(highest, 3);
+}
+
+}  // namespace
+}  // namespace indexjit
