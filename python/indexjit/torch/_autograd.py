@@ -41,7 +41,7 @@ class Indexjit(torch.autograd.Function):
 
 _apply: Callable[..., Any] = Indexjit.apply
 # `Function.apply` only looks for torch.func's transforms, which takes a tenth of a tiny call.
-_apply_directly: Callable[..., Any] = super(torch.autograd.Function, Indexjit).apply  # type: ignore[misc]
+_apply_directly: Callable[..., Any] = super(torch.autograd.Function, Indexjit).apply
 
 
 def _check_result(result: object) -> None:
