@@ -63,6 +63,9 @@ void add_job_flags(CLI::App& command, Job& job) {
                    "Whether a negative index counts from the end, as it does by default");
   add_choice(command, "--dialect", plan.dialect, {"numpy", "torch"},
              "Whose rules place axes and promote types", 1);
+  command.add_option("--padding", plan.padding, "An index that makes its element void")
+      ->type_name("INTEGER");
+  command.add_flag("--copy", plan.copy, "Write to new copies, which become results");
   command.add_flag("--ordered", plan.ordered, "Sum duplicates in the order of the indices");
   add_choice(command, "--duplicates", plan.duplicates, {"auto", "rare", "frequent", "sorted"},
              "A hint that replaces sampling; a wrong one costs only speed");

@@ -4,7 +4,7 @@ target_sources(indexjit_core PRIVATE templates/cuda/host/choose.cpp templates/cu
 
 foreach(file launch.h types.cuh elements.cuh access.cuh warp.cuh point.cuh runs.cuh
              atomic.cu bins.cu check.cu claim.cu compact.cu count.cu direct.cu keys.cu narrow.cu
-             ordered.cu scan.cu sort.cu wide.cu)
+             order.cu ordered.cu scan.cu sort.cu totals.cu wide.cu)
   cmake_path(GET file STEM name)
   indexjit_embed(cuda_${name} templates/cuda/${file})
 endforeach()

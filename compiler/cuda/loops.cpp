@@ -30,7 +30,9 @@ int count_arguments(const BasicStatement<Argument>& s) {
 
 Loops::Loops(const Program& program) : arguments(count_arguments(program.statement)) {
   const auto& s = program.statement;
-  const bool has_row = s.compacts ? program.has_row : s.writes() && !s.repeats(s.rank() - 1);
+  const bool has_row = s.compacts
+                           ? program.has_row
+                           : s.writes() && s.listing == Listing::None && !s.repeats(s.rank() - 1);
   row_axis = has_row ? s.rank() - 1 : -1;
   position_axes = s.rank() - (has_row ? 1 : 0);
 

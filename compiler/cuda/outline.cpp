@@ -22,6 +22,8 @@ std::int64_t right_skeletons(const ProgramStatement& s, const Loops& loops,
                              const Preferences& preferences) {
   if (!s.writes()) return bit(s.combine == Combine::Check ? Skeleton::Check : Skeleton::Count);
   if (s.compacts) return bit(Skeleton::Compact);
+  if (s.listing != Listing::None)
+    return bit(s.listing == Listing::Scan ? Skeleton::Totals : Skeleton::Order);
   const std::int64_t direct = bit(Skeleton::Direct);
   if (!scatters(s) || preferences.aliased) return direct;
   if (!s.reduces()) {
@@ -128,7 +130,7 @@ std::vector<Variant> possible_variants(const Program& program, const Preferences
     if (loops.lanes > 1 && has_vector_variant(skeleton))
       variants.push_back({skeleton, Alignment::Vectors});
   }
-  if ((skeletons & (bit(Skeleton::Narrow) | bit(Skeleton::Ordered))) != 0) {
+  if ((skeletons & (bit(Skeleton::Narrow) | bit(Skeleton::Ordered) | bit(Skeleton::Order))) != 0) {
     variants.push_back({Skeleton::Sort, Alignment::Elements});
   }
   return variants;

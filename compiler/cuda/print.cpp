@@ -124,20 +124,38 @@ class Printer {
       case Op::Load:
         return text("load<", type, ", ", truth(n.dtype.swapped), ">(", address(id, column), ")");
       case Op::Coordinate: return offset(n.form, column);
-      case Op::Guard: return value(n.a);
+      case Op::Guard:
+      case Op::When: return value(n.a);
+      case Op::Select: return text(value(n.c), " ? ", value(n.a), " : ", value(n.b));
+      case Op::Bitcast: return text("bit_cast<", type, ">(", value(n.a), ")");
       case Op::Fill: return text(or_true(valid(n.a)), " ? ", value(n.a), " : ", value(n.b));
       case Op::Cast: return text("cast<", type, ">(", value(n.a), ")");
       default:  // The elementwise ones.
-        return text("compute<Op::", enumerator(row_of(n.op).name), ">(", value(n.a),
+        return text(row_of(n.op).yield == Yield::Truth ? "compare<Op::" : "compute<Op::",
+                    enumerator(row_of(n.op).name), ">(", value(n.a),
                     n.b >= 0 ? ", " + value(n.b) : "", ")");
     }
   }
 
+  /// What must hold of its inputs for the node not to be void. Empty if nothing.
+  [[nodiscard]] std::string precondition(const Instruction& n) const {
+    if (n.op == Op::Fill) return {};
+    if (n.op == Op::Select) {
+      const bool certain = valid(n.a).empty() && valid(n.b).empty();
+      return both(valid(n.c), certain ? ""
+                                      : text("(", value(n.c), " ? ", or_true(valid(n.a)), " : ",
+                                             or_true(valid(n.b)), ")"));
+    }
+    std::string inputs;
+    n.for_each_input([&](int input) { inputs = both(inputs, valid(input)); });
+    return n.op == Op::When ? both(inputs, value(n.b)) : inputs;
+  }
+
   void node(int id) {
     const Instruction& n = s_.nodes[id];
-    std::string inputs;
-    if (n.op != Op::Fill) n.for_each_input([&](int input) { inputs = both(inputs, valid(input)); });
-    const bool can_miss = n.can_fail() || (n.op == Op::Lookup && n.mode == Mode::Fill);
+    const std::string inputs = precondition(n);
+    const bool can_miss =
+        n.can_fail() || (n.op == Op::Lookup && n.mode == Mode::Fill) || n.op == Op::Segment;
     has_flag_[id] = can_miss || !inputs.empty();
 
     const std::string type = n.op == Op::Lookup ? "i64" : type_name(n.dtype);
@@ -154,6 +172,9 @@ class Printer {
       constexpr std::array kModes{"Raise", "Wrap", "Clip", "Fill"};
       line(each, guard, flag, "look_up<Mode::", kModes[static_cast<int>(n.mode)], ", ",
            truth(n.wrap_negative), ">(", value(n.a), ", ", number(n.bound), ", ", value(id), ");");
+    } else if (n.op == Op::Segment) {
+      line(each, guard, flag, "find_segment(", address(n.b, ""), ", ", number(n.bound), ", ",
+           value(n.a), ", ", value(id), ");");
     } else {
       if (n.op == Op::Load && has_lanes(id) && loops_.is_contiguous(n.form, n.dtype)) {
         line("  ", guard, "v", id, " = load_lanes<", type, ", ", truth(n.dtype.swapped), ">(",

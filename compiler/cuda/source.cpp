@@ -8,7 +8,7 @@ namespace indexjit::embedded {
 std::string_view cuda_launch(), cuda_types(), cuda_elements(), cuda_access(), cuda_warp(),
     cuda_point(), cuda_runs(), cuda_atomic(), cuda_bins(), cuda_check(), cuda_claim(),
     cuda_compact(), cuda_count(), cuda_direct(), cuda_keys(), cuda_narrow(), cuda_ordered(),
-    cuda_scan(), cuda_sort(), cuda_wide();
+    cuda_scan(), cuda_sort(), cuda_wide(), cuda_totals(), cuda_order();
 }  // namespace indexjit::embedded
 
 namespace indexjit::cuda {
@@ -28,6 +28,8 @@ std::vector<std::string_view> pieces_of(Skeleton skeleton) {
     case Skeleton::Check: return {cuda_check()};
     case Skeleton::Count: return {cuda_count(), cuda_scan()};
     case Skeleton::Compact: return {cuda_point(), cuda_compact()};
+    case Skeleton::Totals: return {cuda_scan(), cuda_totals()};
+    case Skeleton::Order: return {cuda_point(), cuda_keys(), cuda_order()};
     case Skeleton::Sort: return {cuda_scan(), cuda_sort()};
   }
   internal_error("no such skeleton");
@@ -53,9 +55,9 @@ std::string kernel_source(const Program& program, Variant variant, int warp) {
 }
 
 std::string_view skeleton_name(Skeleton skeleton) {
-  constexpr std::array<std::string_view, kSkeletons> kNames{"direct", "atomic",  "claim",   "bins",
-                                                            "narrow", "wide",    "ordered", "check",
-                                                            "count",  "compact", "sort"};
+  constexpr std::array<std::string_view, kSkeletons> kNames{
+      "direct", "atomic", "claim",   "bins",   "narrow", "wide", "ordered",
+      "check",  "count",  "compact", "totals", "order",  "sort"};
   return kNames[static_cast<int>(skeleton)];
 }
 

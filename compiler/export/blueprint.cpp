@@ -74,14 +74,18 @@ OperandType parameter_type(Blueprint& blueprint, const ArgumentType& type) {
   return {.dtype = type.dtype, .shape = shape, .strides = dense_strides(shape, type.dtype.size)};
 }
 
-/// A statement that names its destination twice reads first, into memory of the update's size.
-Pipeline separate_destination(Pipeline pipeline) {
-  const int destination = pipeline.results[0];
-  const Pipeline::Stage& last = pipeline.stages.back();
-  const bool reads_it = std::ranges::any_of(last.nodes, [&](const Node& node) {
-    return node.op == Op::Load && node.operand.is(destination);
-  });
-  return reads_it ? separate(std::move(pipeline), {&destination, 1}) : pipeline;
+/// A plan that reads what it writes to reads first, into memory of the update's size.
+Pipeline separate_destinations(Pipeline pipeline) {
+  std::vector<int> read;
+  for (const Pipeline::Stage& stage : pipeline.stages) {
+    if (!writes_to_caller(pipeline, stage)) continue;
+    for (const Node& node : stage.nodes) {
+      if (node.op == Op::Load && std::ranges::count(pipeline.results, node.operand.value()) > 0 &&
+          !pipeline.buffers[node.operand.value()].is_new())
+        read.push_back(static_cast<int>(node.operand.value()));
+    }
+  }
+  return read.empty() ? pipeline : separate(std::move(pipeline), read);
 }
 
 void note_sizing_scalars(Blueprint& blueprint) {
@@ -92,6 +96,7 @@ void note_sizing_scalars(Blueprint& blueprint) {
   };
   for (const Step& step : blueprint.steps) {
     note(step.statement);
+    std::ranges::copy(blueprint.type_of(step.destination()).shape, std::back_inserter(sizes));
     for (const Check& check : step.checks) note(check.statement);
   }
   const std::set<int> used = variables_in(sizes);
@@ -118,12 +123,25 @@ Shape Blueprint::largest_shape(const Step& step) const {
   return shape;
 }
 
-std::vector<int> Blueprint::masked_axes() const {
+std::vector<int> Blueprint::outs() const {
+  std::vector<int> buffers;
+  std::ranges::copy_if(pipeline.results, std::back_inserter(buffers),
+                       [&](int buffer) { return pipeline.buffers[buffer].is_new(); });
+  return buffers;
+}
+
+bool Blueprint::writes_to(int parameter) const {
+  return std::ranges::count(pipeline.results, parameter) > 0;
+}
+
+std::vector<std::pair<int, int>> Blueprint::masked_axes() const {
   const auto is_length = [&](int id) { return variables[id].type == Variable::Type::Length; };
-  std::vector<int> axes;
-  for (int axis = 0; axis < std::ssize(result().shape); ++axis) {
-    if (std::ranges::any_of(variables_in({&result().shape[axis], 1}), is_length)) {
-      axes.push_back(axis);
+  std::vector<std::pair<int, int>> axes;
+  for (const int buffer : outs()) {
+    const Shape& shape = type_of(buffer).shape;
+    for (int axis = 0; axis < std::ssize(shape); ++axis) {
+      if (std::ranges::any_of(variables_in({&shape[axis], 1}), is_length))
+        axes.emplace_back(buffer, axis);
     }
   }
   return axes;
@@ -132,21 +150,31 @@ std::vector<int> Blueprint::masked_axes() const {
 std::string Blueprint::message_for(const Check& check) const {
   if (check.statement.nodes.back().op != Op::Lookup) return "integer division or modulo by zero";
   const bool named = check.operand >= 0 && check.operand < parameters;
-  return indexjit::text("an index", named ? " in `" + names[check.operand] + "`" : "",
-                        " is out of bounds for axis ", check.axis);
+  const std::string place = named ? " in `" + names[check.operand] + "`" : "";
+  switch (check.subject) {
+    case Check::Subject::Index: break;
+    case Check::Subject::Label: return "a label" + place + " is not below the number of groups";
+    case Check::Subject::Offset: return "the segments" + place + " leave the data";
+    case Check::Subject::Step: return "the offsets" + place + " decrease";
+    case Check::Subject::Length: return "a length" + place + " is negative";
+    case Check::Subject::Sum: return "the lengths" + place + " add up to 2**63 or more";
+  }
+  return indexjit::text("an index", place, " is out of bounds for axis ", check.axis);
 }
 
 Blueprint draw_up(const Specification& specification) {
   Parsed parsed = parse(specification.text, specification.rules, specification.fill.has_value());
   Blueprint blueprint{.text = specification.text,
-                      .verb = parsed.verb,
                       .rules = specification.rules,
                       .preferences = specification.preferences,
                       .names = parsed.parameters,
                       .parameters = static_cast<int>(parsed.parameters.size()),
                       .constants = std::move(parsed.constants)};
   blueprint.preferences.bake_all = true;
-  Source source{.postfix = parsed.postfix, .verb = parsed.verb, .variables_broadcast = false};
+  Source source{.postfix = parsed.postfix,
+                .verb = parsed.verb,
+                .copy = specification.copy,
+                .variables_broadcast = false};
   for (const ArgumentType& type : match_types(parsed.parameters, specification.argument_types)) {
     source.operands.push_back(parameter_type(blueprint, type));
   }
@@ -159,8 +187,9 @@ Blueprint draw_up(const Specification& specification) {
     source.operands.push_back(*specification.fill);
   }
   source.variables = static_cast<int>(blueprint.variables.size());
-  blueprint.pipeline = separate_destination(fold(std::move(source)));
-  for (const auto& [variable, limit] : blueprint.pipeline.counts) {
+  blueprint.pipeline = separate_destinations(fold(std::move(source)));
+  require_bounded(blueprint.pipeline, "in an export");
+  for (const auto& [variable, limit, unbounded] : blueprint.pipeline.counts) {
     blueprint.variables.push_back({Variable::Type::Length, to_text(variable), limit});
   }
   blueprint.names = buffer_names(blueprint.pipeline, blueprint.names);

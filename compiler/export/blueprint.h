@@ -18,12 +18,12 @@ struct Specification {
   Rules rules{};
   std::optional<OperandType> fill{};
   Preferences preferences{};
+  bool copy = false;
   std::vector<std::string> argument_types{};  ///< One for each parameter, in any order.
 };
 
 struct Blueprint {
   std::string text;
-  Verb verb;
   Rules rules;
   Preferences preferences;
   /// Its buffers are the parameters, the plan's constants and the fill value, and then its own.
@@ -36,18 +36,18 @@ struct Blueprint {
   /// The scalar parameters that decide sizes, as the bounds of a slice do.
   std::vector<int> sizing_scalars;
 
-  [[nodiscard]] bool has_out() const { return verb == Verb::Get; }
+  /// The results that the caller gives memory for.
+  [[nodiscard]] std::vector<int> outs() const;
+  [[nodiscard]] bool writes_to(int parameter) const;
   [[nodiscard]] const OperandType& type_of(int buffer) const {
     return pipeline.buffers[buffer].type;
   }
-  /// The result, or a statement's destination.
-  [[nodiscard]] const OperandType& result() const { return type_of(pipeline.results[0]); }
   /// The shape of a step's destination, with a count that it has yet to find at its limit.
   [[nodiscard]] Shape largest_shape(const Step& step) const;
   /// The ids of the named extents, in order of first appearance.
   [[nodiscard]] std::vector<int> named_extents() const;
-  /// The axes of the result whose extent a mask decides.
-  [[nodiscard]] std::vector<int> masked_axes() const;
+  /// The buffers and axes of the results' extents that a mask decides.
+  [[nodiscard]] std::vector<std::pair<int, int>> masked_axes() const;
   /// What a failed check says; the numbers come with it, in fields of their own.
   [[nodiscard]] std::string message_for(const Check& check) const;
 };

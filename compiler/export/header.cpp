@@ -68,9 +68,11 @@ class Interface {
   Interface(const Blueprint& blueprint, const std::string& symbol)
       : blueprint_(blueprint), masked_(blueprint.masked_axes()) {
     NameScope scope;
-    for (const char* ours : {"options", "shape"}) scope.reserve(ours);
+    scope.reserve("options");
     scope.reserve(symbol + "_options");
-    if (blueprint.has_out()) scope.reserve("out");
+    for (const int buffer : blueprint.outs()) scope.reserve(blueprint.names[buffer]);
+    for (std::size_t at = 0; at < blueprint.pipeline.returned().size(); ++at)
+      scope.reserve(shape_name(at));
     if (!masked_.empty()) scope.reserve("length");
     for (int slot = 0; slot < blueprint.parameters; ++slot) {
       parameters_.push_back(scope.claim(blueprint.names[slot]));
@@ -84,7 +86,9 @@ class Interface {
   [[nodiscard]] std::vector<std::string> parameters() const {
     std::vector<std::string> list;
     for (int slot = 0; slot < blueprint_.parameters; ++slot) list.push_back(declare(slot));
-    if (blueprint_.has_out()) list.push_back(c_type(blueprint_.result().dtype) + "* out");
+    for (const int buffer : blueprint_.outs())
+      list.push_back(
+          text(c_type(blueprint_.type_of(buffer).dtype), "* ", blueprint_.names[buffer]));
     if (!masked_.empty()) list.emplace_back("int64_t* length");
     for (const auto& [id, name] : extents_) list.push_back("int64_t " + name);
     return list;
@@ -98,6 +102,18 @@ class Interface {
     return list;
   }
 
+  /// Those of `_shape`: the sizes, and a shape for each array that the plan returns.
+  [[nodiscard]] std::vector<std::string> shape_parameters() const {
+    std::vector<std::string> list = sizes();
+    const std::span<const int> returned = blueprint_.pipeline.returned();
+    for (std::size_t at = 0; at < returned.size(); ++at) {
+      const std::size_t rank = blueprint_.type_of(returned[at]).shape.size();
+      list.push_back(rank == 0 ? "int64_t* " + shape_name(at)
+                               : text("int64_t ", shape_name(at), "[", rank, "]"));
+    }
+    return list;
+  }
+
   [[nodiscard]] std::string table() const {
     std::string lines;
     const auto add = [&](const std::string& name, const std::string& meaning) {
@@ -105,27 +121,38 @@ class Interface {
                     meaning, "\n");
     };
     for (int slot = 0; slot < blueprint_.parameters; ++slot) {
-      add(parameters_[slot],
-          describe(blueprint_.type_of(slot)) +
-              (slot == blueprint_.pipeline.results[0] ? ", updated in place" : ""));
+      add(parameters_[slot], describe(blueprint_.type_of(slot)) +
+                                 (blueprint_.writes_to(slot) ? ", updated in place" : ""));
     }
-    if (blueprint_.has_out()) add("out", describe(blueprint_.result()) + ", the result");
-    if (masked_.size() == 1) {
-      add("length", text("receives the result's extent on axis ", masked_[0]));
-    } else if (!masked_.empty()) {
-      add("length", text("receives the result's extents on axes ",
-                         Shape(masked_.begin(), masked_.end()), ", one each"));
+    const std::vector<int> outs = blueprint_.outs();
+    for (const int buffer : outs)
+      add(blueprint_.names[buffer], describe(blueprint_.type_of(buffer)) +
+                                        (outs.size() == 1 ? ", the result" : ", a result"));
+    Shape axes;
+    std::vector<std::string> places;
+    for (const auto& [buffer, axis] : masked_) {
+      axes.emplace_back(axis);
+      places.push_back(text("axis ", axis, " of ", blueprint_.names[buffer]));
+    }
+    if (!masked_.empty()) {
+      add("length", outs.size() > 1 ? text("receives the extents of ", joined(places), ", one each")
+                    : axes.size() == 1
+                        ? text("receives the result's extent on axis ", axes[0])
+                        : text("receives the result's extents on axes ", axes, ", one each"));
     }
     return lines;
   }
 
  private:
+  [[nodiscard]] std::string shape_name(std::size_t place) const {
+    return blueprint_.pipeline.returned().size() == 1 ? "shape" : text("shape", place);
+  }
+
   [[nodiscard]] std::string declare(int slot) const {
     const OperandType& type = blueprint_.type_of(slot);
     const std::string& name = parameters_[slot];
     if (type.traits.role == Role::Array) {
-      return text(slot == blueprint_.pipeline.results[0] ? "" : "const ", c_type(type.dtype), "* ",
-                  name);
+      return text(blueprint_.writes_to(slot) ? "" : "const ", c_type(type.dtype), "* ", name);
     }
     return is_complex(type.dtype) ? text("const ", c_type(type.dtype), " ", name, "[2]")
                                   : text(c_type(type.dtype), " ", name);
@@ -146,7 +173,7 @@ class Interface {
   }
 
   const Blueprint& blueprint_;
-  std::vector<int> masked_;
+  std::vector<std::pair<int, int>> masked_;
   std::vector<std::string> parameters_;
   std::map<int, std::string> extents_;
 };
@@ -158,7 +185,8 @@ std::string describe_options(const Blueprint& blueprint) {
   return text("mode=", rules.mode, ", wrap_negative=", rules.wrap_negative ? "true" : "false",
               ", dialect=", rules.dialect == Dialect::Torch ? "torch" : "numpy",
               ", ordered=", blueprint.preferences.ordered ? "true" : "false",
-              ", duplicates=", kHints[static_cast<int>(blueprint.preferences.duplicates)]);
+              ", duplicates=", kHints[static_cast<int>(blueprint.preferences.duplicates)],
+              rules.padding ? text(", padding=", *rules.padding) : "");
 }
 
 }  // namespace
@@ -167,13 +195,11 @@ std::string write_header(const Blueprint& blueprint, const std::string& symbol, 
                          const std::string& target) {
   const Interface interface(blueprint, symbol);
   const std::vector<std::string> sizes = interface.sizes();
-  const std::size_t rank = blueprint.result().shape.size();
-  std::vector<std::string> shape_parameters = sizes;
-  shape_parameters.push_back(rank == 0 ? "int64_t* shape" : text("int64_t shape[", rank, "]"));
-  const char* shape_meaning = !blueprint.has_out() ? "the destination's shape"
-                              : blueprint.masked_axes().empty()
-                                  ? "the result's shape"
-                                  : "the largest shape that masks allow";
+  const std::string which = blueprint.pipeline.returned().size() == 1 ? "the" : "each";
+  const std::string shape_meaning = blueprint.outs().empty() ? which + " destination's shape"
+                                    : blueprint.masked_axes().empty()
+                                        ? which + " result's shape"
+                                        : "the largest shape that masks allow";
   return fill_in(embedded::export_header(),
                  {{"NAME", symbol},
                   {"TEXT", one_line(blueprint.text)},
@@ -185,7 +211,7 @@ std::string write_header(const Blueprint& blueprint, const std::string& symbol, 
                   {"PARAMETERS", joined(interface.parameters())},
                   {"INDENT", std::string(symbol.size() + 5, ' ')},
                   {"SHAPE_MEANING", shape_meaning},
-                  {"SHAPE_PARAMETERS", joined(shape_parameters)},
+                  {"SHAPE_PARAMETERS", joined(interface.shape_parameters())},
                   {"SIZES", sizes.empty() ? "void" : joined(sizes)}});
 }
 

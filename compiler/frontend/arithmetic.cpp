@@ -1,55 +1,44 @@
-// Folds the operations that users write: their types, and their broadcasting.
-#include "compiler/frontend/lazy.h"
-#include "compiler/frontend/promotion.h"
+// Folds the rows of the table of operations.
+#include "compiler/frontend/arithmetic.h"
+
+#include "compiler/frontend/times.h"
 
 namespace indexjit {
 namespace {
 
-Promotable promotable(const Item& item, bool torch) {
-  if (const auto* literal = std::get_if<Literal>(&item)) {
-    return {literal->default_dtype(), Strength::Weak};
-  }
-  const auto* lazy = std::get_if<Lazy>(&item);
-  if (lazy == nullptr) fail(ErrorKind::Type, "arithmetic needs arrays or numbers");
-  if (lazy->dtype().kind == Kind::Opaque) {
-    fail(ErrorKind::Type, "arithmetic is not defined on ", lazy->dtype());
-  }
-  if (torch && lazy->scalar) return {lazy->dtype(), Strength::Weak};
-  return {native(lazy->dtype()), lazy->rank() == 0 ? Strength::ZeroRank : Strength::Array};
-}
+const char* spelled(const OpRow& row) { return row.symbol != nullptr ? row.symbol : row.name; }
 
-DType result_type(Op op, Promotable a, Promotable b, bool torch, bool in_index) {
-  const Typing typing = row_of(op).typing;
+DType input_type(const OpRow& row, Promotable a, Promotable b, bool torch, bool in_index) {
+  const Typing typing = row.typing;
   const bool whole = !is_inexact(a.dtype) && !is_inexact(b.dtype);
-  if (typing == Typing::Whole && !whole) {
-    fail(ErrorKind::Type, "// and % need integers, but got ", a.dtype, " and ", b.dtype);
+  const bool takes_complex = typing == Typing::Promoted || typing == Typing::Signed ||
+                             typing == Typing::Inexact || typing == Typing::Compared;
+  for (const DType each : {a.dtype, b.dtype}) {
+    if (each.kind == Kind::Opaque) fail(ErrorKind::Type, "arithmetic is not defined on ", each);
+    if (is_complex(each) && !takes_complex)
+      fail(ErrorKind::Type, spelled(row), " is not defined on ", each);
   }
+  if (typing == Typing::Real) return real_type(a.dtype, torch);
   if (typing == Typing::Inexact && whole) return torch ? f32 : f64;
+  const bool counts = typing == Typing::Floored || typing == Typing::Shifted;
   if (a.dtype == boolean && b.dtype == boolean) {
-    if (typing == Typing::Signed)
-      fail(ErrorKind::Type, row_of(op).symbol, " is not defined on bool");
-    return typing == Typing::Whole ? i8 : boolean;
+    if (typing == Typing::Signed) fail(ErrorKind::Type, spelled(row), " is not defined on bool");
+    return counts ? i8 : boolean;
   }
-  if (in_index && whole) return i64;
+  // An index is widened for the operations that could overflow.
+  const bool grows = counts || typing == Typing::Signed || typing == Typing::Promoted;
+  if (in_index && whole && grows) return i64;
   const DType dtype = promote(a, b, torch);
-  if (typing == Typing::Whole && is_inexact(dtype)) {
-    fail(ErrorKind::Type, "// and % need integers, but ", a.dtype, " and ", b.dtype, " promote to ",
-         dtype);
-  }
+  if (is_inexact(dtype) && (typing == Typing::Shifted || typing == Typing::Bits))
+    fail(ErrorKind::Type, spelled(row), " needs integers or bools, but got ", a.dtype,
+         row.inputs == 2 ? text(" and ", b.dtype) : "");
   return dtype;
 }
 
-Lineage lineage_of(const Item& a, const Item& b) {
-  const auto* left = std::get_if<Lazy>(&a);
-  const auto* right = std::get_if<Lazy>(&b);
-  if (left == nullptr) return right != nullptr ? right->lineage : Lineage{};
-  return right != nullptr && right->lineage.priority > left->lineage.priority ? right->lineage
-                                                                              : left->lineage;
-}
-
-Lazy as_lazy(Folding& folding, Item item, DType dtype, bool in_index, bool torch = false) {
-  if (const auto* literal = std::get_if<Literal>(&item)) return constant(*literal, dtype, torch);
-  return folding.settle(std::get<Lazy>(std::move(item)), in_index);
+std::optional<Int> known_value(const Item& item) {
+  const auto* literal = std::get_if<Literal>(&item);
+  if (literal == nullptr) return std::get<Lazy>(item).known;
+  return literal->kind == Kind::Int ? std::optional<Int>(literal->saturated()) : std::nullopt;
 }
 
 std::optional<Int> known_result(Op op, const std::optional<Int>& a, const std::optional<Int>& b) {
@@ -61,6 +50,8 @@ std::optional<Int> known_result(Op op, const std::optional<Int>& a, const std::o
     case Op::Multiply: return *a * *b;
     case Op::FloorDivide: return floor_divide(*a, *b);
     case Op::Modulo: return (*a - floor_divide(*a, *b) * *b) * (1 - equal(*b, 0));
+    case Op::Minimum: return min(*a, *b);
+    case Op::Maximum: return max(*a, *b);
     default: return std::nullopt;  // It can't bound a slice.
   }
 }
@@ -69,53 +60,83 @@ bool is_nonzero_constant(const Node& node) {
   return node.op == Op::Constant && node.bits[0].known() && !node.bits[0].is(0);
 }
 
-Lazy unary(Folding& folding, Op op, Item item, bool in_index) {
-  const Promotable operand = promotable(item, false);
-  const DType dtype = result_type(op, operand, operand, false, in_index);
-  Lazy lazy = as_lazy(folding, std::move(item), dtype, in_index);
-  lazy.root = lazy.list().apply(op, lazy.converted(lazy.root, dtype));
-  lazy.known = known_result(op, lazy.known, lazy.known);
-  return lazy;
+/// Whether it is an index plus or minus a small number, which leaves one that is far out of bounds
+/// so.
+bool keeps_excess_in_sight(Op op, std::span<const Item> inputs) {
+  const auto* index = std::get_if<Lazy>(inputs.data());
+  const auto* step = std::get_if<Literal>(&inputs.back());
+  return (op == Op::Add || op == Op::Subtract) && index != nullptr && index->excess_shows &&
+         index->terms < 8 && step != nullptr && step->kind == Kind::Int && fits(step->integer, i32);
 }
 
-Lazy binary(Folding& folding, Op op, Item a, Item b, bool in_index) {
-  const Lineage lineage = lineage_of(a, b);
-  const Promotable left_type = promotable(a, lineage.torch());
-  const Promotable right_type = promotable(b, lineage.torch());
-  const DType dtype = result_type(op, left_type, right_type, lineage.torch(), in_index);
+/// Integers compare by their values, also where no type holds both. Empty for other operands.
+std::optional<Lazy> compare_integers(Folding& folding, Op op, std::span<Item> inputs,
+                                     bool in_index) {
+  const auto dtype = [&](int side) { return promotable(inputs[side], false).dtype; };
+  if (!is_integer(dtype(0)) || !is_integer(dtype(1))) return std::nullopt;
+  // The result if the operand on that side is the lesser.
+  const auto if_lesser = [&](int side) {
+    return compute(op, Literal{.integer = side}, Literal{.integer = 1 - side}, Mode::Raise).integer;
+  };
+  for (const int side : {0, 1}) {
+    const auto* literal = std::get_if<Literal>(&inputs[side]);
+    const bool signs_differ = std::holds_alternative<Lazy>(inputs[side]) &&
+                              std::holds_alternative<Lazy>(inputs[1 - side]) &&
+                              dtype(side).kind == Kind::Int && dtype(1 - side) == u64;
+    if (!signs_differ && (literal == nullptr || fits(literal->integer, dtype(1 - side)))) continue;
+    Joint joint(folding, lineage_of(inputs), in_index);
+    const Wire other = joint.add(std::get<Lazy>(std::move(inputs[1 - side])));
+    const auto truth = [&](int lesser) {
+      return joint.nodes.whole(static_cast<std::int64_t>(if_lesser(lesser)), boolean);
+    };
+    if (literal != nullptr) {
+      const Wire always = other.with(truth(literal->integer < 0 ? side : 1 - side));
+      return std::move(joint).finish(always.apply(Op::Guard, other));
+    }
+    const Wire own = joint.add(std::move(inputs[side]), i64);
+    const Wire unsigned_result =
+        side == 0 ? own.as(u64).apply(op, other) : other.apply(op, own.as(u64));
+    return std::move(joint).finish(unsigned_result.unless(own < 0, own.with(truth(side))));
+  }
+  return std::nullopt;
+}
+
+Lazy operate(Folding& folding, Op op, std::span<Item> inputs, bool in_index) {
+  const Lineage lineage = lineage_of(inputs);
+  const bool torch = lineage.torch();
+  const Promotable left = promotable(inputs[0], torch && inputs.size() == 2);
+  const Promotable right = promotable(inputs.back(), torch && inputs.size() == 2);
+  const DType dtype = input_type(row_of(op), left, right, torch, in_index);
+  if (row_of(op).typing == Typing::Floored && is_real(dtype))
+    op = op == Op::Modulo ? Op::RealModulo : Op::RealFloorDivide;
   // PyTorch scales halves without first rounding the scale to a half, if that is a Python number,
   // or a tensor without axes on the right.
-  const bool scales =
-      (op == Op::Multiply || op == Op::Divide) &&
-      (left_type.strength == Strength::Weak || right_type.strength != Strength::Array);
-  const DType working = lineage.torch() && scales ? accumulator(dtype) : dtype;
+  const bool scales = (op == Op::Multiply || op == Op::Divide) &&
+                      (left.strength == Strength::Weak || right.strength != Strength::Array);
+  const DType working = torch && scales ? accumulator(dtype) : dtype;
+  const std::optional<Int> known =
+      is_integer(dtype) ? known_result(op, known_value(inputs[0]), known_value(inputs.back()))
+                        : std::nullopt;
+  const bool excess_shows = keeps_excess_in_sight(op, inputs);
 
-  Lazy left = as_lazy(folding, std::move(a), working, in_index, lineage.torch());
-  Lazy right = as_lazy(folding, std::move(b), working, in_index, lineage.torch());
-  const Shape shape =
-      folding.broadcast(left.shape, right.shape, ErrorKind::Value,
-                        "operands could not be broadcast together with shapes ", "");
-  folding.place(left, shape, static_cast<int>(shape.size()) - left.rank());
-  folding.place(right, shape, static_cast<int>(shape.size()) - right.rank());
-  left.terms += right.terms;
-  left.known = is_integer(dtype) ? known_result(op, left.known, right.known) : std::nullopt;
-  left.links = std::max(left.links, right.links);
-  left.lineage = lineage;
-  left.scalar = (left.scalar || left_type.strength == Strength::Weak) &&
-                (right.scalar || right_type.strength == Strength::Weak);
-
-  Node node{.op = op, .dtype = working, .a = left.converted(left.root, working)};
-  node.b = left.converted(left.absorb(std::move(right)), working);
-  if (row_of(op).divides) {
-    const bool raises =
-        lineage.rules.mode == Mode::Raise && !is_nonzero_constant(left.nodes[node.b]);
-    node.mode = raises ? Mode::Raise : Mode::Clip;
+  Joint joint(folding, lineage, in_index);
+  NodeList& nodes = joint.nodes;
+  const int a = joint.add(std::move(inputs[0]), working).id;
+  int b = inputs.size() == 2 ? joint.add(std::move(inputs[1]), working).id : -1;
+  const bool raises =
+      row_of(op).divides && lineage.rules.mode == Mode::Raise && !is_nonzero_constant(nodes[b]);
+  if (raises) b = nodes.when(b, joint.lazy.present);
+  int value = row_of(op).typing == Typing::Whole && !is_real(dtype) ? a : nodes.apply(op, a, b);
+  if (raises) {
+    joint.lazy.nodes[value].mode = Mode::Raise;
+    folding.add_check(joint.lazy, joint.lazy.shape, 0, -1);
   }
-  const bool checked = node.can_fail();
-  left.root = left.add(std::move(node));
-  if (checked) folding.add_check(left, shape, 0, -1);
-  left.root = left.converted(left.root, dtype);
-  return left;
+  if (working != dtype) value = joint.lazy.converted(value, dtype);
+  Lazy result = std::move(joint).finish({&nodes, value});
+  result.known = known;
+  result.excess_shows = excess_shows;
+  if (!is_integer(result.dtype())) result.excess = -1;
+  return result;
 }
 
 /// The mode of a plan whose arithmetic involves no array: that of its first chain.
@@ -128,15 +149,23 @@ Mode first_mode(const Source& source) {
 
 }  // namespace
 
-Item arithmetic(Folding& folding, Op op, Item a, std::optional<Item> b, bool in_index) {
-  const auto* left = std::get_if<Literal>(&a);
-  const auto* right = b ? std::get_if<Literal>(&*b) : left;
-  if (left != nullptr && right != nullptr) {
+DType real_type(DType dtype, bool torch) {
+  return is_inexact(dtype) ? dtype : torch ? f32 : DType(Kind::Float, std::min(2 * dtype.size, 8U));
+}
+
+Item arithmetic(Folding& folding, Op op, std::span<Item> inputs, bool in_index) {
+  const OpRow& row = row_of(op);
+  const auto* left = std::get_if<Literal>(inputs.data());
+  const auto* right = std::get_if<Literal>(&inputs.back());
+  if (left != nullptr && right != nullptr && row.symbol != nullptr)
     return compute(op, *left, *right, first_mode(folding.source));
+  const bool orders = row.typing == Typing::Ordered || row.typing == Typing::Compared;
+  if (orders && has_times(inputs)) return operate_on_times(folding, op, inputs, in_index);
+  if (row.yield == Yield::Truth && row.inputs == 2) {
+    if (std::optional<Lazy> exact = compare_integers(folding, op, inputs, in_index))
+      return std::move(*exact);
   }
-  Lazy result = b ? binary(folding, op, std::move(a), std::move(*b), in_index)
-                  : unary(folding, op, std::move(a), in_index);
-  result.plain = result.writable = false;
+  Lazy result = operate(folding, op, inputs, in_index);
   // Formulas are walked by recursion, so a very long one can't bound a slice.
   if (++result.terms > kMaxLinks && result.known && !result.known->known()) result.known.reset();
   return result;

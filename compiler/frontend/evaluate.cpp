@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "compiler/frontend/arithmetic.h"
+#include "compiler/frontend/calls.h"
+
 namespace indexjit {
 namespace {
 
@@ -10,7 +13,7 @@ using Type = Token::Type;
 
 Lazy as_view(Item item) {
   if (!std::holds_alternative<Lazy>(item)) {
-    fail(ErrorKind::Type, "only arrays can be subscripted or transposed, but got a scalar");
+    fail(ErrorKind::Type, "only arrays can be subscripted or transposed, but got ", describe(item));
   }
   return std::get<Lazy>(std::move(item));
 }
@@ -55,15 +58,52 @@ Item permute(const Token& token, std::span<Item> inputs) {
   return permute(std::move(lazy), order);
 }
 
-Item attach_rules(const Token& token, std::size_t at, Item item) {
+Item attach_rules(Folding& folding, const Token& token, std::size_t at, Item item) {
   auto* lazy = std::get_if<Lazy>(&item);
-  if (lazy == nullptr) return item;
+  auto* grouped = std::get_if<Grouped>(&item);
+  if (lazy == nullptr && grouped == nullptr) return item;
+  Lineage& lineage = lazy != nullptr ? lazy->lineage : grouped->lineage;
   Rules rules = token.rules();
-  if (rules.dialect == Dialect::Auto) rules.dialect = lazy->lineage.rules.dialect;
-  lazy->lineage.rules = rules;
-  lazy->lineage.priority = rules.implicit ? 1 : 2;
-  if (token.count == 2) lazy->lineage.fill = static_cast<int>(at) - 1;
+  if (rules.dialect == Dialect::Auto) rules.dialect = lineage.rules.dialect;
+  lineage.rules = rules;
+  lineage.priority = rules.implicit ? 1 : 2;
+  if (token.count == 2) lineage.fill = static_cast<int>(at) - 1;
+  if (rules.sparse_gradient && lazy != nullptr && lazy->plain)
+    folding.pipeline.buffers[lineage.origin].sparse = true;
   return item;
+}
+
+Axes axes_of(std::span<const Item> items) {
+  Axes axes;
+  for (const Item& item : items) axes.numbers.push_back(whole_number(item, "an axis"));
+  return axes;
+}
+
+/// Each name is evaluated once for values, and once for indices.
+Item recall(Folding& folding, std::int64_t name, bool in_index) {
+  if (const auto found = folding.recalled.find({name, in_index}); found != folding.recalled.end())
+    return found->second;
+  Item item = evaluate(folding, folding.definitions[name], {}, in_index).applied(folding);
+  if (auto* lazy = std::get_if<Lazy>(&item)) {
+    lazy->tidy();
+    check_tokens(lazy->nodes.size());
+    lazy->writable = false;
+  }
+  return folding.recalled[{name, in_index}] = std::move(item);
+}
+
+/// The latest call whose tokens are repeated from `at` on, or null.
+const Folding::Called* repeated_call(const Folding& folding, std::size_t at, std::size_t end) {
+  const std::span<const Token> postfix = folding.source.postfix;
+  for (auto called = folding.called.rbegin(); called != folding.called.rend(); ++called) {
+    const auto tokens =
+        postfix.subspan(called->phrase.begin, called->phrase.end - called->phrase.begin);
+    if (at + tokens.size() <= end && tokens.back() == postfix[at + tokens.size() - 1] &&
+        std::ranges::equal(tokens, postfix.subspan(at, tokens.size()))) {
+      return &*called;
+    }
+  }
+  return nullptr;
 }
 
 /// Whether the key is `mask`, `mask, ...` or `mask, :, :`, for a mask that fits the base.
@@ -75,7 +115,7 @@ bool is_lone_mask(const Lazy& base, std::span<const Item> key) {
   }
   if (key.size() == 2 && std::holds_alternative<Ellipsis>(key[1])) return true;
   return std::ranges::all_of(key.subspan(1), [](const Item& item) {
-    const auto* slice = std::get_if<Slice>(&item);
+    const auto* slice = std::get_if<SliceBounds>(&item);
     return slice != nullptr && !slice->start && !slice->stop && !slice->step;
   });
 }
@@ -84,13 +124,13 @@ Item step(Folding& folding, std::size_t at, std::span<Item> inputs, bool in_inde
   const Token& token = folding.source.postfix[at];
   switch (token.type) {
     case Type::Operand:
-    case Type::Integer: return leaf(folding, at);
+    case Type::Integer: return folding.leaf(at);
     case Type::None: return NewAxis{};
     case Type::Ellipsis: return Ellipsis{};
-    case Type::Colon: return Slice{};
+    case Type::Colon: return SliceBounds{};
     case Type::Slice:
-      return Slice{slice_bound(inputs[0]), slice_bound(inputs[1]), slice_bound(inputs[2])};
-    case Type::At: return attach_rules(token, at, std::move(inputs[0]));
+      return SliceBounds{slice_bound(inputs[0]), slice_bound(inputs[1]), slice_bound(inputs[2])};
+    case Type::At: return attach_rules(folding, token, at, std::move(inputs[0]));
     case Type::Subscript:
       return subscript(folding, as_view(std::move(inputs[0])),
                        {std::move_iterator(inputs.begin() + 1), std::move_iterator(inputs.end())},
@@ -98,11 +138,22 @@ Item step(Folding& folding, std::size_t at, std::span<Item> inputs, bool in_inde
     case Type::Permute:
     case Type::Transpose: return permute(token, inputs);
     case Type::Arithmetic:
-      return arithmetic(folding, static_cast<Op>(token.detail), std::move(inputs[0]),
-                        inputs.size() == 2 ? std::optional(std::move(inputs[1])) : std::nullopt,
-                        in_index);
+      return arithmetic(folding, static_cast<Op>(token.detail), inputs, in_index);
+    case Type::Tuple: return axes_of(inputs);
+    case Type::ElementType: return std::bit_cast<DType>(token.value);
+    case Type::Recall: return recall(folding, token.value, in_index);
+    case Type::Call: {
+      Item result = call(folding, token.function(), inputs, in_index);
+      if (row_of(token.function()).family != Family::Elementwise)
+        folding.called.push_back(
+            {{expression_start(folding.source.postfix, at + 1), at + 1}, result});
+      return result;
+    }
+    case Type::Define:
+    case Type::Write:
+    case Type::Lines: break;
   }
-  internal_error("unknown token");
+  internal_error("the token is not part of an expression");
 }
 
 }  // namespace
@@ -112,13 +163,19 @@ Item Evaluated::applied(Folding& folding) && {
   return subscript(folding, std::get<Lazy>(std::move(item)), {std::move(*mask)}, Indexing::Plain);
 }
 
-Evaluated evaluate(Folding& folding, std::size_t begin, std::size_t end, std::optional<Lazy> base) {
+Evaluated evaluate(Folding& folding, Phrase phrase, std::optional<Lazy> base, bool in_index) {
+  const auto [begin, end] = phrase;
   const std::span<const Token> postfix = folding.source.postfix;
-  const std::vector<bool> in_index = find_indices(postfix.subspan(begin, end - begin));
+  const std::vector<bool> indices = find_indices(postfix.subspan(begin, end - begin), in_index);
   std::vector<Item> stack;
   stack.reserve(6);
   if (base) stack.emplace_back(std::move(*base));
   for (std::size_t at = begin + stack.size(); at < end; ++at) {
+    if (const Folding::Called* called = repeated_call(folding, at, end)) {
+      stack.push_back(called->item);
+      at += called->phrase.end - called->phrase.begin - 1;
+      continue;
+    }
     const std::span<Item> inputs = std::span(stack).last(postfix[at].count);
     if (at + 1 == end && postfix[at].type == Type::Subscript) {
       const auto* view = std::get_if<Lazy>(inputs.data());
@@ -128,7 +185,7 @@ Evaluated evaluate(Folding& folding, std::size_t begin, std::size_t end, std::op
         return {std::move(inputs[0]), std::get<Lazy>(std::move(inputs[1]))};
       }
     }
-    Item result = step(folding, at, inputs, in_index[at - begin]);
+    Item result = step(folding, at, inputs, indices[at - begin]);
     stack.resize(stack.size() - inputs.size());
     stack.push_back(std::move(result));
   }

@@ -1,7 +1,7 @@
 // Runs the tokens of an expression as a stack machine over lazy expressions.
 #pragma once
 
-#include "compiler/frontend/lazy.h"
+#include "compiler/frontend/folding.h"
 
 namespace indexjit {
 
@@ -15,7 +15,8 @@ struct Evaluated {
   Item applied(Folding& folding) &&;
 };
 
-/// Evaluates tokens [begin, end). `base`, if given, stands in for the first of them.
-Evaluated evaluate(Folding& folding, std::size_t begin, std::size_t end, std::optional<Lazy> base);
+/// `base`, if given, stands in for the first token.
+Evaluated evaluate(Folding& folding, Phrase phrase, std::optional<Lazy> base = {},
+                   bool in_index = false);
 
 }  // namespace indexjit

@@ -18,13 +18,15 @@ class OpenStrides;
 inline constexpr __int128 kHugeInteger = static_cast<__int128>(1) << 126;
 
 struct Source {
-  /// One expression for `Get`; otherwise the target's chain followed by the values.
+  /// One expression or `Lines` for `Get`; otherwise the target's chain followed by the values.
   std::span<const Token> postfix;
   Verb verb = Verb::Get;
   std::vector<OperandType> operands{};
   std::optional<OperandType> out{};  ///< Written in place of a new result.
   std::optional<DType> dtype{};      ///< Casts the result of `Get`.
   bool copy = false;                 ///< A write goes to a new copy of the target's array.
+  bool any_order = false;            ///< A new result's axes may have any order in memory.
+  bool sparse_gradients = false;     ///< Heed `Rules::sparse_gradient`.
 
   /// How many variables the operands' types have. Those of counts follow them.
   int variables = 0;
@@ -35,8 +37,8 @@ struct Source {
   OpenStrides* open_strides = nullptr;
 };
 
-/// The first buffers are the operands, and then `out` if there is one. The last stage writes the
-/// one result; those before it list the positions of masks, and copy or zero the destination.
+/// The first buffers are the operands, and then `out` if there is one. The stages that write to
+/// those come last, after every check.
 Pipeline fold(Source source);
 
 /// One order of differentiation.

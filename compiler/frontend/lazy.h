@@ -1,8 +1,9 @@
-// What the folder knows about each expression on its stack, and the steps that all links share.
+// What the fold knows about each expression on its stack.
 #pragma once
 
-#include <algorithm>
+#include <memory>
 #include <optional>
+#include <utility>
 #include <variant>
 
 #include "compiler/frontend/fold.h"
@@ -10,6 +11,9 @@
 #include "compiler/ir/error.h"
 
 namespace indexjit {
+
+/// The priority of an expression that has no array in it.
+inline constexpr int kLeastPriority = -2;
 
 /// The options that travel with a chain.
 struct Lineage {
@@ -26,7 +30,16 @@ struct Lazy {
   Shape shape{};
   std::vector<Node> nodes{};
   int root = 0;
-  std::vector<int> guards{};  ///< Lookups that void the element when they are void.
+  /// A truth that is never void, and false where padding or a grouping has voided the element; -1
+  /// if nothing can. Unlike the guards it outlasts arithmetic. Elsewhere the root is not void.
+  int present = -1;
+  int void_fill = -1;  ///< The token of what such an element reads as; without one it is zero.
+  /// In an index, an int64 that is 0 unless a float on the way had no integer value, and then takes
+  /// the index's place. -1 if there was no such cast.
+  int excess = -1;
+  bool excess_shows = false;  ///< Where the excess is not 0, the index is out of any bounds anyway.
+  std::optional<Int> limit{};  ///< The elements are known to be from 0 up to below this.
+  std::vector<int> guards{};   ///< Lookups that void the element when they are void.
   Lineage lineage{};
   std::optional<Int> known{};  ///< The value of a typed integer scalar.
   int links = 0;               ///< The subscripts and transposes of its longest chain.
@@ -43,6 +56,13 @@ struct Lazy {
   int add(Node node) { return list().add(std::move(node)); }
   /// Appends `other`'s nodes, and returns the id of its root.
   int absorb(Lazy other);
+  /// The same with each of its axes k replaced by `images[k]`, a form in this one's axes and
+  /// lookups. This one becomes void where that is.
+  int absorb_at(Lazy other, std::span<const Form> images);
+  /// Drops the nodes that nothing needs, and those that repeat another.
+  void tidy();
+  /// Makes it an expression with that root, which is no longer an array as it was given.
+  Lazy computed(int new_root) &&;
   /// A node with the value of `id` in native `dtype`, rounded as the dialect would.
   int converted(int id, DType dtype);
   /// Replaces each axis k by `images[k]`, a form in the axes of `new_shape`.
@@ -51,93 +71,28 @@ struct Lazy {
   int guarded(int id);
 };
 
-struct Slice {
+struct SliceBounds {
   std::optional<Int> start, stop, step;
 };
-struct NewAxis {};
+struct NewAxis {};  ///< `None`, which also stands for an absent argument.
 struct Ellipsis {};
-
-using Item = std::variant<Lazy, Literal, Slice, NewAxis, Ellipsis>;
-
-/// The state of one fold.
-struct Folding {
-  const Source& source;
-  Pipeline pipeline;  ///< The operands are its first buffers.
-  /// Those that no stage has taken yet. Nodes number the checks of all stages.
-  std::vector<Check> checks{};
-  std::vector<Requirement> requirements{};
-  int checks_taken = 0;
-  std::size_t checked_nodes = 0;
-
-  /// Valid until the next buffer is added.
-  [[nodiscard]] const OperandType& type_of(std::int64_t buffer) const {
-    return pipeline.buffers.at(buffer).type;
-  }
-
-  /// Raises now if `holds` is known to be false, and leaves it to the run if it is not known, or if
-  /// the message has a count in it.
-  template <class... Pieces>
-  void require(const Int& holds, ErrorKind kind, const Pieces&... pieces) {
-    if (holds.is(0) && !(awaits_count(pieces) || ...)) fail(kind, pieces...);
-    if (!holds.is(1)) requirements.push_back({holds, kind, {piece(pieces)...}});
-  }
-
-  /// Records that the last node of `lazy` must succeed at every point of `extents`.
-  void add_check(Lazy& lazy, Shape extents, int axis, int operand);
-  /// Appends a stage of one store, which takes the checks and requirements so far.
-  void add_stage(Lazy lazy, Store store);
-
-  /// Whether an extent that is not known to be 1 broadcasts all the same, as a truth.
-  [[nodiscard]] Int may_broadcast(const Int& extent) const {
-    return source.variables_broadcast && !extent.known() ? equal(extent, 1) : 0;
-  }
-  /// The common shape. If there is none, the message has the two between `before` and `after`.
-  Shape broadcast(const Shape& a, const Shape& b, ErrorKind kind, const char* before,
-                  const char* after);
-  /// Places the axes of `lazy` at `first` and after in `shape`; those of extent 1 broadcast.
-  void place(Lazy& lazy, const Shape& shape, int first) const;
-
-  Lazy load(int buffer);
-
-  /// `lazy` as an operand of arithmetic: with voids kept in an index, and filled elsewhere.
-  Lazy settle(Lazy lazy, bool in_index);
-
- private:
-  template <class Piece>
-  [[nodiscard]] bool awaits_count(const Piece& given) const {
-    if constexpr (std::same_as<Piece, Shape>) {
-      return source.variables_broadcast && source.variables == 0 &&
-             !std::ranges::all_of(given, &Int::known);
-    }
-    return false;
-  }
-
-  template <class Piece>
-  static auto piece(const Piece& given) {
-    if constexpr (std::same_as<Piece, Int> || std::same_as<Piece, Shape>) {
-      return given;
-    } else {
-      return to_text(given);
-    }
-  }
+struct Axes {
+  std::vector<std::int64_t> numbers;
 };
 
+class Partition;
+/// A grouping. Its copies share the work that has been done for it.
+struct Grouped {
+  std::shared_ptr<Partition> partition;
+  Lineage lineage;
+};
+
+using Item = std::variant<Lazy, Literal, SliceBounds, NewAxis, Ellipsis, Axes, DType, Grouped>;
+
+inline bool is_absent(const Item& item) { return std::holds_alternative<NewAxis>(item); }
+
 Lazy constant(const Literal& literal, DType dtype, bool torch = false);
-
-/// Adds the stage that lists the flat positions at which `mask` holds, and gives that list.
-Lazy list_positions(Folding& folding, Lazy mask);
-
-/// Applies a subscript.
-Lazy subscript(Folding& folding, Lazy base, std::vector<Item> key, Indexing how);
-/// Whether `item` selects by truth values when it indexes `base`.
-bool is_mask(const Item& item, const Lazy& base);
-/// Raises unless `mask` has the shape of the axes of `base` from `axis` on.
-void match_mask(Folding& folding, const Lazy& mask, const Lazy& base, int axis);
-
-/// `b` is absent for `Negate`.
-Item arithmetic(Folding& folding, Op op, Item a, std::optional<Item> b, bool in_index);
-
-/// An expression that only names an operand or a number, as the token at `position` does.
-Item leaf(Folding& folding, std::size_t position);
+/// An int64 scalar.
+Lazy constant(const Int& number, const Lineage& lineage);
 
 }  // namespace indexjit

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cstdio>
 #include <limits>
+#include <utility>
 
 #include "compiler/ir/error.h"
 
@@ -40,6 +41,10 @@ bool is_digit(char32_t c) { return within(c, '0', '9'); }
 bool is_space(char32_t c) {
   return c == ' ' || within(c, '\t', '\r') || c == 0x85 || c == 0xA0 || within(c, 0x2000, 0x200F) ||
          within(c, 0x2028, 0x202F) || within(c, 0x205F, 0x2060) || c == 0x3000 || c == 0xFEFF;
+}
+
+bool is_line_break(char32_t c) {
+  return c == '\n' || c == '\r' || c == 0x85 || within(c, 0x2028, 0x2029);
 }
 
 /// Outside ASCII: everything but the blocks of punctuation, symbols and pictures.
@@ -120,10 +125,11 @@ std::size_t name_length(std::string_view rest) {
 
 std::size_t symbol_length(std::string_view rest) {
   for (const std::string_view symbol :
-       {"...", "//=", "//", "**", "==", "+=", "*=", "-=", "/=", "%="}) {
+       {"...", "//=", "**=", "<<=", ">>=", "//", "**", "<<", ">>", "==", "!=",
+        "<=",  ">=",  ":=",  "+=",  "*=",  "-=", "/=", "%=", "&=", "|=", "^="}) {
     if (rest.starts_with(symbol)) return symbol.size();
   }
-  return std::string_view("+-*/%=()[],:.;").find(rest[0]) != std::string_view::npos ? 1 : 0;
+  return std::string_view("+-*/%=()[],:.;<>&|^~").find(rest[0]) != std::string_view::npos ? 1 : 0;
 }
 
 [[noreturn]] void refuse(std::string_view source, std::string_view place, char32_t code) {
@@ -139,13 +145,21 @@ std::size_t symbol_length(std::string_view rest) {
 
 std::vector<Word> split_words(std::string_view source) {
   std::vector<Word> words;
+  bool broken = false;
   for (std::string_view rest = source; !rest.empty();) {
+    const std::size_t count = words.size();
     const Character first = decode(rest);
     std::size_t length = first.bytes;
     if (first.code == '#') {
       length = std::min(rest.find_first_of("\r\n"), rest.size());
-    } else if (is_space(first.code) || rest.starts_with("\\\n") || rest.starts_with("\\\r")) {
-      // Dropped.
+    } else if (is_space(first.code)) {
+      broken = broken || is_line_break(first.code);
+    } else if (rest.starts_with("\\\n") || rest.starts_with("\\\r")) {
+      length = rest.starts_with("\\\r\n") ? 3 : 2;
+    } else if (first.code == '"' || first.code == '\'') {
+      length = 1 + name_length(rest.substr(1));
+      if (!rest.substr(length++).starts_with(rest[0])) refuse(source, rest, first.code);
+      words.push_back({Word::Type::String, rest.substr(0, length)});
     } else if (is_digit(first.code) ||
                (first.code == '.' && rest.size() > 1 && is_digit(rest[1]))) {
       length = number_length(rest);
@@ -160,11 +174,37 @@ std::vector<Word> split_words(std::string_view source) {
       if (length == 0) refuse(source, rest, first.code);
       words.push_back({Word::Type::Symbol, rest.substr(0, length)});
     }
+    if (words.size() > count) words.back().starts_line = std::exchange(broken, false);
     rest.remove_prefix(length);
   }
   const std::string_view last = words.empty() ? source.substr(0, 0) : words.back().text;
   words.push_back({Word::Type::End, last.substr(last.size())});
   return words;
+}
+
+bool Words::accept(std::string_view spelling) {
+  if (peek().text != spelling) return false;
+  ++next_;
+  return true;
+}
+
+void Words::expect(std::string_view spelling, std::string_view wanted) {
+  if (!accept(spelling)) complain(peek(), text("expected ", wanted));
+}
+
+std::optional<Literal> Words::number() {
+  if (accept("True")) return Literal{Kind::Bool, 1};
+  if (accept("False")) return Literal{Kind::Bool, 0};
+  return peek().type == Word::Type::Number ? std::optional(take().number) : std::nullopt;
+}
+
+void Words::complain(const Word& word, std::string_view problem) const {
+  fail_at(source_, word.text, problem);
+}
+
+Words::Nested::Nested(Words& words) : depth_(++words.depth_) {
+  constexpr int kMaxDepth = 32;
+  if (depth_ > kMaxDepth) words.complain(words.peek(), "nesting is limited to 32 levels");
 }
 
 void fail_at(std::string_view source, std::string_view place, std::string_view problem) {

@@ -13,6 +13,7 @@ struct Literal {
   Kind kind = Kind::Int;  ///< `Bool`, `Int`, `Float` or `Complex`.
   __int128 integer = 0;
   std::complex<double> inexact{};
+  std::int64_t origin = 0;  ///< If not 0, the same for copies of one token.
 
   static Literal from(const OperandType& weak);
 
@@ -30,8 +31,11 @@ void require_exact(const Literal& literal);
 /// As NumPy's assignment converts it; `OverflowError` if it doesn't fit.
 Element convert(const Literal& literal, DType dtype);
 
-/// Python's arithmetic. A zero divisor of whole numbers is an error only under `Mode::Raise`.
+/// Python's operators. A zero divisor of whole numbers is an error only under `Mode::Raise`.
 Literal compute(Op op, const Literal& a, const Literal& b, Mode mode);
+
+/// `base ** exponent`
+Literal power(const Literal& base, std::int64_t exponent);
 
 std::string integer_text(__int128 value);
 

@@ -1,107 +1,126 @@
 #include "compiler/frontend/parser.h"
 
 #include <algorithm>
-#include <bit>
-#include <cstring>
-#include <unordered_map>
+#include <map>
 
-#include "compiler/frontend/lexer.h"
+#include "compiler/frontend/expressions.h"
 #include "compiler/ir/error.h"
 
 namespace indexjit {
 namespace {
 
 constexpr std::size_t kMaxText = std::size_t{64} * 1024;
-constexpr int kMaxDepth = 32;
 
-bool is_keyword(std::string_view name) {
-  constexpr std::string_view kKeywords =
-      " None and as assert async await break class continue def del elif else except finally for "
-      "from global if import in is lambda nonlocal not or pass raise return try while with yield ";
-  return kKeywords.find(text(" ", name, " ")) != std::string_view::npos;
-}
-
-OperandType weak_type(const Literal& literal) {
-  OperandType type{.dtype = literal.kind == Kind::Int ? i64 : literal.default_dtype(),
-                   .traits = Traits{.role = Role::Weak}};
-  if (literal.is_whole()) {
-    type.bits = {static_cast<std::int64_t>(literal.integer),
-                 static_cast<std::int64_t>(literal.integer >> 64)};
-  } else {
-    type.bits = {std::bit_cast<std::int64_t>(literal.inexact.real()),
-                 std::bit_cast<std::int64_t>(literal.inexact.imag())};
-  }
-  return type;
-}
-
-/// Each rule of the grammar returns the number of links in the longest chain that it read.
+/// A line takes all that can go on from it, line breaks or not. So a break ends a line only where
+/// the next word could not be part of it.
 class Parser {
  public:
-  Parser(std::string_view source, Rules rules, bool has_fill)
-      : source_(source), words_(split_words(source)), rules_(rules), has_fill_(has_fill) {
-    rules_.implicit = true;
-  }
+  Parser(std::string_view source, Rules rules, bool has_fill, std::span<const std::string> sparse)
+      : words_(source), expressions_(words_, parsed_, rules, has_fill, sparse) {}
 
   Parsed parse() && {
-    const Word& first = peek();
-    expression();
-    const bool chain = is_chain();
-    if (const std::optional<Verb> verb = assignment()) {
-      if (!chain) complain(first, "only a name or its subscripts can be assigned to");
-      parsed_.verb = *verb;
-      expression();
+    const Word& first = words_.peek();
+    do {
+      const Word& start = words_.peek();
+      if (results_ > 0)
+        words_.complain(start,
+                        "only the last line can be an expression: name the earlier one with :=");
+      line();
+      if (lines_ > kMaxLines)
+        words_.complain(start, "a plan is limited to 256 lines and results in all");
+    } while (has_another_line());
+    if (parsed_.parameters.empty()) words_.complain(first, "a plan needs at least one named array");
+    if (results_ == 0 && written_.empty())
+      words_.complain(words_.peek(), "expected a write or an expression after the last :=");
+    for (const auto& [word, parameter] : expressions_.uses) {
+      if (written_.empty() && word->text == "out")
+        words_.complain(*word,
+                        "an expression can't use the name 'out', which stands for its result");
     }
-    if (!accept(",")) accept(";");
-    if (peek().type != Word::Type::End)
-      complain(peek(), "expected an operator or the end of the text");
-    if (parsed_.parameters.empty()) complain(first, "a plan needs at least one named array");
-    if (parsed_.verb == Verb::Get && out_ != nullptr) {
-      complain(*out_, "an expression can't use the name 'out', which stands for its result");
-    }
-    for (const std::size_t at : constant_tokens_)
-      parsed_.postfix[at].value += std::ssize(parsed_.parameters);
-    for (const std::size_t at : fill_tokens_) {
-      parsed_.postfix[at] = Token::operand(parsed_.parameters.size() + parsed_.constants.size());
-    }
+    expressions_.finish();
+    join_lines();
     return std::move(parsed_);
   }
 
  private:
-  /// Counts one level of nesting for as long as it lives.
-  class Nested {
-   public:
-    explicit Nested(Parser& parser) : depth_(++parser.depth_) {
-      if (depth_ > kMaxDepth) parser.complain(parser.peek(), "nesting is limited to 32 levels");
-    }
-    Nested(const Nested&) = delete;
-    Nested& operator=(const Nested&) = delete;
-    ~Nested() { --depth_; }
-
-   private:
-    int& depth_;
+  struct Operator {
+    Verb verb;
+    bool subtracts = false;
   };
 
-  [[nodiscard]] const Word& peek(std::size_t ahead = 0) const {
-    return words_[std::min(next_ + ahead, words_.size() - 1)];
-  }
-  [[noreturn]] void complain(const Word& word, std::string_view problem) const {
-    fail_at(source_, word.text, problem);
-  }
-  bool accept(std::string_view spelling) {
-    if (peek().text != spelling) return false;
-    ++next_;
-    return true;
-  }
-  void expect(std::string_view spelling, std::string_view wanted) {
-    if (!accept(spelling)) complain(peek(), text("expected ", wanted));
-  }
-  void push(Token token) { parsed_.postfix.push_back(token); }
-  static int link(int links) {
-    check_links(links + 1);
-    return links + 1;
+  void line() {
+    const Word& first = words_.peek();
+    const std::size_t used = expressions_.uses.size();
+    ++lines_;
+    if (first.type == Word::Type::Name && words_.peek(1).text == ":=") {
+      words_.take();
+      words_.take();
+      expressions_.expression();
+      refuse_stale_reads(used);
+      expressions_.define(first);
+      return parsed_.postfix.push_back(Token::define());
+    }
+    expressions_.expression();
+    const bool chain = is_chain();
+    if (words_.peek().text == ":=") words_.complain(first, "only a name can be defined with :=");
+    if (const std::optional<Operator> how = assignment()) {
+      if (!chain)
+        words_.complain(
+            first,
+            "only a name or its subscripts can be assigned to, and none that := has defined");
+      return write(first, used, *how);
+    }
+    for (results_ = 1; words_.accept(",") && !at_end_of_text(); ++results_, ++lines_)
+      expressions_.expression();
+    refuse_stale_reads(used);
   }
 
-  /// Whether the tokens so far are a name with subscripts and transposes.
+  void write(const Word& first, std::size_t used, Operator how) {
+    const int destination = expressions_.uses[used].parameter;
+    Postfix& postfix = parsed_.postfix;
+    expressions_.expression();
+    refuse_stale_reads(used + 1);
+    if (written_.try_emplace(destination, how.verb).first->second != how.verb)
+      words_.complain(first, text("all writes to '", parsed_.parameters[destination],
+                                  "' must use one operator; += and -= count as one"));
+    if (how.verb == Verb::Set && postfix.back().type == Token::Type::At)
+      parsed_.assignments.emplace_back(expressions_.uses.back().parameter, destination);
+    postfix.push_back(Token::write(how.verb, how.subtracts));
+    if (words_.peek().text == "," && words_.peek(1).type == Word::Type::End) words_.take();
+  }
+
+  void refuse_stale_reads(std::size_t first_use) const {
+    for (const auto& [word, parameter] : std::span(expressions_.uses).subspan(first_use)) {
+      if (!written_.contains(parameter)) continue;
+      words_.complain(
+          *word,
+          text("'", word->text,
+               "' can't be read after a line that writes it, since every line sees the arrays as "
+               "they were at the call: name what you need with := before that line"));
+    }
+  }
+
+  [[nodiscard]] bool at_end_of_text() const { return words_.peek().type == Word::Type::End; }
+
+  bool has_another_line() {
+    const bool separated = words_.accept(";") || words_.peek().starts_line;
+    if (!separated && !at_end_of_text())
+      words_.complain(words_.peek(), "expected an operator or the end of the text");
+    return !at_end_of_text();
+  }
+
+  /// One expression or one write has the tokens of a view's verb.
+  void join_lines() {
+    Postfix& postfix = parsed_.postfix;
+    const Token last = postfix.back();
+    if (lines_ > 1 || (last.type == Token::Type::Write && last.value != 0))
+      return postfix.push_back(Token::lines(lines_, false));
+    if (last.type != Token::Type::Write) return;
+    parsed_.verb = static_cast<Verb>(last.detail);
+    postfix.pop_back();
+  }
+
+  /// Whether the last tokens are a name with subscripts and transposes.
   [[nodiscard]] bool is_chain() const {
     const std::span<const Token> postfix = parsed_.postfix;
     std::size_t end = postfix.size();
@@ -113,221 +132,57 @@ class Parser {
     return postfix[end - 1].type == Token::Type::At;
   }
 
-  std::optional<Verb> assignment() {
-    // A symbol such as `min=` is two words.
-    const bool named = peek().type == Word::Type::Name && peek(1).text == "=";
-    const std::string spelled = text(peek().text, named ? "=" : "");
+  std::optional<Operator> assignment() {
+    if (words_.accept("-=")) return Operator{.verb = Verb::Add, .subtracts = true};
+    // A symbol such as `min=` is two words. After a line break, any other name starts a line.
+    const Word& word = words_.peek();
+    const bool named = word.type == Word::Type::Name && words_.peek(1).text == "=";
+    const std::string spelled = text(word.text, named ? "=" : "");
     for (const CombineRow& row : kCombiners) {
-      if (row.symbol == nullptr || spelled != row.symbol) continue;
-      next_ += named ? 2 : 1;
-      return row.verb;
+      if (!row.verb || spelled != row.symbol) continue;
+      for (int left = named ? 2 : 1; left > 0; --left) words_.take();
+      return Operator{*row.verb};
     }
-    if (peek().text.ends_with('=')) complain(peek(), "expected =, +=, *=, min= or max=");
+    if (word.text.ends_with('=')) words_.complain(word, "expected =, +=, -=, *=, min= or max=");
     return std::nullopt;
   }
 
-  /// Operands, and between them the operators that bind at least so tightly.
-  int expression(int precedence = 1) {
-    int links = signed_chain();
-    for (;;) {
-      const OpRow* row = find_operator(peek().text, 2);
-      if (row == nullptr || row->precedence < precedence) return links;
-      ++next_;
-      links = std::max(links, expression(row->precedence + 1));
-      push(Token::arithmetic(row->op));
-    }
-  }
-
-  int signed_chain() {
-    const OpRow* prefix = find_operator(peek().text, 1);
-    if (prefix == nullptr && peek().text != "+") return chain();
-    ++next_;
-    const Nested nested(*this);
-    const int links = signed_chain();
-    if (prefix != nullptr) push(Token::arithmetic(prefix->op));
-    return links;
-  }
-
-  int chain() {
-    int links = atom();
-    for (;; links = link(links)) {
-      if (accept("[")) {
-        subscript(Indexing::Plain);
-      } else if (!accept(".")) {
-        if (peek().text == "(") complain(peek(), "a plan can't call functions");
-        return links;
-      } else if (accept("T")) {
-        push(Token::transpose());
-      } else {
-        const bool outer = accept("oindex");
-        if (!outer) expect("vindex", "T, oindex or vindex");
-        expect("[", "'['");
-        subscript(outer ? Indexing::Outer : Indexing::Vectorised);
-      }
-    }
-  }
-
-  int atom() {
-    const Word& word = peek();
-    if (accept("(")) {
-      const Nested nested(*this);
-      const int links = expression();
-      expect(")", "')'");
-      return links;
-    }
-    if (const std::optional<Literal> literal = number()) {
-      const bool small = literal->kind == Kind::Int && literal->integer == literal->saturated();
-      small ? push(Token::integer(literal->saturated())) : constant({weak_type(*literal)});
-    } else {
-      name(word);
-    }
-    return 0;
-  }
-
-  std::optional<Literal> number() {
-    if (accept("True")) return Literal{Kind::Bool, 1};
-    if (accept("False")) return Literal{Kind::Bool, 0};
-    if (peek().type != Word::Type::Number) return std::nullopt;
-    return words_[next_++].number;
-  }
-
-  void name(const Word& word) {
-    if (word.type != Word::Type::Name) complain(word, "expected a name, a number or '('");
-    if (is_keyword(word.text)) complain(word, text("'", word.text, "' is a keyword, not a name"));
-    if (word.text == "out" && out_ == nullptr) out_ = &word;
-    ++next_;
-    const auto [entry, added] = slots_.try_emplace(word.text, slots_.size());
-    if (added) parsed_.parameters.emplace_back(word.text);
-    // A name that is subscripted is certainly an array; the others are counted at the call.
-    if (peek().text == "[" && std::ranges::find(arrays_, entry->second) == arrays_.end()) {
-      arrays_.push_back(entry->second);
-      check_arrays(arrays_.size());
-    }
-    push(Token::operand(entry->second));
-    if (has_fill_) {
-      fill_tokens_.push_back(parsed_.postfix.size());
-      push(Token::none());
-    }
-    push(Token::at(rules_, has_fill_));
-  }
-
-  void constant(Constant value) {
-    constant_tokens_.push_back(parsed_.postfix.size());
-    push(Token::operand(parsed_.constants.size()));
-    parsed_.constants.push_back(std::move(value));
-  }
-
-  /// Whether the subscript is one tuple in parentheses, as in `x[(i, j)]` or `x[()]`.
-  [[nodiscard]] bool at_tuple() const {
-    if (peek().text != "(") return false;
-    bool comma = peek(1).text == ")";
-    int depth = 0;
-    for (std::size_t ahead = 0; peek(ahead).type != Word::Type::End; ++ahead) {
-      const std::string_view word = peek(ahead).text;
-      depth += word == "(" || word == "[" ? 1 : word == ")" || word == "]" ? -1 : 0;
-      comma = comma || (depth == 1 && word == ",");
-      if (depth == 0) return comma && peek(ahead + 1).text == "]";
-    }
-    return false;
-  }
-
-  void subscript(Indexing how) {
-    const Nested nested(*this);
-    const bool tuple = at_tuple() && accept("(");
-    const std::string_view close = tuple ? ")" : "]";
-    std::size_t items = 0;
-    while (peek().text != close || (items == 0 && !tuple)) {
-      item();
-      ++items;
-      if (!accept(",")) break;
-    }
-    expect(close, text("'", close, "' or ','"));
-    if (tuple) expect("]", "']'");
-    push(Token::subscript(how, items));
-  }
-
-  void item() {
-    if (accept("...")) return push(Token::ellipsis());
-    if (peek().text == "[") return list();  // Never an operand: in Python, `[0] * 2` repeats.
-    const auto bound = [&] {
-      const std::string_view word = peek().text;
-      const bool absent = word == ":" || word == "," || word == "]" || accept("None");
-      absent ? push(Token::none()) : void(expression());
-    };
-    if (peek().text == "," || peek().text == "]") complain(peek(), "expected an index");
-    bound();
-    if (!accept(":")) return;
-    bound();
-    accept(":") ? bound() : push(Token::none());
-    push(Token::slice());
-  }
-
-  void list() {
-    std::vector<Literal> elements;
-    const Shape shape = nested_list(elements);
-    const bool mask = !elements.empty() && std::ranges::all_of(elements, [](const Literal& e) {
-      return e.kind == Kind::Bool;
-    });
-    const DType dtype = mask ? boolean : i64;
-    Constant value{{dtype, shape, dense_strides(shape, dtype.size), Traits{.literal = true}}};
-    value.bytes.resize(elements.size() * dtype.size);
-    for (std::size_t at = 0; at < elements.size(); ++at) {
-      store_element(&value.bytes[at * dtype.size], dtype, convert(elements[at], dtype));
-    }
-    constant(std::move(value));
-  }
-
-  Shape nested_list(std::vector<Literal>& elements) {
-    if (!accept("[")) {
-      const bool negative = accept("-");
-      if (!negative) accept("+");
-      const Word& word = peek();
-      std::optional<Literal> element = number();
-      if (!element || !element->is_whole())
-        complain(word, "a list can hold only integers or bools");
-      if (negative) element = Literal{Kind::Int, -element->integer};
-      if (element->integer < INT64_MIN || element->integer > INT64_MAX) {
-        complain(word, "a list's integers must fit in 64 bits");
-      }
-      elements.push_back(*element);
-      return {};
-    }
-    const Nested nested(*this);
-    Shape shape;
-    std::int64_t length = 0;
-    while (peek().text != "]") {
-      const Word& word = peek();
-      Shape inner = nested_list(elements);
-      if (length++ > 0 && inner != shape) complain(word, "the items of a list must have one shape");
-      shape = std::move(inner);
-      if (!accept(",")) break;
-    }
-    expect("]", "']' or ','");
-    shape.insert(shape.begin(), length);
-    return shape;
-  }
-
-  std::string_view source_;
-  std::vector<Word> words_;
-  Rules rules_;
-  bool has_fill_;
-  std::size_t next_ = 0;
-  int depth_ = 0;
-  const Word* out_ = nullptr;
+  Words words_;
   Parsed parsed_;
-  std::unordered_map<std::string_view, std::size_t> slots_;
-  std::vector<std::size_t> arrays_;
-  // Tokens whose operand numbers are known only once all parameters are.
-  std::vector<std::size_t> constant_tokens_, fill_tokens_;
+  ExpressionParser expressions_;
+  std::size_t lines_ = 0;  ///< With each result counted as one.
+  int results_ = 0;
+  std::map<int, Verb> written_;
 };
 
 }  // namespace
 
-Parsed parse(std::string_view text, Rules rules, bool has_fill) {
+std::vector<int> Parsed::written() const {
+  if (has_lines(postfix)) return written_operands(postfix);
+  return verb == Verb::Get || verb == Verb::Grad ? std::vector<int>()
+                                                 : std::vector{static_cast<int>(postfix[0].value)};
+}
+
+int Parsed::expressions() const {
+  if (!has_lines(postfix)) return verb == Verb::Get || verb == Verb::Grad ? 1 : 0;
+  return static_cast<int>(
+      std::ranges::count_if(inputs_of(postfix, postfix.size()), [&](Phrase line) {
+        const Token::Type type = postfix[line.end - 1].type;
+        return type != Token::Type::Define && type != Token::Type::Write;
+      }));
+}
+
+Parsed parse(std::string_view text, Rules rules, bool has_fill,
+             std::span<const std::string> sparse) {
   if (text.size() > kMaxText) {
     fail(ErrorKind::Value, "a plan's text is limited to 64 KiB, but got ", text.size(), " bytes");
   }
-  return Parser(text, rules, has_fill).parse();
+  Parsed parsed = Parser(text, rules, has_fill, sparse).parse();
+  for (const std::string& name : sparse) {
+    if (std::ranges::count(parsed.parameters, name) == 0)
+      fail(ErrorKind::Value, "sparse_grad names '", name, "', which is no parameter of the plan");
+  }
+  return parsed;
 }
 
 }  // namespace indexjit

@@ -21,9 +21,18 @@ struct Parsed {
   Verb verb = Verb::Get;
   std::vector<std::string> parameters;
   std::vector<Constant> constants;
+  /// For each `=` whose whole value is a parameter: that, and the one written to.
+  std::vector<std::pair<int, int>> assignments{};
+
+  /// The parameters that it writes to, in order of first write.
+  [[nodiscard]] std::vector<int> written() const;
+  /// How many expressions it gives, beside what it writes.
+  [[nodiscard]] int expressions() const;
 };
 
 /// Bad text is a `ValueError` that points at the mistake.
-Parsed parse(std::string_view text, Rules rules, bool has_fill);
+/// `sparse` names the parameters whose gradients are to be sparse.
+Parsed parse(std::string_view text, Rules rules, bool has_fill,
+             std::span<const std::string> sparse = {});
 
 }  // namespace indexjit

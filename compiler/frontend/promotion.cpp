@@ -48,6 +48,12 @@ DType promote(Promotable a, Promotable b, bool torch) {
   return is_complex(b.dtype) ? c64 : f32;
 }
 
+bool fits(__int128 number, DType integer) {
+  const __int128 count = static_cast<__int128>(1) << (integer.size * 8);
+  const __int128 lowest = integer.kind == Kind::Int ? -count / 2 : 0;
+  return number >= lowest && number < lowest + count;
+}
+
 bool casts_within_kind(Promotable from, DType to) {
   const bool loses_sign = from.dtype.kind == Kind::Int && to.kind == Kind::UInt;
   return category(from.dtype) <= category(to) && (!loses_sign || from.strength == Strength::Weak);

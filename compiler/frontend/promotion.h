@@ -15,6 +15,9 @@ struct Promotable {
 
 DType promote(Promotable a, Promotable b, bool torch);
 
+/// Whether an integer type holds the number.
+bool fits(__int128 number, DType integer);
+
 /// NumPy's `same_kind` rule. A weak int counts as unsigned too; whether it fits is checked apart.
 bool casts_within_kind(Promotable from, DType to);
 

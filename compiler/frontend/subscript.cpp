@@ -1,7 +1,8 @@
 // Folds one subscript: decides the result's axes, then substitutes for the axes it consumes.
 #include <algorithm>
 
-#include "compiler/frontend/lazy.h"
+#include "compiler/frontend/partition.h"
+#include "compiler/frontend/promotion.h"
 
 namespace indexjit {
 namespace {
@@ -42,12 +43,27 @@ Int remainder(__int128 number, const Int& size) {
   return rest;
 }
 
+void void_padding(Lazy& index, std::int64_t padding) {
+  const DType dtype = native(index.dtype());
+  if (!fits(padding, dtype)) return;
+  NodeList nodes = index.list();
+  const int is_padding = nodes.apply(Op::Equal, index.root,
+                                     nodes.constant({static_cast<std::uint64_t>(padding)}, dtype));
+  index.present = nodes.both(index.present, nodes.negation(nodes.settled(is_padding)));
+}
+
 class Link {
  public:
   Link(Folding& folding, Lazy base, Indexing how)
       : folding_(folding), base_(std::move(base)), how_(how), images_(base_.rank()) {}
 
   Lazy apply(std::vector<Item> key) && {
+    for (Item& item : key) {
+      if (const auto* grouped = std::get_if<Grouped>(&item))
+        item = grouped->partition->numbers(folding_, grouped->lineage);
+      if (std::holds_alternative<Axes>(item) || std::holds_alternative<DType>(item))
+        fail(ErrorKind::Index, "a tuple of axes or a dtype can't be an index");
+    }
     int spare = base_.rank() - count_consumed(key);
     ints_are_arrays_ = how_ == Indexing::Plain && !base_.lineage.torch() &&
                        std::ranges::any_of(key, [&](const Item& item) { return is_array(item); });
@@ -90,7 +106,7 @@ class Link {
   }
 
   void add(Item item) {
-    if (const auto* slice = std::get_if<Slice>(&item)) return add_slice(*slice);
+    if (const auto* slice = std::get_if<SliceBounds>(&item)) return add_slice(*slice);
     if (std::holds_alternative<NewAxis>(item)) {
       separate();
       entries_.emplace_back();
@@ -111,7 +127,7 @@ class Link {
     add_index(folding_.settle(std::get<Lazy>(std::move(item)), true));
   }
 
-  void add_slice(const Slice& slice) {
+  void add_slice(const SliceBounds& slice) {
     separate();
     const int axis = axis_++;
     const Int& size = base_.shape[axis];
@@ -138,14 +154,15 @@ class Link {
     const Rules& rules = base_.lineage.rules;
     if (rules.mode == Mode::Wrap) require_exact(literal);
     std::optional<std::int64_t> position;
-    if (size.known()) {
+    if (size.known() && !(rules.padding && literal.integer == *rules.padding)) {
       position = resolve_index(literal.integer, size.value(), rules.mode, rules.wrap_negative);
       if (!position && rules.mode != Mode::Fill) {
         fail(ErrorKind::Index, out_of_bounds(literal.integer, "", axis_, size));
       }
     }
     if (!position) {
-      Lazy index = constant({Kind::Int, literal.saturated()}, i64);
+      Lazy index = constant(
+          {Kind::Int, literal.integer == INT64_MIN ? INT64_MIN : literal.saturated()}, i64);
       if (rules.mode == Mode::Wrap && literal.integer != literal.saturated())
         index.nodes[0].bits[0] = remainder(literal.integer, size);
       return add_index(std::move(index));
@@ -178,9 +195,8 @@ class Link {
     const Shape strides = dense_strides(mask.shape, 1);
     for (int k = 0; k < mask.rank(); ++k) {
       Lazy coordinate = positions;
-      const int stride =
-          coordinate.add({.op = Op::Constant, .dtype = i64, .bits = {strides[k], 0}});
-      coordinate.root = coordinate.add({.op = Op::FloorDivide, .dtype = i64, .a = 0, .b = stride});
+      NodeList nodes = coordinate.list();
+      coordinate.root = nodes.apply(Op::FloorDivide, coordinate.root, nodes.number(strides[k]));
       drive(std::move(coordinate), first + k, mask.shape[k], {Mode::Wrap, false}, group);
     }
   }
@@ -261,14 +277,20 @@ class Link {
     }
     const DType dtype = index.dtype();
     const int operand = index.plain && index.rank() > 0 ? index.lineage.origin : -1;
-    index.root = index.add({.op = Op::Lookup,
-                            .dtype = i64,
-                            .a = index.root,
-                            .bound = array.bound,
-                            .mode = mode,
-                            .wrap_negative = array.rules.wrap_negative && dtype.kind == Kind::Int,
-                            .proven = dtype.kind == Kind::UInt && dtype.size <= 2 &&
-                                      array.bound.value_or(0) >> (dtype.size * 8) > 0});
+    const bool within = index.limit && less(array.bound, *index.limit).is(0);
+    const bool proven = within || index.limit == array.bound ||
+                        (dtype.kind == Kind::UInt && dtype.size <= 2 && index.excess < 0 &&
+                         array.bound.value_or(0) >> (dtype.size * 8) > 0);
+    if (array.rules.padding) void_padding(index, *array.rules.padding);
+    const int given = as_index(index, mode);
+    index.root = index.add(
+        {.op = Op::Lookup,
+         .dtype = i64,
+         .a = given,
+         .bound = array.bound,
+         .mode = mode,
+         .wrap_negative = array.rules.wrap_negative && index.nodes[given].dtype.kind == Kind::Int,
+         .proven = proven});
     if (index.nodes.back().can_fail() && !used.is(0)) {
       Shape extents = index.shape;
       if (!used.known() && !(extents == group.shape)) extents.push_back(used);
@@ -290,20 +312,30 @@ class Link {
     Lazy result{.lineage = base_.lineage, .links = base_.links + 1, .writable = base_.writable};
     check_links(result.links);
     result.lineage.priority = 2;
+    result.void_fill = base_.present >= 0 ? base_.void_fill : base_.lineage.fill;
+    result.limit = base_.limit;
     for (IndexArray& array : arrays_) {
       const int axis = array.axis;
+      if (result.lineage.origin < 0) result.lineage.origin = array.index.lineage.origin;
       Lazy lookup = look_up(std::move(array), shape);
-      const bool can_void = voidable(lookup.nodes)[lookup.root];
+      const bool can_void = voidable(lookup.nodes, true)[lookup.root];
+      const int present =
+          lookup.present < 0 ? -1 : lookup.present + static_cast<int>(result.nodes.size());
       const int id = result.absorb(std::move(lookup));
       add_term(images_[axis].lookups, id, 1);
       if (can_void) result.guards.push_back(id);
+      result.present = result.list().both(result.present, present);
     }
     const int shift = static_cast<int>(result.nodes.size());
     for (const int guard : base_.guards) result.guards.push_back(guard + shift);
-    result.root = result.absorb(std::move(base_));
-    for (std::size_t id = shift; id < result.nodes.size(); ++id) {
-      Form& form = result.nodes[id].form;
-      if (!form.axes.empty()) form = substitute(form, images_);
+    if (base_.excess >= 0) result.excess = base_.excess + shift;
+    // Behind a lookup that is void, so is the base's truth. One that fills reads as present.
+    const int present = std::exchange(base_.present, -1);
+    result.root = result.absorb_at(std::move(base_), images_);
+    if (present >= 0) {
+      NodeList nodes = result.list();
+      result.present = nodes.both(result.present,
+                                  nodes.apply(Op::Fill, present + shift, nodes.whole(1, boolean)));
     }
     result.shape = std::move(shape);
     return result;
@@ -342,6 +374,17 @@ void match_mask(Folding& folding, const Lazy& mask, const Lazy& base, int axis) 
                     base.shape[axis]);
     ++axis;
   }
+}
+
+int as_index(Lazy& index, Mode mode) {
+  NodeList nodes = index.list();
+  int value = index.root;
+  if (index.excess >= 0 && (!index.excess_shows || mode == Mode::Clip || mode == Mode::Wrap)) {
+    const int replaced = nodes.cast(index.excess, boolean);
+    value = nodes.select(replaced, index.excess, nodes.cast(value, i64));
+  }
+  index.excess = -1;
+  return nodes.when(value, index.present);
 }
 
 Lazy subscript(Folding& folding, Lazy base, std::vector<Item> key, Indexing how) {

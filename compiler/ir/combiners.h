@@ -15,7 +15,13 @@ enum class Combine : std::uint8_t { Check, Count, Set, Add, Multiply, Min, Max }
 enum class Identity : std::uint8_t { None, NegativeZero, One, Highest, Lowest };
 
 /// Who gets the gradient of an element that a store has written.
-enum class Gradient : std::uint8_t { Refused, LastWriter, EveryWriter };
+enum class Gradient : std::uint8_t {
+  None,
+  LastWriter,
+  EveryWriter,
+  Factors,  ///< Every writer, times the product of the others.
+  Winners,  ///< Those that equal the result, evenly.
+};
 
 struct CombineRow {
   Combine combine;
@@ -26,7 +32,7 @@ struct CombineRow {
   /// Each step rounds an inexact type, so their order matters, and halves accumulate in float32.
   bool rounds = false;
   bool compares = false;  ///< It keeps one of the two, so their type needs an order.
-  Gradient gradient = Gradient::Refused;
+  Gradient gradient = Gradient::None;
   /// What does the same to memory that holds negatives, given the negative of the value. Without
   /// one, this combiner does, given the value itself.
   std::optional<Combine> negated{};
@@ -42,11 +48,13 @@ inline constexpr CombineRow kCombiners[] = {
      .identity = Identity::NegativeZero, .rounds = true, .gradient = Gradient::EveryWriter,
      .negated = Combine::Add},
     {.combine = Combine::Multiply, .name = "multiply", .symbol = "*=", .verb = Verb::Multiply,
-     .identity = Identity::One, .rounds = true},
+     .identity = Identity::One, .rounds = true, .gradient = Gradient::Factors},
     {.combine = Combine::Min, .name = "min", .symbol = "min=", .verb = Verb::Min,
-     .identity = Identity::Highest, .compares = true, .negated = Combine::Max},
+     .identity = Identity::Highest, .compares = true, .gradient = Gradient::Winners,
+     .negated = Combine::Max},
     {.combine = Combine::Max, .name = "max", .symbol = "max=", .verb = Verb::Max,
-     .identity = Identity::Lowest, .compares = true, .negated = Combine::Min},
+     .identity = Identity::Lowest, .compares = true, .gradient = Gradient::Winners,
+     .negated = Combine::Min},
 };
 // clang-format on
 

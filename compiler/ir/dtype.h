@@ -1,6 +1,7 @@
 // Questions about element types, and their names.
 #pragma once
 
+#include <array>
 #include <string>
 
 #include "indexjit/types.h"
@@ -12,6 +13,34 @@ constexpr bool is_real(DType t) { return t.kind == Kind::Float || t.kind == Kind
 constexpr bool is_complex(DType t) { return t.kind == Kind::Complex; }
 constexpr bool is_inexact(DType t) { return is_real(t) || is_complex(t); }
 constexpr bool is_half(DType t) { return is_real(t) && t.size == 2; }
+
+/// A non-numeric type whose tag has this bit keeps a DLPack code in the tag's low byte, and above
+/// that a count of lanes. No lanes stand for one of NumPy's dates or durations.
+inline constexpr std::uint16_t kForeignTag = 0x8000;
+
+constexpr DType tagged(std::uint32_t size, int lanes, int code) {
+  DType dtype(Kind::Opaque, size);
+  dtype.tag = static_cast<std::uint16_t>(kForeignTag | lanes << 8 | code);
+  return dtype;
+}
+
+inline constexpr DType kFloat8E4M3 = tagged(1, 1, 10), kFloat8E5M2 = tagged(1, 1, 12);
+/// The two that casts know. No arithmetic is done on them.
+constexpr bool is_float8(DType t) { return t == kFloat8E4M3 || t == kFloat8E5M2; }
+
+/// NumPy's units, in its order, and the flag that tells a duration from a date.
+inline constexpr std::array kTimeUnits{"Y",  "M",  "W",  "D",  "h",  "m",  "s",
+                                       "ms", "us", "ns", "ps", "fs", "as", "generic"};
+inline constexpr int kDuration = 16;
+constexpr DType time_type(int unit, bool duration) {
+  return tagged(8, 0, unit | (duration ? kDuration : 0));
+}
+constexpr int time_unit(DType t) { return t.tag % kDuration; }
+constexpr bool is_duration(DType t) { return (t.tag & kDuration) != 0; }
+constexpr bool is_time(DType t) {
+  return time_unit(t) < std::ssize(kTimeUnits) && t == time_type(time_unit(t), is_duration(t));
+}
+constexpr bool has_dlpack_code(DType t) { return (t.tag & kForeignTag) != 0 && !is_time(t); }
 
 constexpr DType native(DType t) {
   t.swapped = false;
@@ -35,6 +64,11 @@ inline std::string to_text(DType t) {
     case Kind::BFloat: return "bfloat" + bits;
     case Kind::Complex: return "complex" + bits;
     case Kind::Opaque: break;
+  }
+  if (is_float8(t)) return t == kFloat8E4M3 ? "float8_e4m3fn" : "float8_e5m2";
+  if (is_time(t)) {
+    return std::string(is_duration(t) ? "timedelta64[" : "datetime64[") + kTimeUnits[time_unit(t)] +
+           "]";
   }
   return "a non-numeric type of " + std::to_string(t.size) + " bytes";
 }

@@ -101,12 +101,26 @@ uint64_t compute_integer(Op op, DType dtype, uint64_t a, uint64_t b) {
     case Op::Multiply: return a * b;
     case Op::FloorDivide: return is_signed ? floor_quotient(x, y) : b == 0 ? 0 : a / b;
     case Op::Modulo: return is_signed ? floor_remainder(x, y) : b == 0 ? 0 : a % b;
-    case Op::ShiftRight: return is_signed ? x >> b : a >> b;
+    case Op::ShiftLeft: return b < 64 ? a << b : 0;
+    case Op::ShiftRight: return is_signed ? x >> std::min<uint64_t>(b, 63) : b < 64 ? a >> b : 0;
     case Op::BitAnd: return a & b;
-    case Op::Minimum: return (is_signed ? x < y : a < b) ? a : b;
-    case Op::Maximum: return (is_signed ? x < y : a < b) ? b : a;
+    case Op::BitOr: return a | b;
+    case Op::BitXor: return a ^ b;
     default: internal_error("not an integer operation");
   }
+}
+
+/// As generated code does it, so that a thread that flushes subnormals gets the same from both.
+template <class T>
+T remainder_by_halving(T a, T b) {
+  T rest = std::fabs(a);
+  const T divisor = std::fabs(b);
+  if (!std::isfinite(a) || !(divisor > 0)) return std::numeric_limits<T>::quiet_NaN();
+  T step = divisor;
+  while (step + step <= rest && step + step > step) step += step;
+  for (; step >= divisor && rest >= divisor; step *= T{0.5})
+    rest = rest >= step ? rest - step : rest;
+  return std::copysign(rest, a);
 }
 
 template <class T>
@@ -116,6 +130,10 @@ T compute_real(Op op, T a, T b) {
     case Op::Subtract: return a - b;
     case Op::Multiply: return a * b;
     case Op::Divide: return a / b;
+    case Op::Remainder: return remainder_by_halving(a, b);
+    case Op::Floor: return std::floor(a);
+    case Op::Round: return std::nearbyint(a);
+    case Op::Sqrt: return std::sqrt(a);
     default: internal_error("not a real operation");
   }
 }
@@ -149,6 +167,19 @@ bool ranks_below(DType dtype, uint64_t a, uint64_t b) {
   const double x = to_double(a, dtype);
   const double y = to_double(b, dtype);
   return x < y || (x == y && std::signbit(x) && !std::signbit(y));
+}
+
+bool holds(Op op, DType dtype, Element a, Element b) {
+  const auto compare = [&](auto x, auto y) {
+    return op == Op::Less ? x < y : op == Op::LessEqual ? x <= y : x == y;
+  };
+  if (dtype.kind == Kind::Int)
+    return compare(static_cast<int64_t>(a.low), static_cast<int64_t>(b.low));
+  if (!is_inexact(dtype)) return compare(a.low, b.low);
+  const auto parts = [&](uint64_t x, uint64_t y) {
+    return compare(to_double(x, component(dtype)), to_double(y, component(dtype)));
+  };
+  return parts(a.low, b.low) && (!is_complex(dtype) || parts(a.high, b.high));
 }
 
 uint64_t swap_bytes(uint64_t word, unsigned size) {
@@ -234,7 +265,15 @@ Element cast(Element element, DType from, DType to) {
   return is_real(to) ? from_double(real, to) : Element{real_to_integer(real, to)};
 }
 
+Element bitcast(Element element, DType to) {
+  return from_bits(static_cast<int64_t>(element.low), 0, native(to));
+}
+
 Element compute(Op op, DType dtype, Element a, Element b) {
+  if (row_of(op).yield == Yield::Truth) return {holds(op, dtype, a, b) ? 1U : 0U};
+  if (op == Op::Minimum || op == Op::Maximum)
+    return combine(op == Op::Minimum ? Combine::Min : Combine::Max, dtype, a, b);
+  if (op == Op::Imaginary) return {a.high};
   if (!is_inexact(dtype)) return {wrap_integer(compute_integer(op, dtype, a.low, b.low), dtype)};
   const uint64_t sign = uint64_t{1} << (component(dtype).size * 8 - 1);
   const uint64_t imaginary = is_complex(dtype) ? a.high ^ sign : 0;

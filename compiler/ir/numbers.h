@@ -27,7 +27,10 @@ double to_double(std::uint64_t bits, DType real);
 /// As NumPy's `astype` on x86-64, also for reals that an integer type can't hold.
 Element cast(Element element, DType from, DType to);
 
-/// An elementwise operation; one of a single input ignores `b`.
+/// The element of another type that has the same bytes.
+Element bitcast(Element element, DType to);
+
+/// An elementwise operation on inputs of type `dtype`; one of a single input ignores `b`.
 Element compute(Op op, DType dtype, Element a, Element b);
 
 /// What a destination element holds after `value` is combined into it.

@@ -30,8 +30,8 @@ bool is_flat(const OperandType& type) {
 
 }  // namespace
 
-OpenStrides::OpenStrides(std::span<const OperandType> types)
-    : flat_(std::ranges::all_of(types, is_flat)) {}
+OpenStrides::OpenStrides(std::span<const OperandType> types, bool each_axis)
+    : flat_(!each_axis && std::ranges::all_of(types, is_flat)) {}
 
 Int OpenStrides::variable(Int value) {
   Int stride = Int::variable(kFirstVariable + variables_, text("s", variables_));
@@ -41,7 +41,14 @@ Int OpenStrides::variable(Int value) {
 }
 
 OperandType OpenStrides::open(OperandType type) {
-  if (!can_have_gradient(type.dtype)) return type;
+  return can_have_gradient(type.dtype) ? opened(std::move(type)) : type;
+}
+
+OperandType OpenStrides::open_dense(DType dtype, const Shape& shape) {
+  return opened(dense(dtype, shape));
+}
+
+OperandType OpenStrides::opened(OperandType type) {
   if (!flat_) {
     for (Int& stride : type.strides) stride = variable(stride);
     return type;

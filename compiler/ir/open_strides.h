@@ -10,10 +10,14 @@ class OpenStrides {
  public:
   /// `types` are all the caller's arrays that may be opened. If each of them is C-ordered but for
   /// a common step, one variable serves for each array, and its axes can still be joined.
-  explicit OpenStrides(std::span<const OperandType> types);
+  /// With `each_axis`, every axis has a variable of its own all the same.
+  OpenStrides(std::span<const OperandType> types, bool each_axis);
 
   /// Makes the strides variables, if the array can have a gradient.
   OperandType open(OperandType type);
+
+  /// A C-ordered array of any type, with open strides.
+  OperandType open_dense(DType dtype, const Shape& shape);
 
   /// `form`, an offset into `from`, as the offset of the same element of `to`. Both are open, and
   /// have one shape.
@@ -24,6 +28,7 @@ class OpenStrides {
 
  private:
   Int variable(Int value);
+  OperandType opened(OperandType type);
 
   bool flat_;
   int variables_ = 0;
@@ -32,7 +37,7 @@ class OpenStrides {
 
 /// Non-numeric types count, since a float8 tensor can ask for a gradient.
 constexpr bool can_have_gradient(DType dtype) {
-  return is_inexact(dtype) || dtype.kind == Kind::Opaque;
+  return is_inexact(dtype) || (dtype.kind == Kind::Opaque && !is_time(dtype));
 }
 
 }  // namespace indexjit

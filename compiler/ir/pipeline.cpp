@@ -12,6 +12,25 @@ std::string Requirement::message() const {
   return joined;
 }
 
+Int Pipeline::add_count(Int limit, const char* unbounded) {
+  const auto number = static_cast<int>(counts.size());
+  counts.push_back({.variable = Int::variable(variables + number, text("count", number)),
+                    .limit = std::move(limit),
+                    .unbounded = unbounded});
+  return counts.back().variable;
+}
+
+void require_bounded(const Pipeline& pipeline, std::string_view where) {
+  for (const Count& count : pipeline.counts) {
+    if (count.unbounded != nullptr)
+      fail(ErrorKind::Value, "shapes must be known first ", where, ", but ", count.unbounded);
+  }
+}
+
+Form flat_form(const Shape& extents) {
+  return identity_form({.shape = extents, .strides = dense_strides(extents, 1)});
+}
+
 OperandType dense(DType dtype, Shape shape) {
   require_addressable(shape, dtype);
   Shape strides = dense_strides(shape, dtype.size);
@@ -54,6 +73,20 @@ Pipeline::Stage copy_stage(const Pipeline& pipeline, int from, int to) {
       {.destination = {.operand = to, .dtype = target.dtype, .form = identity_form(target)},
        .value = nodes.cast(apply_traits(nodes, loaded, source.traits), target.dtype)});
   return stage;
+}
+
+Pipeline::Stage fill_stage(const Pipeline& pipeline, int buffer, Element element) {
+  const OperandType& type = pipeline.buffers[buffer].type;
+  Pipeline::Stage stage{.extents = type.shape};
+  NodeList nodes(stage.nodes);
+  stage.stores.push_back(
+      {.destination = {.operand = buffer, .dtype = type.dtype, .form = identity_form(type)},
+       .value = apply_traits(nodes, nodes.constant(element, type.dtype), type.traits)});
+  return stage;
+}
+
+bool writes_to_caller(const Pipeline& pipeline, const Pipeline::Stage& stage) {
+  return !pipeline.buffers[stage.stores[0].buffer()].is_new();
 }
 
 std::vector<bool> needed_nodes(const std::vector<Node>& nodes, std::span<const Store> stores) {

@@ -38,7 +38,7 @@ struct Buffer {
   enum class Use : std::uint8_t {
     Argument,  ///< The caller's. An error must leave it unchanged.
     Out,       ///< The caller's too, but given for a result, so an error may leave it half written.
-    Result,    ///< New and C-ordered; the caller gets it.
+    Result,    ///< New and dense; the caller gets it.
     Scratch,   ///< New and C-ordered; it lasts until its last use.
   };
 
@@ -46,13 +46,20 @@ struct Buffer {
   Use use = Use::Argument;
   bool zeroed = false;  ///< A new buffer starts as zeros, which the system may give for nothing.
   const char* purpose = "";  ///< A name for a new buffer in `explain`.
+  int origin = -1;           ///< The argument that decides a result's library; -1 for NumPy.
+  bool totals = false;       ///< A reduction's, which have the same bits in every tier.
+  bool sparse = false;       ///< An argument whose gradient is to list only the rows that have one.
 
   [[nodiscard]] bool is_new() const { return use == Use::Result || use == Use::Scratch; }
 };
 
 /// A lookup or division, over the whole of its own operands. Its node is the statement's last.
 struct Check {
+  /// What a lookup's index is to the user, which decides the words of its error.
+  enum class Subject : std::uint8_t { Index, Label, Offset, Step, Length, Sum };
+
   Statement statement;
+  Subject subject = Subject::Index;
   int axis = 0;      ///< The axis that a lookup indexes.
   int operand = -1;  ///< The index array, if the index is a plain one.
   int rank = 0;      ///< The index's own axes. Any further one is empty if the index is unused.
@@ -83,6 +90,9 @@ struct Store {
   int count = -1;
   int mask_rank = 0;
   Int compact_stride{};
+  Listing listing = Listing::None;
+  /// The destination is one int64, which from here on is the next of `Pipeline::counts`.
+  bool measures = false;
 
   [[nodiscard]] int buffer() const { return static_cast<int>(destination.operand.value()); }
 };
@@ -90,7 +100,9 @@ struct Store {
 /// A number that a stage finds. Later extents may be formulas of its variable.
 struct Count {
   Int variable;
-  Int limit;  ///< The most that it can be.
+  Int limit;  ///< The most that a mask's can be.
+  /// For one that has no limit, why not, and what to do where shapes must be known first.
+  const char* unbounded = nullptr;
 };
 
 struct Pipeline {
@@ -106,9 +118,18 @@ struct Pipeline {
   std::vector<Buffer> buffers{};
   std::vector<Stage> stages{};
   std::vector<Count> counts{};
-  /// The buffers that the caller gets, or that it has had written; -1 for no gradient.
+  int variables = 0;  ///< How many the arguments' types have. Those of counts follow them.
+  /// The buffers that it writes for the caller, and then its other results; -1 for no gradient.
   std::vector<int> results{};
-  int origin = 0;  ///< The argument that decides the results' library and device.
+  int first_returned = 0;  ///< The results before this are written, but not returned.
+  /// For sparse gradients: their places among the results, and the buffers that list their rows.
+  std::vector<std::pair<int, int>> row_lists{};
+
+  [[nodiscard]] std::span<const int> returned() const {
+    return std::span(results).subspan(first_returned);
+  }
+  /// A new variable, for the next store that compacts or measures.
+  Int add_count(Int limit, const char* unbounded = nullptr);
 
   int add(Buffer buffer) {
     buffers.push_back(std::move(buffer));
@@ -121,6 +142,12 @@ OperandType dense(DType dtype, Shape shape);
 /// Raises if an array of that shape would have 2**63 bytes or more.
 void require_addressable(const Shape& shape, DType dtype);
 
+/// Raises if a count has no limit, as it must have `where` shapes must be known first.
+void require_bounded(const Pipeline& pipeline, std::string_view where);
+
+/// The number of each point in C order.
+Form flat_form(const Shape& extents);
+
 /// The offsets of an array whose axes are those of the loops.
 Form identity_form(const OperandType& type);
 
@@ -130,8 +157,14 @@ int apply_traits(NodeList& nodes, int value, Traits traits);
 /// to[...] = from[...], for buffers of one shape.
 Pipeline::Stage copy_stage(const Pipeline& pipeline, int from, int to);
 
+/// buffer[...] = element
+Pipeline::Stage fill_stage(const Pipeline& pipeline, int buffer, Element element);
+
 /// The nodes that the stores need, and those that make a check.
 std::vector<bool> needed_nodes(const std::vector<Node>& nodes, std::span<const Store> stores);
+
+/// Whether the stage writes to memory of the caller's.
+bool writes_to_caller(const Pipeline& pipeline, const Pipeline::Stage& stage);
 
 /// Makes the nodes plain ones, for a stage that has given its checks away.
 void forget_checks(std::vector<Node>& nodes);

@@ -43,6 +43,9 @@ std::string print_node(const Node& node, std::span<const std::string> names) {
     return text("lookup(t", node.a, " < ", node.bound, ", ",
                 node.proven ? "always in bounds" : to_text(node.mode), ")");
   }
+  if (node.op == Op::Segment)
+    return text("segment(t", node.a, " among ", node.bound, " from t", node.b, ")");
+  if (node.op == Op::Select) return text("t", node.a, " if t", node.c, " else t", node.b);
   if (row.symbol == nullptr) {
     return text(row.name, "(t", node.a, row.inputs == 2 ? text(", t", node.b) : "", ")");
   }
@@ -54,7 +57,12 @@ std::string print_store(const Store& store, std::span<const std::string> names) 
   const CombineRow& row = row_of(store.combine);
   const std::string guard = store.condition < 0 ? "" : text("if t", store.condition, ": ");
   if (row.symbol == nullptr) return text("    ", guard, row.name, "\n");
-  return text("    ", guard, names[store.buffer()], "[",
+  const std::string& name = names[store.buffer()];
+  if (store.listing == Listing::Scan) return text("    ", name, " = its running totals\n");
+  if (store.listing == Listing::Sort)
+    return text("    ", name, " = the points, sorted by ", print_form(store.destination.form),
+                "\n");
+  return text("    ", guard, name, "[",
               store.count >= 0 ? text(store.compact_stride, "*kept + ") : "",
               print_form(store.destination.form), "] ", row.symbol, " t", store.value, "\n");
 }
@@ -87,7 +95,8 @@ std::string print(const Statement& s, std::span<const std::string> names) {
                     .value = s.value,
                     .condition = s.condition,
                     .count = s.compacts ? 0 : -1,
-                    .compact_stride = s.compact_stride};
+                    .compact_stride = s.compact_stride,
+                    .listing = s.listing};
   return print_loops(s.extents, s.nodes, std::vector(s.nodes.size(), true), names) +
          print_store(store, names);
 }
@@ -97,11 +106,15 @@ std::vector<std::string> buffer_names(const Pipeline& pipeline,
   std::vector<std::string> names(given.begin(), given.end());
   std::map<std::string_view, int> seen;
   for (const Buffer& buffer : std::span(pipeline.buffers).subspan(names.size())) {
+    const bool given_by_caller = buffer.use == Buffer::Use::Argument;
     const std::string_view purpose = buffer.purpose;
-    names.push_back(buffer.use == Buffer::Use::Argument
-                        ? (names.empty() ? "x" : text("a", names.size()))
-                    : purpose.empty() ? "out"
-                                      : text(purpose, seen[purpose]++));
+    if (purpose.empty() && given_by_caller) {
+      names.push_back(names.empty() ? "x" : text("a", names.size()));
+    } else {
+      const bool numbered = !purpose.empty() || pipeline.returned().size() > 1;
+      names.push_back(
+          text(purpose.empty() ? "out" : purpose, numbered ? to_text(seen[purpose]++) : ""));
+    }
   }
   return names;
 }

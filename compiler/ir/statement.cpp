@@ -1,8 +1,59 @@
 #include "compiler/ir/statement.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace indexjit {
+namespace {
+
+/// Most constants are run-time arguments, and merging equal ones would make kernels depend on them.
+bool may_merge(const Node& node) {
+  return node.op != Op::Constant || node.proven || node.dtype == boolean || !node.operand.is(0);
+}
+
+std::uint64_t hash_of(const Node& node) {
+  auto hash = static_cast<std::uint64_t>(node.op);
+  const auto mix = [&](std::int64_t word) {
+    hash = (std::rotl(hash, 29) + word) * 0x9E3779B97F4A7C15;
+  };
+  node.for_each_input(mix);
+  for (const Int* number : {&node.operand, &node.form.constant, node.bits.data()})
+    mix(number->value_or(0));
+  return hash >> 32;
+}
+
+}  // namespace
+
+void renumber(Form& form, std::span<const int> ids) {
+  if (form.lookups.empty()) return;
+  std::vector<Term> terms;
+  for (const Term& term : form.lookups) add_term(terms, ids[term.id], term.coefficient);
+  form.lookups = std::move(terms);
+}
+
+std::vector<int> merge_equal_nodes(std::vector<Node>& nodes, const std::vector<bool>& wanted) {
+  const std::size_t mask = 2 * std::bit_ceil(nodes.size()) - 1;
+  std::vector<int> ids(nodes.size() + mask + 1, -1);
+  const std::span<int> table = std::span(ids).subspan(nodes.size());
+  int kept = 0;
+  for (std::size_t id = 0; id < nodes.size(); ++id) {
+    if (!wanted[id]) continue;
+    Node node = std::move(nodes[id]);
+    for (int* input : {&node.a, &node.b, &node.c}) *input = *input >= 0 ? ids[*input] : -1;
+    renumber(node.form, ids);
+    ids[id] = kept;
+    if (may_merge(node)) {
+      std::size_t slot = hash_of(node) & mask;
+      while (table[slot] >= 0 && !(nodes[table[slot]] == node)) slot = (slot + 1) & mask;
+      if (table[slot] < 0) table[slot] = kept;
+      ids[id] = table[slot];
+    }
+    if (ids[id] == kept) nodes[kept++] = std::move(node);
+  }
+  ids.resize(nodes.size());
+  nodes.resize(kept);
+  return ids;
+}
 
 void add_term(std::vector<Term>& terms, int id, const Int& coefficient) {
   if (coefficient.is(0)) return;

@@ -38,21 +38,22 @@ struct BasicForm {
   friend bool operator==(const BasicForm&, const BasicForm&) = default;
 };
 
-/// One value of a statement. Inputs come earlier in the list and, but for `Lookup`, `Guard` and
-/// `Cast`, have the node's own type. A `Load` yields native byte order whatever `dtype` says.
+/// One value of a statement. Inputs come earlier in the list, and `Op` says what types they have. A
+/// `Load` yields native byte order whatever `dtype` says.
 template <class N>
 struct BasicNode {
   Op op = Op::Constant;
   DType dtype{};
-  int a = -1, b = -1;
-  N operand{};
+  int a = -1, b = -1, c = -1;
+  N operand{};  ///< For a constant, a number other than 0 says which token it came from.
   BasicForm<N> form{};
   N bound{};
   std::array<N, 2> bits{};
   Mode mode = Mode::Clip;
   bool wrap_negative = false;
-  bool proven = false;  ///< A lookup whose index type can't leave its bound.
-  int check = -1;       ///< The check that this node performs in full, if any.
+  /// A lookup whose index can't leave its bound, or a constant that is the same in every call.
+  bool proven = false;
+  int check = -1;  ///< The check that this node performs in full, if any.
 
   [[nodiscard]] bool can_fail() const {
     return mode == Mode::Raise && !proven && (op == Op::Lookup || row_of(op).divides);
@@ -68,6 +69,7 @@ struct BasicNode {
   static void visit_inputs(auto& node, auto& visit) {
     if (node.a >= 0) visit(node.a);
     if (node.b >= 0) visit(node.b);
+    if (node.c >= 0) visit(node.c);
     for (auto& term : node.form.lookups) visit(term.id);
   }
 };
@@ -77,6 +79,13 @@ struct BasicAccess {
   N operand{};
   DType dtype{};
   BasicForm<N> form{};
+};
+
+/// What a statement does in place of an ordinary store. Its destination is a list of int64s.
+enum class Listing : std::uint8_t {
+  None,
+  Scan,  ///< Replaces each entry by the sum of those before it. It has one point for each.
+  Sort,  ///< Lists the numbers of its points, stably sorted by the offsets that it would write to.
 };
 
 template <class N>
@@ -93,6 +102,7 @@ struct BasicStatement {
   bool compacts = false;
   int mask_rank = 0;
   N compact_stride{};
+  Listing listing = Listing::None;
 
   [[nodiscard]] int rank() const { return static_cast<int>(extents.size()); }
   [[nodiscard]] bool writes() const { return row_of(combine).symbol != nullptr; }
@@ -120,13 +130,18 @@ using Statement = BasicStatement<Int>;
 using AxisSet = std::uint64_t;
 constexpr AxisSet axis_bit(int axis) { return AxisSet{1} << axis; }
 
-/// The axes along which each node varies.
+/// Stands for the segment that a loop is in. No statement has so many axes that are longer than 1.
+inline constexpr AxisSet kSegmentAxis = axis_bit(63);
+
+/// The axes along which each node varies. The `Segment` node `walked`, if given, varies along
+/// `kSegmentAxis` alone, as it does in a loop that takes one segment at a time.
 template <class N>
-std::vector<AxisSet> dependencies(const std::vector<BasicNode<N>>& nodes) {
+std::vector<AxisSet> dependencies(const std::vector<BasicNode<N>>& nodes, int walked = -1) {
   std::vector<AxisSet> axes(nodes.size());
-  for (std::size_t id = 0; id < nodes.size(); ++id) {
+  for (int id = 0; id < std::ssize(nodes); ++id) {
     for (const auto& term : nodes[id].form.axes) axes[id] |= axis_bit(term.id);
     nodes[id].for_each_input([&](int input) { axes[id] |= axes[input]; });
+    if (id == walked) axes[id] = kSegmentAxis;
   }
   return axes;
 }
@@ -141,13 +156,14 @@ bool looks_up_along(const std::vector<BasicNode<N>>& nodes, const std::vector<Ax
   return false;
 }
 
-/// Which nodes can be void.
+/// Which nodes can be void; with `by_fill_mode`, only through a lookup in that mode.
 template <class N>
-std::vector<bool> voidable(const std::vector<BasicNode<N>>& nodes) {
+std::vector<bool> voidable(const std::vector<BasicNode<N>>& nodes, bool by_fill_mode = false) {
   std::vector<bool> result(nodes.size());
   for (std::size_t id = 0; id < nodes.size(); ++id) {
     const auto& node = nodes[id];
-    bool can = node.op == Op::Lookup && node.mode == Mode::Fill;
+    bool can =
+        node.op == Op::Lookup ? node.mode == Mode::Fill : !by_fill_mode && row_of(node.op).voids;
     node.for_each_input([&](int input) { can = can || result[input]; });
     result[id] = can && node.op != Op::Fill;
   }
@@ -174,6 +190,12 @@ std::vector<bool> destination_nodes(const BasicStatement<N>& statement) {
 
 /// Adds `coefficient` to the term of `id`, keeping terms sorted and dropping zeros.
 void add_term(std::vector<Term>& terms, int id, const Int& coefficient);
+
+/// Replaces the id of each lookup by its entry in `ids`.
+void renumber(Form& form, std::span<const int> ids);
+
+/// Keeps the `wanted` nodes, and one of each set of equal ones. Returns each node's new id.
+std::vector<int> merge_equal_nodes(std::vector<Node>& nodes, const std::vector<bool>& wanted);
 
 /// Rewrites `form` with each axis k replaced by `images[k]`.
 Form substitute(const Form& form, std::span<const Form> images);

@@ -1,4 +1,6 @@
 // Arithmetic and combiners. No operation carries a fast-math flag, so none is fused or reordered.
+#include <cmath>
+
 #include "compiler/ir/error.h"
 #include "compiler/llvm/elements.h"
 
@@ -24,6 +26,15 @@ Value* divide_whole(Builder& b, Op op, bool is_signed, Value* x, Value* y) {
   return op == Op::Modulo ? rest : b.CreateSelect(by_zero, zero, quotient);
 }
 
+Value* shift(Builder& b, Op op, DType dtype, Value* x, Value* count) {
+  Value* most = Builder::constant_like(x, dtype.size * 8 - 1);
+  Value* within = b.CreateBinaryIntrinsic(llvm::Intrinsic::umin, count, most);
+  if (op == Op::ShiftRight && dtype.kind == Kind::Int) return b.CreateAShr(x, within);
+  return b.CreateSelect(b.CreateICmpULE(count, most),
+                        op == Op::ShiftLeft ? b.CreateShl(x, within) : b.CreateLShr(x, within),
+                        Builder::constant_like(x, 0));
+}
+
 Value* compute_integer(Builder& b, Op op, DType dtype, Value* x, Value* y) {
   const bool is_signed = dtype.kind == Kind::Int;
   switch (op) {
@@ -34,8 +45,11 @@ Value* compute_integer(Builder& b, Op op, DType dtype, Value* x, Value* y) {
     case Op::Multiply: return dtype == boolean ? b.CreateAnd(x, y) : b.CreateMul(x, y);
     case Op::FloorDivide:
     case Op::Modulo: return divide_whole(b, op, is_signed, x, y);
-    case Op::ShiftRight: return is_signed ? b.CreateAShr(x, y) : b.CreateLShr(x, y);
+    case Op::ShiftLeft:
+    case Op::ShiftRight: return shift(b, op, dtype, x, y);
     case Op::BitAnd: return b.CreateAnd(x, y);
+    case Op::BitOr: return b.CreateOr(x, y);
+    case Op::BitXor: return b.CreateXor(x, y);
     case Op::Minimum:
       return b.CreateBinaryIntrinsic(is_signed ? llvm::Intrinsic::smin : llvm::Intrinsic::umin, x,
                                      y);
@@ -46,6 +60,66 @@ Value* compute_integer(Builder& b, Op op, DType dtype, Value* x, Value* y) {
   }
 }
 
+Value* real_like(Value* like, double value) {
+  return llvm::ConstantFP::get(like->getType(), value);
+}
+
+/// Without the instruction LLVM would call the maths library, which a kernel can't.
+Value* round_real(Builder& b, Op op, Value* x) {
+  if (b.features.rounding)
+    return b.CreateUnaryIntrinsic(
+        op == Op::Floor ? llvm::Intrinsic::floor : llvm::Intrinsic::nearbyint, x);
+  Value* size = b.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x);
+  // From here on, every number is whole.
+  Value* limit = real_like(x, x->getType()->getScalarType()->isFloatTy() ? 0x1p23 : 0x1p52);
+  Value* near = b.CreateCopySign(b.CreateFSub(b.CreateFAdd(size, limit), limit), x);
+  if (op == Op::Floor)
+    near = b.CreateSelect(b.CreateFCmpOGT(near, x), b.CreateFSub(near, real_like(x, 1)), near);
+  return b.CreateSelect(b.CreateFCmpOLT(size, limit), near, x);
+}
+
+/// Long division: doubles the divisor as far as it fits, and then halves it again. Every step is
+/// exact.
+Value* remainder_real(Builder& b, Value* x, Value* y) {
+  Value* size = b.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x);
+  Value* given = b.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, y);
+  Value* defined = b.CreateAnd(b.CreateFCmpOLT(size, real_like(x, HUGE_VAL)),
+                               b.CreateFCmpOGT(given, real_like(x, 0)));
+  Value* divisor = b.CreateSelect(defined, given, real_like(x, HUGE_VAL));
+  llvm::AllocaInst* rest = b.variable(b.CreateSelect(defined, size, real_like(x, 0)));
+  llvm::AllocaInst* step = b.variable(divisor);
+  const auto doubled = [&] { return b.CreateFAdd(b.get(step), b.get(step)); };
+  const auto grows = [&] {
+    return b.CreateAnd(b.CreateFCmpOLE(doubled(), b.get(rest)),
+                       b.CreateFCmpOGT(doubled(), b.get(step)));
+  };
+  b.while_loop([&] { return b.any(grows()); },
+               [&] { b.set(step, b.CreateSelect(grows(), doubled(), b.get(step))); });
+  const auto goes_on = [&] {
+    return b.CreateAnd(b.CreateFCmpOGE(b.get(step), divisor),
+                       b.CreateFCmpOGE(b.get(rest), divisor));
+  };
+  b.while_loop([&] { return b.any(goes_on()); },
+               [&] {
+                 Value* fits = b.CreateAnd(goes_on(), b.CreateFCmpOGE(b.get(rest), b.get(step)));
+                 b.set(rest,
+                       b.CreateSelect(fits, b.CreateFSub(b.get(rest), b.get(step)), b.get(rest)));
+                 b.set(step, b.CreateFMul(b.get(step), real_like(x, 0.5)));
+               });
+  return b.CreateSelect(defined, b.CreateCopySign(b.get(rest), x),
+                        llvm::ConstantFP::getQNaN(x->getType()));
+}
+
+Value* compare(Builder& b, Op op, DType dtype, Value* x, Value* y) {
+  using P = llvm::CmpInst::Predicate;
+  const auto pick = [&](P less, P less_equal, P equal) {
+    return b.CreateCmp(op == Op::Less ? less : op == Op::LessEqual ? less_equal : equal, x, y);
+  };
+  if (is_inexact(dtype)) return pick(P::FCMP_OLT, P::FCMP_OLE, P::FCMP_OEQ);
+  return dtype.kind == Kind::Int ? pick(P::ICMP_SLT, P::ICMP_SLE, P::ICMP_EQ)
+                                 : pick(P::ICMP_ULT, P::ICMP_ULE, P::ICMP_EQ);
+}
+
 Value* compute_real(Builder& b, Op op, Value* x, Value* y) {
   switch (op) {
     case Op::Negate: return b.CreateFNeg(x);
@@ -54,6 +128,10 @@ Value* compute_real(Builder& b, Op op, Value* x, Value* y) {
     case Op::Subtract: return b.CreateFSub(x, y);
     case Op::Multiply: return b.CreateFMul(x, y);
     case Op::Divide: return b.CreateFDiv(x, y);
+    case Op::Remainder: return remainder_real(b, x, y);
+    case Op::Floor:
+    case Op::Round: return round_real(b, op, x);
+    case Op::Sqrt: return b.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, x);
     default: internal_error("not a real operation");
   }
 }
@@ -79,6 +157,7 @@ Number divide_complex(Builder& b, Number x, Number y) {
 
 Number compute_complex(Builder& b, Op op, Number x, Number y) {
   if (op == Op::Conjugate) return {x.real, b.CreateFNeg(x.imaginary)};
+  if (op == Op::Imaginary) return {x.imaginary};
   if (op == Op::Divide) return divide_complex(b, x, y);
   if (op != Op::Multiply) {
     return {compute_real(b, op, x.real, y.real), compute_real(b, op, x.imaginary, y.imaginary)};
@@ -140,6 +219,15 @@ Number compute(Builder& b, Op op, DType dtype, Number x, Number y) {
   const int lanes = std::max(x.lanes(), y.lanes());
   x = spread(b, x, lanes);
   y = spread(b, y, lanes);
+  if (row_of(op).yield == Yield::Truth) {
+    if (is_half(dtype)) return compute(b, op, f32, cast(b, x, dtype, f32), cast(b, y, dtype, f32));
+    Value* truth =
+        b.both(compare(b, op, dtype, x.real, y.real),
+               is_complex(dtype) ? compare(b, op, dtype, x.imaginary, y.imaginary) : nullptr);
+    return {b.CreateZExt(truth, Builder::widened(b.getInt8Ty(), lanes))};
+  }
+  if (is_real(dtype) && (op == Op::Minimum || op == Op::Maximum))
+    return combine(b, op == Op::Minimum ? Combine::Min : Combine::Max, dtype, x, y);
   if (is_complex(dtype)) return compute_complex(b, op, x, y);
   if (!is_real(dtype)) return {compute_integer(b, op, dtype, x.real, y.real)};
   if (!is_half(dtype)) return {compute_real(b, op, x.real, y.real)};

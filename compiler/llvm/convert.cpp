@@ -132,6 +132,10 @@ Value* cast_part(Builder& b, Value* value, DType from, DType to) {
 
 }  // namespace
 
+Number bitcast(Builder& b, Number number, DType to) {
+  return {b.CreateBitCast(number.real, like(number.real, part_type(b, to)))};
+}
+
 Number cast(Builder& b, Number number, DType from, DType to) {
   const Number parts = number.map([&](Value* part) {
     return cast_part(b, part, component(native(from)), component(native(to)));

@@ -39,7 +39,8 @@ Number load(Builder& b, const Place& place, Value* mask = nullptr);
 void store(Builder& b, const Place& place, Number number, Value* mask = nullptr);
 
 Number cast(Builder& b, Number number, DType from, DType to);
-/// A zero divisor gives 0.
+Number bitcast(Builder& b, Number number, DType to);
+/// `dtype` is that of the inputs. A zero divisor gives 0.
 Number compute(Builder& b, Op op, DType dtype, Number x, Number y);
 Number combine(Builder& b, Combine how, DType dtype, Number current, Number value);
 /// Combines `value`, of the place's type, into memory.

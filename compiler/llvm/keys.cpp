@@ -15,7 +15,7 @@ void for_each_key(Nest& nest, const std::vector<bool>& wanted, int lanes,
     if (!wanted[id] || (nest.frame.axes[id] & axis_bit(axis)) == 0) continue;
     const bool gathers = node.op == Op::Load && (!node.form.lookups.empty() ||
                                                  vector_step(node.form, axis, node.dtype) == 0);
-    if (gathers || row_of(node.op).divides) lanes = 1;
+    if (gathers || row_of(node.op).divides || node.op == Op::Segment) lanes = 1;
   }
   nest.for_each_span(Scope(nest.frame).only(wanted), [&](const Span& span) {
     nest.sweep(span.first, span.last, {lanes, 1}, [&](Value* at, int count) {

@@ -57,7 +57,8 @@ std::string host_features() {
 }
 
 Features detect(const llvm::TargetMachine& target) {
-  if (!target.getTargetTriple().isX86()) return {.byte_shuffles = true, .half_conversions = true};
+  if (!target.getTargetTriple().isX86())
+    return {.byte_shuffles = true, .half_conversions = true, .rounding = true};
   const auto has = [&](const char* flags) {
     return target.getMCSubtargetInfo()->checkFeatures(flags);
   };
@@ -69,7 +70,8 @@ Features detect(const llvm::TargetMachine& target) {
           .byte_shuffles = has("+ssse3"),
           .byte_permutes = avx512 && has("+avx512vbmi"),
           .x86 = true,
-          .half_conversions = has("+f16c")};
+          .half_conversions = has("+f16c"),
+          .rounding = has("+sse4.1")};
 }
 
 }  // namespace

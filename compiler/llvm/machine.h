@@ -22,6 +22,7 @@ struct Features {
   bool byte_permutes = false;  ///< The same across all 64 bytes.
   bool x86 = false;
   bool half_conversions = false;
+  bool rounding = false;  ///< To whole numbers, in one instruction.
 };
 
 /// Not thread-safe.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compiler/llvm/offsets.h"
+
 namespace indexjit::cpu {
 namespace {
 
@@ -20,9 +22,26 @@ Nest::Nest(Builder& builder, const Program& program)
       statement(program.statement),
       key_nodes(destination_nodes(program.statement)) {}
 
-int Nest::unroll() const { return statement.nodes.size() <= kMaxUnrolledNodes ? kUnroll : 1; }
+int Nest::unroll() const {
+  // Each copy of a search would stall once at every segment's end.
+  const bool searches =
+      program.walked < 0 && std::ranges::count(statement.nodes, Op::Segment, &Instruction::op) > 0;
+  return statement.nodes.size() <= kMaxUnrolledNodes && !searches ? kUnroll : 1;
+}
 
 void Nest::for_each_span(const Scope& root, llvm::function_ref<void(const Span&)> body) {
+  if (program.walked < 0) return for_each_stretch(root, body);
+  const bool members_only = statement.repeats(program.position_axis());
+  for_each_stretch(root, [&](const Span& whole) {
+    Offsets(frame, program.walked)
+        .walk(whole.first, whole.last, members_only, [&](Cell segment, Value* first, Value* last) {
+          body({whole.outer.enter_segment(segment), first, last, whole.origin});
+        });
+  });
+}
+
+/// Each stretch is the piece's part of one pass along the position axis.
+void Nest::for_each_stretch(const Scope& root, llvm::function_ref<void(const Span&)> body) {
   const int axis = program.position_axis();
   Value* begin = frame.piece_word(offsetof(Piece, begin));
   Value* end = frame.piece_word(offsetof(Piece, end));
@@ -68,6 +87,8 @@ std::pair<Scope, Value*> Nest::locate(Scope root, Value* number) {
   }
   coordinates[0] = number;
   for (int level = 0; level < axis; ++level) root = root.bind(level, coordinates[level]);
+  if (program.walked >= 0)
+    root = root.enter_segment(Offsets(frame, program.walked).follow(coordinates[axis]));
   return {std::move(root), coordinates[axis]};
 }
 
@@ -113,7 +134,7 @@ int Nest::natural_lanes() const {
   for (int id = 0; id < std::ssize(statement.nodes); ++id) {
     const Instruction& node = statement.nodes[id];
     if ((frame.axes[id] & axis_bit(axis)) == 0) continue;
-    if (row_of(node.op).divides) return 1;
+    if (row_of(node.op).divides || node.op == Op::Segment) return 1;
     if (node.op == Op::Lookup && node.mode == Mode::Wrap) return 1;
     if (node.op != Op::Load) continue;
     if (shuffles(frame, id)) {

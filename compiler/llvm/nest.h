@@ -36,7 +36,8 @@ class Nest {
   Band band() { return block ? *block : frame.band(); }
   Value* has_traffic(Traffic traffic);
 
-  /// Covers the piece's positions, in order.
+  /// Covers the piece's positions, in order. If the program walks segments, no span crosses from
+  /// one to the next, and a reduction leaves out the positions that are in none.
   void for_each_span(const Scope& root, llvm::function_ref<void(const Span&)> body);
   /// The scope of the position with this number.
   Scope at_position(Value* number);
@@ -69,6 +70,7 @@ class Nest {
   [[nodiscard]] int unroll() const;
 
  private:
+  void for_each_stretch(const Scope& root, llvm::function_ref<void(const Span&)> body);
   // Both cover a span of the prefetcher's axis, one point at a time.
   void general_loop(const Span& span, Prefetcher& prefetcher, Body body);
   void scalar_loop(const Span& span, Prefetcher& prefetcher, Body body);

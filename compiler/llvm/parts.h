@@ -41,16 +41,21 @@ Number widened_value(Nest& nest, const Scope& point);
 /// Combines a point's value into the accumulators at `pointer`, `step` apart.
 void accumulate(Nest& nest, const Scope& point, Value* pointer, int step = 1);
 
+/// Combines a vector's lanes, in halves.
+Value* reduce_lanes(Builder& b, Combine how, DType dtype, Value* vector);
+
 Value* emit_private(Nest& nest);
 Value* emit_hot(Nest& nest);
 Value* emit_runs(Nest& nest);
+Value* emit_segments(Nest& nest);
 Value* emit_merge(Nest& nest);
 Value* emit_widen(Nest& nest);
 Value* emit_narrow(Nest& nest);
 
 /// In the order of `Part`.
 inline constexpr std::array<Value* (*)(Nest&), kParts> kEmitters{
-    emit_direct,  emit_keys,    emit_bounds, emit_owned, emit_listed, emit_deal,  emit_apply,
-    emit_grouped, emit_private, emit_hot,    emit_runs,  emit_merge,  emit_widen, emit_narrow};
+    emit_direct, emit_keys,     emit_bounds,  emit_owned,   emit_listed,
+    emit_deal,   emit_apply,    emit_grouped, emit_private, emit_hot,
+    emit_runs,   emit_segments, emit_merge,   emit_widen,   emit_narrow};
 
 }  // namespace indexjit::cpu

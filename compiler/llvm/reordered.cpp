@@ -7,6 +7,8 @@ namespace {
 /// Of each copy at a time.
 constexpr int kMergedBytes = 64;
 
+}  // namespace
+
 Value* reduce_lanes(Builder& b, Combine how, DType dtype, Value* vector) {
   for (int half = Builder::lanes_of(vector) / 2; half > 0; half /= 2) {
     vector =
@@ -15,8 +17,6 @@ Value* reduce_lanes(Builder& b, Combine how, DType dtype, Value* vector) {
   }
   return vector;
 }
-
-}  // namespace
 
 Number widened_value(Nest& nest, const Scope& point) {
   const DType dtype = nest.statement.destination.dtype;

@@ -1,12 +1,14 @@
 #include "compiler/llvm/scope.h"
 
+#include "compiler/llvm/offsets.h"
+
 namespace indexjit::cpu {
 
 Frame::Frame(Builder& builder, const Program& program)
     : b(builder),
       program(program),
       statement(program.statement),
-      axes(dependencies(program.statement.nodes)),
+      axes(dependencies(program.statement.nodes, program.walked)),
       entry_(builder.getContext()) {
   llvm::Function* function = b.GetInsertBlock()->getParent();
   llvm::BasicBlock* body = llvm::BasicBlock::Create(b.getContext(), "body", function);
@@ -38,6 +40,12 @@ Value* Frame::number(const Argument& argument) {
 
 Value* Frame::array(const Argument& operand) {
   return invariant(b.getPtrTy(), arrays_, number(operand));
+}
+
+llvm::AllocaInst* Frame::lasting(std::int64_t initial) {
+  llvm::AllocaInst* slot = b.local(b.getInt64Ty());
+  entry_.CreateStore(b.word(initial), slot);
+  return slot;
 }
 
 Value* Frame::piece_word(std::size_t offset) {
@@ -89,6 +97,14 @@ Scope Scope::bind(int axis, Value* coordinate, int lanes, Value* active) const {
     inner.lanes_ = lanes;
     inner.active_ = active;
   }
+  inner.emit_ready();
+  return inner;
+}
+
+Scope Scope::enter_segment(Cell segment) const {
+  Scope inner = *this;
+  inner.cells_[frame_->program.walked] = segment;
+  inner.bound_ |= kSegmentAxis;
   inner.emit_ready();
   return inner;
 }
@@ -146,7 +162,7 @@ void Scope::emit_ready_in_blocks() {
   const auto& s = frame_->statement;
   // A plain copy starts on its row before that axis is bound.
   const bool waits = s.nodes.size() > kMostHoistedNodes && wanted_ == nullptr &&
-                     std::popcount(bound_) < s.rank() && s.value >= 0 &&
+                     std::popcount(bound_ & ~kSegmentAxis) < s.rank() && s.value >= 0 &&
                      s.nodes[s.value].op != Op::Load;
   const std::vector<bool> early = destination_nodes(s);
   std::vector<int> last_use(cells_.size());
@@ -201,7 +217,8 @@ Scope::Offset Scope::split(const Address& form, DType dtype) const {
   // Outer terms come first, so that their sum can leave the inner loops.
   for (int level = 0; level < frame_->statement.rank(); ++level) {
     for (const auto& [id, coefficient] : form.lookups) {
-      const int own_level = std::max(static_cast<int>(std::bit_width(frame_->axes[id])) - 1, 0);
+      const int own_level =
+          std::max(static_cast<int>(std::bit_width(frame_->axes[id] & ~kSegmentAxis)) - 1, 0);
       if (own_level == level && cells_[id].number.real != nullptr)
         add(cells_[id].number.real, coefficient);
     }
@@ -259,6 +276,7 @@ Place Scope::destination_place(Value* base) const {
 Cell Scope::emit(int id) const {
   Builder& b = frame_->b;
   const Instruction& node = frame_->statement.nodes[id];
+  if (node.op == Op::Select) return emit_select(node);
   Value* valid = nullptr;
   node.for_each_input([&](int input) { valid = b.both(valid, cells_[input].valid); });
   // Whether the node takes effect. Whatever an inactive lane holds is never used.
@@ -277,7 +295,16 @@ Cell Scope::emit(int id) const {
         return {cast(b, {bytes}, u8, node.dtype), valid};
       }
       return {load(b, place(frame_->array(node.operand), node.form, node.dtype), live), valid};
-    case Op::Coordinate: return {{offset(node.form)}};
+    case Op::Coordinate: return {{offset(node.form)}, valid};
+    case Op::Segment: {
+      const Cell found = Offsets(*frame_, id).follow(b.choose(live, x.real, b.word(0)));
+      valid = b.both(valid, found.valid);
+      return {{b.choose(valid, found.number.real, b.word(0))}, valid};
+    }
+    case Op::When:
+      valid = b.both(valid, b.CreateIsNotNull(y.real));
+      return {spread(b, x, Builder::lanes_of(valid)), valid};
+    case Op::Bitcast: return {bitcast(b, x, node.dtype), valid};
     case Op::Lookup: return emit_lookup(node, valid, live);
     case Op::Guard: return {valid == nullptr ? x : spread(b, x, Builder::lanes_of(valid)), valid};
     case Op::Fill: return {choose(b, cells_[node.a].valid, x, y)};
@@ -286,8 +313,20 @@ Cell Scope::emit(int id) const {
       if (node.can_fail() && !speculative_) {
         b.return_if(b.both(live, b.CreateIsNull(y.real)), kFailed);
       }
-      return {compute(b, node.op, node.dtype, x, y), valid};
+      return {compute(b, node.op, native(frame_->statement.nodes[node.a].dtype), x, y), valid};
   }
+}
+
+Cell Scope::emit_select(const Instruction& node) const {
+  Builder& b = frame_->b;
+  Value* truth = b.CreateIsNotNull(input(node.c).real);
+  Value* valid = cells_[node.c].valid;
+  if (cells_[node.a].valid != nullptr || cells_[node.b].valid != nullptr) {
+    const auto known = [&](int id) { return b.both(cells_[id].valid, b.getTrue()); };
+    valid = b.both(valid, b.choose(truth, known(node.a), known(node.b)));
+  }
+  return {spread(b, choose(b, truth, input(node.a), input(node.b)), Builder::lanes_of(valid)),
+          valid};
 }
 
 Cell Scope::emit_lookup(const Instruction& node, Value* valid, Value* live) const {

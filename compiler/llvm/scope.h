@@ -33,6 +33,9 @@ class Frame {
   Value* extent(int axis) { return number(statement.extents[axis]); }
   Value* array(const Argument& operand);
 
+  /// A variable that lasts for the whole kernel call.
+  llvm::AllocaInst* lasting(std::int64_t initial);
+
   Value* piece;
   /// A field of the `Piece`, by its offset.
   Value* piece_word(std::size_t offset);
@@ -78,6 +81,8 @@ class Scope {
   /// As `bind` for one point, but jumps to `otherwise` unless each new index is plainly in bounds,
   /// which leaves no work for negatives and modes.
   [[nodiscard]] Scope bind_plain(int axis, Value* coordinate, llvm::BasicBlock* otherwise) const;
+  /// Gives the program's walked node its value, and emits the nodes that need no more than that.
+  [[nodiscard]] Scope enter_segment(Cell segment) const;
   /// Emits the nodes that depend on no further axis.
   [[nodiscard]] Scope bind_none() const;
   /// From here on, emits only the nodes in `wanted`, which must outlive the scope.
@@ -131,6 +136,7 @@ class Scope {
   [[nodiscard]] bool is_ready(int id) const;
   [[nodiscard]] Number input(int id) const;
   [[nodiscard]] Cell emit(int id) const;
+  [[nodiscard]] Cell emit_select(const Instruction& node) const;
   [[nodiscard]] Cell emit_lookup(const Instruction& node, Value* valid, Value* live) const;
 
   Frame* frame_;

@@ -19,7 +19,7 @@ std::vector<bool> value_nodes(const BasicStatement<Argument>& s) {
   std::vector<bool> wanted(s.nodes.size());
   wanted[s.value] = true;
   for (std::size_t id = wanted.size(); id-- > 0;) {
-    for (const int input : {s.nodes[id].a, s.nodes[id].b}) {
+    for (const int input : {s.nodes[id].a, s.nodes[id].b, s.nodes[id].c}) {
       if (wanted[id] && input >= 0) wanted[input] = true;
     }
   }
@@ -72,7 +72,7 @@ bool gains_from_stages(Nest& nest) {
   int lookups = 0;
   for (std::size_t id = 0; id < second.size(); ++id) {
     const Instruction& node = s.nodes[id];
-    if (row_of(node.op).divides) return false;
+    if (row_of(node.op).divides || row_of(node.op).voids) return false;
     if (second[id] && (node.op == Op::Lookup || node.op == Op::Coordinate)) return false;
     if (node.op != Op::Lookup) continue;
     if (node.mode == Mode::Fill || node.mode == Mode::Wrap) return false;

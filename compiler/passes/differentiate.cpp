@@ -1,18 +1,17 @@
 #include "compiler/passes/differentiate.h"
 
 #include <algorithm>
-#include <map>
+#include <list>
+#include <set>
 
 #include "compiler/ir/error.h"
 #include "compiler/passes/prune.h"
+#include "compiler/passes/rivals.h"
 
 namespace indexjit {
 namespace {
 
 using Use = Buffer::Use;
-
-/// For each buffer or node, whether it depends on a wanted argument.
-using Active = std::vector<bool>;
 
 /// Puts `count` blank buffers before the new ones, and returns the first.
 int make_room(Pipeline& pipeline, int count) {
@@ -30,138 +29,43 @@ int make_room(Pipeline& pipeline, int count) {
   return first;
 }
 
-Active active_nodes(const std::vector<Node>& nodes, const Active& buffers) {
-  Active active(nodes.size());
-  for (std::size_t id = 0; id < nodes.size(); ++id) {
-    const Node& node = nodes[id];
-    const bool a = node.a >= 0 && active[node.a];
-    const bool b = node.b >= 0 && active[node.b];
-    if (node.op == Op::Fill && b)
-      fail(ErrorKind::Runtime, "fill_value has no gradient: detach() it");
-    active[id] = node.op == Op::Load ? buffers[node.operand.value()]
-                 : node.op == Op::Guard || node.op == Op::Fill
-                     ? a
-                     : (a || b) && row_of(node.op).derivative != nullptr;
-  }
-  return active;
+/// Whether an access without lookups reaches every element of its buffer.
+bool reaches_all(const Shape& extents, const Form& form, const Shape& shape) {
+  Int points = 1;
+  for (const Term& term : form.axes) points = points * extents[term.id];
+  return form.lookups.empty() && points == product(shape);
 }
-
-void require_gradient(const Store& store) {
-  if (row_of(store.combine).gradient == Gradient::Refused) {
-    fail(ErrorKind::Runtime, row_of(store.combine).name,
-         " has no gradient, but an operand requires one: use torch.no_grad() or detach(); get, "
-         "set, add and grad are differentiable");
-  }
-  if (!can_have_gradient(store.destination.dtype)) {
-    fail(ErrorKind::Runtime, "an operand requires a gradient, but the result has dtype ",
-         store.destination.dtype, ", which can't carry one: use torch.no_grad() or detach()");
-  }
-}
-
-/// Whether two points of the stage may reach the same element through `form`.
-bool may_meet(const Shape& extents, const Form& form) {
-  for (int axis = 0; axis < std::ssize(extents); ++axis) {
-    if (!extents[axis].is(1) && form.coefficient(axis).is(0)) return true;
-  }
-  return false;
-}
-
-/// What a node gets of the upstream, at the points where the condition holds. The condition travels
-/// along, so that a point that took no part is skipped and not multiplied by zero.
-struct Share {
-  int value;
-  int condition;
-};
-
-/// The stage that carries shares from a stage's stores back to its loads. It starts with the same
-/// nodes, since slopes need their values.
-class BackwardStage {
- public:
-  explicit BackwardStage(const Pipeline::Stage& forward)
-      : stage{.extents = forward.extents, .nodes = forward.nodes},
-        nodes(stage.nodes),
-        voidable_(voidable(forward.nodes)),
-        shares_(forward.nodes.size()) {}
-
-  Pipeline::Stage stage;
-  NodeList nodes;
-
-  void give(int node, Share share) {
-    const auto same = std::ranges::find(shares_[node], share.condition, &Share::condition);
-    if (same == shares_[node].end()) return shares_[node].push_back(share);
-    same->value = nodes.apply(Op::Add, same->value, share.value);
-  }
-
-  /// Passes all shares on, and calls `reach(load, share)` with those that arrive at a load.
-  void propagate(const Active& active, auto reach) {
-    for (auto id = static_cast<int>(shares_.size()); id-- > 0;) {
-      const Node node = nodes[id];
-      for (Share share : shares_[id]) {
-        if (node.op == Op::Load) {
-          for (const Term& term : node.form.lookups)
-            share.condition = unless_void(share.condition, term.id);
-          reach(node, share);
-        } else if (node.op == Op::Guard) {
-          give(node.a, {share.value, unless_void(share.condition, node.b)});
-        } else if (node.op == Op::Fill) {  // Guards follow, for all that can void its input.
-          give(node.a, share);
-        } else {
-          for (const int input : {0, 1}) {
-            const int to = input == 0 ? node.a : node.b;
-            if (to < 0 || !active[to]) continue;
-            give(to, {row_of(node.op).derivative(nodes, id, input, share.value), share.condition});
-          }
-        }
-      }
-    }
-  }
-
- private:
-  int unless_void(int condition, int node) {
-    if (!voidable_[node]) return condition;
-    for (int at = condition; at >= 0 && nodes[at].op == Op::Guard; at = nodes[at].a) {
-      if (nodes[at].b == node) return condition;
-    }
-    const auto [entry, added] = conditions_.try_emplace({condition, node});
-    if (added) {
-      entry->second =
-          nodes.apply(Op::Guard, condition >= 0 ? condition : nodes.constant({1}, boolean), node);
-    }
-    return entry->second;
-  }
-
-  std::vector<bool> voidable_;
-  std::vector<std::vector<Share>> shares_;
-  std::map<std::pair<int, int>, int> conditions_;
-};
 
 /// Walks the forward stages in reverse. An adjoint is the buffer that holds a buffer's gradient as
 /// far as it is known: at first an upstream, and one of our own once something is added to it.
+///
+/// An element of scratch that nothing has used must pass on nothing, and zero times a slope can be
+/// NaN. So the adjoint of such scratch is *marked*: it starts as -0, and whatever is added makes it
+/// something else.
 class Reversal {
  public:
-  Reversal(Pipeline& backward, OpenStrides& strides)
-      : backward_(backward), strides_(strides), adjoints_(backward.buffers.size(), -1) {}
+  Reversal(const Pipeline& forward, Pipeline& backward, OpenStrides& strides)
+      : forward_(forward),
+        backward_(backward),
+        strides_(strides),
+        rivals_(forward, backward, strides),
+        adjoints_(backward.buffers.size(), -1) {}
 
   int& adjoint(int buffer) { return adjoints_[buffer]; }
 
-  /// `before` says which buffers are active as the stage begins.
-  void reverse(const Pipeline::Stage& forward, const Active& before) {
-    const Active active = active_nodes(forward.nodes, before);
-    BackwardStage back(forward);
-    for (auto store = forward.stores.rbegin(); store != forward.stores.rend(); ++store) {
-      const int upstream = adjoint(store->buffer());
-      if (upstream < 0) continue;
-      const bool overwrites = row_of(store->combine).gradient == Gradient::LastWriter;
-      if (active[store->value]) {
-        const bool contested = overwrites && may_meet(forward.extents, store->destination.form);
-        back.give(store->value,
-                  {load_upstream(back.nodes, *store, upstream),
-                   contested ? survives(forward, *store, back.nodes) : store->condition});
-      }
-      if (overwrites && before[store->buffer()]) clear_overwritten(forward, *store);
+  /// `before` says which buffers are active as each stage begins.
+  void run(const std::vector<Active>& before) {
+    // Writes read the arrays as they were at the call, so all are undone before any read is.
+    std::list<BackwardStage> waiting;
+    for (std::size_t at = forward_.stages.size(); at-- > 0;) {
+      const Pipeline::Stage& stage = forward_.stages[at];
+      const bool writes = writes_to_caller(forward_, stage);
+      if (!writes) finish(waiting);
+      BackwardStage& back = waiting.emplace_back(stage, before[writes ? first_write() : at]);
+      for (auto store = stage.stores.rbegin(); store != stage.stores.rend(); ++store)
+        undo(stage, *store, back, before[at][store->buffer()]);
     }
-    back.propagate(active, [&](const Node& load, Share share) { accumulate(back, load, share); });
-    if (!back.stage.stores.empty()) backward_.stages.push_back(std::move(back.stage));
+    finish(waiting);
   }
 
  private:
@@ -169,100 +73,146 @@ class Reversal {
     return backward_.buffers[buffer].type;
   }
 
-  /// The place in `to` of the element that `form` reaches in `from`.
-  [[nodiscard]] Access same_place(const Form& form, int from, int to) const {
-    return {.operand = to,
-            .dtype = type_of(to).dtype,
-            .form = OpenStrides::moved(form, type_of(from), type_of(to))};
+  [[nodiscard]] std::size_t first_write() const {
+    const auto writes = [&](const Pipeline::Stage& stage) {
+      return writes_to_caller(forward_, stage);
+    };
+    return std::ranges::find_if(forward_.stages, writes) - forward_.stages.begin();
   }
 
-  static int load(NodeList& nodes, Access access) {
-    return nodes.add({.op = Op::Load,
-                      .dtype = access.dtype,
-                      .operand = access.operand,
-                      .form = std::move(access.form)});
+  [[nodiscard]] bool is_first_of_its_kind(const Store& store) const {
+    for (const Pipeline::Stage& stage : forward_.stages) {
+      for (const Store& each : stage.stores) {
+        if (each.buffer() == store.buffer() && each.combine == store.combine)
+          return &each == &store;
+      }
+    }
+    return false;
   }
 
-  int load_upstream(NodeList& nodes, const Store& store, int upstream) {
-    int value = load(nodes, same_place(store.destination.form, store.buffer(), upstream));
-    value =
-        nodes.cast(apply_traits(nodes, value, type_of(upstream).traits), store.destination.dtype);
-    return apply_traits(nodes, value, type_of(store.buffer()).traits);
+  /// Gives the store's value its share, and leaves the adjoint as that of what was there before.
+  void undo(const Pipeline::Stage& stage, const Store& store, BackwardStage& back,
+            bool was_active) {
+    if (adjoint(store.buffer()) < 0) return;
+    if (back.active[store.value])
+      back.give(store.value,
+                rivals_.part_of_writer(stage, store, back.nodes, upstream_of(back.nodes, store)));
+    const Gradient kind = row_of(store.combine).gradient;
+    if (!was_active || kind == Gradient::EveryWriter) return;
+    if (kind == Gradient::LastWriter) return clear_overwritten(stage, store);
+    if (is_first_of_its_kind(store)) keep_old_part(store);
   }
 
-  /// Gives the buffer a new adjoint, which starts as a copy of its old one if it has one.
-  int renew_adjoint(int buffer, bool zeroed) {
-    const OperandType type = dense(native(type_of(buffer).dtype), type_of(buffer).shape);
+  void finish(std::list<BackwardStage>& waiting) {
+    for (BackwardStage& back : waiting) {
+      back.propagate([&](const Node& load, Share share) { accumulate(back, load, share); });
+      if (!back.stage.stores.empty()) backward_.stages.push_back(std::move(back.stage));
+    }
+    waiting.clear();
+  }
+
+  Share upstream_of(NodeList& nodes, const Store& store) {
+    const int upstream = adjoint(store.buffer());
+    read_.insert(upstream);
+    const Wire loaded{&nodes, nodes.load(same_place(backward_, store.destination.form,
+                                                    store.buffer(), upstream))};
+    const int value = nodes.cast(apply_traits(nodes, loaded.id, type_of(upstream).traits),
+                                 store.destination.dtype);
+    Share share{.value = apply_traits(nodes, value, type_of(store.buffer()).traits),
+                .condition = store.condition};
+    if (marked_.contains(store.buffer())) {
+      const Wire real = loaded.as(component(loaded.dtype()));
+      const DType word(Kind::Int, real.dtype().size);
+      share.gate = (!real.bits_as(word).is(real.like(-0.0).bits_as(word))).id;
+    }
+    return share;
+  }
+
+  int new_adjoint(int buffer) {
+    return adjoint(buffer) = backward_.add(
+               {.type = strides_.open_dense(native(type_of(buffer).dtype), type_of(buffer).shape),
+                .use = Use::Scratch,
+                .purpose = "gradient"});
+  }
+
+  /// Gives the buffer a new adjoint, which starts as a copy of its old one.
+  int copy_adjoint(int buffer) {
     const int old = adjoint(buffer);
-    adjoint(buffer) = backward_.add({.type = strides_.open(type),
-                                     .use = Use::Scratch,
-                                     .zeroed = zeroed && old < 0,
-                                     .purpose = "gradient"});
-    if (old >= 0) backward_.stages.push_back(copy_stage(backward_, old, adjoint(buffer)));
-    return adjoint(buffer);
+    const int copy = new_adjoint(buffer);
+    backward_.stages.push_back(copy_stage(backward_, old, copy));
+    return copy;
   }
 
   void accumulate(BackwardStage& back, const Node& load, Share share) {
     const auto buffer = static_cast<int>(load.operand.value());
     const Shape& extents = back.stage.extents;
     const bool first = adjoint(buffer) < 0;
-    const bool fills_it = first && share.condition < 0 && load.form.lookups.empty() &&
-                          !may_meet(extents, load.form) &&
-                          product(extents) == product(type_of(buffer).shape);
-    if (first || !backward_.buffers[adjoint(buffer)].is_new()) renew_adjoint(buffer, !fills_it);
-    if (load.dtype.kind == Kind::Opaque) {
+    const bool all =
+        first && share.condition < 0 && reaches_all(extents, load.form, type_of(buffer).shape);
+    const bool fills_it = all && !may_meet(extents, load.form);
+    const bool marks = first && (!all || share.gate >= 0) && backward_.buffers[buffer].is_new() &&
+                       is_inexact(load.dtype);
+    if (marks) marked_.insert(buffer);
+    if (first) {
+      const int own = new_adjoint(buffer);
+      backward_.buffers[own].zeroed = !fills_it && !marks;
+      if (marks && !fills_it)
+        backward_.stages.push_back(
+            fill_stage(backward_, own, identity(Combine::Add, type_of(own).dtype)));
+    } else if (!backward_.buffers[adjoint(buffer)].is_new() || read_.contains(adjoint(buffer))) {
+      copy_adjoint(buffer);
+    }
+    if (load.dtype.kind == Kind::Opaque && !(fills_it && is_float8(load.dtype))) {
       back.stage.requirements.push_back(
           {.holds = 0,
            .kind = ErrorKind::Type,
            .pieces = {text("arithmetic is not defined on ", load.dtype)}});
     }
+    const bool marked = marked_.contains(buffer);
+    if (marked) share.value = (Wire{&back.nodes, share.value} + 0.0).id;
     back.stage.stores.push_back(
         {.combine = fills_it ? Combine::Set : Combine::Add,
-         .destination = same_place(load.form, buffer, adjoint(buffer)),
-         .value = apply_traits(back.nodes, share.value, type_of(buffer).traits),
+         .destination = same_place(backward_, load.form, buffer, adjoint(buffer)),
+         .value = apply_traits(back.nodes, back.gated(share, marked ? -0.0 : 0.0),
+                               type_of(buffer).traits),
          .condition = share.condition});
   }
 
   /// What a store has overwritten has no part in the result.
   void clear_overwritten(const Pipeline::Stage& forward, const Store& store) {
-    const int cleared = renew_adjoint(store.buffer(), false);
+    const int cleared = copy_adjoint(store.buffer());
     Pipeline::Stage stage{.extents = forward.extents, .nodes = forward.nodes};
     stage.stores.push_back(
-        {.destination = same_place(store.destination.form, store.buffer(), cleared),
+        {.destination = same_place(backward_, store.destination.form, store.buffer(), cleared),
          .value = NodeList(stage.nodes).constant({}, type_of(cleared).dtype),
          .condition = store.condition});
     backward_.stages.push_back(std::move(stage));
   }
 
-  /// The condition that a point is written, and by no later one again. A stage of its own first
-  /// writes each point's number where its value went.
-  int survives(const Pipeline::Stage& forward, const Store& store, NodeList& nodes) {
-    const bool narrow = product(forward.extents).value_or(INT64_MAX) <= INT32_MAX;
-    // Opened as reals of the same size, since the strides of integers stay closed.
-    OperandType type = strides_.open(dense(narrow ? f32 : f64, type_of(store.buffer()).shape));
-    type.dtype = narrow ? i32 : i64;
-    const int writers = backward_.add({.type = type, .use = Use::Scratch, .purpose = "writers"});
-    const Access place = same_place(store.destination.form, store.buffer(), writers);
-    const auto number = [&](NodeList& list) {
-      const Form flat =
-          identity_form({.shape = forward.extents, .strides = dense_strides(forward.extents, 1)});
-      return list.cast(list.add({.op = Op::Coordinate, .dtype = i64, .form = flat}), type.dtype);
-    };
-    Pipeline::Stage stage{.extents = forward.extents, .nodes = forward.nodes};
-    NodeList own(stage.nodes);
+  void keep_old_part(const Store& store) {
+    const int buffer = store.buffer();
+    const int upstream = adjoint(buffer);
+    const int own = new_adjoint(buffer);
+    const Form whole = identity_form(type_of(buffer));
+    Pipeline::Stage stage{.extents = type_of(buffer).shape};
+    NodeList nodes(stage.nodes);
+    const int loaded =
+        apply_traits(nodes, nodes.load(same_place(backward_, whole, buffer, upstream)),
+                     type_of(upstream).traits);
+    const Wire part =
+        rivals_.part_of_old_value(store, whole, Wire{&nodes, loaded}.as(type_of(own).dtype));
     stage.stores.push_back(
-        {.destination = place, .value = number(own), .condition = store.condition});
+        {.destination = same_place(backward_, whole, buffer, own), .value = part.id});
     backward_.stages.push_back(std::move(stage));
-
-    const int writer = load(nodes, place);
-    const int lost = nodes.cast(nodes.apply(Op::Subtract, writer, number(nodes)), boolean);
-    const int last = nodes.apply(Op::Subtract, nodes.constant({1}, boolean), lost);
-    return store.condition < 0 ? last : nodes.apply(Op::Multiply, store.condition, last);
   }
 
+  const Pipeline& forward_;
   Pipeline& backward_;
   OpenStrides& strides_;
+  Rivals rivals_;
   std::vector<int> adjoints_;
+  std::set<int> marked_;  ///< The buffers whose adjoints are.
+  std::set<int> read_;    ///< The adjoints that shares come from, which must stay as they are.
 };
 
 /// Which buffers are active as each stage begins.
@@ -274,7 +224,10 @@ std::vector<Active> trace_activity(const Pipeline& forward, std::span<const int>
     const Active nodes = active_nodes(stage.nodes, buffers);
     for (const Store& store : stage.stores) {
       if (!nodes[store.value] && !buffers[store.buffer()]) continue;
-      require_gradient(store);
+      if (!can_have_gradient(store.destination.dtype)) {
+        fail(ErrorKind::Runtime, "an operand requires a gradient, but the result has dtype ",
+             store.destination.dtype, ", which can't carry one: use torch.no_grad() or detach()");
+      }
       buffers[store.buffer()] = true;
     }
     before.push_back(std::move(buffers));
@@ -311,7 +264,7 @@ Pipeline differentiate(Pipeline forward, std::span<const int> wanted,
   Pipeline backward{.buffers = forward.buffers,
                     .stages = forward.stages,
                     .counts = forward.counts,
-                    .origin = first_upstream};
+                    .variables = forward.variables};
   for (Buffer& buffer : backward.buffers) {
     if (buffer.is_new()) buffer.use = Use::Scratch;
   }
@@ -319,22 +272,27 @@ Pipeline differentiate(Pipeline forward, std::span<const int> wanted,
     std::erase_if(stage.stores,
                   [&](const Store& store) { return !backward.buffers[store.buffer()].is_new(); });
   }
-  Reversal reversal(backward, strides);
+  Reversal reversal(forward, backward, strides);
   backward.stages.emplace_back();
+  int origin = -1;
   for (int at = 0; at < std::ssize(forward.results); ++at) {
-    const OperandType& result = forward.buffers[forward.results[at]].type;
-    OperandType& upstream = backward.buffers[first_upstream + at].type;
-    upstream = upstreams.empty() ? strides.open(dense(result.dtype, result.shape)) : upstreams[at];
-    require_same_shape(upstream.shape, result.shape, backward.stages.back());
-    reversal.adjoint(forward.results[at]) = first_upstream + at;
+    const int result = forward.results[at];
+    Buffer& upstream = backward.buffers[first_upstream + at];
+    upstream.purpose = "upstream";
+    if (!upstreams.empty()) upstream.type = upstreams[at];
+    if (result < 0 || upstream.type.traits.role != Role::Array) continue;
+    const OperandType& type = forward.buffers[result].type;
+    if (!can_have_gradient(type.dtype)) continue;
+    if (upstreams.empty()) upstream.type = strides.open_dense(native(type.dtype), type.shape);
+    require_same_shape(upstream.type.shape, type.shape, backward.stages.back());
+    origin = reversal.adjoint(result) = first_upstream + at;
   }
-  for (std::size_t at = forward.stages.size(); at-- > 0;) {
-    reversal.reverse(forward.stages[at], active[at]);
-  }
+  reversal.run(active);
   for (const int buffer : wanted) {
     const int gradient = backward.results.emplace_back(reversal.adjoint(buffer));
-    if (gradient >= 0 && backward.buffers[gradient].is_new())
-      backward.buffers[gradient].use = Use::Result;
+    if (gradient < 0 || !backward.buffers[gradient].is_new()) continue;
+    backward.buffers[gradient].use = Use::Result;
+    backward.buffers[gradient].origin = origin;
   }
   return drop_dead_stores(std::move(backward));
 }

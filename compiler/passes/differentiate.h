@@ -11,7 +11,8 @@ namespace indexjit {
 /// differentiated in turn. It has no checks, since the forward pass has made them.
 ///
 /// `forward` has no `Out`, and only its masks compact. Its strides and those of the `upstreams` are
-/// open. Without `upstreams`, they are taken to be C-ordered.
+/// open. Without `upstreams`, they are taken to be C-ordered. A scalar in place of one stands for
+/// none.
 Pipeline differentiate(Pipeline forward, std::span<const int> wanted,
                        std::span<const OperandType> upstreams, OpenStrides& strides);
 

@@ -1,5 +1,6 @@
 #include "compiler/passes/lower.h"
 
+#include "compiler/passes/segments.h"
 #include "compiler/passes/simplify.h"
 #include "compiler/passes/tiles.h"
 
@@ -43,6 +44,7 @@ class Lowering {
                         .dtype = node.dtype,
                         .a = node.a,
                         .b = node.b,
+                        .c = node.c,
                         .mode = node.mode,
                         .wrap_negative = node.wrap_negative,
                         .proven = node.proven};
@@ -50,11 +52,11 @@ class Lowering {
     if (node.op == Op::Load) lowered.operand = pass(node.operand);
     if (node.op == Op::Load) lowered.form = lower(node.form, node.dtype.size);
     if (node.op == Op::Coordinate) lowered.form = lower(node.form, 1);
-    if (node.op == Op::Lookup) lowered.bound = pass(node.bound);
+    if (node.op == Op::Lookup || node.op == Op::Segment) lowered.bound = pass(node.bound);
     if (node.op == Op::Constant) {
       // A bool has only two values, and a destination's guards start from a constant true.
-      lowered.bits = {pass(node.bits[0], node.dtype == boolean),
-                      pass(node.bits[1], node.dtype.size <= 8)};
+      lowered.bits = {pass(node.bits[0], node.proven || node.dtype == boolean),
+                      pass(node.bits[1], node.proven || node.dtype.size <= 8)};
     }
     return lowered;
   }
@@ -77,11 +79,14 @@ Lowered lower_statement(const Statement& s, const Preferences& preferences, bool
                                 .value = s.value,
                                 .condition = s.condition,
                                 .compacts = s.compacts,
-                                .mask_rank = s.mask_rank},
+                                .mask_rank = s.mask_rank,
+                                .listing = s.listing},
                   .has_row = plan.has_row,
                   .banded = plan.banded,
                   .banded_lists = plan.facts.banded.is(1),
                   .tiled = !plan.facts.tile.is(0),
+                  .walked = plan.walked,
+                  .in_lanes = plan.in_lanes,
                   .ahead = {.elements = tuning.elements_ahead,
                             .narrow_rows = tuning.narrow_rows_ahead,
                             .row_bytes = tuning.row_bytes_ahead,
@@ -117,7 +122,9 @@ Lowered lower(const Statement& s, const Preferences& preferences) {
 }
 
 Lowered lower_for_cpu(const Statement& s, const Preferences& preferences) {
-  const int row = preferences.aliased ? -1 : better_row(s);
+  if (const std::vector<int> order = segmented_order(s); !order.empty() && !preferences.aliased)
+    return lower_statement(with_axes(s, order), preferences, true);
+  const int row = preferences.aliased || s.listing != Listing::None ? -1 : better_row(s);
   return row < 0 ? lower_statement(s, preferences, true)
                  : lower_statement(with_last_axis(s, row), preferences, true);
 }

@@ -51,16 +51,23 @@ inline constexpr int kMaxVectorStep = 4;
 /// few copies of its body, and no numbers held in registers across it.
 template <class N>
 bool is_long(const BasicStatement<N>& statement) {
-  return statement.nodes.size() > 64;
+  constexpr std::ptrdiff_t kMostNodes = 64;
+  const auto counts = [](const auto& node) { return node.op != Op::Constant || !node.proven; };
+  const std::ptrdiff_t size = std::ssize(statement.nodes);
+  return size > kMostNodes &&
+         (size > 4 * kMostNodes || std::ranges::count_if(statement.nodes, counts) > kMostNodes);
 }
 
 struct Program {
   BasicStatement<Argument> statement;
   /// The last axis is a row, which each position runs in full. Points of a row never meet.
   bool has_row = false;
-  bool banded = false;         ///< A kernel call may cover only some columns of the row.
-  bool banded_lists = false;   ///< It may for a list of positions, even if the row is baked in.
-  bool tiled = false;          ///< It always does, since the row is strided; see `tile_width`.
+  bool banded = false;        ///< A kernel call may cover only some columns of the row.
+  bool banded_lists = false;  ///< It may for a list of positions, even if the row is baked in.
+  bool tiled = false;         ///< It always does, since the row is strided; see `tile_width`.
+  /// A `Segment` node of the position axis's coordinate, if loops take a segment at a time.
+  int walked = -1;
+  bool in_lanes = false;       ///< A segment without rows is reduced in `cpu::kRunLanes` lanes.
   std::vector<Fetch> fetches;  ///< One for each node, then one for the destination.
   Distances ahead{};
 

@@ -7,11 +7,14 @@ Pipeline drop_dead_stores(Pipeline pipeline) {
   for (const int result : pipeline.results) {
     if (result >= 0) live[result] = true;
   }
+  for (const auto& [result, rows] : pipeline.row_lists) live[rows] = true;
   Pipeline::Stage* next = nullptr;
   for (auto stage = pipeline.stages.rbegin(); stage != pipeline.stages.rend(); ++stage) {
     std::erase_if(stage->stores, [&](const Store& store) {
-      return !live[store.buffer()] && (store.count < 0 || next == nullptr);
+      return !live[store.buffer()] && ((store.count < 0 && !store.measures) || next == nullptr);
     });
+    for (const Store& store : stage->stores)
+      live[store.buffer()] = live[store.buffer()] || store.measures;
     const std::vector<bool> needed = needed_nodes(stage->nodes, stage->stores);
     for (std::size_t id = 0; id < needed.size(); ++id) {
       const Node& node = stage->nodes[id];

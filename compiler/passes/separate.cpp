@@ -29,6 +29,10 @@ std::vector<bool> choose_nodes(const Pipeline::Stage& stage, std::span<const int
   const std::vector<bool> voids = voidable(nodes);
   for (std::size_t id = nodes.size(); id-- > 0;) {
     if (!needed[id]) continue;
+    if (nodes[id].op == Op::Segment) {  // Its offsets are a grouping's own.
+      needed[nodes[id].a] = true;
+      continue;
+    }
     chosen[id] = chosen[id] || overlaps(nodes[id]);
     nodes[id].for_each_input(
         [&](int input) { needed[input] = needed[input] || !overlaps(nodes[id]) || voids[input]; });
@@ -57,27 +61,25 @@ Pipeline::Stage evaluation(Pipeline& pipeline, const Pipeline::Stage& stage, int
   return own;
 }
 
-}  // namespace
+/// Makes the stage load what `evaluations`, to which this adds, have stored.
+void read_first(Pipeline& pipeline, Pipeline::Stage& stage, std::span<const int> overlapping,
+                std::vector<Pipeline::Stage>& evaluations) {
+  const std::vector<bool> chosen = choose_nodes(stage, overlapping);
+  const std::vector<AxisSet> axes = dependencies(stage.nodes);
+  const std::vector<bool> voids = voidable(stage.nodes);
+  forget_checks(stage.nodes);
 
-Pipeline separate(Pipeline pipeline, std::span<const int> overlapping) {
-  Pipeline::Stage& last = pipeline.stages.back();
-  const std::vector<bool> chosen = choose_nodes(last, overlapping);
-  const std::vector<AxisSet> axes = dependencies(last.nodes);
-  const std::vector<bool> voids = voidable(last.nodes);
-  forget_checks(last.nodes);
-
-  std::vector<Pipeline::Stage> evaluations;
   std::vector<Node> rewritten;
   NodeList nodes(rewritten);
   std::vector<int> ids(chosen.size());
   for (int id = 0; id < std::ssize(chosen); ++id) {
-    Node node = last.nodes[id];
+    Node node = stage.nodes[id];
     if (!chosen[id]) {
       node.for_each_input([&](int& input) { input = ids[input]; });
       ids[id] = nodes.add(std::move(node));
       continue;
     }
-    evaluations.push_back(evaluation(pipeline, last, id, axes[id], voids[id]));
+    evaluations.push_back(evaluation(pipeline, stage, id, axes[id], voids[id]));
     Access stored = evaluations.back().stores[0].destination;
     std::erase_if(stored.form.axes,
                   [&](const Term& term) { return (axes[id] & axis_bit(term.id)) == 0; });
@@ -87,20 +89,31 @@ Pipeline separate(Pipeline pipeline, std::span<const int> overlapping) {
       if (voids[term.id]) ids[id] = nodes.apply(Op::Guard, ids[id], ids[term.id]);
     }
   }
-  last.nodes = std::move(rewritten);
-  for (Store& store : last.stores) {
+  stage.nodes = std::move(rewritten);
+  for (Store& store : stage.stores) {
     store.value = ids[store.value];
     if (store.condition >= 0) store.condition = ids[store.condition];
     for (Term& term : store.destination.form.lookups) term.id = ids[term.id];
   }
+}
 
-  // The checks and requirements go ahead too.
-  std::vector<Check> checks = std::exchange(last.checks, {});
+}  // namespace
+
+Pipeline separate(Pipeline pipeline, std::span<const int> overlapping) {
+  std::vector<Pipeline::Stage> evaluations;
+  std::vector<Check> checks;
+  std::vector<Requirement> requirements;
+  for (Pipeline::Stage& stage : pipeline.stages) {
+    if (!writes_to_caller(pipeline, stage)) continue;
+    read_first(pipeline, stage, overlapping, evaluations);
+    // The checks and requirements go ahead too.
+    std::ranges::move(std::exchange(stage.checks, {}), std::back_inserter(checks));
+    std::ranges::move(std::exchange(stage.requirements, {}), std::back_inserter(requirements));
+  }
   for (Check& check : checks) check.covered = false;
-  std::vector<Requirement> requirements = std::exchange(last.requirements, {});
-  const auto first_write =
-      std::ranges::find(pipeline.stages, last.stores[0].buffer(),
-                        [](const Pipeline::Stage& stage) { return stage.stores[0].buffer(); });
+  const auto first_write = std::ranges::find_if(pipeline.stages, [&](const Pipeline::Stage& stage) {
+    return writes_to_caller(pipeline, stage);
+  });
   Pipeline::Stage& first = *pipeline.stages.insert(
       first_write, std::move_iterator(evaluations.begin()), std::move_iterator(evaluations.end()));
   first.checks = std::move(checks);

@@ -6,9 +6,9 @@
 
 namespace indexjit {
 
-/// Whatever the last stage takes from the buffers in `overlapping` is first evaluated into scratch,
-/// in stages that come before any write to its destination. That takes memory of the update's size,
-/// however large those buffers are.
+/// Whatever the stages that write to the caller's memory take from the buffers in `overlapping` is
+/// first evaluated into scratch, in stages that come before any such write. That takes memory of
+/// the update's size, however large those buffers are.
 Pipeline separate(Pipeline pipeline, std::span<const int> overlapping);
 
 }  // namespace indexjit

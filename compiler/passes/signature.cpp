@@ -38,7 +38,7 @@ class Writer {
   void write(const Address& form) { (*this)(form.constant, form.axes, form.lookups); }
   void write(const Fetch& fetch) { (*this)(fetch.type, fetch.low, fetch.step, fetch.most_step); }
   void write(const Instruction& n) {
-    (*this)(n.op, n.dtype, n.a, n.b, n.operand, n.form, n.bound, n.bits[0], n.bits[1], n.mode,
+    (*this)(n.op, n.dtype, n.a, n.b, n.c, n.operand, n.form, n.bound, n.bits[0], n.bits[1], n.mode,
             n.wrap_negative, n.proven);
   }
 
@@ -52,9 +52,9 @@ std::string signature(const Program& program) {
   Writer write;
   write(s.extents, s.nodes, s.combine, s.destination.operand, s.destination.dtype,
         s.destination.form, s.value, s.condition, s.compacts, s.mask_rank, s.compact_stride,
-        program.has_row, program.banded, program.banded_lists, program.tiled, program.fetches,
-        program.ahead.elements, program.ahead.narrow_rows, program.ahead.row_bytes,
-        program.ahead.stream_bytes);
+        s.listing, program.walked, program.in_lanes, program.has_row, program.banded,
+        program.banded_lists, program.tiled, program.fetches, program.ahead.elements,
+        program.ahead.narrow_rows, program.ahead.row_bytes, program.ahead.stream_bytes);
   return write.take();
 }
 

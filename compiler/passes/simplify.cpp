@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <utility>
 
 #include "compiler/passes/expand.h"
 
@@ -46,9 +47,11 @@ std::vector<int> copied_nodes(const Statement& s) {
   std::vector<int> path{s.value};
   for (std::size_t at = 0; at < path.size(); ++at) {
     const Node& node = s.nodes[path[at]];
-    if (node.op == Op::Guard || node.op == Op::Fill) {
-      path.push_back(node.a);
-      if (node.op == Op::Fill) path.push_back(node.b);
+    const bool picks = node.op == Op::Fill || node.op == Op::Select;
+    if (picks || node.op == Op::Guard || node.op == Op::When) {
+      for (const int input : {node.a, picks ? node.b : node.a}) {
+        if (std::ranges::find(path, input) == path.end()) path.push_back(input);
+      }
       continue;
     }
     const bool zero = node.bits[0].is(0) && node.bits[1].is(0);
@@ -60,13 +63,30 @@ std::vector<int> copied_nodes(const Statement& s) {
   return path;
 }
 
+/// Whether anything but the value's own path computes with one of its nodes.
+bool is_shared(const Statement& s, const std::vector<int>& path) {
+  if (path.size() == s.nodes.size()) return false;
+  std::vector<bool> roots = destination_nodes(s);
+  for (std::size_t id = 0; id < roots.size(); ++id) roots[id] = roots[id] || s.nodes[id].check >= 0;
+  for (const int id : path) {
+    const Node& node = s.nodes[id];
+    for (const Term& term : node.form.lookups) roots[term.id] = true;
+    if (node.op == Op::Guard || node.op == Op::When) roots[node.b] = true;
+    if (node.op == Op::Select) roots[node.c] = true;
+  }
+  roots = with_inputs(s.nodes, std::move(roots));
+  return std::ranges::any_of(path, [&](int id) { return roots[id]; });
+}
+
 /// A copy needs only its width, so all types of one width share a kernel. Wider or odd items are
 /// moved in words, along one more axis.
 Statement move_as_words(Statement s) {
   const std::uint32_t size = s.destination.dtype.size;
-  if (s.combine != Combine::Set || (s.compacts && s.destination.dtype == c128)) return s;
+  if (s.combine != Combine::Set || s.listing != Listing::None ||
+      (s.compacts && s.destination.dtype == c128))
+    return s;
   const std::vector<int> path = copied_nodes(s);
-  if (path.empty()) return s;
+  if (path.empty() || is_shared(s, path)) return s;
   const DType word(Kind::UInt, 1U << std::countr_zero(size | 8));
   const int axis = s.rank();
   const auto retype = [&](DType& dtype, Form* form) {
@@ -82,37 +102,24 @@ Statement move_as_words(Statement s) {
   return s;
 }
 
-void renumber(Form& form, const std::vector<int>& ids) {
-  if (form.lookups.empty()) return;
-  std::vector<Term> terms;
-  for (const Term& term : form.lookups) add_term(terms, ids[term.id], term.coefficient);
-  form.lookups = std::move(terms);
+/// The non-numeric types that are left, such as dates, are as wide as an integer.
+Statement treat_as_bits(Statement s) {
+  const auto retype = [](DType& dtype) {
+    if (is_float8(dtype) || is_time(dtype)) dtype = DType(Kind::UInt, dtype.size);
+  };
+  for (Node& node : s.nodes) retype(node.dtype);
+  retype(s.destination.dtype);
+  return s;
 }
 
-/// Drops the nodes that nothing needs, and those that repeat a recent one.
+/// Drops the nodes that nothing needs, and those that repeat another.
 Statement prune_nodes(Statement s) {
-  constexpr std::ptrdiff_t kLookBack = 64;  // Keeps very long chains from taking quadratic time.
   std::vector<bool> wanted = destination_nodes(s);
   for (std::size_t id = 0; id < wanted.size(); ++id) {
-    if (s.nodes[id].check >= 0 || static_cast<int>(id) == s.value) wanted[id] = true;
+    if (std::exchange(s.nodes[id].check, -1) >= 0 || static_cast<int>(id) == s.value)
+      wanted[id] = true;
   }
-  wanted = with_inputs(s.nodes, std::move(wanted));
-  std::vector<int> ids(s.nodes.size(), -1);
-  auto end = s.nodes.begin();
-  for (std::size_t id = 0; id < ids.size(); ++id) {
-    if (!wanted[id]) continue;
-    Node node = std::move(s.nodes[id]);
-    node.check = -1;
-    if (node.a >= 0) node.a = ids[node.a];
-    if (node.b >= 0) node.b = ids[node.b];
-    renumber(node.form, ids);
-    // Constants are run-time arguments: merging equal ones would make kernels depend on them.
-    const auto recent = end - std::min(kLookBack, end - s.nodes.begin());
-    const auto twin = node.op == Op::Constant ? end : std::find(recent, end, node);
-    ids[id] = static_cast<int>(twin - s.nodes.begin());
-    if (twin == end) *end++ = std::move(node);
-  }
-  s.nodes.erase(end, s.nodes.end());
+  const std::vector<int> ids = merge_equal_nodes(s.nodes, with_inputs(s.nodes, std::move(wanted)));
   renumber(s.destination.form, ids);
   if (s.value >= 0) s.value = ids[s.value];
   if (s.condition >= 0) s.condition = ids[s.condition];
@@ -162,17 +169,22 @@ Statement coalesce_axes(Statement s) {
 
 }  // namespace
 
+Statement with_axes(Statement s, const std::vector<int>& order) {
+  return coalesce_axes(keep_axes(std::move(s), order));
+}
+
 Statement with_last_axis(Statement s, int axis) {
   std::vector<int> order(s.rank());
   std::iota(order.begin(), order.end(), 0);
   std::rotate(order.begin() + axis, order.begin() + axis + 1, order.end());
-  return coalesce_axes(keep_axes(std::move(s), order));
+  return with_axes(std::move(s), order);
 }
 
 Statement simplify(Statement s, bool aliased) {
   s = expand_operations(std::move(s));
   s = drop_unit_axes(std::move(s));
   s = move_as_words(std::move(s));  // Before pruning, which could share a value with an index.
+  s = treat_as_bits(std::move(s));
   s = prune_nodes(std::move(s));
   if (s.extents.empty()) s.extents = {1};
   if (!aliased) s = order_loops(std::move(s));  // Before coalescing, which joins only neighbours.

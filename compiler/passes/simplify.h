@@ -12,4 +12,7 @@ Statement simplify(Statement statement, bool aliased = false);
 /// Makes `axis`, along which no points meet, the innermost loop.
 Statement with_last_axis(Statement statement, int axis);
 
+/// A simplified statement with its loops in that order.
+Statement with_axes(Statement statement, const std::vector<int>& order);
+
 }  // namespace indexjit

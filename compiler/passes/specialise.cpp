@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "compiler/ir/numbers.h"
+#include "compiler/passes/segments.h"
 #include "compiler/passes/tiles.h"
 #include "templates/cpu/support.h"
 
@@ -26,6 +27,8 @@ constexpr std::int64_t kStridedCost = 200;
 constexpr std::int64_t kScatteredCost = 450;
 constexpr std::int64_t kMissCost = 1200;
 constexpr std::int64_t kHalfCost = 60;
+/// Expanded functions, such as `exp`, take about this for each of their constants.
+constexpr std::int64_t kTermCost = 30;
 constexpr std::int64_t kGroupingCost = 4000;
 
 bool scatters(const Statement& s) {
@@ -131,6 +134,7 @@ void estimate_costs(const Statement& s, const std::vector<AxisSet>& axes, Specia
   };
   for (std::size_t id = 0; id < s.nodes.size(); ++id) {
     const Node& node = s.nodes[id];
+    if (node.op == Op::Constant && node.proven) per_element += kTermCost;
     if (node.op == Op::Load && (row == 0 || (axes[id] & row) != 0)) {
       add_access(node.form, node.dtype, plan.fetches[id]);
     } else {
@@ -156,10 +160,21 @@ bool on_item_grid(const Access& access) {
          std::ranges::all_of(access.form.lookups, whole);
 }
 
+/// Whether vectors can load what the statement reads along its last axis.
+bool suits_vectors(const Statement& s, const std::vector<AxisSet>& axes) {
+  const int last = s.rank() - 1;
+  return !looks_up_along(s.nodes, axes, last) &&
+         std::ranges::all_of(s.nodes, [&](const Node& node) {
+           const Int stride = node.form.coefficient(last);
+           return node.op != Op::Load || stride.is(0) || stride.is(node.dtype.size);
+         });
+}
+
 /// The bits of `cpu::Property`.
 int properties_of(const Statement& s, const Specialisation& plan, const std::vector<AxisSet>& axes,
-                  const Preferences& preferences) {
+                  bool transposed, const Preferences& preferences) {
   using namespace cpu;
+  if (s.listing != Listing::None) return s.listing == Listing::Scan ? kScans : kSorts;
   const int bands = plan.banded && plan.facts.tile.is(0) ? kBands : 0;
   if (!scatters(s)) return bands;
   const DType dtype = s.destination.dtype;
@@ -172,8 +187,6 @@ int properties_of(const Statement& s, const Specialisation& plan, const std::vec
   }
   const bool kept_in_order =
       preferences.aliased || (preferences.ordered && order_matters(s.combine, dtype));
-  const bool transposed =
-      std::ranges::count(plan.fetches, Fetch::Type::Crosswise, &FetchPlan::type) > 0;
   const auto when = [](bool holds, Property property) { return holds ? int{property} : 0; };
   return kScatters | bands | when(preferences.aliased, kAliased) |
          when(s.combine == Combine::Set, kOverwrites) |
@@ -186,7 +199,8 @@ int properties_of(const Statement& s, const Specialisation& plan, const std::vec
               kNarrowRows) |
          when(!plan.has_row || s.destination.form.coefficient(s.rank() - 1).is(dtype.size),
               kDenseRows) |
-         when(transposed || !plan.facts.tile.is(0), kBlocks);
+         when(transposed || !plan.facts.tile.is(0), kBlocks) |
+         when(reduces_segments(s, plan.has_row) && dtype == accumulator(dtype), kSegments);
 }
 
 /// How many of the last position axes leave the destination's offset as it is.
@@ -223,7 +237,7 @@ void describe_destination(const Statement& s, bool row, cpu::BasicFacts<Int>& fa
 }  // namespace
 
 Specialisation specialise(const Statement& s, const Preferences& preferences) {
-  const std::vector<AxisSet> axes = dependencies(s.nodes);
+  std::vector<AxisSet> axes = dependencies(s.nodes);
   Specialisation plan{.has_row = has_row(s)};
   const bool splits_rows = plan.has_row && !preferences.aliased && !s.compacts;
   const bool transposed = splits_rows && transposes(s, axes);
@@ -234,6 +248,15 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
       plan.bake_width ||
       (preferences.bake_all && s.extents.back().value_or(INT64_MAX) <= kMaxUnrolledRow);
   plan.banded = by_blocks || (splits_rows && !unrolled);
+  const int properties = properties_of(s, plan, axes, transposed, preferences);
+  plan.facts.strategies = cpu::right_strategies(properties);
+  const bool segmented = (plan.facts.strategies.value() & bit(cpu::Strategy::Segmented)) != 0;
+  const bool ragged = segmented && !s.destination.form.lookups.empty();
+  if (ragged || (!scatters(s) && !s.compacts && !by_blocks)) {
+    plan.walked = segment_along(s, s.rank() - (plan.has_row ? 2 : 1));
+    if (plan.walked >= 0) axes = dependencies(s.nodes, plan.walked);
+  }
+  plan.in_lanes = segmented && !plan.has_row && suits_vectors(s, axes);
   const auto fetch = [&](const Form& form, DType dtype, bool loads) -> FetchPlan {
     if (transposed && is_crosswise(s, form, dtype)) return {Fetch::Type::Crosswise};
     return plan_fetch(form, dtype, loads, s, axes, plan.has_row, preferences.tuning);
@@ -259,7 +282,8 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   facts.slice = product(position_extents.subspan(independent));
   facts.run = product(position_extents.last(axes_with_one_key(s, axes, position_extents.size())));
   if (!preferences.aliased) estimate_costs(s, axes, plan);
-  facts.strategies = cpu::right_strategies(properties_of(s, plan, axes, preferences));
+  facts.offsets = ragged ? s.nodes[s.nodes[plan.walked].b].operand : -1;
+  if (ragged) facts.segments = s.nodes[plan.walked].bound;
   facts.hint = static_cast<int>(preferences.duplicates);
   facts.exact = order_matters(s.combine, s.destination.dtype) ? 0 : 1;
   if (s.writes()) describe_destination(s, plan.has_row, facts);

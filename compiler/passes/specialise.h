@@ -24,6 +24,8 @@ struct Specialisation {
   bool has_row = false;
   bool bake_width = false;
   bool banded = false;
+  int walked = -1;  ///< As in `Program`.
+  bool in_lanes = false;
   std::vector<FetchPlan> fetches;  ///< One for each node, then one for the destination.
   cpu::BasicFacts<Int> facts;
 };

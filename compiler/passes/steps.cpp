@@ -9,10 +9,12 @@
 namespace indexjit {
 namespace {
 
+void note(std::vector<int>& buffers, int buffer) {
+  if (std::ranges::find(buffers, buffer) == buffers.end()) buffers.push_back(buffer);
+}
+
 void note(std::vector<int>& buffers, const Node& node) {
-  const auto buffer = static_cast<int>(node.operand.value());
-  if (node.op == Op::Load && std::ranges::find(buffers, buffer) == buffers.end())
-    buffers.push_back(buffer);
+  if (node.op == Op::Load) note(buffers, static_cast<int>(node.operand.value()));
 }
 
 /// The store's statement. A stage's only store takes its nodes; others copy those that they need.
@@ -23,7 +25,8 @@ Statement statement_of(Pipeline::Stage& stage, Store store, const std::vector<bo
               .condition = store.condition,
               .compacts = store.count >= 0,
               .mask_rank = store.mask_rank,
-              .compact_stride = std::move(store.compact_stride)};
+              .compact_stride = std::move(store.compact_stride),
+              .listing = store.listing};
   if (stage.stores.size() == 1) {
     s.extents = std::move(stage.extents);
     s.nodes = std::move(stage.nodes);
@@ -48,6 +51,7 @@ Step step_of(Pipeline::Stage& stage, Store& store, const Buffer& destination) {
             .requirements = std::exchange(stage.requirements, {}),
             .aliased = store.aliased,
             .count = store.count,
+            .measures = store.measures,
             .fresh = destination.use != Buffer::Use::Argument};
   for (std::size_t id = 0; id < needed.size(); ++id) {
     if (needed[id]) note(step.loaded, stage.nodes[id]);
@@ -107,13 +111,23 @@ std::vector<Step> take_steps(Pipeline& pipeline) {
     }
   }
   pipeline.stages.clear();
+  std::vector<int> read_later;
   for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+    if (pipeline.buffers[step->destination()].use != Buffer::Use::Scratch) {
+      for (const int buffer : read_later) note(step->exposed, buffer);
+    }
+    for (const int buffer :
+         std::span(step->loaded).first(step + 1 != steps.rend() ? step->loaded.size() : 0)) {
+      if (!pipeline.buffers[buffer].is_new()) note(read_later, buffer);
+    }
     const auto use = [&](int buffer) {
       if (pipeline.buffers[buffer].use != Buffer::Use::Scratch || !exists[buffer]) return;
       exists[buffer] = false;
       step->released.push_back(buffer);
     };
-    use(step->destination());
+    // What a step measures is read once it has run, and so lasts through the next.
+    if (step + 1 != steps.rend() && step[1].measures) use(step[1].destination());
+    if (!step->measures) use(step->destination());
     std::ranges::for_each(step->loaded, use);
   }
   return steps;

@@ -83,15 +83,17 @@ class INDEXJIT_API ArrayRef {
   std::shared_ptr<void> owner_;
 };
 
-/// A C-ordered result. Copies and views share its memory, which lives as long as any of them.
+/// A dense result, C-ordered unless `Order::Any` was asked for. Copies and views share its memory,
+/// which lives as long as any of them.
 class Array : public ArrayRef {
  public:
-  Array(std::shared_ptr<void> memory, DType dtype, Extents shape, Device device = {})
-      : ArrayRef(memory.get(), dtype, std::move(shape), {}, device) {
+  Array(std::shared_ptr<void> memory, DType dtype, Extents shape, Device device = {},
+        Extents strides = {})
+      : ArrayRef(memory.get(), dtype, std::move(shape), std::move(strides), device) {
     owner_ = std::move(memory);
   }
 
-  /// The elements of an array in host memory whose type is `T`.
+  /// The elements of an array in host memory whose type is `T`, in the order of memory.
   template <NumberType T>
   [[nodiscard]] std::span<T> values() const {
     if (dtype() != dtype_of<T> || device() != Device{}) {

@@ -3,6 +3,7 @@
 
 #include "indexjit/array.h"
 #include "indexjit/export.h"
+#include "indexjit/functions.h"
 #include "indexjit/log.h"
 #include "indexjit/plan.h"
 #include "indexjit/types.h"

@@ -39,18 +39,31 @@ const char* indexjit_last_error(void);
 // Arguments and options.
 // NOLINTBEGIN(modernize-use-nullptr): this is C.
 
-enum { INDEXJIT_INTEGER, INDEXJIT_FLOAT, INDEXJIT_COMPLEX, INDEXJIT_BOOL, INDEXJIT_TENSOR };
+enum {
+  INDEXJIT_INTEGER,
+  INDEXJIT_FLOAT,
+  INDEXJIT_COMPLEX,
+  INDEXJIT_BOOL,
+  INDEXJIT_TENSOR,
+  INDEXJIT_GROUPING
+};
 
-/// A borrowed array, or a number that takes the type of the array it meets.
+typedef struct indexjit_grouping indexjit_grouping;
+
+/// A borrowed array or grouping, or a number that takes the type of the array it meets.
 typedef struct {
   int32_t kind;
-  int64_t integer;  ///< Also a bool.
+  int64_t integer;  ///< Also a bool, and a grouping's address.
   double real, imaginary;
   const DLTensor* tensor;
 } indexjit_value;
 
 static inline indexjit_value indexjit_tensor(const DLTensor* tensor) {
   const indexjit_value value = {INDEXJIT_TENSOR, 0, 0, 0, tensor};
+  return value;
+}
+static inline indexjit_value indexjit_grouped(const indexjit_grouping* grouping) {
+  const indexjit_value value = {INDEXJIT_GROUPING, (int64_t)(intptr_t)grouping, 0, 0, NULL};
   return value;
 }
 static inline indexjit_value indexjit_integer(int64_t number) {
@@ -76,10 +89,14 @@ typedef struct {
   size_t size;  ///< `sizeof(indexjit_options)`
   int32_t mode, wrap_negative, dialect, ordered, duplicates;
   indexjit_value fill_value;  ///< A number.
+  int64_t padding;            ///< If `has_padding`, an index that makes its element void.
+  int32_t has_padding;
+  int32_t copy;       ///< Writes go to new copies, which are the results.
+  int64_t any_order;  ///< A result's axes may be in whichever order is fastest.
 } indexjit_options;
 
 static inline indexjit_options indexjit_default_options(void) {
-  const indexjit_options options = {sizeof options, 0, 1, 0, 0, 0, {0, 0, 0, 0, NULL}};
+  const indexjit_options options = {sizeof options, 0, 1, 0, 0, 0, {0, 0, 0, 0, NULL}, 0, 0, 0, 0};
   return options;
 }
 // NOLINTEND(modernize-use-nullptr)
@@ -117,6 +134,13 @@ indexjit_status indexjit_plan_run(const indexjit_plan* plan, const indexjit_valu
                                   size_t count, const indexjit_resources* resources,
                                   const DLTensor* out, indexjit_array** result);
 
+/// How many new arrays a run gives.
+size_t indexjit_plan_result_count(const indexjit_plan* plan);
+/// Runs a plan with any number of results. `results` has room for that many.
+indexjit_status indexjit_plan_run_all(const indexjit_plan* plan, const indexjit_value* arguments,
+                                      size_t count, const indexjit_resources* resources,
+                                      indexjit_array** results);
+
 /// Compiles what these arguments need, without running.
 indexjit_status indexjit_plan_prepare(const indexjit_plan* plan, const indexjit_value* arguments,
                                       size_t count, const indexjit_resources* resources);
@@ -129,7 +153,8 @@ typedef struct {
   int64_t shape[INDEXJIT_MAX_RANK];
 } indexjit_description;
 
-/// The type of the result, or of a statement's destination. It reads no array but masks.
+/// The type of the first result, or of a statement's destination. It reads only what that depends
+/// on.
 indexjit_status indexjit_plan_describe(const indexjit_plan* plan, const indexjit_value* arguments,
                                        size_t count, const indexjit_resources* resources,
                                        indexjit_description* description);
@@ -142,9 +167,31 @@ indexjit_status indexjit_plan_explain(const indexjit_plan* plan, const indexjit_
                                       int32_t stage, int32_t target, char** text);
 void indexjit_text_free(char* text);
 
-/// A C-ordered tensor, with strides. It lasts as long as the array.
+/// A dense tensor, with strides. It lasts as long as the array.
 const DLTensor* indexjit_array_tensor(const indexjit_array* array);
 void indexjit_array_free(indexjit_array* array);
+
+// Prepared groupings, which any number of plans and threads may take as arguments. Each has a
+// checked, sorted copy of its tensor. A plan's own text can make groupings too, and has all their
+// members.
+
+enum {
+  INDEXJIT_LABELS,
+  INDEXJIT_LABELS_OR_NONE,
+  INDEXJIT_OFFSETS,
+  INDEXJIT_LENGTHS,
+  INDEXJIT_UNIQUE
+};
+
+/// `source` says what the tensor holds. With `INDEXJIT_LABELS_OR_NONE`, a label that is too large
+/// is in no group. `extent` is the size for labels and the total for segments, or -1 for the
+/// default.
+indexjit_status indexjit_grouping_new(int32_t source, const DLTensor* tensor, int64_t extent,
+                                      const indexjit_resources* resources,
+                                      indexjit_grouping** grouping);
+void indexjit_grouping_free(indexjit_grouping* grouping);
+/// The number of groups.
+int64_t indexjit_grouping_size(const indexjit_grouping* grouping);
 
 // Plans from a host's own syntax tree. A builder belongs to one thread at a time.
 //
@@ -183,12 +230,34 @@ enum {
   INDEXJIT_OP_MULTIPLY,
   INDEXJIT_OP_DIVIDE,
   INDEXJIT_OP_FLOOR_DIVIDE,
-  INDEXJIT_OP_MODULO
+  INDEXJIT_OP_MODULO,
+  INDEXJIT_OP_LESS,
+  INDEXJIT_OP_LESS_EQUAL,
+  INDEXJIT_OP_GREATER,
+  INDEXJIT_OP_GREATER_EQUAL,
+  INDEXJIT_OP_EQUAL,
+  INDEXJIT_OP_NOT_EQUAL,
+  INDEXJIT_OP_AND,
+  INDEXJIT_OP_OR,
+  INDEXJIT_OP_XOR,
+  INDEXJIT_OP_SHIFT_LEFT,
+  INDEXJIT_OP_SHIFT_RIGHT,
+  INDEXJIT_OP_POWER
 };
 
 indexjit_node indexjit_build_arithmetic(indexjit_builder* builder, int32_t op, indexjit_node a,
                                         indexjit_node b);
 indexjit_node indexjit_build_negate(indexjit_builder* builder, indexjit_node a);
+indexjit_node indexjit_build_invert(indexjit_builder* builder, indexjit_node a);
+
+/// Any function or member that a plan's text has, such as "sum", "astype" or "counts". A method's
+/// object comes first. `keywords` may be null, and so may its entries for arguments given by
+/// position. A grouping's `mode` is a number: `INDEXJIT_MODE_RAISE` or `INDEXJIT_MODE_FILL`.
+indexjit_node indexjit_build_call(indexjit_builder* builder, const char* name,
+                                  const indexjit_node* arguments, const char* const* keywords,
+                                  size_t count);
+indexjit_node indexjit_build_dtype(indexjit_builder* builder, DLDataType dtype);
+indexjit_node indexjit_build_axes(indexjit_builder* builder, const int64_t* axes, size_t count);
 
 enum {
   INDEXJIT_VERB_GET,
@@ -197,7 +266,8 @@ enum {
   INDEXJIT_VERB_MULTIPLY,
   INDEXJIT_VERB_MIN,
   INDEXJIT_VERB_MAX,
-  INDEXJIT_VERB_GRAD
+  INDEXJIT_VERB_GRAD,
+  INDEXJIT_VERB_SUBTRACT
 };
 
 /// Makes a plan that takes all of the builder's parameters. `values` is what a write stores, a
@@ -205,6 +275,19 @@ enum {
 indexjit_status indexjit_builder_finish(const indexjit_builder* builder, int32_t verb,
                                         indexjit_node target, indexjit_node values,
                                         const indexjit_options* options, indexjit_plan** plan);
+
+/// One line of a longer plan: a read of `target`, or a write of `values` through it.
+typedef struct {
+  int32_t verb;
+  indexjit_node target, values;
+} indexjit_line;
+
+/// Makes a plan of several writes and results. All of them read the arrays as they were at the
+/// call.
+indexjit_status indexjit_builder_finish_lines(const indexjit_builder* builder,
+                                              const indexjit_line* lines, size_t count,
+                                              const indexjit_options* options,
+                                              indexjit_plan** plan);
 
 // The process's settings.
 

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <variant>
 
-#include "indexjit/view.h"
+#include "indexjit/functions.h"
 
 namespace indexjit {
 
@@ -16,12 +16,16 @@ struct PlanOptions {
   Dialect dialect = Dialect::Auto;
   bool ordered = false;
   Duplicates duplicates = Duplicates::Auto;
+  std::optional<std::int64_t> padding{};
+  bool copy = false;  ///< Writes go to new copies, which are the results.
+  Order order = Order::C;
 };
 
-/// An array or a scalar for one parameter. It refers to an `ArrayRef`, so it must not outlive it.
+/// An array, a grouping or a scalar for one parameter. It must not outlive what it refers to.
 class PlanArgument {
  public:
   PlanArgument(const ArrayRef& array) : value_(&array) {}
+  PlanArgument(const Grouping& grouping) : value_(&grouping) {}
   PlanArgument(Scalar scalar) : value_(scalar) {}
   template <NumberType T>
   PlanArgument(T number) : value_(Scalar(number)) {}
@@ -32,7 +36,7 @@ class PlanArgument {
 
  private:
   friend struct Internals;
-  std::variant<const ArrayRef*, ArrayRef, Scalar> value_;
+  std::variant<const ArrayRef*, ArrayRef, Scalar, const Grouping*> value_;
 };
 
 using PlanArguments = std::span<const PlanArgument>;
@@ -47,6 +51,12 @@ class INDEXJIT_API Plan {
     return run(
         std::initializer_list<PlanArgument>{PlanArgument(std::forward<Arguments>(arguments))...});
   }
+  /// The same for a plan with any number of results.
+  template <class... Arguments>
+  [[nodiscard]] std::vector<Array> all(Arguments&&... arguments) const {
+    return run_all(
+        std::initializer_list<PlanArgument>{PlanArgument(std::forward<Arguments>(arguments))...});
+  }
   /// Evaluates an expression into `out`.
   template <class... Arguments>
   void into(const ArrayRef& out, Arguments&&... arguments) const {
@@ -54,12 +64,13 @@ class INDEXJIT_API Plan {
         &out);
   }
   std::optional<Array> run(PlanArguments arguments, const ArrayRef* out = nullptr) const;
+  [[nodiscard]] std::vector<Array> run_all(PlanArguments arguments) const;
 
   /// Compiles what these arguments need, without running.
   void prepare(const std::vector<PlanArgument>& arguments) const;
   [[nodiscard]] std::string explain(const std::vector<PlanArgument>& arguments,
                                     ExplainOptions options = {}) const;
-  /// Of the result, or of a statement's destination. Counts a mask if it has to.
+  /// Of the first result, or of a statement's destination. Runs only what the shape depends on.
   [[nodiscard]] Extents shape(const std::vector<PlanArgument>& arguments) const;
   [[nodiscard]] DType dtype(const std::vector<PlanArgument>& arguments) const;
 

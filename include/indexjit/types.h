@@ -51,6 +51,9 @@ enum class Duplicates : std::uint8_t { Auto, Rare, Frequent, Sorted };
 
 enum class Verb : std::uint8_t { Get, Set, Add, Multiply, Min, Max, Grad };
 
+/// A result's axes in memory: in C order, or in whichever is fastest.
+enum class Order : std::uint8_t { C, Any };
+
 /// What `explain` shows: the plan, LLVM IR or CUDA C++, assembly or PTX.
 enum class Stage : std::uint8_t { Plan, Source, Assembly };
 

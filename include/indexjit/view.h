@@ -30,6 +30,7 @@ struct ViewOptions {
   Scalar fill_value = 0;
   bool wrap_negative = true;
   Dialect dialect = Dialect::Auto;
+  std::optional<std::int64_t> padding{};  ///< An index that equals it makes its element void.
 };
 
 struct WriteOptions {
@@ -42,12 +43,14 @@ struct ExplainOptions {
   std::optional<DeviceType> target{};  ///< By default, the arrays' device.
 };
 
+class Grouping;
 class View;
 
 /// Anything that can be an index or a value. Made implicitly, and rarely named.
 class INDEXJIT_API Expression {
  public:
   Expression(const View& view);
+  Expression(const Grouping& grouping);
   Expression(const ArrayRef& array);
   Expression(Scalar scalar);
   Expression(const Slice& slice);
@@ -82,14 +85,16 @@ class INDEXJIT_API View {
   [[nodiscard]] View vindex(const std::vector<Expression>& key) const;
   [[nodiscard]] View permute(const std::vector<int>& axes) const;
   [[nodiscard]] View transpose() const;
+  [[nodiscard]] View astype(DType dtype) const;
   /// The same view, using a host's resources, as do the views that are made from it.
   [[nodiscard]] View with(const Resources& resources) const;
 
-  /// Counts a mask if it has to, but runs nothing else.
+  /// Runs only what the shape depends on, such as the count of a mask.
   [[nodiscard]] Extents shape() const;
   [[nodiscard]] DType dtype() const;
 
   [[nodiscard]] Array get(std::optional<DType> dtype = {}) const;
+  [[nodiscard]] Array get(Order order, std::optional<DType> dtype = {}) const;
   void get(const ArrayRef& out, std::optional<DType> dtype = {}) const;
 
   void set(const Expression& values, WriteOptions options = {}) const;

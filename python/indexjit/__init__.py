@@ -1,21 +1,70 @@
 """A JIT compiler for array indexing: fast, exact, and the same on every run."""
 
+import builtins as _builtins
 import operator as _operator
 import sys as _sys
 import typing as _typing
 
 from indexjit import _core
-from indexjit._core import Plan, View, at, compile
+from indexjit._core import Plan, View, at, compile, get
+from indexjit._functions import abs as abs
+from indexjit._functions import (
+    arange,
+    argmax,
+    argmin,
+    ceil,
+    clip,
+    exp,
+    floor,
+    isnan,
+    log,
+    logsumexp,
+    maximum,
+    mean,
+    minimum,
+    softmax,
+    sqrt,
+    var,
+    where,
+)
+from indexjit._functions import max as max
+from indexjit._functions import min as min
+from indexjit._functions import round as round
+from indexjit._functions import sum as sum
+from indexjit._groupings import Grouping, groups, segments, unique
 
+# The functions that would shadow builtins are left out, but for `compile`.
 __all__ = [
+    "Grouping",
     "Plan",
     "View",
+    "arange",
+    "argmax",
+    "argmin",
     "at",
     "cache_clear",
     "cache_info",
+    "ceil",
+    "clip",
     "compile",
+    "exp",
+    "floor",
+    "get",
     "get_num_threads",
+    "groups",
+    "isnan",
+    "log",
+    "logsumexp",
+    "maximum",
+    "mean",
+    "minimum",
+    "segments",
     "set_num_threads",
+    "softmax",
+    "sqrt",
+    "unique",
+    "var",
+    "where",
 ]
 __version__: str = _core.version
 
@@ -53,7 +102,7 @@ def cache_clear(disk: bool = False) -> None:
 
 def set_num_threads(n: int) -> None:
     """Sets how many threads a call may use. Results don't depend on it."""
-    _core.set_num_threads(max(-(2**31), min(_operator.index(n), 2**31 - 1)))
+    _core.set_num_threads(_builtins.max(-(2**31), _builtins.min(_operator.index(n), 2**31 - 1)))
 
 
 def get_num_threads() -> int:

@@ -56,6 +56,26 @@ def numpy_dtype(code: int) -> np.dtype[Any]:
         raise TypeError(f"a NumPy array of {name} needs the ml_dtypes package") from None
 
 
+def time_unit(dtype: np.dtype[Any]) -> str | None:
+    """The unit of a date or duration that is a plain count of it, in the CPU's byte order."""
+    if dtype.kind not in "mM" or not dtype.isnative:
+        return None
+    unit, count = np.datetime_data(dtype)
+    return unit if count == 1 else None
+
+
+def time_dtype(name: str) -> np.dtype[Any]:
+    return np.dtype(name)
+
+
+def sparse_rows(rows: Any, values: Any, length: int) -> Any:
+    """A gradient that has `values` in the distinct, ascending `rows`, and zeros elsewhere."""
+    shape = (length, *values.shape[1:])
+    return sys.modules["torch"].sparse_coo_tensor(
+        rows[None], values, shape, check_invariants=False, is_coalesced=True
+    )
+
+
 def torch_dtype(code: int, bits: int) -> Any:
     name = "bool" if code == _BOOL_CODE else _EXTRA_NAMES.get(code) or f"{_FAMILIES[code]}{bits}"
     return getattr(sys.modules["torch"], name)

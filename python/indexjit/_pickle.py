@@ -1,4 +1,4 @@
-"""Plans as data. Stored pickles name `load_plan` in this module, so neither may move."""
+"""Plans and groupings as data. Stored pickles name this module's loaders, so none may move."""
 
 import json
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from indexjit._core import Plan, compile
+from indexjit._groupings import Grouping, groups, prepared, segments
 
 
 def load_plan(version: int, text: str, options: dict[str, Any]) -> Plan:
@@ -15,6 +16,23 @@ def load_plan(version: int, text: str, options: dict[str, Any]) -> Plan:
             f"this plan was pickled in format {version}, by a newer indexjit; upgrade to open it"
         )
     return compile(text, **options)
+
+
+def load_grouping(version: int, named: dict[str, Any]) -> Grouping:
+    """Version 1 has `offsets` and `total`, or `labels`, `size` and `keys`. All are checked."""
+    if version != 1:
+        raise ValueError(
+            f"this grouping was pickled in format {version}, by a newer indexjit; "
+            "upgrade to open it"
+        )
+    if "offsets" in named:
+        return segments(named["offsets"], total=named["total"]).prepare()
+    grouping = groups(named["labels"], named["size"]).prepare()
+    if named["keys"] is None or grouping._parts is None:
+        return grouping
+    if tuple(named["keys"].shape) != (named["size"],):
+        raise ValueError("a pickled grouping must have one key for each group")
+    return prepared((*grouping._parts[:3], named["keys"]))
 
 
 def plan_key(text: str, options: dict[str, Any]) -> str:

@@ -91,8 +91,12 @@ class GradientNode {
         call.add(operands_[slot]);
       }
     }
-    for (const nb::handle upstream : upstreams) call.add(upstream.ptr());
+    for (const nb::handle upstream : upstreams)
+      call.add(upstream.is_none() ? Py_False : upstream.ptr());
     Request request = request_;
+    // A gradient that is to be differentiated in turn stays dense.
+    request.sparse_gradients =
+        derivatives_.size() == 1 && asks_for_sparse_gradient(postfix_) && !is_grad_enabled();
     request.operands = call.operands();
     return call.run(request);
   }
@@ -128,20 +132,27 @@ nb::handle record_function() {
 
 }  // namespace
 
-nb::object run_with_gradient(PythonCall& call, const Request& request, PyObject* written) {
+std::vector<int> gradient_operands(const PythonCall& call) {
+  std::vector<int> slots;
+  for (int slot = 0; slot < std::ssize(call.operands()); ++slot) {
+    if (needs_gradient(call, slot)) slots.push_back(slot);
+  }
+  return slots;
+}
+
+nb::object run_with_gradient(PythonCall& call, const Request& request,
+                             std::span<PyObject* const> written) {
   std::vector<Derivative> derivatives(request.derivatives.begin(), request.derivatives.end());
   const auto count = static_cast<int>(request.operands.size());
-  std::vector<int>& wanted = derivatives.emplace_back(count).wanted;
-  for (int slot = 0; slot < count; ++slot) {
-    if (needs_gradient(call, slot)) wanted.push_back(slot);
-  }
+  std::vector<int>& wanted = derivatives.emplace_back(count, gradient_operands(call)).wanted;
   const Needs needs = needs_of(GradientNode::backward_request(request, derivatives));
   // A tensor that no result depends on, such as the array of `grad`, is no input of the node.
   for (std::size_t at = wanted.size(); at-- > 0;) {
     if (needs.results[at] < 0) wanted.erase(wanted.begin() + static_cast<std::ptrdiff_t>(at));
   }
   const bool into_out = request.out != nullptr;
-  if (into_out && (!wanted.empty() || (request.out->traits.torch && requires_gradient(written)))) {
+  if (into_out &&
+      (!wanted.empty() || (request.out->traits.torch && requires_gradient(written[0])))) {
     fail(ErrorKind::Runtime,
          "a call with out= has no gradient, but one is required: use torch.no_grad() or detach()");
   }
@@ -154,8 +165,10 @@ nb::object run_with_gradient(PythonCall& call, const Request& request, PyObject*
   // An exception's traceback can keep the node alive, but not this call.
   const std::unique_ptr<GradientNode, void (*)(GradientNode*)> ending(
       own, [](GradientNode* each) { each->end_forward(); });
+  nb::list destinations;
+  for (PyObject* array : written) destinations.append(nb::handle(array));
   return record_function()(node, tuple_of(call, own->wanted()), tuple_of(call, own->saved()),
-                           nb::handle(written != nullptr ? written : Py_None));
+                           destinations);
 }
 
 void add_autograd(nb::module_& module) {

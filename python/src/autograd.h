@@ -6,9 +6,13 @@
 
 namespace indexjit::python {
 
-/// For a call with a tensor that requires a gradient, while gradients are enabled. `written` is the
-/// array that it writes in place, `out`, or null.
-nb::object run_with_gradient(PythonCall& call, const Request& request, PyObject* written);
+/// For a call with a tensor that requires a gradient, while gradients are enabled. `written` are
+/// the arrays that it writes in place, or `out`.
+nb::object run_with_gradient(PythonCall& call, const Request& request,
+                             std::span<PyObject* const> written);
+
+/// The operands that require a gradient.
+std::vector<int> gradient_operands(const PythonCall& call);
 
 /// Adds `GradientNode`.
 void add_autograd(nb::module_& module);

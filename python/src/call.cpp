@@ -27,40 +27,60 @@ std::int64_t PythonCall::written_slot(const Request& request) {
   return in_place ? request.postfix[0].value : -1;
 }
 
-nb::object PythonCall::run(const Request& request) {
-  if (!has_tensor()) return run_plainly(request);
-  refuse_tangents(objects_, out_object_);
-  if (!reader_.saw_gradient() || !is_grad_enabled()) return run_plainly(request);
-  if (numpy_result) {
-    fail(ErrorKind::Runtime,
-         "a NumPy array can't carry a gradient: call .get(), or detach() first");
-  }
-  const std::int64_t slot = written_slot(request);
-  return run_with_gradient(*this, request, slot >= 0 ? objects_[slot] : out_object_);
+InlineVector<PyObject*, 4> PythonCall::written_by(const Request& request) const {
+  InlineVector<PyObject*, 4> written;
+  if (out_object_ != nullptr) written.push_back(out_object_);
+  if (const std::int64_t slot = written_slot(request); slot >= 0) written.push_back(objects_[slot]);
+  if (!has_lines(request.postfix) || request.copy || !request.derivatives.empty()) return written;
+  for (const int slot : written_operands(request.postfix)) written.push_back(objects_[slot]);
+  return written;
 }
 
-nb::object PythonCall::run_plainly(const Request& request) {
-  if (!request.derivatives.empty()) [[unlikely]]
-    return run_derivative(request);
-  if (request.verb == Verb::Set && converts_values(request)) [[unlikely]]
-    return run_converting(request);
-  const std::int64_t slot = written_slot(request);
-  PyObject* written = slot >= 0 ? objects_[slot] : out_object_;
-  const Traits traits = written == nullptr ? Traits{}
-                        : slot >= 0        ? operands_[slot].traits
-                                           : out_.traits;
-  if (traits.read_only && library_of(written).immutable) [[unlikely]] {
+nb::object PythonCall::run(const Request& request) {
+  nb::object result = has_tensor() ? run_joining_graph(request) : run_plainly(request);
+  if (!has_lines(request.postfix) || !request.derivatives.empty()) [[likely]]
+    return result;
+  const Py_ssize_t first = needs_of(request).first_returned;
+  const Py_ssize_t last = PyTuple_GET_SIZE(result.ptr());
+  if (last - first == 1 && request.postfix.back().value == 0)
+    return nb::borrow(PyTuple_GET_ITEM(result.ptr(), first));
+  return own(PyTuple_GetSlice(result.ptr(), first, last));
+}
+
+nb::object PythonCall::run_joining_graph(const Request& request) {
+  refuse_tangents(objects_, out_object_);
+  if (!reader_.saw_gradient() || !is_grad_enabled()) return run_plainly(request);
+  if (numpy_result)
+    fail(ErrorKind::Runtime,
+         "a NumPy array can't carry a gradient: call .get(), or detach() first");
+  return run_with_gradient(*this, request, written_by(request));
+}
+
+bool PythonCall::check_written(PyObject* array, Traits traits) {
+  if (traits.read_only && library_of(array).immutable) [[unlikely]] {
     fail(ErrorKind::Value,
          "JAX arrays are immutable and can't be written in place; a view's write with copy=True "
          "returns an updated copy");
   }
-  const bool tensor = traits.torch;
-  if (tensor) check_writable_tensor(written);
+  if (traits.torch) check_writable_tensor(array);
+  return traits.torch;
+}
+
+nb::object PythonCall::run_plainly(const Request& request) {
+  if (!request.derivatives.empty() || has_lines(request.postfix)) [[unlikely]]
+    return run_for_tuple(request);
+  if (request.verb == Verb::Set && converts_values(request)) [[unlikely]]
+    return run_converting(request);
+  const std::int64_t slot = written_slot(request);
+  PyObject* written = slot >= 0 ? objects_[slot] : out_object_;
+  const bool tensor = written != nullptr &&
+                      check_written(written, slot >= 0 ? operands_[slot].traits : out_.traits);
 
   with_host([&](Host& host) { execute(request, host); });
 
   if (tensor) bump_version(written);
   if (written != nullptr) return nb::borrow(written);
+  result_buffer_ = -1;
   return std::move(result_).finish();
 }
 
@@ -96,19 +116,38 @@ nb::object PythonCall::run_converting(const Request& request) {
   return run_plainly(converted);
 }
 
-nb::object PythonCall::run_derivative(const Request& request) {
-  std::vector<std::pair<int, Allocated>> created;
-  gradients_ = &created;
+nb::object PythonCall::result_in(int buffer) {
+  if (buffer < 0) return nb::none();
+  if (buffer < std::ssize(objects_)) return nb::borrow(objects_[buffer]);
+  if (buffer == result_buffer_) return std::move(result_).finish();
+  const auto array =
+      std::ranges::find(earlier_results_, buffer, [](const auto& each) { return each.first; });
+  return array != earlier_results_.end() ? std::move(array->second).finish()
+                                         : nb::borrow(out_object_);
+}
+
+nb::object PythonCall::run_for_tuple(const Request& request) {
+  const Needs needs = needs_of(request);
+  InlineVector<PyObject*, 4> tensors;
+  for (const int buffer :
+       std::span(needs.results).first(request.derivatives.empty() ? needs.results.size() : 0)) {
+    if (buffer < std::ssize(objects_) && check_written(objects_[buffer], operands_[buffer].traits))
+      tensors.push_back(objects_[buffer]);
+  }
+  if (out_object_ != nullptr && check_written(out_object_, out_.traits))
+    tensors.push_back(out_object_);
   with_host([&](Host& host) { execute(request, host); });
-  const std::vector<int> results = needs_of(request).results;
-  nb::object tuple = own(PyTuple_New(std::ssize(results)));
-  for (std::size_t at = 0; at < results.size(); ++at) {
-    const auto array =
-        std::ranges::find(created, results[at], [](const auto& each) { return each.first; });
-    nb::object gradient = array != created.end() ? std::move(array->second).finish()
-                          : results[at] < 0      ? nb::none()
-                                                 : nb::borrow(objects_[results[at]]);
-    PyTuple_SET_ITEM(tuple.ptr(), at, gradient.release().ptr());
+  for (PyObject* tensor : tensors) bump_version(tensor);
+
+  nb::object tuple = own(PyTuple_New(std::ssize(needs.results)));
+  for (int at = 0; at < std::ssize(needs.results); ++at) {
+    nb::object result = result_in(needs.results[at]);
+    const auto rows = std::ranges::find(needs.row_lists, at, &std::pair<int, int>::first);
+    if (rows != needs.row_lists.end()) {
+      const Operand& table = operands_[request.derivatives.back().wanted[at]];
+      result = interop("sparse_rows")(result_in(rows->second), result, table.shape[0]);
+    }
+    PyTuple_SET_ITEM(tuple.ptr(), at, result.release().ptr());
   }
   return tuple;
 }
@@ -121,10 +160,11 @@ bool PythonCall::has_tensor() const {
 char* PythonCall::allocate_result(const NewArray& array) {
   take_gil();
   const bool foreign = !numpy_result && array.origin >= 0 && array.origin < std::ssize(objects_);
+  if (result_buffer_ >= 0) [[unlikely]]
+    earlier_results_.emplace_back(result_buffer_, std::move(result_));
   result_ = allocate_array(array, foreign ? objects_[array.origin] : nullptr);
-  if (gradients_ == nullptr) [[likely]]
-    return result_.data;
-  return gradients_->emplace_back(array.buffer, std::move(result_)).second.data;
+  result_buffer_ = array.buffer;
+  return result_.data;
 }
 
 void* PythonCall::stream(Device device) {

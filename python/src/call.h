@@ -31,9 +31,10 @@ class PythonCall final : public Host {
   const Operand* set_out(PyObject* object);
 
   /// Executes the request, and returns the new array, `out`, or the array written in place; for a
-  /// derivative, a tuple. It is a node of autograd's graph if an operand needs a gradient.
+  /// derivative, or for lines that return several, a tuple. It is a node of autograd's graph if an
+  /// operand needs a gradient.
   nb::object run(const Request& request);
-  /// The same, whatever needs a gradient.
+  /// The same, whatever needs a gradient. For lines it is a tuple of all that they write and give.
   nb::object run_plainly(const Request& request);
 
   /// Calls `act(host)`, and has the GIL again afterwards.
@@ -50,6 +51,7 @@ class PythonCall final : public Host {
 
   /// Makes a new result NumPy's, whatever its array's library.
   bool numpy_result = false;
+  Postfix tokens;  ///< For a request whose tokens nothing else holds.
 
  private:
   [[nodiscard]] bool has_tensor() const;
@@ -57,7 +59,13 @@ class PythonCall final : public Host {
   static std::int64_t written_slot(const Request& request);
   [[nodiscard]] bool converts_values(const Request& request) const;
   nb::object run_converting(const Request& request);
-  nb::object run_derivative(const Request& request);
+  nb::object run_joining_graph(const Request& request);
+  nb::object run_for_tuple(const Request& request);
+  /// The arrays that the request writes, which are operands or `out`.
+  [[nodiscard]] InlineVector<PyObject*, 4> written_by(const Request& request) const;
+  /// Raises unless its library lets the array be written, and tells whether it is a tensor.
+  static bool check_written(PyObject* array, Traits traits);
+  nb::object result_in(int buffer);
   char* allocate_result(const NewArray& array) override;
   void will_take_long() override;
   void* stream(Device device) override;
@@ -72,9 +80,9 @@ class PythonCall final : public Host {
   InlineVector<PyObject*, 8> objects_;
   PyObject* out_object_ = nullptr;
   Operand out_;
-  Allocated result_;
-  /// A derivative's new arrays, by their buffers.
-  std::vector<std::pair<int, Allocated>>* gradients_ = nullptr;
+  Allocated result_;  ///< The latest new array.
+  int result_buffer_ = -1;
+  std::vector<std::pair<int, Allocated>> earlier_results_;
   PyThreadState* released_ = nullptr;
 };
 

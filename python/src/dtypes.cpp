@@ -1,5 +1,6 @@
 #include "python/src/dtypes.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "compiler/frontend/records.h"
@@ -24,6 +25,11 @@ DType register_descriptor(nb::handle descriptor, std::uint32_t size) {
   const nb::object code = interop("dlpack_code")(descriptor);
   if (!code.is_none())
     return from_dlpack({nb::cast<std::uint8_t>(code), static_cast<std::uint8_t>(size * 8), 1});
+  const nb::object unit = interop("time_unit")(descriptor);
+  if (!unit.is_none()) {
+    const auto place = std::ranges::find(kTimeUnits, text_of(unit, "a unit")) - kTimeUnits.begin();
+    return time_type(static_cast<int>(place), text_of(descriptor.attr("kind"), "a kind") == "m");
+  }
   nb::list& descriptors = registry().descriptors;
   if (descriptors.size() == kHidesFields) {
     fail(ErrorKind::Value, "a process is limited to 16,384 distinct non-numeric dtypes");
@@ -82,7 +88,8 @@ DType unusual_dtype(PyArray_Descr* descriptor) {
 }
 
 nb::object descriptor_of(DType dtype) {
-  if (dtype.kind == Kind::Opaque && (dtype.tag & dlpack::kTagged) == 0)
+  if (is_time(dtype)) return interop("time_dtype")(to_text(dtype).c_str());
+  if (dtype.kind == Kind::Opaque && !has_dlpack_code(dtype))
     return registry().descriptors[dtype.tag % kHidesFields];
   const int number = type_number(dtype);
   nb::object descriptor = number < 0

@@ -27,14 +27,17 @@ Scalar scalar_of(nb::handle number) {
 
 PlanOptions read_plan_options(const nb::dict& given) {
   const auto option = [&](const char* name) { return PyDict_GetItemString(given.ptr(), name); };
-  const Rules rules = read_rules(option("mode"), option("wrap_negative"), option("dialect"));
+  const Rules rules =
+      read_rules(option("mode"), option("wrap_negative"), option("dialect"), option("padding"));
   const WriteOptions writing = read_write_options(option("ordered"), option("duplicates"));
   return {.mode = rules.mode,
           .fill_value = option("fill_value") != nullptr ? scalar_of(option("fill_value")) : 0,
           .wrap_negative = rules.wrap_negative,
           .dialect = rules.dialect,
           .ordered = writing.ordered,
-          .duplicates = writing.duplicates};
+          .duplicates = writing.duplicates,
+          .padding = rules.padding,
+          .copy = read_flag(option("copy"), false)};
 }
 
 void export_from_python(nb::handle source, const nb::dict& plan, nb::handle name,

@@ -6,6 +6,7 @@
 #include "python/src/autograd.h"
 #include "python/src/device.h"
 #include "python/src/export.h"
+#include "python/src/functions.h"
 #include "python/src/plan.h"
 #include "python/src/tracing.h"
 #include "python/src/view.h"
@@ -28,6 +29,7 @@ NB_MODULE(_core, module) {
 
   note_package_folders();
   add_views(module);
+  add_functions(module);
   add_plans(module);
   add_export(module);
   add_autograd(module);

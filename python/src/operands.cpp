@@ -191,7 +191,7 @@ nb::object convert_for_assignment(PyObject* value, PyObject* array) {
     if (from == to || (from.kind != Kind::Opaque && to.kind != Kind::Opaque))
       return nb::borrow(value);
   }
-  const bool numpy_has_it = to.kind != Kind::BFloat && (to.tag & dlpack::kTagged) == 0;
+  const bool numpy_has_it = to.kind != Kind::BFloat && !has_dlpack_code(to);
   return interop("convert_value")(nb::handle(value), nb::handle(array),
                                   numpy_has_it ? descriptor_of(to) : nb::none());
 }

@@ -26,12 +26,26 @@ bool read_flag(PyObject* value, bool absent) {
   return truth != 0;
 }
 
-Rules read_rules(PyObject* mode, PyObject* wrap_negative, PyObject* dialect) {
-  return {read_choice<Mode>(mode, "mode", {"raise", "wrap", "clip", "fill"}),
-          read_flag(wrap_negative, true),
-          read_choice<Dialect>(is_given(dialect) ? dialect : nullptr, "dialect", {"numpy", "torch"},
-                               1)};
+Rules read_rules(PyObject* mode, PyObject* wrap_negative, PyObject* dialect, PyObject* padding) {
+  Rules rules{.mode = read_choice<Mode>(mode, "mode", {"raise", "wrap", "clip", "fill"}),
+              .wrap_negative = read_flag(wrap_negative, true),
+              .dialect = read_choice<Dialect>(is_given(dialect) ? dialect : nullptr, "dialect",
+                                              {"numpy", "torch"}, 1)};
+  if (!is_given(padding)) return rules;
+  if (PyIndex_Check(padding) == 0 || PyBool_Check(padding))
+    fail(ErrorKind::Type, "padding must be an integer or None, but got ",
+         Py_TYPE(padding)->tp_name);
+  int overflow = 0;
+  rules.padding = PyLong_AsLongLongAndOverflow(own(PyNumber_Index(padding)).ptr(), &overflow);
+  if (overflow != 0) fail(ErrorKind::Overflow, "padding must fit in an int64");
+  return rules;
 }
+
+Mode read_label_mode(PyObject* mode) {
+  return read_choice<int>(mode, "mode", {"raise", "fill"}) == 0 ? Mode::Raise : Mode::Fill;
+}
+
+bool read_order(PyObject* order) { return read_choice<int>(order, "order", {"C", "K"}) == 1; }
 
 WriteOptions read_write_options(PyObject* ordered, PyObject* duplicates) {
   return {

@@ -2,6 +2,8 @@
 
 #include <structmember.h>
 
+#include "python/src/autograd.h"
+#include "python/src/functions.h"
 #include "python/src/options.h"
 #include "runtime/api/text_plan.h"
 
@@ -33,7 +35,7 @@ const PlanState& state_of(PyObject* self) { return *reinterpret_cast<PlanObject*
 /// A call's arguments in the order of the parameters, and its values for the keywords in `extra`.
 struct Matched {
   InlineVector<PyObject*, 8> arguments;
-  std::array<PyObject*, 2> extra{};
+  std::array<PyObject*, 3> extra{};
 };
 
 void match_by_name(const PlanState& state, const Arguments& given,
@@ -65,10 +67,29 @@ void match_by_name(const PlanState& state, const Arguments& given,
   }
 }
 
-/// The parameter that is the whole value of an assignment, or -1.
-std::int64_t assigned_parameter(const Parsed& parsed) {
-  if (parsed.verb != Verb::Set || parsed.postfix.back().type != Token::Type::At) return -1;
-  return parsed.postfix[parsed.postfix.size() - 1 - parsed.postfix.back().count].value;
+/// Adds an argument that may be the whole value of an `=`, and so depend on its destination.
+void add_assigned(const Parsed& parsed, const Matched& matched, int slot, PythonCall& call) {
+  PyObject* argument = matched.arguments[slot];
+  const auto assignment = std::ranges::find(parsed.assignments, slot, &std::pair<int, int>::first);
+  if (assignment == parsed.assignments.end() || assignment->second == slot)
+    return call.add(argument);
+  nb::object converted = convert_for_assignment(argument, matched.arguments[assignment->second]);
+  const bool literal = converted.ptr() != argument;
+  call.add(std::move(converted), literal);
+}
+
+/// A grouping's own operands follow all others, and a number holds its place.
+[[gnu::noinline]] void add_groupings(const PlanState& state, const Matched& matched,
+                                     PythonCall& call) {
+  for (std::size_t slot = 0; slot < matched.arguments.size(); ++slot) {
+    if (Py_TYPE(matched.arguments[slot]) != grouping_type) continue;
+    const nb::object view = view_of_grouping(matched.arguments[slot]);
+    const Recording<Handles>& grouping = recording_of(view.ptr());
+    call.tokens =
+        state.plan.with_grouping(call.tokens, slot, grouping.postfix, call.operands().size());
+    for (const Handle& handle : grouping.operands)
+      call.add(nb::borrow(handle.object), handle.literal);
+  }
 }
 
 /// Numbers go as they are, and are cast for each array that they fill. Anything else is converted
@@ -91,19 +112,21 @@ void bind(const PlanState& state, const Arguments& given, std::span<const char* 
       [[unlikely]] {
     match_by_name(state, given, extra, matched);
   }
-  const std::int64_t assigned = assigned_parameter(parsed);
-  for (std::int64_t slot = 0; slot < std::ssize(matched.arguments); ++slot) {
-    PyObject* argument = matched.arguments[slot];
-    if (slot == assigned && slot > 0) [[unlikely]] {
-      nb::object converted = convert_for_assignment(argument, matched.arguments[0]);
-      const bool literal = converted.ptr() != argument;
-      call.add(std::move(converted), literal);
+  bool grouped = false;
+  for (int slot = 0; slot < std::ssize(matched.arguments); ++slot) {
+    if (Py_TYPE(matched.arguments[slot]) == grouping_type) [[unlikely]] {
+      grouped = true;
+      call.add(Py_False);
+    } else if (parsed.assignments.empty()) [[likely]] {
+      call.add(matched.arguments[slot]);
     } else {
-      call.add(argument);
+      add_assigned(parsed, matched, slot, call);
     }
   }
   for (const Operand& constant : state.plan.constants()) call.add(constant);
   if (state.fill) call.add(convert_fill(state, call), true);
+  if (grouped) [[unlikely]]
+    add_groupings(state, matched, call);
 }
 
 PyObject* call_plan(PyObject* self, PyObject* const* values, std::size_t flagged_count,
@@ -114,9 +137,10 @@ PyObject* call_plan(PyObject* self, PyObject* const* values, std::size_t flagged
     Matched matched;
     PythonCall call;
     bind(state, {values, PyVectorcall_NARGS(flagged_count), keywords},
-         std::span(kOut.data(), state.plan.parsed.verb == Verb::Get ? 1 : 0), matched, call);
+         std::span(kOut.data(), state.plan.takes_out ? 1 : 0), matched, call);
     return call.run(state.plan.request(
-        call.operands(), matched.extra[0] == nullptr ? nullptr : call.set_out(matched.extra[0])));
+        call.operands(), matched.extra[0] == nullptr ? nullptr : call.set_out(matched.extra[0]),
+        call.tokens));
   });
 }
 
@@ -125,23 +149,41 @@ nb::object prepare_plan(PyObject* self, Arguments arguments) {
   static constexpr std::array kOut{"out"};
   Matched matched;
   PythonCall call;
-  bind(state, arguments, std::span(kOut.data(), state.plan.parsed.verb == Verb::Get ? 1 : 0),
-       matched, call);
-  const Request request = state.plan.request(call.operands(), call.set_out(matched.extra[0]));
+  bind(state, arguments, std::span(kOut.data(), state.plan.takes_out ? 1 : 0), matched, call);
+  const Request request =
+      state.plan.request(call.operands(), call.set_out(matched.extra[0]), call.tokens);
   call.with_host([&](Host& host) { precompile(request, host); });
   return nb::none();
+}
+
+/// For the tensors that require a gradient; if none does, for all arrays that could.
+Derivative derivative_to_explain(const PythonCall& call) {
+  Derivative derivative{.arguments = static_cast<int>(call.operands().size()),
+                        .wanted = gradient_operands(call)};
+  if (!derivative.wanted.empty()) return derivative;
+  for (int slot = 0; slot < derivative.arguments; ++slot) {
+    const Operand& operand = call.operands()[slot];
+    if (operand.traits.role == Role::Array && is_inexact(operand.dtype))
+      derivative.wanted.push_back(slot);
+  }
+  return derivative;
 }
 
 nb::object explain_plan(PyObject* self, Arguments arguments) {
   const PlanState& state = state_of(self);
   Matched matched;
   PythonCall call;
-  bind(state, arguments, std::array{"target", "stage"}, matched, call);
+  bind(state, arguments, std::array{"target", "stage", "backward"}, matched, call);
   const ExplainOptions options = read_explain_options(matched.extra[0], matched.extra[1]);
+  Request request = state.plan.request(call.operands(), nullptr, call.tokens);
+  Derivative derivative{};
+  if (read_flag(matched.extra[2], false)) {
+    derivative = derivative_to_explain(call);
+    request.derivatives = {&derivative, 1};
+    request.sparse_gradients = asks_for_sparse_gradient(request.postfix);
+  }
   std::string report;
-  call.with_host([&](Host& host) {
-    report = explain(state.plan.request(call.operands(), nullptr), host, options);
-  });
+  call.with_host([&](Host& host) { report = explain(request, host, options); });
   return nb::str(report.data(), report.size());
 }
 
@@ -177,6 +219,25 @@ nb::object writes(PyObject* self) {
   return nb::bool_(state_of(self).plan.parsed.verb != Verb::Get);
 }
 
+/// For a plan of several lines: the parameters that it writes, and how many expressions it gives.
+nb::object lines(PyObject* self) {
+  const TextPlan& plan = state_of(self).plan;
+  if (!has_lines(plan.parsed.postfix)) return nb::none();
+  nb::list written;
+  for (const int slot : plan.written) written.append(slot);
+  return nb::make_tuple(nb::tuple(written), plan.parsed.expressions());
+}
+
+nb::object copies(PyObject* self) { return nb::bool_(state_of(self).plan.options.copy); }
+
+nb::list sparse_names(PyObject* given) {
+  if (!is_given(given)) return {};
+  if (!PyList_Check(given) && !PyTuple_Check(given) && PyAnySet_Check(given) == 0)
+    fail(ErrorKind::Type, "sparse_grad must be a list of parameters' names, but got ",
+         Py_TYPE(given)->tp_name);
+  return nb::steal<nb::list>(own(PySequence_List(given)).release());
+}
+
 /// Gives the type a `__call__` that a tracer can read. The slots stay, so calls don't go through
 /// it.
 void set_traceable_call(nb::handle function) {
@@ -187,20 +248,30 @@ void set_traceable_call(nb::handle function) {
 
 nb::object compile(PyObject* /*module*/, Arguments arguments) {
   static constexpr const char* kNames[] = {"text",    "mode",    "fill_value", "wrap_negative",
-                                           "dialect", "ordered", "duplicates"};
+                                           "dialect", "ordered", "duplicates", "padding",
+                                           "copy",    "order",   "sparse_grad"};
   const auto given = match({"compile", 1, 1}, kNames, arguments);
-  const auto [source, mode, fill_value, wrap_negative, dialect, ordered, duplicates] = given;
+  const auto [source, mode, fill_value, wrap_negative, dialect, ordered, duplicates, padding, copy,
+              order, sparse_grad] = given;
   const bool fills = has_fill(fill_value);
-  std::unique_ptr<PlanState> state(
-      new PlanState{{text_of(source, "text"), read_rules(mode, wrap_negative, dialect), fills,
-                     read_write_options(ordered, duplicates)},
-                    nb::borrow(source),
-                    {},
-                    fills ? nb::borrow(fill_value) : nb::object(),
-                    {}});
+  const nb::list sparse = sparse_names(sparse_grad);
+  std::vector<std::string> sparse_parameters;
+  for (const nb::handle name : sparse)
+    sparse_parameters.emplace_back(text_of(name, "each item of sparse_grad"));
+  std::unique_ptr<PlanState> state(new PlanState{
+      {parse(text_of(source, "text"), read_rules(mode, wrap_negative, dialect, padding), fills,
+             sparse_parameters),
+       {.writing = read_write_options(ordered, duplicates),
+        .copy = read_flag(copy, false),
+        .any_order = read_order(order)}},
+      nb::borrow(source),
+      {},
+      fills ? nb::borrow(fill_value) : nb::object(),
+      {}});
   for (std::size_t at = 1; at < given.size(); ++at) {
     if (given[at] != nullptr) state->options[kNames[at]] = nb::handle(given[at]);
   }
+  if (sparse_grad != nullptr) state->options["sparse_grad"] = sparse;
   nb::list names;
   for (const std::string& name : state->plan.parsed.parameters) {
     const nb::str spelled(name.data(), name.size());
@@ -224,9 +295,11 @@ PyTypeObject* make_plan_type() {
       method<prepare_plan>("prepare",
                            "prepare($self, *args, **named)\n--\n\nCompiles what these arguments "
                            "need, without running."),
-      method<explain_plan>("explain",
-                           "explain($self, *args, target=None, stage='plan', **named)\n--\n\n"
-                           "What a call would do, as text. stage is 'plan', 'source' or 'asm'."),
+      method<explain_plan>(
+          "explain",
+          "explain($self, *args, target=None, stage='plan', backward=False, **named)\n--\n\n"
+          "What a call or its backward pass would do, as text. stage is 'plan', 'source' or "
+          "'asm'."),
       method<export_plan>("export",
                           "export($self, name, args, folder, *, target=None, cpu=None, "
                           "triple=None, arch=None)\n--\n\nWrites a C header and a static library "
@@ -234,7 +307,11 @@ PyTypeObject* make_plan_type() {
       method<reduce_plan>("__reduce__", nullptr), PyMethodDef{}};
   static std::array attributes{
       attribute<parameters>("parameters", "The names in the text, in order of first appearance."),
-      attribute<key>("_key", nullptr), attribute<writes>("_writes", nullptr), PyGetSetDef{}};
+      attribute<key>("_key", nullptr),
+      attribute<writes>("_writes", nullptr),
+      attribute<lines>("_lines", nullptr),
+      attribute<copies>("_copies", nullptr),
+      PyGetSetDef{}};
   static std::array members{PyMemberDef{"__vectorcalloffset__", T_PYSSIZET,
                                         offsetof(PlanObject, vectorcall), READONLY, nullptr},
                             PyMemberDef{}};
@@ -275,7 +352,7 @@ Request bind_plan(nb::handle plan, const nb::tuple& arguments, PythonCall& call)
         .positional = PyTuple_GET_SIZE(arguments.ptr()),
         .keywords = nullptr},
        {}, matched, call);
-  return state.plan.request(call.operands(), nullptr);
+  return state.plan.request(call.operands(), nullptr, call.tokens);
 }
 
 void add_plans(nb::module_& module) {
@@ -286,8 +363,12 @@ void add_plans(nb::module_& module) {
           "compile",
           "compile(text, *, mode='raise', fill_value=0, wrap_negative=True, dialect=None, "
           "ordered=False, "
-          "duplicates='auto')\n--\n\n"
-          "A reusable plan for an expression such as 'x[i]', or a statement such as 'x[i] += v'."),
+          "duplicates='auto', padding=None, copy=False, order='C', sparse_grad=None)\n--\n\n"
+          "A reusable plan for an expression such as 'x[i]', or a statement such as 'x[i] += "
+          "v'.\n\n"
+          "Lines end at ';' or at a line break. 'name := expression' names a value or a grouping, "
+          "a write is one of = += -= *= min= max=, and the last line may be expressions with "
+          "commas between them. Text has indexjit's functions, without a prefix."),
       PyMethodDef{}};
   if (PyModule_AddFunctions(module.ptr(), functions.data()) != 0) throw nb::python_error();
   module.def("set_traceable_call", set_traceable_call);

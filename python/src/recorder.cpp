@@ -1,6 +1,6 @@
 // Turns Python's subscripts and values into tokens.
+#include "python/src/functions.h"
 #include "python/src/operands.h"
-#include "python/src/view.h"
 
 namespace indexjit::python {
 
@@ -21,6 +21,8 @@ void Recorder::push_value(PyObject* value) {
     return recording.push_operand(Handle{value});
   if (is_view(value)) return recording.push(recording_of(value));
   if (PyLong_CheckExact(value)) return push_integer(value);
+  if (Py_TYPE(value) == grouping_type)
+    return recording.push(recording_of(made_.emplace_back(view_of_grouping(value)).ptr()));
   if (is_number(value) || PyArray_IsScalar(value, Generic))
     return recording.push_operand(Handle{value, true});
   if (!PyList_CheckExact(value) && library_of(value).protocol != Protocol::None) {
@@ -75,7 +77,7 @@ void Recorder::push_index(PyObject* item) {
   if (item == Py_Ellipsis) return recording.postfix.push_back(Token::ellipsis());
   if (PyList_CheckExact(item)) {
     if (nb::object array = integer_list(item)) return push_converted(std::move(array));
-  } else if (is_view(item) || is_number(item) ||
+  } else if (is_view(item) || is_number(item) || Py_TYPE(item) == grouping_type ||
              (!PyArray_CheckExact(item) && !PyBytes_Check(item) &&
               library_of(item).protocol != Protocol::None)) {
     return push_value(item);

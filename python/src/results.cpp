@@ -87,9 +87,9 @@ Allocated allocate_numpy(const NewArray& array, PyObject* like) {
   const bool large = array.bytes >= kLargeBlock;
   std::optional<BlockHandler> handler;
   if (large) handler.emplace(array.zeroed);
-  nb::object result =
-      own(PyArray_NewFromDescr(&PyArray_Type, descriptor, static_cast<int>(array.shape.size()),
-                               array.shape.data(), nullptr, nullptr, 0, nullptr));
+  nb::object result = own(PyArray_NewFromDescr(
+      &PyArray_Type, descriptor, static_cast<int>(array.shape.size()), array.shape.data(),
+      array.strides.empty() ? nullptr : array.strides.data(), nullptr, 0, nullptr));
   char* data = PyArray_BYTES(reinterpret_cast<PyArrayObject*>(result.ptr()));
   if (array.zeroed && !large) std::memset(data, 0, array.bytes);
   return {std::move(result), data};
@@ -111,6 +111,8 @@ struct Exported {
     std::int64_t stride = 1;
     for (int axis = rank - 1; axis >= 0; --axis)
       strides[axis] = std::exchange(stride, stride * std::max<std::int64_t>(array.shape[axis], 1));
+    for (std::size_t axis = 0; axis < array.strides.size(); ++axis)
+      strides[axis] = array.strides[axis] / array.dtype.size;
     self->bytes = array.bytes;
     void* data = allocate_block(array.bytes, array.zeroed);
     if (data == nullptr) fail_allocation(array.bytes);

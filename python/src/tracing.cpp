@@ -95,26 +95,34 @@ Source symbolic_source(nb::handle plan, const nb::tuple& types, Symbols& symbols
   return source;
 }
 
-/// The dtype and shape of an expression's result, and the argument that decides its device. None if
-/// two symbolic extents turn out to differ.
-nb::object infer_result(nb::handle plan, const nb::tuple& types, nb::handle operations) {
+/// For each result its dtype and shape, and the argument that decides its device. None if two
+/// symbolic extents turn out to differ.
+nb::object infer_results(nb::handle plan, const nb::tuple& types, nb::handle operations) {
   Symbols symbols(operations);
   Source source = symbolic_source(plan, types, symbols);
   source.variables_broadcast = false;
   const Pipeline pipeline = fold(std::move(source));
+  require_bounded(pipeline, "under torch.compile");
   if (!pipeline.counts.empty()) {
     fail(ErrorKind::Type,
          "a read through a mask can't be traced, since its shape depends on the mask's contents: "
          "call the plan outside torch.compile, or index with mask.nonzero()");
   }
-  for (const Requirement& requirement : pipeline.stages.back().requirements) {
-    if (symbols.write(requirement.holds).equal(nb::int_(0))) return nb::none();
+  for (const Pipeline::Stage& stage : pipeline.stages) {
+    for (const Requirement& requirement : stage.requirements) {
+      if (symbols.write(requirement.holds).equal(nb::int_(0))) return nb::none();
+    }
   }
-  const OperandType& result = pipeline.buffers[pipeline.results[0]].type;
-  nb::list extents;
-  for (const Int& extent : result.shape) extents.append(symbols.write(extent));
-  const DlpackType type = to_dlpack(native(result.dtype));
-  return nb::make_tuple(interop("torch_dtype")(type.code, type.bits), extents, pipeline.origin);
+  nb::list results;
+  for (const int buffer : pipeline.results) {
+    const Buffer& result = pipeline.buffers[buffer];
+    nb::list extents;
+    for (const Int& extent : result.type.shape) extents.append(symbols.write(extent));
+    const DlpackType type = to_dlpack(native(result.type.dtype));
+    results.append(nb::make_tuple(interop("torch_dtype")(type.code, type.bits), extents,
+                                  result.is_new() ? result.origin : buffer));
+  }
+  return results;
 }
 
 Derivative derivative_for(std::size_t operands, const nb::list& wanted) {
@@ -140,20 +148,24 @@ nb::list saved_arguments(nb::handle plan, const nb::tuple& types, const nb::list
   return saved;
 }
 
-nb::object updated_copy(nb::handle plan, const nb::tuple& arguments) {
+/// C-ordered results, as the graph has inferred them. A single write goes to a copy; lines write in
+/// place, and give all that they write.
+nb::object run_traced(nb::handle plan, const nb::tuple& arguments) {
   PythonCall call;
   Request request = bind_plan(plan, arguments, call);
-  request.copy = true;
-  return call.run(request);
+  request.copy = request.verb != Verb::Get;
+  request.any_order = false;
+  return call.run_plainly(request);
 }
 
 /// An argument that is not among `saved_arguments` needs only its type.
 nb::object gradients(nb::handle plan, const nb::tuple& arguments, const nb::list& wanted,
-                     nb::handle upstream) {
+                     const nb::list& upstreams) {
   PythonCall call;
   Request request = bind_plan(plan, arguments, call);
   const Derivative derivative = derivative_for(request.operands.size(), wanted);
-  call.add(upstream.ptr());
+  for (const nb::handle upstream : upstreams)
+    call.add(upstream.is_none() ? Py_False : upstream.ptr());
   request.operands = call.operands();
   request.derivatives = {&derivative, 1};
   return call.run_plainly(request);
@@ -162,9 +174,9 @@ nb::object gradients(nb::handle plan, const nb::tuple& arguments, const nb::list
 }  // namespace
 
 void add_tracing(nb::module_& module) {
-  module.def("infer_result", infer_result);
+  module.def("infer_results", infer_results);
   module.def("saved_arguments", saved_arguments);
-  module.def("updated_copy", updated_copy);
+  module.def("run_traced", run_traced);
   module.def("gradients", gradients);
 }
 

@@ -1,8 +1,8 @@
 // The methods and attributes that run or inspect a view.
 #include "python/src/call.h"
 #include "python/src/dtypes.h"
+#include "python/src/functions.h"
 #include "python/src/options.h"
-#include "python/src/view.h"
 
 namespace indexjit::python {
 namespace {
@@ -16,31 +16,37 @@ Request bind(const Recording<Handles>& recording, PythonCall& call) {
 void record_write(Recorder& recorder, PyObject* view, Verb verb, PyObject* values) {
   const Recording<Handles>& target = recording_of(view);
   recorder.recording.push(target);
-  const bool assigns =
-      verb == Verb::Set && !is_view(values) && target.postfix[0].type == Token::Type::Operand;
+  const bool assigns = verb == Verb::Set && !is_view(values) && Py_TYPE(values) != grouping_type &&
+                       target.postfix[0].type == Token::Type::Operand;
   if (!assigns) return recorder.push_value(values);
   recorder.push_converted(
       convert_for_assignment(values, target.operands[target.postfix[0].value].object), values);
 }
 
-nb::object read(PyObject* view, PyObject* out, PyObject* dtype, bool numpy_result) {
+nb::object read(PyObject* view, PyObject* out, PyObject* dtype, PyObject* order,
+                bool numpy_result) {
   PythonCall call;
   Request request = bind(recording_of(view), call);
   if (out != nullptr) request.out = call.set_out(out);
   if (is_given(dtype)) request.dtype = read_dtype(dtype);
+  if (order != nullptr) request.any_order = read_order(order);
   call.numpy_result = numpy_result;
   return call.run(request);
 }
 
 nb::object get(PyObject* self, Arguments arguments) {
-  const auto [out, dtype] = match({"get", 0, 0}, {"out", "dtype"}, arguments);
-  return read(self, out, dtype, false);
+  const auto [out, dtype, order] = match({"get", 0, 0}, {"out", "dtype", "order"}, arguments);
+  return read(self, out, dtype, order, false);
+}
+
+nb::object astype(PyObject* self, Arguments arguments) {
+  return record_call("astype", std::array{self, match({"astype", 1, 1}, {"dtype"}, arguments)[0]});
 }
 
 nb::object to_numpy(PyObject* self, Arguments arguments) {
   const auto [dtype, copy] = match({"__array__", 0, 2}, {"dtype", "copy"}, arguments);
   if (copy == Py_False) fail(ErrorKind::Value, "a view can't become an array without a copy");
-  nb::object array = read(self, nullptr, nullptr, true);
+  nb::object array = read(self, nullptr, nullptr, nullptr, true);
   return is_given(dtype) ? array.attr("astype")(nb::handle(dtype), nb::arg("copy") = false) : array;
 }
 
@@ -117,6 +123,7 @@ nb::object ndim(PyObject* self) { return nb::int_(describe_view(self, false).sha
 
 nb::object dtype(PyObject* self) {
   const Description description = describe_view(self, false);
+  if (description.origin < 0) return descriptor_of(description.dtype);
   return library_dtype(description.dtype, recording_of(self).operands[description.origin].object);
 }
 
@@ -129,9 +136,11 @@ nb::object indexer(PyObject* self) {
 
 PyMethodDef* view_methods() {
   static std::array methods{
-      method<get>("get",
-                  "get($self, *, out=None, dtype=None)\n--\n\nThe view's elements, in a new "
-                  "C-ordered array or in out."),
+      method<get>(
+          "get",
+          "get($self, *, out=None, dtype=None, order='C')\n--\n\nThe view's elements, in a new "
+          "array or in out. With order='K', a new one has its axes in whichever order is fastest."),
+      method<astype>("astype", "astype($self, dtype)\n--\n\nThe view with its elements cast."),
       method<replace<Verb::Set>>(
           "set",
           "set($self, v, *, copy=False, duplicates='auto')\n--\n\n"
@@ -169,7 +178,7 @@ PyMethodDef* view_methods() {
 
 PyGetSetDef* view_attributes() {
   static std::array attributes{
-      attribute<shape>("shape", "The result's shape. Counts any mask."),
+      attribute<shape>("shape", "The result's shape. Runs what that depends on, such as a mask."),
       attribute<ndim>("ndim", "The result's number of axes."),
       attribute<dtype>("dtype", "The result's element type."),
       attribute<transpose_view>("T", "The view with its axes reversed."),

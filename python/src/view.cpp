@@ -1,6 +1,7 @@
 // The type `View`, and everything that makes one view from another.
 #include "python/src/view.h"
 
+#include "python/src/functions.h"
 #include "python/src/operands.h"
 #include "python/src/options.h"
 
@@ -16,8 +17,9 @@ constexpr std::size_t kSpareViews = 8;
 InlineVector<PyObject*, kSpareViews> spare_views;
 
 nb::object at(PyObject* /*module*/, Arguments arguments) {
-  const auto [x, mode, fill_value, wrap_negative, dialect] =
-      match({"at", 1, 1}, {"x", "mode", "fill_value", "wrap_negative", "dialect"}, arguments);
+  const auto [x, mode, fill_value, wrap_negative, dialect, padding, sparse_grad] = match(
+      {"at", 1, 1},
+      {"x", "mode", "fill_value", "wrap_negative", "dialect", "padding", "sparse_grad"}, arguments);
   if (PyArray_CheckExact(x)) [[likely]] {
     dtype_of_array(x);  // Refuses arrays of objects.
   } else if (PyArray_IsScalar(x, Generic) || library_of(x).protocol == Protocol::None) {
@@ -26,8 +28,12 @@ nb::object at(PyObject* /*module*/, Arguments arguments) {
   }
   Recorder recorder;
   recorder.recording.push_operand(Handle{x});
-  const Rules rules =
-      arguments.keywords == nullptr ? Rules{} : read_rules(mode, wrap_negative, dialect);
+  if (arguments.keywords == nullptr) [[likely]] {
+    recorder.recording.postfix.push_back(Token::at({}, false));
+    return recorder.to_view();
+  }
+  Rules rules = read_rules(mode, wrap_negative, dialect, padding);
+  rules.sparse_gradient = read_flag(sparse_grad, false);
   const bool fills = fill_value != nullptr && has_fill(fill_value);
   if (fills) {
     if (is_view(fill_value)) fail(ErrorKind::Type, "fill_value must be a scalar, but got a view");
@@ -54,15 +60,31 @@ nb::object subscript(PyObject* view, PyObject* key, Indexing how) {
 int links_of(PyObject* value) { return is_view(value) ? recording_of(value).links : 0; }
 
 bool is_operand(PyObject* value) {
-  return is_view(value) || is_number(value) || PyList_Check(value) || PyTuple_Check(value) ||
+  return is_view(value) || is_number(value) || PyArray_IsScalar(value, Datetime) ||
+         PyList_Check(value) || PyTuple_Check(value) ||
          library_of(value).protocol != Protocol::None;
 }
 
-/// Python's default would make `x[view == 0]` mean `x[False]`.
-PyObject* compare(PyObject* /*self*/, PyObject* other, int /*how*/) {
+nb::object operate(Op op, PyObject* a, PyObject* b) {
+  if (!is_operand(a) || !is_operand(b)) return nb::borrow(Py_NotImplemented);
+  Recorder recorder;
+  recorder.push_value(a);
+  recorder.push_value(b);
+  recorder.recording.end_link(Token::arithmetic(op), std::max(links_of(a), links_of(b)));
+  return recorder.to_view();
+}
+
+PyObject* compare(PyObject* self, PyObject* other, int how) {
+  static_assert(Py_LT == 0 && Py_LE == 1 && Py_EQ == 2 && Py_NE == 3 && Py_GT == 4 && Py_GE == 5);
+  constexpr std::array kComparisons{Op::Less,     Op::LessEqual, Op::Equal,
+                                    Op::NotEqual, Op::Greater,   Op::GreaterEqual};
+  return guarded([&] { return operate(kComparisons[how], self, other); });
+}
+
+PyObject* power(PyObject* base, PyObject* exponent, PyObject* modulus) {
   return guarded([&] {
-    if (is_operand(other)) fail(ErrorKind::Type, "a view can't be compared: call .get() first");
-    return nb::borrow(Py_NotImplemented);
+    return is_view(base) && modulus == Py_None ? record_call("power", std::array{base, exponent})
+                                               : nb::borrow(Py_NotImplemented);
   });
 }
 
@@ -89,15 +111,7 @@ std::array<Op, kOperators.size()> operator_ops;
 
 template <std::size_t kOperator>
 PyObject* binary(PyObject* a, PyObject* b) {
-  return guarded([&] {
-    if (!is_operand(a) || !is_operand(b)) return nb::borrow(Py_NotImplemented);
-    Recorder recorder;
-    recorder.push_value(a);
-    recorder.push_value(b);
-    recorder.recording.end_link(Token::arithmetic(operator_ops[kOperator]),
-                                std::max(links_of(a), links_of(b)));
-    return recorder.to_view();
-  });
+  return guarded([&] { return operate(operator_ops[kOperator], a, b); });
 }
 
 nb::object unary(PyObject* view, Token token) {
@@ -177,6 +191,12 @@ PyTypeObject* make_view_type() {
           Py_nb_bool,
           +[](PyObject*) { return refuse("a view has no truth value: call .get() first"); }),
       slot(Py_tp_richcompare, compare),
+      slot(Py_nb_power, power),
+      slot(
+          Py_nb_absolute,
+          +[](PyObject* self) {
+            return guarded([&] { return unary(self, Token::arithmetic(Op::Absolute)); });
+          }),
       slot(Py_tp_hash, PyBaseObject_Type.tp_hash),
   };
   add_operators(slots, std::make_index_sequence<kOperators.size()>());
@@ -242,11 +262,14 @@ void add_views(nb::module_& module) {
   static std::array functions{
       method<at>(
           "at",
-          "at(x, *, mode='raise', fill_value=0, wrap_negative=True, dialect=None)\n--\n\n"
+          "at(x, *, mode='raise', fill_value=0, wrap_negative=True, dialect=None, padding=None, "
+          "sparse_grad=False)\n--\n\n"
           "A lazy view of the array x. Subscript it as you would x, then call a verb such as get "
           "or add.\n\n"
           "mode says what an index does outside its axis: 'raise', 'wrap', 'clip' or 'fill'.\n"
-          "dialect is 'numpy' or 'torch'; by default it follows x."),
+          "dialect is 'numpy' or 'torch'; by default it follows x.\n"
+          "An index that equals padding makes its element void: writes and reductions skip it.\n"
+          "With sparse_grad, a tensor's gradient lists only the rows that were read."),
       PyMethodDef{}};
   if (PyModule_AddFunctions(module.ptr(), functions.data()) != 0) throw nb::python_error();
 }

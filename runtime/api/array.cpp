@@ -93,11 +93,29 @@ bool Held::operator==(const Held& other) const {
          a->read_only() == b->read_only();
 }
 
+DType checked(DType dtype) {
+  check_dtype(dtype);
+  return dtype;
+}
+
+std::vector<Array> ArrayHost::results(const Request& request) {
+  if (result) earlier_.emplace_back(buffer_, *result);
+  std::vector<Array> arrays;
+  for (const int buffer : needs_of(request).results) {
+    const auto made = std::ranges::find(earlier_, buffer, &std::pair<int, Array>::first);
+    if (made != earlier_.end()) arrays.push_back(made->second);
+  }
+  return arrays;
+}
+
 char* ArrayHost::allocate_result(const NewArray& array) {
+  if (result) earlier_.emplace_back(buffer_, std::move(*result));
+  buffer_ = array.buffer;
   result.emplace(array.device.type == DeviceType::Cuda
                      ? cuda::allocate_result(resources, array.device, array.bytes)
                      : allocate_shared(resources, array.bytes, array.zeroed),
-                 array.dtype, Extents(array.shape.begin(), array.shape.end()), array.device);
+                 array.dtype, Extents(array.shape.begin(), array.shape.end()), array.device,
+                 Extents(array.strides.begin(), array.strides.end()));
   return static_cast<char*>(result->data());
 }
 

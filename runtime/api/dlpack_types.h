@@ -1,6 +1,7 @@
 // DLPack's codes for element types and devices, which are the same in all of its versions.
 #pragma once
 
+#include "compiler/ir/dtype.h"
 #include "compiler/ir/error.h"
 
 namespace indexjit {
@@ -13,8 +14,6 @@ struct DlpackType {
 namespace dlpack {
 inline constexpr int kInt = 0, kUInt = 1, kFloat = 2, kBfloat = 4, kComplex = 5, kBool = 6;
 inline constexpr int kCpu = 1, kCuda = 2, kPinned = 3, kManaged = 13;
-/// Marks the tag of an opaque type that holds a DLPack code and lane count.
-inline constexpr std::uint16_t kTagged = 0x8000;
 }  // namespace dlpack
 
 inline DType from_dlpack(DlpackType type) {
@@ -32,13 +31,11 @@ inline DType from_dlpack(DlpackType type) {
     if (type.code == dlpack::kComplex && (size == 8 || size == 16)) return {Kind::Complex, size};
     if (type.code == dlpack::kBool && size == 1) return boolean;
   }
-  DType opaque(Kind::Opaque, size);
-  opaque.tag = static_cast<std::uint16_t>(dlpack::kTagged | type.lanes << 8 | type.code);
-  return opaque;
+  return tagged(size, type.lanes, type.code);
 }
 
 inline DlpackType to_dlpack(DType dtype) {
-  if (dtype.kind == Kind::Opaque && (dtype.tag & dlpack::kTagged) != 0) {
+  if (has_dlpack_code(dtype)) {
     const auto lanes = static_cast<std::uint16_t>(dtype.tag >> 8 & 0x7f);
     return {static_cast<std::uint8_t>(dtype.tag), static_cast<std::uint8_t>(dtype.size * 8 / lanes),
             lanes};

@@ -30,8 +30,9 @@ exported::Blueprint draw_up(std::string_view text, const std::vector<std::string
   const PlanOptions& plan = options.plan;
   exported::Specification specification{
       .text = std::string(text),
-      .rules = {plan.mode, plan.wrap_negative, plan.dialect},
+      .rules = Internals::rules(plan),
       .preferences = {.ordered = plan.ordered, .duplicates = plan.duplicates},
+      .copy = plan.copy,
       .argument_types = argument_types};
   const Operand fill = Internals::operand(plan.fill_value);
   if (fill.dtype != i64 || fill.bits[0] != 0) {

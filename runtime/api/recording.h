@@ -37,7 +37,8 @@ struct Recording {
   /// Ends a step on a chain of `before` links. Subscripts and transposes are links; arithmetic,
   /// which takes no longer to fold for what came before, is none.
   void end_link(Token token, int before) {
-    links = before + (token.type == Token::Type::Arithmetic ? 0 : 1);
+    links =
+        before + (token.type == Token::Type::Arithmetic || token.type == Token::Type::Call ? 0 : 1);
     if (links > kMaxLinks) [[unlikely]]
       check_links(links);
     postfix.push_back(token);

@@ -1,13 +1,40 @@
 #include "runtime/api/text_plan.h"
 
+#include <algorithm>
 #include <atomic>
 
 #include "compiler/ir/error.h"
 
 namespace indexjit {
 
-TextPlan::TextPlan(Parsed statement, WriteOptions options)
-    : parsed(std::move(statement)), options(options), layouts_(parsed.constants.size()) {
+Postfix TextPlan::with_grouping(std::span<const Token> earlier, std::size_t slot,
+                                std::span<const Token> grouping, std::size_t first_operand) const {
+  if (std::ranges::count(written, static_cast<int>(slot)) > 0 ||
+      (parsed.verb == Verb::Grad && parsed.postfix[0] == Token::operand(slot)))
+    fail(ErrorKind::Type, "`", parsed.parameters[slot],
+         "` is written to, so it can't be a grouping");
+  Postfix postfix;
+  for (const Token& token : earlier.empty() ? parsed.postfix : earlier) {
+    if (token != Token::operand(slot)) {
+      postfix.push_back(token);
+      continue;
+    }
+    check_tokens(postfix.size() + grouping.size());
+    for (const Token& own : grouping)
+      postfix.push_back(own.type == Token::Type::Operand ? Token::operand(first_operand + own.value)
+                                                         : own);
+  }
+  return postfix;
+}
+
+TextPlan::TextPlan(Parsed statement, RequestOptions options)
+    : parsed(std::move(statement)),
+      options(options),
+      written(parsed.written()),
+      results(parsed.expressions() > 0 || !options.copy ? parsed.expressions()
+                                                        : static_cast<int>(written.size())),
+      takes_out(results == 1 && written.empty()),
+      layouts_(parsed.constants.size()) {
   static std::atomic<std::uint64_t> plans{0};
   identity_ = ++plans;
   for (const auto& [type, bytes] : parsed.constants) {

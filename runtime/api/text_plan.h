@@ -6,28 +6,47 @@
 
 namespace indexjit {
 
+/// What a plan's requests ask for, beside their tokens.
+struct RequestOptions {
+  WriteOptions writing{};
+  bool copy = false;
+  bool any_order = false;
+};
+
 class TextPlan {
  public:
-  TextPlan(Parsed statement, WriteOptions options);
-  TextPlan(std::string_view text, Rules rules, bool has_fill, WriteOptions options)
-      : TextPlan(parse(text, rules, has_fill), options) {}
+  TextPlan(Parsed statement, RequestOptions options);
   TextPlan(const TextPlan&) = delete;
   TextPlan& operator=(const TextPlan&) = delete;
 
   const Parsed parsed;
-  const WriteOptions options;
+  const RequestOptions options;
+  const std::vector<int> written;  ///< As `parsed` gives them.
+  /// How many new arrays a call gives. `out` can take the place of one, if there is nothing else.
+  const int results;
+  const bool takes_out;
 
   /// The operands that follow the arguments, and come before the fill value.
   [[nodiscard]] std::span<const Operand> constants() const { return constants_; }
 
-  [[nodiscard]] Request request(std::span<const Operand> operands, const Operand* out) const {
-    return {.postfix = parsed.postfix,
-            .identity = identity_,
+  /// The plan's tokens, or `earlier` ones from this function, with those of a grouping in place of
+  /// the parameter `slot`. The grouping's own operands start at `first_operand`.
+  [[nodiscard]] Postfix with_grouping(std::span<const Token> earlier, std::size_t slot,
+                                      std::span<const Token> grouping,
+                                      std::size_t first_operand) const;
+
+  /// `postfix`, unless it is empty, takes the place of the plan's own.
+  [[nodiscard]] Request request(std::span<const Operand> operands, const Operand* out,
+                                std::span<const Token> postfix) const {
+    return {.postfix = postfix.empty() ? parsed.postfix : postfix,
+            .identity = postfix.empty() ? identity_ : 0,
             .operands = operands,
             .names = parsed.parameters,
             .verb = parsed.verb,
-            .ordered = options.ordered,
-            .duplicates = options.duplicates,
+            .ordered = options.writing.ordered,
+            .duplicates = options.writing.duplicates,
+            .copy = options.copy,
+            .any_order = options.any_order,
             .out = out};
   }
 

@@ -14,15 +14,6 @@ std::shared_ptr<const Recorded> record(Build build) {
   return recorded;
 }
 
-const Recorded& value_of(const Expression& expression) {
-  const Recorded& recorded = Internals::recorded(expression);
-  const Token::Type last = recorded.postfix[recorded.postfix.size() - 1].type;
-  if (last == Token::Type::Slice || last == Token::Type::None || last == Token::Type::Ellipsis) {
-    fail(ErrorKind::Type, "a slice, an ellipsis or a new axis can only be an index");
-  }
-  return recorded;
-}
-
 View link(const Expression& base, std::span<const Expression> inputs, Token token) {
   return Internals::view(record([&](Recorded& r) {
     r.push(Internals::recorded(base));
@@ -33,9 +24,10 @@ View link(const Expression& base, std::span<const Expression> inputs, Token toke
 
 View arithmetic(Op op, const Expression& a, const Expression& b) {
   return Internals::view(record([&](Recorded& r) {
-    r.push(value_of(a));
-    r.push(value_of(b));
-    r.end_link(Token::arithmetic(op), std::max(value_of(a).links, value_of(b).links));
+    r.push(Internals::value(a));
+    r.push(Internals::value(b));
+    r.end_link(Token::arithmetic(op),
+               std::max(Internals::value(a).links, Internals::value(b).links));
   }));
 }
 
@@ -45,12 +37,9 @@ class Bound {
   Bound(const Expression& view, Verb verb, const Expression* values, WriteOptions options = {},
         const ArrayRef* out = nullptr) {
     recorded_.push(Internals::recorded(view));
-    if (values != nullptr) recorded_.push(value_of(*values));
+    if (values != nullptr) recorded_.push(Internals::value(*values));
     resources_ = recorded_.resources.value_or(Resources{});
-    for (const Held& held : recorded_.operands) {
-      operands_.push_back(
-          std::visit([](const auto& value) { return Internals::operand(value); }, held.value));
-    }
+    for (const Held& held : recorded_.operands) operands_.push_back(Internals::operand(held));
     if (out != nullptr) out_ = Internals::operand(*out);
     request = {.postfix = recorded_.postfix,
                .operands = operands_,
@@ -61,8 +50,7 @@ class Bound {
   }
 
   std::optional<Array> run(std::optional<DType> dtype = {}) {
-    if (dtype)
-      request.dtype = ArrayRef(static_cast<void*>(nullptr), *dtype, {0}).dtype();  // Checks it.
+    if (dtype) request.dtype = checked(*dtype);
     execute(request, host);
     return std::move(host.result);
   }
@@ -79,6 +67,15 @@ class Bound {
 };
 
 }  // namespace
+
+const Recorded& Internals::value(const Expression& expression) {
+  const Recorded& recorded = Internals::recorded(expression);
+  const Token::Type last = recorded.postfix[recorded.postfix.size() - 1].type;
+  if (last == Token::Type::Slice || last == Token::Type::None || last == Token::Type::Ellipsis) {
+    fail(ErrorKind::Type, "a slice, an ellipsis or a new axis can only be an index");
+  }
+  return recorded;
+}
 
 Expression::Expression(const View& view) : recorded_(view.expression_.recorded_) {}
 
@@ -105,7 +102,7 @@ View at(const ArrayRef& array, const ViewOptions& options) {
   return Internals::view(record([&](Recorded& r) {
     r.push_operand(Held{array});
     r.push_operand(Held{options.fill_value});
-    r.postfix.push_back(Token::at({options.mode, options.wrap_negative, options.dialect}, true));
+    r.postfix.push_back(Token::at(Internals::rules(options), true));
   }));
 }
 
@@ -146,6 +143,24 @@ DType View::dtype() const {
 
 Array View::get(std::optional<DType> dtype) const {
   return Bound(expression_, Verb::Get, nullptr).run(dtype).value();
+}
+
+Array View::get(Order order, std::optional<DType> dtype) const {
+  Bound bound(expression_, Verb::Get, nullptr);
+  bound.request.any_order = order == Order::Any;
+  return bound.run(dtype).value();
+}
+
+std::vector<Array> get(const std::vector<View>& views) {
+  if (views.empty()) return {};
+  check_lines(views.size());
+  const View together = Internals::view(record([&](Recorded& r) {
+    for (const View& view : views) r.push(Internals::recorded(view));
+    r.postfix.push_back(Token::lines(views.size(), true));
+  }));
+  Bound bound(together, Verb::Get, nullptr);
+  execute(bound.request, bound.host);
+  return bound.host.results(bound.request);
 }
 
 void View::get(const ArrayRef& out, std::optional<DType> dtype) const {

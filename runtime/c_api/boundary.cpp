@@ -21,7 +21,37 @@ indexjit_status report(ErrorKind kind, std::string_view message) {
   return INDEXJIT_RUNTIME_ERROR;
 }
 
+indexjit_resources& host_of(void* user) { return *static_cast<indexjit_resources*>(user); }
+
 }  // namespace
+
+DLDevice to_c(Device device) {
+  return {device.type == DeviceType::Cuda ? kDLCUDA : kDLCPU, device.index};
+}
+
+Resources to_resources(const indexjit_resources* resources, indexjit_resources& host) {
+  host = sized(resources, "indexjit_resources");
+  Resources bound{.user = &host,
+                  .threads = static_cast<int>(std::clamp<int64_t>(host.threads, 0, INT32_MAX)),
+                  .stream = host.stream};
+  if (host.allocate != nullptr) {
+    bound.allocate = [](void* user, std::size_t bytes, Device device) {
+      return host_of(user).allocate(host_of(user).user, bytes, to_c(device));
+    };
+  }
+  if (host.release != nullptr) {
+    bound.release = [](void* user, void* memory, std::size_t bytes, Device device) {
+      host_of(user).release(host_of(user).user, memory, bytes, to_c(device));
+    };
+  }
+  if (host.parallel_for != nullptr) {
+    bound.parallel_for = [](void* user, int64_t count, void (*task)(void*, int64_t),
+                            void* closure) {
+      host_of(user).parallel_for(host_of(user).user, count, task, closure);
+    };
+  }
+  return bound;
+}
 
 indexjit_status report_exception() noexcept {
   try {
@@ -44,13 +74,15 @@ Scalar to_scalar(const indexjit_value& value) {
     case INDEXJIT_COMPLEX: return std::complex(value.real, value.imaginary);
     case INDEXJIT_BOOL: return value.integer != 0;
     case INDEXJIT_TENSOR: fail(ErrorKind::Type, "expected a number, but got a tensor");
+    case INDEXJIT_GROUPING: fail(ErrorKind::Type, "expected a number, but got a grouping");
     default: fail(ErrorKind::Value, "there is no kind of value numbered ", value.kind);
   }
 }
 
 PlanOptions to_options(const indexjit_options* options) {
   if (options == nullptr) return {};
-  const indexjit_options& given = sized(options, "indexjit_options");
+  const indexjit_options given =
+      sized(options, "indexjit_options", offsetof(indexjit_options, padding));
   return {.mode = choice(given.mode, std::array{Mode::Raise, Mode::Wrap, Mode::Clip, Mode::Fill},
                          "mode"),
           .fill_value = to_scalar(given.fill_value),
@@ -60,7 +92,10 @@ PlanOptions to_options(const indexjit_options* options) {
           .duplicates = choice(given.duplicates,
                                std::array{Duplicates::Auto, Duplicates::Rare, Duplicates::Frequent,
                                           Duplicates::Sorted},
-                               "duplicates")};
+                               "duplicates"),
+          .padding = given.has_padding != 0 ? std::optional(given.padding) : std::nullopt,
+          .copy = given.copy != 0,
+          .order = given.any_order != 0 ? Order::Any : Order::C};
 }
 
 }  // namespace indexjit::c_api

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "compiler/ir/error.h"
 #include "indexjit/indexjit.h"
@@ -10,6 +11,12 @@
 
 struct indexjit_plan {
   indexjit::Plan plan;
+};
+
+struct indexjit_grouping {
+  indexjit_resources host{};  ///< Declared first, since freeing the grouping calls through it.
+  std::optional<indexjit::Grouping> grouping;
+  std::int64_t size = 0;
 };
 
 namespace indexjit::c_api {
@@ -46,19 +53,26 @@ T choice(std::int32_t constant, const std::array<T, N>& meanings, const char* na
   return meanings[constant];
 }
 
-/// A struct from a later header is fine, as long as it asks for nothing new.
+/// A struct from an earlier header, which has at least `first_size` bytes, gets zeros for what it
+/// lacks. One from a later header is fine, as long as it asks for nothing new.
 template <class Struct>
-const Struct& sized(const Struct* given, const char* name) {
+Struct sized(const Struct* given, const char* name, std::size_t first_size = sizeof(Struct)) {
   constexpr std::size_t kLargest = 1024;
   const auto* bytes = reinterpret_cast<const char*>(given);
-  if (given->size < sizeof(Struct) || given->size > kLargest) {
-    fail(ErrorKind::Value, "the size in ", name, " must be its sizeof, but is ", given->size);
-  }
-  if (std::any_of(bytes + sizeof(Struct), bytes + given->size, [](char b) { return b != 0; })) {
+  const std::size_t size = given->size;
+  if ((size < sizeof(Struct) && size != first_size) || size > kLargest)
+    fail(ErrorKind::Value, "the size in ", name, " must be its sizeof, but is ", size);
+  const std::size_t known = std::min(size, sizeof(Struct));
+  if (std::any_of(bytes + known, bytes + size, [](char b) { return b != 0; }))
     fail(ErrorKind::Value, name, " uses fields that this version of indexjit lacks");
-  }
-  return *given;
+  Struct own{};
+  std::memcpy(&own, bytes, known);
+  return own;
 }
+
+/// The caller's resources, which are copied to `host` and used from there.
+Resources to_resources(const indexjit_resources* resources, indexjit_resources& host);
+DLDevice to_c(Device device);
 
 Scalar to_scalar(const indexjit_value& value);
 PlanOptions to_options(const indexjit_options* options);

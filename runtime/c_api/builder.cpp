@@ -2,6 +2,8 @@
 #include <exception>
 #include <unordered_map>
 
+#include "compiler/frontend/functions.h"
+#include "runtime/api/dlpack_types.h"
 #include "runtime/api/internals.h"
 #include "runtime/c_api/boundary.h"
 
@@ -94,7 +96,9 @@ void write_out(const indexjit_builder& builder, indexjit_node root, const PlanOp
     if (token.type == Type::At) {
       postfix.push_back(Token::operand(token.value));
       if (has_fill) postfix.push_back(Token::operand(first_number + builder.numbers.size()));
-      token = Token::at({options.mode, options.wrap_negative, options.dialect, true}, has_fill);
+      Rules rules = Internals::rules(options);
+      rules.implicit = true;
+      token = Token::at(rules, has_fill);
     }
     postfix.push_back(token);
     check_tokens(postfix.size());
@@ -108,21 +112,48 @@ Constant to_constant(const Scalar& number) {
            .bits = {operand.bits[0], operand.bits[1]}}};
 }
 
-Plan finish(const indexjit_builder& builder, Verb verb, indexjit_node target, indexjit_node values,
+/// Appends the line's operands, and returns its verb.
+Verb write_line(const indexjit_builder& builder, const indexjit_line& line,
+                const PlanOptions& options, Postfix& postfix) {
+  constexpr std::array kVerbs{Verb::Get, Verb::Set, Verb::Add,  Verb::Multiply,
+                              Verb::Min, Verb::Max, Verb::Grad, Verb::Add};
+  const Verb verb = choice(line.verb, kVerbs, "verb");
+  if ((verb == Verb::Get) != (line.values == INDEXJIT_NO_NODE))
+    fail(ErrorKind::Type, "a read takes no values, and every other verb needs them");
+  write_out(builder, line.target, options, postfix);
+  if (verb == Verb::Get) return verb;
+  require_chain(builder, line.target);
+  write_out(builder, line.values, options, postfix);
+  return verb;
+}
+
+Plan finish(const indexjit_builder& builder, std::span<const indexjit_line> lines,
             const PlanOptions& options) {
   if (builder.mistake) std::rethrow_exception(builder.mistake);
   if (builder.parameters.empty()) fail(ErrorKind::Value, "a plan needs at least one parameter");
-  if ((verb == Verb::Get) != (values == INDEXJIT_NO_NODE)) {
-    fail(ErrorKind::Type, "a read takes no values, and every other verb needs them");
-  }
-  Parsed parsed{.verb = verb, .parameters = builder.parameters};
-  write_out(builder, target, options, parsed.postfix);
-  if (verb != Verb::Get) {
-    require_chain(builder, target);
-    write_out(builder, values, options, parsed.postfix);
+  if (lines.empty()) fail(ErrorKind::Value, "a plan needs at least one line");
+  check_lines(lines.size());
+  Parsed parsed{.parameters = builder.parameters};
+  if (lines.size() == 1 && lines[0].verb != INDEXJIT_VERB_SUBTRACT) {
+    parsed.verb = write_line(builder, lines[0], options, parsed.postfix);
+  } else {
+    for (const indexjit_line& line : lines) {
+      const Verb verb = write_line(builder, line, options, parsed.postfix);
+      if (verb == Verb::Grad) fail(ErrorKind::Value, "a gradient must be a plan's only line");
+      if (verb != Verb::Get)
+        parsed.postfix.push_back(Token::write(verb, line.verb == INDEXJIT_VERB_SUBTRACT));
+    }
+    parsed.postfix.push_back(Token::lines(lines.size(), false));
   }
   for (const Scalar& number : builder.numbers) parsed.constants.push_back(to_constant(number));
   return Internals::plan(std::move(parsed), options);
+}
+
+TreeNode applied(const indexjit_builder& builder, Token token, std::vector<indexjit_node> inputs) {
+  TreeNode node{token, std::move(inputs)};
+  for (const indexjit_node input : node.inputs)
+    node.links = std::max(node.links, builder.value(input).links);
+  return node;
 }
 
 }  // namespace
@@ -210,28 +241,84 @@ indexjit_node indexjit_build_transpose(indexjit_builder* builder, indexjit_node 
 indexjit_node indexjit_build_arithmetic(indexjit_builder* builder, int32_t op, indexjit_node a,
                                         indexjit_node b) {
   return build(builder, [&](indexjit_builder& tree) {
-    constexpr std::array kSymbols{"+", "-", "*", "/", "//", "%"};
-    return tree.add({Token::arithmetic(find_operator(choice(op, kSymbols, "op"), 2)->op),
-                     {a, b},
-                     std::max(tree.value(a).links, tree.value(b).links)});
+    constexpr std::array kSymbols{"+",  "-",  "*",  "/", "//", "%", "<",  "<=", ">",
+                                  ">=", "==", "!=", "&", "|",  "^", "<<", ">>", "**"};
+    const OpRow* row = find_operator(choice(op, kSymbols, "op"), 2);
+    return tree.add(applied(
+        tree, row != nullptr ? Token::arithmetic(row->op) : call_token(Function::Power), {a, b}));
   });
 }
 
 indexjit_node indexjit_build_negate(indexjit_builder* builder, indexjit_node a) {
   return build(builder, [&](indexjit_builder& b) {
-    return b.add({Token::arithmetic(Op::Negate), {a}, b.value(a).links});
+    return b.add(applied(b, Token::arithmetic(Op::Negate), {a}));
+  });
+}
+
+indexjit_node indexjit_build_invert(indexjit_builder* builder, indexjit_node a) {
+  return build(builder, [&](indexjit_builder& b) {
+    return b.add(applied(b, Token::arithmetic(Op::Invert), {a}));
+  });
+}
+
+indexjit_node indexjit_build_call(indexjit_builder* builder, const char* name,
+                                  const indexjit_node* arguments, const char* const* keywords,
+                                  size_t count) {
+  return build(builder, [&](indexjit_builder& b) {
+    std::optional<Callable> callable;
+    for (const Spelling spelling : {Spelling::Function, Spelling::Method, Spelling::Attribute}) {
+      if (!callable) callable = find_callable(required(name, "a function's name"), spelling);
+    }
+    if (!callable) fail(ErrorKind::Value, "there is no function '", name, "'");
+    TreeNode node{callable->token,
+                  std::vector<indexjit_node>(callable->token.count, INDEXJIT_NO_NODE)};
+    unsigned given = 0;
+    if (count > node.inputs.size())
+      fail(ErrorKind::Type, name, "() takes at most ", node.inputs.size(), " arguments");
+    for (std::size_t at = 0; at < items(arguments, count, "arguments").size(); ++at) {
+      const int place = callable->parameter_for(
+          keywords != nullptr && keywords[at] != nullptr ? keywords[at] : "", static_cast<int>(at),
+          given);
+      if (arguments[at] == INDEXJIT_NO_NODE) continue;
+      given |= 1U << place;
+      node.inputs[place] = arguments[at];
+      node.links = std::max(node.links, b.value(arguments[at]).links);
+    }
+    callable->require_arguments(given);
+    return b.add(std::move(node));
+  });
+}
+
+indexjit_node indexjit_build_dtype(indexjit_builder* builder, DLDataType dtype) {
+  return build(builder, [&](indexjit_builder& b) {
+    return b.add({Token::element_type(from_dlpack({dtype.code, dtype.bits, dtype.lanes}))});
+  });
+}
+
+indexjit_node indexjit_build_axes(indexjit_builder* builder, const int64_t* axes, size_t count) {
+  return build(builder, [&](indexjit_builder& b) {
+    check_rank(count);
+    TreeNode node{Token::tuple(count)};
+    for (const int64_t axis : items(axes, count, "axes"))
+      node.inputs.push_back(b.add({Token::integer(axis)}));
+    return b.add(std::move(node));
   });
 }
 
 indexjit_status indexjit_builder_finish(const indexjit_builder* builder, int32_t verb,
                                         indexjit_node target, indexjit_node values,
                                         const indexjit_options* options, indexjit_plan** plan) {
+  const indexjit_line line{verb, target, values};
+  return indexjit_builder_finish_lines(builder, &line, 1, options, plan);
+}
+
+indexjit_status indexjit_builder_finish_lines(const indexjit_builder* builder,
+                                              const indexjit_line* lines, size_t count,
+                                              const indexjit_options* options,
+                                              indexjit_plan** plan) {
   return guarded([&] {
-    constexpr std::array kVerbs{Verb::Get, Verb::Set, Verb::Add, Verb::Multiply,
-                                Verb::Min, Verb::Max, Verb::Grad};
     *required(plan, "plan") = nullptr;
     if (builder == nullptr) fail(ErrorKind::Memory, "the builder is null: there was no memory");
-    *plan = new indexjit_plan{
-        finish(*builder, choice(verb, kVerbs, "verb"), target, values, to_options(options))};
+    *plan = new indexjit_plan{finish(*builder, items(lines, count, "lines"), to_options(options))};
   });
 }

@@ -10,7 +10,8 @@ using namespace indexjit;
 using namespace indexjit::c_api;
 
 struct indexjit_array {
-  indexjit_resources host{};  ///< Declared first, since freeing the array calls through it.
+  /// Declared first, since freeing the array calls through it. The results of one run share it.
+  std::shared_ptr<indexjit_resources> host;
   std::optional<Array> array;
   Extents strides;  ///< In elements.
   DLTensor tensor{};
@@ -18,43 +19,17 @@ struct indexjit_array {
 
 namespace {
 
-DLDevice to_c(Device device) {
-  return {device.type == DeviceType::Cuda ? kDLCUDA : kDLCPU, device.index};
-}
-
-DLDataType to_c(DType dtype) {
+DLDataType dlpack_type(DType dtype) {
   const auto [code, bits, lanes] = to_dlpack(dtype);
   return {code, bits, lanes};
 }
-
-indexjit_resources& host_of(void* user) { return *static_cast<indexjit_resources*>(user); }
 
 /// The plan with the caller's resources, which are copied to `host` and used from there.
 Plan bind(const indexjit_plan* handle, const indexjit_resources* resources,
           indexjit_resources& host) {
   const Plan& plan = required(handle, "plan")->plan;
   if (resources == nullptr) return plan;
-  host = sized(resources, "indexjit_resources");
-  Resources bound{.user = &host,
-                  .threads = static_cast<int>(std::clamp<int64_t>(host.threads, 0, INT32_MAX)),
-                  .stream = host.stream};
-  if (host.allocate != nullptr) {
-    bound.allocate = [](void* user, std::size_t bytes, Device device) {
-      return host_of(user).allocate(host_of(user).user, bytes, to_c(device));
-    };
-  }
-  if (host.release != nullptr) {
-    bound.release = [](void* user, void* memory, std::size_t bytes, Device device) {
-      host_of(user).release(host_of(user).user, memory, bytes, to_c(device));
-    };
-  }
-  if (host.parallel_for != nullptr) {
-    bound.parallel_for = [](void* user, int64_t count, void (*task)(void*, int64_t),
-                            void* closure) {
-      host_of(user).parallel_for(host_of(user).user, count, task, closure);
-    };
-  }
-  return plan.with(bound);
+  return plan.with(to_resources(resources, host));
 }
 
 std::vector<PlanArgument> to_arguments(const Plan& plan, const indexjit_value* values,
@@ -65,6 +40,11 @@ std::vector<PlanArgument> to_arguments(const Plan& plan, const indexjit_value* v
   for (const indexjit_value& value : items(values, count, "arguments")) {
     if (value.kind == INDEXJIT_TENSOR) {
       arguments.emplace_back(*required(value.tensor, "an argument's tensor"));
+    } else if (value.kind == INDEXJIT_GROUPING) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): `indexjit_grouped` put it there.
+      arguments.emplace_back(*required(reinterpret_cast<const indexjit_grouping*>(value.integer),
+                                       "an argument's grouping")
+                                  ->grouping);
     } else {
       arguments.emplace_back(to_scalar(value));
     }
@@ -89,7 +69,7 @@ void describe_as_tensor(indexjit_array& result) {
   result.tensor = {.data = array.data(),
                    .device = to_c(array.device()),
                    .ndim = static_cast<int>(array.shape().size()),
-                   .dtype = to_c(array.dtype()),
+                   .dtype = dlpack_type(array.dtype()),
                    .shape = const_cast<int64_t*>(array.shape().data()),
                    .strides = result.strides.data(),
                    .byte_offset = 0};
@@ -123,8 +103,9 @@ indexjit_status indexjit_plan_run(const indexjit_plan* plan, const indexjit_valu
     if (result != nullptr) *result = nullptr;
     auto made = result != nullptr ? std::make_unique<indexjit_array>() : nullptr;
     indexjit_resources host;
-    const Plan bound = bind(plan, resources, made ? made->host : host);
-    if (!Internals::compiled(bound).has_result()) {
+    if (made && resources != nullptr) made->host = std::make_shared<indexjit_resources>();
+    const Plan bound = bind(plan, resources, made && made->host ? *made->host : host);
+    if (Internals::compiled(bound).plan.results == 0) {
       if (made) fail(ErrorKind::Type, "a statement writes in place, and has no result");
     } else if ((out != nullptr) == (made != nullptr)) {
       fail(ErrorKind::Type, "an expression needs exactly one of out and result");
@@ -137,6 +118,28 @@ indexjit_status indexjit_plan_run(const indexjit_plan* plan, const indexjit_valu
     made->array = std::move(array);
     describe_as_tensor(*made);
     *result = made.release();
+  });
+}
+
+size_t indexjit_plan_result_count(const indexjit_plan* plan) {
+  return plan != nullptr ? Internals::compiled(plan->plan).plan.results : 0;
+}
+
+indexjit_status indexjit_plan_run_all(const indexjit_plan* plan, const indexjit_value* arguments,
+                                      size_t count, const indexjit_resources* resources,
+                                      indexjit_array** results) {
+  return guarded([&] {
+    std::vector<std::unique_ptr<indexjit_array>> made(indexjit_plan_result_count(plan));
+    if (!made.empty()) std::fill_n(required(results, "results"), made.size(), nullptr);
+    const auto host = std::make_shared<indexjit_resources>();
+    for (auto& each : made) each = std::make_unique<indexjit_array>(host);
+    const Plan bound = bind(plan, resources, *host);
+    std::vector<Array> arrays = bound.run_all(to_arguments(bound, arguments, count));
+    for (std::size_t at = 0; at < made.size(); ++at) {
+      made[at]->array = std::move(arrays[at]);
+      describe_as_tensor(*made[at]);
+    }
+    for (std::size_t at = 0; at < made.size(); ++at) results[at] = made[at].release();
   });
 }
 
@@ -155,7 +158,7 @@ indexjit_status indexjit_plan_describe(const indexjit_plan* plan, const indexjit
                           const Extents shape = bound.shape(given);
                           check_rank(shape.size());
                           *required(description, "description") = {
-                              to_c(bound.dtype(given)), static_cast<int32_t>(shape.size())};
+                              dlpack_type(bound.dtype(given)), static_cast<int32_t>(shape.size())};
                           std::ranges::copy(shape, description->shape);
                         });
 }

@@ -14,15 +14,16 @@
 namespace indexjit {
 namespace {
 
-struct Order {
+struct WorkOrder {
   std::shared_ptr<KernelEntry> entry;
   KernelRecipe recipe;
 };
 
 // All are guarded by GlobalLock::Orders. The thread lives only while there are orders, and the one
 // that it is working on stays first in the list, so that a forked child can take it up again.
-std::list<Order>& orders() {
-  static auto& list = *new std::list<Order>;  // Never destroyed, since threads may run during exit.
+std::list<WorkOrder>& orders() {
+  static auto& list =
+      *new std::list<WorkOrder>;  // Never destroyed, since threads may run during exit.
   return list;
 }
 bool working = false;
@@ -38,14 +39,15 @@ void work() {
       working = false;
       return;
     }
-    const Order& order = orders().front();
+    const WorkOrder& order = orders().front();
     lock.unlock();
     try {
       build_kernel(*order.entry, order.recipe);
     } catch (const std::exception&) {
       order.entry->failed = true;
     }
-    std::list<Order> done;  // Its kernel may be unloaded, which must wait for the lock's release.
+    std::list<WorkOrder>
+        done;  // Its kernel may be unloaded, which must wait for the lock's release.
     lock.lock();
     done.splice(done.end(), orders(), orders().begin());
     lock.unlock();
@@ -84,7 +86,7 @@ void build_in_background(const std::shared_ptr<KernelEntry>& entry,
   const std::scoped_lock lock(global_mutex(GlobalLock::Orders));
   [[maybe_unused]] static const int exit_handler = std::atexit(stop_for_exit);
   if (exiting) return;
-  if (std::ranges::find(orders(), entry, &Order::entry) == orders().end()) {
+  if (std::ranges::find(orders(), entry, &WorkOrder::entry) == orders().end()) {
     orders().push_back({.entry = entry, .recipe = make_recipe()});
   }
   if (!working) working = start_thread("indexjit-build", work);
@@ -94,7 +96,7 @@ void build_in_background(const std::shared_ptr<KernelEntry>& entry,
 void finish_background_builds(bool cancel) {
   // A condition variable would not survive a fork, and this wait is rare.
   for (; !is_builder; std::this_thread::sleep_for(std::chrono::microseconds(200))) {
-    std::list<Order> dropped;
+    std::list<WorkOrder> dropped;
     const std::scoped_lock lock(global_mutex(GlobalLock::Orders));
     if (cancel && !orders().empty()) {
       dropped.splice(dropped.end(), orders(), std::next(orders().begin(), working ? 1 : 0),

@@ -1,5 +1,6 @@
 #include "runtime/call/diagnose.h"
 
+#include "compiler/frontend/literal.h"
 #include "compiler/ir/error.h"
 
 namespace indexjit {
@@ -34,6 +35,25 @@ void raise_failure(const Request& request, const Check* check, const executor::O
   const bool is_signed = nodes[node.a].dtype.kind == Kind::Int;
   const __int128 index =
       is_signed ? __int128{static_cast<std::int64_t>(outcome.index)} : outcome.index;
+  const std::string number = integer_text(index);
+  switch (check->subject) {
+    case Check::Subject::Index: break;
+    case Check::Subject::Label:
+      fail(ErrorKind::Index, "label ", number, where, " is out of bounds for ", node.bound,
+           " groups");
+    case Check::Subject::Offset:
+      if (index < 0 || node.bound.is(INT64_MAX))
+        fail(ErrorKind::Value, "offsets must be from 0 up to the data's length, but one is ",
+             number);
+      fail(ErrorKind::Value, "the segments end at ", number, ", but the data has ", node.bound - 1,
+           " elements");
+    case Check::Subject::Step:
+      fail(ErrorKind::Value, "offsets can't decrease, but one", where, " is above the next");
+    case Check::Subject::Length:
+      fail(ErrorKind::Value, "length ", number, where,
+           index < 0 ? " is negative" : " is too large");
+    case Check::Subject::Sum: fail(ErrorKind::Value, "the lengths add up to 2**63 or more", where);
+  }
   fail(ErrorKind::Index, out_of_bounds(index, where, check->axis, node.bound));
 }
 

@@ -19,9 +19,12 @@ void execute(const Request& request, Host& host) { Execution(request, host).run(
 Description describe(const Request& request, Host& host, bool count_last) {
   Execution execution(request, host);
   const Pipeline& pipeline = execution.routine().pipeline;
-  const int result = pipeline.results[0];
-  Description description{.dtype = pipeline.buffers[result].type.dtype, .origin = pipeline.origin};
-  execution.rehearse([&](BoundStep& step) {
+  const int result = pipeline.returned()[0];
+  const Buffer& buffer = pipeline.buffers[result];
+  Description description{.dtype = buffer.type.dtype,
+                          .origin = buffer.use == Buffer::Use::Argument ? result : buffer.origin};
+  // A last mask may be made of anything before it.
+  const auto visit = [&](BoundStep& step) {
     if (step.destination() != result) return;
     description.shape = step.shape;
     if (step.count < 0 || !count_last) return;
@@ -30,13 +33,18 @@ Description describe(const Request& request, Host& host, bool count_last) {
       if (!outcome.ok()) launch.raise(outcome);
       return outcome.length;
     });
-  });
+  };
+  execution.rehearse(visit, count_last);
   return description;
 }
 
 Needs needs_of(const Request& request) {
   const std::shared_ptr<Routine> routine = find_routine(request);
-  return {.results = routine->pipeline.results, .loaded = routine->loaded};
+  const Pipeline& pipeline = routine->pipeline;
+  return {.results = pipeline.results,
+          .first_returned = pipeline.first_returned,
+          .row_lists = pipeline.row_lists,
+          .loaded = routine->loaded};
 }
 
 void precompile(const Request& request, Host& host) {

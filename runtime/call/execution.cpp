@@ -14,7 +14,7 @@ std::int64_t run_with(Execution& execution, BoundStep& step) {
   const executor::Outcome outcome = executor::run_step(launch, launch.record(), execution.arrays());
   if (!outcome.ok()) [[unlikely]]
     launch.raise(outcome);
-  return outcome.length;
+  return step.measures ? launch.measure() : outcome.length;
 }
 
 }  // namespace
@@ -28,8 +28,8 @@ void Execution::take(std::shared_ptr<Routine> routine) {
   while (array != arrays_.end()) *array++ = nullptr;
 }
 
-bool Execution::overlaps(const Footprint& operand) const {
-  const Footprint& written = routine_->written;
+bool Execution::overlaps(const Routine::Hazard& hazard) const {
+  const auto& [operand, written] = hazard;
   return executor::overlap(arrays_[operand.buffer] + operand.low, operand.high - operand.low,
                            arrays_[written.buffer] + written.low, written.high - written.low);
 }
@@ -37,8 +37,8 @@ bool Execution::overlaps(const Footprint& operand) const {
 [[gnu::noinline]] void Execution::separate() {
   constexpr std::size_t kMostKept = 8;
   std::vector<int> overlapping;
-  for (const Footprint& operand : routine_->exposed) {
-    if (overlaps(operand)) overlapping.push_back(operand.buffer);
+  for (const Routine::Hazard& hazard : routine_->hazards) {
+    if (overlaps(hazard)) overlapping.push_back(hazard.read.buffer);
   }
   auto& separated = routine_->separated;
   if (separated.size() > kMostKept) separated.clear();
@@ -57,12 +57,12 @@ void Execution::run(BoundStep& step) {
   const std::int64_t length = routine_->device.type == DeviceType::Cuda
                                   ? run_with<CudaLaunch>(*this, step)
                                   : run_with<CpuLaunch>(*this, step);
-  if (step.count >= 0) counts_.push_back(length);
+  if (step.finds_count()) counts_.push_back(length);
 }
 
 void Execution::run() {
-  for (const Footprint& operand : routine_->exposed) {
-    if (overlaps(operand)) [[unlikely]] {
+  for (const Routine::Hazard& hazard : routine_->hazards) {
+    if (overlaps(hazard)) [[unlikely]] {
       separate();
       break;
     }
@@ -71,12 +71,25 @@ void Execution::run() {
   if (was_ready) count_hit();
 }
 
-void Execution::rehearse(const std::function<void(BoundStep&)>& visit) {
+void Execution::rehearse(const std::function<void(BoundStep&)>& visit, bool to_count_last) {
+  const std::size_t running =
+      to_count_last && routine_->compacts_last() ? routine_->size() - 1 : routine_->counting_steps;
   for (std::size_t at = 0; at < routine_->size(); ++at) {
     BoundStep& step = bind(at);
     visit(step);
-    if (step.count >= 0 && at + 1 < routine_->size()) run(step);
+    if (at < running) run(step);
   }
+}
+
+bool Execution::has_keys(const BoundStep& step) const {
+  const std::vector<bool> keys = destination_nodes(step.statement);
+  for (std::size_t id = 0; id < keys.size(); ++id) {
+    const Node& node = step.statement.nodes[id];
+    if (!keys[id] || node.op != Op::Load) continue;
+    const auto buffer = static_cast<std::size_t>(node.operand.value());
+    if (buffer >= request.operands.size() && arrays_[buffer] == nullptr) return false;
+  }
+  return true;
 }
 
 NewArray Execution::describe(const BoundStep& step, std::int64_t length) {
@@ -84,9 +97,10 @@ NewArray Execution::describe(const BoundStep& step, std::int64_t length) {
   const Buffer& buffer = pipeline.buffers[step.destination()];
   NewArray array{.dtype = buffer.type.dtype,
                  .shape = step.shape,
+                 .strides = step.strides,
                  .bytes = static_cast<std::size_t>(step.record.bytes),
                  .device = routine_->device,
-                 .origin = pipeline.origin,
+                 .origin = buffer.origin,
                  .buffer = step.destination(),
                  .zeroed = buffer.zeroed};
   if (length < 0) return array;

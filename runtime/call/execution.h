@@ -22,20 +22,28 @@ class Execution {
 
   /// Runs all steps, after switching to a routine that allows for any overlap.
   void run();
-  /// Binds each step in turn and hands it to `visit`. Only those run that later ones need the
-  /// counts of.
-  void rehearse(const std::function<void(BoundStep&)>& visit);
+  /// Binds each step in turn and hands it to `visit`. Only those run that it takes to find the
+  /// counts that later ones need; with `to_count_last`, also those before a last step that
+  /// compacts.
+  void rehearse(const std::function<void(BoundStep&)>& visit, bool to_count_last = false);
+
+  /// Whether the buffers have memory that decide where the step writes, as some don't in a
+  /// rehearsal.
+  [[nodiscard]] bool has_keys(const BoundStep& step) const;
 
   /// A step's destination as the host would allocate it. `length` is a compaction's, or -1.
   [[nodiscard]] NewArray describe(const BoundStep& step, std::int64_t length);
   char* create(const BoundStep& step, const NewArray& array);
-  void release(std::int64_t buffer) { scratch_[buffer].reset(); }
+  void release(std::int64_t buffer) {
+    scratch_[buffer].reset();
+    arrays_[buffer] = nullptr;
+  }
   /// Raises unless the step's destination is new, or has exactly the rows that it has counted.
   void check_length(const BoundStep& step, std::int64_t length) const;
 
  private:
   void take(std::shared_ptr<Routine> routine);
-  [[nodiscard]] bool overlaps(const Footprint& operand) const;
+  [[nodiscard]] bool overlaps(const Routine::Hazard& hazard) const;
   void separate();
   BoundStep& bind(std::size_t step);
   void run(BoundStep& step);

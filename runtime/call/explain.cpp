@@ -71,7 +71,8 @@ std::string explain_step(Execution& execution, BoundStep& step, const ExplainOpt
   return code;
 }
 
-/// The plan has every step's statement. The rest is about the last step.
+/// The plan has every step's statement. The rest is about the last step, and in the plan also about
+/// those that reduce.
 std::string explain_complete(const Request& request, Host& host, const ExplainOptions& options) {
   Execution execution(request, host);
   const Pipeline& pipeline = execution.routine().pipeline;
@@ -84,9 +85,10 @@ std::string explain_complete(const Request& request, Host& host, const ExplainOp
           text(report.empty() ? "" : "\n",
                describe_step(step, pipeline, Shape(step.shape.begin(), step.shape.end()), names));
     }
-    if (--left == 0) report += explain_step(execution, step, options);
+    if (--left == 0 || (options.stage == Stage::Plan && step.statement.reduces()))
+      report += explain_step(execution, step, options);
   });
-  return report;
+  return report.empty() ? "there is nothing to do\n" : report;
 }
 
 }  // namespace
@@ -108,7 +110,7 @@ std::string explain(const Request& request, Host& host, const ExplainOptions& op
                       .dtype = native(view.dtype),
                       .rank = static_cast<std::uint16_t>(strides.size()),
                       .traits = Traits{.literal = true},
-                      .device = operands[view.origin].device});
+                      .device = view.origin >= 0 ? operands[view.origin].device : Device{}});
   Postfix postfix(request.postfix.begin(), request.postfix.end());
   postfix.push_back(Token::operand(operands.size() - 1));
   Request complete = request;

@@ -10,7 +10,7 @@ namespace {
 constexpr int kSetBits = 7;
 constexpr std::size_t kWays = 2;
 /// Longer expressions are folded anew each time, which keeps the memo's memory small.
-constexpr std::size_t kMaxRememberedTokens = 512;
+constexpr std::size_t kMaxRememberedTokens = 2048;
 
 using Word = std::uint64_t;
 
@@ -43,11 +43,12 @@ struct Memo {
 bool list_key(const Request& request, auto take) {
   const std::span<const Token> postfix =
       request.identity != 0 ? std::span<const Token>{} : request.postfix;
-  const Word kind = static_cast<Word>(request.verb) | static_cast<Word>(request.duplicates) << 4 |
-                    static_cast<Word>(request.ordered) << 8 |
-                    static_cast<Word>(request.out != nullptr) << 9 |
-                    static_cast<Word>(request.dtype.has_value()) << 10 | postfix.size() << 16 |
-                    static_cast<Word>(request.copy) << 11 | request.derivatives.size() << 40;
+  const Word kind =
+      static_cast<Word>(request.verb) | static_cast<Word>(request.duplicates) << 4 |
+      static_cast<Word>(request.ordered) << 8 | static_cast<Word>(request.out != nullptr) << 9 |
+      static_cast<Word>(request.dtype.has_value()) << 10 | postfix.size() << 16 |
+      static_cast<Word>(request.copy) << 11 | static_cast<Word>(request.any_order) << 12 |
+      static_cast<Word>(request.sparse_gradients) << 13 | request.derivatives.size() << 40;
   if (!take(kind) || !take(request.identity) || !take(request.operands.size())) return false;
   if (request.dtype && !take(std::bit_cast<Word>(*request.dtype))) return false;
   for (const auto& [arguments, wanted] : request.derivatives) {

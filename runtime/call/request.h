@@ -31,20 +31,23 @@ struct Request {
   Verb verb = Verb::Get;
   bool ordered = false;
   Duplicates duplicates = Duplicates::Auto;
-  bool copy = false;  ///< A write goes to a new copy of the target's array.
+  bool copy = false;              ///< A write goes to a new copy of the target's array.
+  bool any_order = false;         ///< As in `Source`. It is heeded on the CPU.
+  bool sparse_gradients = false;  ///< Likewise, on any device.
   const Operand* out = nullptr;
   std::optional<DType> dtype{};
   /// With any, the request is for gradients, and its operands go on with the upstreams.
   std::span<const Derivative> derivatives{};
 };
 
-/// A C-ordered array for the host to allocate.
+/// A dense array for the host to allocate.
 struct NewArray {
   DType dtype;
   std::span<const std::int64_t> shape;
+  std::span<const std::int64_t> strides{};  ///< In bytes; empty for C order.
   std::size_t bytes;
   Device device;
-  int origin;   ///< The operand whose library it belongs to.
+  int origin;   ///< The operand whose library it belongs to, or -1.
   int buffer;   ///< Its number, by which `Needs::results` knows it.
   bool zeroed;  ///< Never set for a device.
 };
@@ -76,14 +79,16 @@ struct Description {
   int origin;
 };
 
-/// The result's type. Only masks are read; with `count_last` false, a last mask isn't either, and
-/// the first extent is its largest possible.
+/// The type of the first result that is returned. Only what shapes depend on is read; with
+/// `count_last` false, a last mask isn't either, and the first extent is its largest possible.
 Description describe(const Request& request, Host& host, bool count_last = true);
 
 /// What a request gives and takes, by the numbers of its buffers. The operands are the first.
 struct Needs {
-  std::vector<int> results;  ///< As in `Pipeline`.
-  std::vector<int> loaded;   ///< The operands whose elements are read, in ascending order.
+  std::vector<int> results;                    ///< As in `Pipeline`.
+  int first_returned;                          ///< Likewise.
+  std::vector<std::pair<int, int>> row_lists;  ///< Likewise.
+  std::vector<int> loaded;  ///< The operands whose elements are read, in ascending order.
 };
 
 /// Reads no array.

@@ -7,6 +7,7 @@
 #include "compiler/passes/simplify.h"
 #include "runtime/cpu/tuning.h"
 #include "runtime/cuda/jobs.h"
+#include "runtime/system/settings.h"
 
 namespace indexjit {
 namespace {
@@ -35,7 +36,11 @@ Pipeline pipeline_of(const Request& request) {
   Source source{.postfix = request.postfix,
                 .verb = request.verb,
                 .dtype = request.dtype,
-                .copy = request.copy};
+                .copy = request.copy,
+                .any_order = request.any_order &&
+                             std::ranges::count(request.operands, Device{}, &Operand::device) ==
+                                 std::ssize(request.operands),
+                .sparse_gradients = request.sparse_gradients};
   source.operands.reserve(request.operands.size());
   for (const Operand& operand : request.operands) source.operands.push_back(type_of(operand));
   if (request.out != nullptr) source.out = type_of(*request.out);
@@ -65,16 +70,23 @@ Footprint footprint(const Operand& operand, int buffer) {
   return bytes;
 }
 
-BoundStep::BoundStep(Step step, const Shape& shape, const Preferences& wishes)
+BoundStep::BoundStep(Step step, const Buffer& destination, const Preferences& wishes)
     : Step(std::move(step)), preferences(wishes), released_words(released.begin(), released.end()) {
   for (const Requirement& each : requirements) {
     if (each.holds.is(0)) fail(each.kind, each.message());
   }
   const DType dtype = statement.destination.dtype;
+  const Shape& shape = destination.type.shape;
   require_addressable(shape, dtype);
   require_addressable(statement.extents, dtype);
   for (const Int& extent : shape) this->shape.push_back(extent.value());
+  if (creates && count < 0 && shape.size() > 1 && !product(shape).is(0) &&
+      destination.type.strides != dense_strides(shape, dtype.size)) {
+    for (const Int& stride : destination.type.strides) strides.push_back(stride.value());
+  }
 
+  // The interpreter's tier makes writes sum in order, on a device too.
+  preferences.ordered = preferences.ordered || (tier() == Tier::Interpreter && !destination.totals);
   const Preferences plain{.tuning = preferences.tuning};
   preferences.aliased = aliased;
   if (count >= 0) counter.emplace(lower(simplify(Step::counter()), plain));
@@ -92,7 +104,7 @@ BoundStep::BoundStep(Step step, const Shape& shape, const Preferences& wishes)
   }
   record = {.job = &*main,
             .counter = counter ? &*counter : nullptr,
-            .destination = destination(),
+            .destination = Step::destination(),
             .bytes = dtype.size * product(shape).value(),
             .row_bytes = count >= 0 ? dtype.size * product(std::span(shape).subspan(1)).value() : 0,
             .creates = creates ? 1 : 0,
@@ -112,6 +124,8 @@ Routine::Routine(const Request& request, std::span<const int> overlapping)
   if (!overlapping.empty()) pipeline = separate(std::move(pipeline), overlapping);
   steps_ = take_steps(pipeline);
   bound_.resize(steps_.size());
+  for (std::size_t at = 1; at < steps_.size(); ++at)
+    counting_steps = steps_[at - 1].finds_count() ? at : counting_steps;
   const auto is_operand = [&](int buffer) { return buffer < std::ssize(request.operands); };
   if (!request.derivatives.empty()) {
     for (const Step& step : steps_)
@@ -120,13 +134,15 @@ Routine::Routine(const Request& request, std::span<const int> overlapping)
     loaded.erase(std::unique(loaded.begin(), loaded.end()), loaded.end());
     return;
   }
-  const Step& last = steps_.back();
-  const int destination = last.destination();
-  if (pipeline.buffers[destination].is_new()) return;
-  written = footprint(is_operand(destination) ? request.operands[destination] : *request.out,
-                      destination);
-  for (const int buffer : last.exposed) {
-    if (is_operand(buffer)) exposed.push_back(footprint(request.operands[buffer], buffer));
+  for (const Step& step : steps_) {
+    const int destination = step.destination();
+    if (pipeline.buffers[destination].is_new()) continue;
+    const Footprint written = footprint(
+        is_operand(destination) ? request.operands[destination] : *request.out, destination);
+    for (const int buffer : step.exposed) {
+      if (is_operand(buffer))
+        hazards.push_back({footprint(request.operands[buffer], buffer), written});
+    }
   }
 }
 
@@ -138,16 +154,16 @@ const std::shared_ptr<BoundStep>& Routine::bind_anew(std::size_t step,
   if (found != known.end()) return *found;
 
   Step own = steps_[step];
-  Shape shape = pipeline.buffers[own.destination()].type.shape;
-  if (own.count >= 0) shape[0] = pipeline.counts[own.count].limit;
+  Buffer destination = pipeline.buffers[own.destination()];
+  if (own.count >= 0) destination.type.shape[0] = pipeline.counts[own.count].limit;
   if (!counts.empty()) {
     Binding binding;
     for (std::size_t at = 0; at < counts.size(); ++at)
       binding.define(pipeline.counts[at].variable, counts[at]);
     own.bind(binding);
-    binding.bind(shape);
+    binding.bind(destination);
   }
-  auto bound = std::make_shared<BoundStep>(std::move(own), shape, preferences_);
+  auto bound = std::make_shared<BoundStep>(std::move(own), destination, preferences_);
   bound->counts.assign(counts.begin(), counts.end());
   if (known.size() == kMostBindings) known.erase(known.begin());
   return known.emplace_back(std::move(bound));

@@ -21,13 +21,14 @@ struct Jobs;
 
 /// A step with the counts of earlier ones filled in, lowered to jobs. It never moves.
 struct BoundStep : Step {
-  /// `shape` is the destination's; for a step that compacts, the largest.
-  BoundStep(Step step, const Shape& shape, const Preferences& wishes);
+  /// `destination` is bound too. For a step that compacts, it has its largest shape.
+  BoundStep(Step step, const Buffer& destination, const Preferences& wishes);
   BoundStep(const BoundStep&) = delete;
   BoundStep& operator=(const BoundStep&) = delete;
 
   Extents counts;  ///< Those that it is bound to.
   Extents shape;
+  Extents strides;  ///< Of a new destination; empty for C order.
   Preferences preferences;
   std::optional<CpuJob> main, counter;
   std::vector<std::unique_ptr<CpuJob>> check_jobs;  ///< One for each of `checks`.
@@ -56,6 +57,7 @@ class Routine {
 
   /// How many steps there are.
   [[nodiscard]] std::size_t size() const { return bound_.size(); }
+  [[nodiscard]] bool compacts_last() const { return !steps_.empty() && steps_.back().count >= 0; }
   /// A step, given the counts of all earlier ones. Raises if they break one of its requirements.
   const std::shared_ptr<BoundStep>& bind(std::size_t step, std::span<const std::int64_t> counts) {
     return counts.empty() && !bound_[step].empty() ? bound_[step][0] : bind_anew(step, counts);
@@ -65,9 +67,14 @@ class Routine {
   Device device;
   std::vector<int> loaded;  ///< Of a derivative: the operands that it reads, in ascending order.
 
-  Footprint written;               ///< Empty for a new result.
-  std::vector<Footprint> exposed;  ///< The operands that are read once writing has begun.
-  /// The routines for each set of those that has overlapped the destination.
+  /// An operand that is read once writing has begun, and memory that is written by then.
+  struct Hazard {
+    Footprint read, written;
+  };
+  std::vector<Hazard> hazards;
+  /// How many steps, from the first on, it takes to find all counts that later ones need.
+  std::size_t counting_steps = 0;
+  /// The routines for each set of operands that has overlapped a destination.
   std::map<std::vector<int>, std::shared_ptr<Routine>> separated;
 
  private:

@@ -25,6 +25,17 @@ void Evaluator::move_to(std::int64_t position) {
   point_[0] = position;
 }
 
+std::pair<std::int64_t, std::int64_t> Evaluator::find_segment(const Instruction& node,
+                                                              std::int64_t position) const {
+  const Instruction& first = statement.nodes[node.b];
+  const auto* offsets = reinterpret_cast<const std::int64_t*>(arrays_[number(first.operand)] +
+                                                              number(first.form.constant));
+  const std::int64_t size = number(node.bound);
+  const std::int64_t ended = std::upper_bound(offsets, offsets + size + 1, position) - offsets;
+  return ended > size ? std::pair<std::int64_t, std::int64_t>(-1, INT64_MAX)
+                      : std::pair(ended - 1, offsets[ended]);
+}
+
 bool Evaluator::skips_whole_rows() const {
   return statement.condition >= 0 &&
          (!program.has_row ||
@@ -45,6 +56,11 @@ bool Evaluator::evaluate(const Instruction& node, Cell& cell) {
     cell = cells_[cells_[node.a].valid ? node.a : node.b];
     return true;
   }
+  if (node.op == Op::Select) {
+    const Cell& truth = cells_[node.c];
+    cell = truth.valid ? cells_[truth.element.low != 0 ? node.a : node.b] : truth;
+    return true;
+  }
   cell = {};
   node.for_each_input([&](int input) { cell.valid = cell.valid && cells_[input].valid; });
   if (!cell.valid) return true;
@@ -59,6 +75,13 @@ bool Evaluator::evaluate(const Instruction& node, Cell& cell) {
       break;
     case Op::Coordinate: cell.element.low = offset(node.form); break;
     case Op::Guard: cell.element = a; break;
+    case Op::When: cell = {a, b.low != 0}; break;
+    case Op::Bitcast: cell.element = bitcast(a, node.dtype); break;
+    case Op::Segment: {
+      const std::int64_t segment = find_segment(node, static_cast<std::int64_t>(a.low)).first;
+      cell = {{static_cast<std::uint64_t>(std::max<std::int64_t>(segment, 0))}, segment >= 0};
+      break;
+    }
     case Op::Cast: cell.element = cast(a, statement.nodes[node.a].dtype, node.dtype); break;
     case Op::Lookup: {
       const bool is_signed = statement.nodes[node.a].dtype.kind == Kind::Int;
@@ -68,7 +91,7 @@ bool Evaluator::evaluate(const Instruction& node, Cell& cell) {
       return cell.valid || node.mode == Mode::Fill;
     }
     default:  // The elementwise ones.
-      cell.element = compute(node.op, node.dtype, a, b);
+      cell.element = compute(node.op, native(statement.nodes[node.a].dtype), a, b);
       return !node.can_fail() || b.low != 0;
   }
   return true;

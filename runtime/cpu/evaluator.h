@@ -42,6 +42,11 @@ class Evaluator {
     return arrays_[number(statement.destination.operand)] + destination_offset();
   }
 
+  /// The segment of a `Segment` node that holds a position, or -1; and the position at which that
+  /// may next change.
+  [[nodiscard]] std::pair<std::int64_t, std::int64_t> find_segment(const Instruction& node,
+                                                                   std::int64_t position) const;
+
   /// Whether the condition is the same for a position's whole row, if it has one.
   [[nodiscard]] bool skips_whole_rows() const;
 

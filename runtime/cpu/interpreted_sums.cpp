@@ -26,6 +26,41 @@ void accumulate(const Evaluator& point, char* total) {
       combine(point.statement.combine, wide, load_element(total, wide), widened_value(point)));
 }
 
+using Lanes = std::array<Element, cpu::kRunLanes>;
+
+Element reduce_lanes(Combine how, DType dtype, Lanes lanes) {
+  for (int half = cpu::kRunLanes / 2; half > 0; half /= 2) {
+    for (int lane = 0; lane < half; ++lane)
+      lanes[lane] = combine(how, dtype, lanes[lane], lanes[lane + half]);
+  }
+  return lanes[0];
+}
+
+/// Combines one column of the positions [first, last) into `total`. False if one fails.
+bool reduce_segment(Evaluator& point, std::int64_t first, std::int64_t last, std::int64_t column,
+                    Element& total) {
+  const Combine how = point.statement.combine;
+  const DType dtype = wide_type(point);
+  const auto add = [&](Element& to) {
+    point.move_to(first++);
+    if (!point.evaluate(column)) return false;
+    to = combine(how, dtype, to, point.enabled() ? widened_value(point) : identity(how, dtype));
+    return true;
+  };
+  if (point.program.in_lanes && last - first >= cpu::kRunLanes) {
+    Lanes lanes;
+    lanes.fill(identity(how, dtype));
+    while (last - first >= cpu::kRunLanes) {
+      if (!std::ranges::all_of(lanes, add)) return false;
+    }
+    total = combine(how, dtype, total, reduce_lanes(how, dtype, lanes));
+  }
+  while (first < last) {
+    if (!add(total)) return false;
+  }
+  return true;
+}
+
 /// The run that is being summed, in lanes, and the log of those before it.
 class RunLog {
  public:
@@ -50,12 +85,8 @@ class RunLog {
   bool end_run() {
     if (key_ == cpu::kNoKey) return true;
     if (logged == log_.capacity) return false;
-    for (int half = cpu::kRunLanes / 2; half > 0; half /= 2) {
-      for (int lane = 0; lane < half; ++lane)
-        lanes_[lane] = combine(how_, dtype_, lanes_[lane], lanes_[lane + half]);
-    }
     log_.piece.keys[logged] = key_;
-    store_element(log_.totals + logged++ * dtype_.size, dtype_, lanes_[0]);
+    store_element(log_.totals + logged++ * dtype_.size, dtype_, reduce_lanes(how_, dtype_, lanes_));
     lanes_.fill(identity(how_, dtype_));
     return true;
   }
@@ -67,7 +98,7 @@ class RunLog {
   DType dtype_;
   SumPiece& log_;
   std::int64_t key_ = cpu::kNoKey;
-  std::array<Element, cpu::kRunLanes> lanes_;
+  Lanes lanes_;
 };
 
 }  // namespace
@@ -128,6 +159,33 @@ std::int64_t interpret_runs(Evaluator& point, Piece& piece) {
     if (!log.add(std::span(keys).first(lanes), values.data())) return kOverflow;
   }
   return log.end_run() ? log.logged : kOverflow;
+}
+
+std::int64_t interpret_segments(Evaluator& point, Piece& piece) {
+  const auto& own = reinterpret_cast<const cpu::SegmentPiece&>(piece);
+  const Program& program = point.program;
+  const DType dtype = wide_type(point);
+  const std::int64_t extent = point.number(point.statement.extents[program.position_axis()]);
+  for (std::int64_t first = piece.begin, last = 0; first < piece.end; first = last) {
+    const std::int64_t origin = first - first % extent;
+    last = std::min(piece.end, origin + extent);
+    if (program.walked >= 0) {
+      const auto [segment, end] =
+          point.find_segment(point.statement.nodes[program.walked], first - origin);
+      last = origin + std::clamp(end, first - origin + 1, last - origin);
+      if (segment < 0) continue;
+    }
+    point.move_to(first);
+    if (!point.evaluate(0)) return kFailed;
+    if (first < own.shared_end) *piece.keys = point.destination_offset();
+    char* row = first < own.shared_end ? own.totals : point.destination();
+    for (std::int64_t column = piece.first_column; column < point.end_of_row(piece); ++column) {
+      Element total = load_element(row + column * dtype.size, dtype);
+      if (!reduce_segment(point, first, last, column, total)) return kFailed;
+      store_element(row + column * dtype.size, dtype, total);
+    }
+  }
+  return 0;
 }
 
 std::int64_t interpret_merge(Evaluator& point, Piece& piece) {

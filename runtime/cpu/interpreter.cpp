@@ -109,6 +109,7 @@ cpu::Kernel interpreter_for(Part part) {
     case Part::Private: return as_kernel<interpret_private>;
     case Part::Hot: return as_kernel<interpret_hot>;
     case Part::Runs: return as_kernel<interpret_runs>;
+    case Part::Segments: return as_kernel<interpret_segments>;
     case Part::Merge: return as_kernel<interpret_merge>;
     default: return nullptr;
   }

@@ -16,6 +16,7 @@ class Evaluator;
 std::int64_t interpret_private(Evaluator& point, cpu::Piece& piece);
 std::int64_t interpret_hot(Evaluator& point, cpu::Piece& piece);
 std::int64_t interpret_runs(Evaluator& point, cpu::Piece& piece);
+std::int64_t interpret_segments(Evaluator& point, cpu::Piece& piece);
 std::int64_t interpret_merge(Evaluator& point, cpu::Piece& piece);
 
 }  // namespace indexjit

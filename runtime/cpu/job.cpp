@@ -10,10 +10,7 @@ CpuJob::CpuJob(Lowered lowered, int check)
   for (const Int& argument : lowered.arguments) numbers.push_back(argument.value());
   arguments = numbers.data();
   facts = lowered.facts.map([](const Int& fact) { return fact.value(); });
-  if (tier() == Tier::Interpreter) {
-    facts.strategies &= bit(cpu::Strategy::Direct) | bit(cpu::Strategy::Grouped);
-    facts.cost = 0;
-  }
+  if (tier() == Tier::Interpreter) facts.cost = 0;
 }
 
 /// A job that may not use threads has no cost estimate, but still takes time.

@@ -200,13 +200,18 @@ Outcome CpuLaunch::compact(const Record& record) {
   return outcome_of(cpu::compact(*record.job, context_, counts_), *record.job, context_);
 }
 
+std::int64_t CpuLaunch::measure() const {
+  return *reinterpret_cast<const std::int64_t*>(context_.arrays[step_.destination()]);
+}
+
 Forecast CpuLaunch::forecast() {
   const CpuJob& main = *step_.main;
   if (main.facts.positions == 0 || main.facts.width == 0) {
     return {{}, {Strategy::Direct, 1, "there is nothing to do but the checks"}, {Part::Direct}};
   }
   cpu::Sample sample;
-  const bool scatters = main.facts.slice > 1 && !main.program.statement.compacts;
+  const bool scatters = main.facts.slice > 1 && !main.program.statement.compacts &&
+                        !cpu::has_sole_strategy(main.facts) && execution_.has_keys(step_);
   const bool sampled = scatters && cpu::take_sample(main, context_, sample);
   const cpu::Statistics statistics = sampled ? cpu::summarise(sample) : cpu::Statistics{};
   const cpu::Choice choice = cpu::choose(main.facts, statistics, context_);
@@ -222,7 +227,7 @@ void CpuLaunch::precompile() {
   CpuJob& main = *step_.main;
   const Forecast ahead = forecast();
   for (const Part part : ahead.parts) compile(main, part);
-  if (main.facts.positions > 0 && main.facts.width > 0) {
+  if (main.facts.positions > 0 && main.facts.width > 0 && !cpu::has_sole_strategy(main.facts)) {
     std::int64_t parts = cpu::wants_sample(main.facts, context_) ? bit(Part::Keys) : 0;
     for (Way way : std::span(Race::kWays).first(is_raced() ? Race::kWays.size() : 1)) {
       const cpu::Choice choice = cpu::choose(main.facts, ahead.statistics, taking(way, context_));

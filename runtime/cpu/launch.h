@@ -30,6 +30,8 @@ class CpuLaunch {
   executor::Outcome run(const Record& record);
   executor::Outcome count(const Record& record);
   executor::Outcome compact(const Record& record);
+  /// The int64 that the step has stored.
+  std::int64_t measure() const;
   void release(std::int64_t buffer) { execution_.release(buffer); }
   /// Raises the user's error for an outcome other than success.
   [[noreturn]] void raise(const executor::Outcome& outcome);

@@ -4,7 +4,6 @@
 
 #include "compiler/cuda/outline.h"
 #include "compiler/ir/error.h"
-#include "runtime/system/settings.h"
 
 namespace indexjit::cuda {
 namespace {
@@ -20,19 +19,13 @@ std::vector<int> value_operands(const Pipeline::Stage& s) {
   std::vector<int> operands;
   for (std::size_t id = s.nodes.size(); id-- > 0;) {
     const Node& node = s.nodes[id];
-    if (!wanted[id] || node.op == Op::Lookup) continue;
+    if (!wanted[id] || node.op == Op::Lookup || node.op == Op::Segment) continue;
     if (node.op == Op::Load) operands.push_back(static_cast<int>(node.operand.value()));
     if (node.a >= 0) wanted[node.a] = true;
-    if (node.b >= 0 && node.op != Op::Guard) wanted[node.b] = true;
+    if (node.b >= 0 && node.op != Op::Guard && node.op != Op::When) wanted[node.b] = true;
+    if (node.c >= 0) wanted[node.c] = true;
   }
   return operands;
-}
-
-Preferences preferences_of(const BoundStep& step) {
-  Preferences preferences = step.preferences;
-  // A device has no interpreter, but that tier's promise of sums in order holds.
-  preferences.ordered = preferences.ordered || tier() == Tier::Interpreter;
-  return preferences;
 }
 
 }  // namespace
@@ -46,7 +39,7 @@ LoadedJob::LoadedJob(const CpuJob& lowered, const Preferences& preferences)
 }
 
 Jobs::Jobs(const BoundStep& step)
-    : main(CpuJob(lower(step.statement, step.preferences)), preferences_of(step)) {
+    : main(CpuJob(lower(step.statement, step.preferences)), step.preferences) {
   if (step.counter) counter.emplace(*step.counter, Preferences{});
   Job* previous = &main;
   for (const auto& check : step.check_jobs) {
@@ -83,12 +76,21 @@ Device device_of(const Request& request, const Pipeline& pipeline) {
   }
   if (request.out != nullptr) require(*request.out, "the destination");
   if (!request.derivatives.empty()) return device;  // The forward pass has been through this.
-  const Operand& origin = request.operands[pipeline.origin];
-  const bool writes = request.verb != Verb::Get && request.verb != Verb::Grad;
-  if (writes || !origin.traits.literal) require(origin, "the indexed array");
-  for (const int buffer : value_operands(pipeline.stages.back())) {
-    if (!pipeline.buffers[buffer].type.traits.literal)
-      require(request.operands[buffer], "an array of values");
+  for (const int result : pipeline.results) {
+    const Buffer& buffer = pipeline.buffers[result];
+    const int origin = buffer.use == Buffer::Use::Argument ? result : buffer.origin;
+    const bool written = buffer.use == Buffer::Use::Argument || request.copy;
+    if (origin >= 0 && (written || !request.operands[origin].traits.literal))
+      require(request.operands[origin], "the indexed array");
+  }
+  for (const Pipeline::Stage& stage : pipeline.stages) {
+    // Scratch of integers is mostly made of indices, labels and offsets.
+    const Buffer& destination = pipeline.buffers[stage.stores[0].buffer()];
+    if (destination.use == Buffer::Use::Scratch && !is_inexact(destination.type.dtype)) continue;
+    for (const int buffer : value_operands(stage)) {
+      if (!pipeline.buffers[buffer].type.traits.literal)
+        require(request.operands[buffer], "an array of values");
+    }
   }
   return device;
 }

@@ -43,6 +43,7 @@ CudaLaunch::CudaLaunch(Execution& execution, BoundStep& step)
   int status = 0;
   cuda::check(cuda::api().is_capturing(context_.stream, &status), "use the stream");
   capturing_ = status != 0;
+  if (capturing_) require_bounded(execution.routine().pipeline, "in a CUDA graph");
 }
 
 Outcome CudaLaunch::create(const Record& record, std::int64_t length) {
@@ -128,6 +129,16 @@ Outcome CudaLaunch::count(const Record& record) {
   const Outcome outcome = cuda::count(*record.job, *record.counter, context_);
   if (outcome.ok()) execution_.check_length(step_, outcome.length);
   return outcome;
+}
+
+std::int64_t CudaLaunch::measure() {
+  execution_.host.will_take_long();
+  std::int64_t value = 0;
+  const cuda::Result copied = cuda::api().download_async(&value, arrays_[step_.destination()],
+                                                         sizeof value, context_.stream);
+  cuda::check(cuda::api().synchronize_stream(context_.stream), "find a size");
+  cuda::check(copied, "find a size");
+  return value;
 }
 
 /// A new array has no address yet, which counts as an aligned one.

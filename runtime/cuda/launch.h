@@ -25,6 +25,8 @@ class CudaLaunch {
   executor::Outcome run(const Record& record);
   executor::Outcome count(const Record& record);
   executor::Outcome compact(const Record& record) { return cuda::compact(*record.job, context_); }
+  /// Waits for the stream.
+  std::int64_t measure();
   void release(std::int64_t buffer) { execution_.release(buffer); }
   [[noreturn]] void raise(const executor::Outcome& outcome) const;
 

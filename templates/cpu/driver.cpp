@@ -27,6 +27,20 @@ Choice forced_choice(const Facts& facts, const Statistics& statistics, const Con
           "it was forced"};
 }
 
+Choice sole_choice(const Facts& facts) {
+  if (allows(facts, Strategy::Scan)) return {Strategy::Scan, 1, "it makes running totals"};
+  if (allows(facts, Strategy::Sort)) return {Strategy::Sort, 1, "it lists points by their keys"};
+  return {Strategy::Segmented, 1, "each total's elements follow each other"};
+}
+
+[[gnu::noinline]] Status run_sole(const Job& job, const Context& context) {
+  if (context.variation != nullptr) context.variation->rank = 0;
+  const Choice choice = sole_choice(job.facts);
+  const Sample sample{};
+  return row_of(choice.strategy)
+      .run({job, context, choice, sample, {}, traffic_of(job.facts, {}, context)});
+}
+
 /// Whether a trial can run without a wait for a compile. It may make checks that others don't.
 bool is_ready(const Job& job, const Context& context, Strategy strategy) {
   bool ready = has_kernels(job, context, strategy);
@@ -84,11 +98,13 @@ Status check_before_writing(const Job& job, const Context& context) {
 
 bool wants_sample(const Facts& facts, const Context& context) {
   return facts.slice > 1 && facts.strategies != bit(Strategy::Direct) &&
+         !has_sole_strategy(facts) &&
          (context.forced != 0 || is_worth_scheduling(facts, *context.tuning) ||
           summation_wants_sample(facts));
 }
 
 Choice choose(const Facts& facts, const Statistics& statistics, const Context& context) {
+  if (has_sole_strategy(facts)) return sole_choice(facts);
   if ((facts.strategies & context.forced) != 0) return forced_choice(facts, statistics, context);
   const Shortlist list = schedule(facts, statistics, choose_summation(facts, statistics), context);
   if (context.variation == nullptr) return list.choices[0];
@@ -102,7 +118,8 @@ Status run(const Job& job, const Context& context) {
   if (run_checks(job, context, Which::Uncovered) != Status::Ok) return Status::Failed;
   const bool may_choose =
       context.forced != 0 || (facts.slice > 1 && (is_large(facts) || context.variation != nullptr));
-  if (may_choose || !allows(facts, Strategy::Direct)) return choose_and_run(job, context);
+  if (may_choose || !allows(facts, Strategy::Direct))
+    return has_sole_strategy(facts) ? run_sole(job, context) : choose_and_run(job, context);
   if (check_before_writing(job, context) != Status::Ok) return Status::Failed;
   return run_direct(job, context, traffic_of(facts, {}, context));
 }

@@ -52,6 +52,14 @@ struct SumPiece {
   char* destination = nullptr;
 };
 
+/// For `Part::Segments`. Positions before `shared_end` go on with a segment that an earlier piece
+/// began, so they go into the row of `totals`, and their key into `keys`.
+struct SegmentPiece {
+  Piece piece;
+  int64_t shared_end = 0;
+  char* totals = nullptr;
+};
+
 /// A run is summed in this many lanes on every CPU, since that decides how it rounds.
 inline constexpr int kRunLanes = 16;
 
@@ -131,6 +139,8 @@ struct BasicFacts {
   N low, span;          ///< The bytes of the destination that the statement can reach.
   N key_low, key_span;  ///< The same for the keys alone.
   N identity_low, identity_high;
+  N offsets;   ///< The place in `Context::arrays` of the offsets that end ragged segments, or -1.
+  N segments;  ///< How many of those there are.
 
   template <class F>
   auto map(F f) const -> BasicFacts<decltype(f(positions))> {
@@ -154,7 +164,9 @@ struct BasicFacts {
             .key_low = f(key_low),
             .key_span = f(key_span),
             .identity_low = f(identity_low),
-            .identity_high = f(identity_high)};
+            .identity_high = f(identity_high),
+            .offsets = f(offsets),
+            .segments = f(segments)};
   }
 };
 using Facts = BasicFacts<int64_t>;

@@ -116,7 +116,10 @@ class Model {
       case Strategy::Widened:
       case Strategy::Private:
       case Strategy::Hot:
-      case Strategy::Runs: break;
+      case Strategy::Runs:
+      case Strategy::Segmented:
+      case Strategy::Scan:
+      case Strategy::Sort: break;
     }
     return {.time = __builtin_inf()};
   }

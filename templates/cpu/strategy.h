@@ -9,27 +9,28 @@ namespace indexjit::cpu {
 /// statement's axes without its row, counted in C order; a key is the byte offset at which a
 /// position's row starts in the destination.
 enum class Part : uint8_t {
-  Direct,   ///< Runs the positions in order. Returns a count, or where a compaction ended.
-  Keys,     ///< Writes each position's key to `keys`.
-  Bounds,   ///< Checks the positions, and writes their lowest and highest key to `keys`.
-  Owned,    ///< As `Direct`, for the positions whose key is in [low, high).
-  Listed,   ///< As `Direct`, for the positions in a list.
-  Deal,     ///< Appends each position's key and values to the bucket of that key.
-  Apply,    ///< Writes what `Deal` has left in a bucket.
-  Grouped,  ///< Reduces each run of equal `keys` over its `positions`, and rounds once.
-  Private,  ///< Accumulates into a copy of the destination that starts at `first_offset`.
-  Hot,      ///< Accumulates into the rows that a hash table gives for each key.
-  Runs,     ///< Logs one key and total for each run of equal keys, and returns how many.
-  Merge,    ///< Combines some columns of the logged rows [begin, end) into the destination.
-  Widen,    ///< Copies the halves [begin, end) of the destination to float32 totals.
-  Narrow,   ///< Rounds those of the totals that have changed back into the destination.
+  Direct,    ///< Runs the positions in order. Returns a count, or where a compaction ended.
+  Keys,      ///< Writes each position's key to `keys`.
+  Bounds,    ///< Checks the positions, and writes their lowest and highest key to `keys`.
+  Owned,     ///< As `Direct`, for the positions whose key is in [low, high).
+  Listed,    ///< As `Direct`, for the positions in a list.
+  Deal,      ///< Appends each position's key and values to the bucket of that key.
+  Apply,     ///< Writes what `Deal` has left in a bucket.
+  Grouped,   ///< Reduces each run of equal `keys` over its `positions`, and rounds once.
+  Private,   ///< Accumulates into a copy of the destination that starts at `first_offset`.
+  Hot,       ///< Accumulates into the rows that a hash table gives for each key.
+  Runs,      ///< Logs one key and total for each run of equal keys, and returns how many.
+  Segments,  ///< Reduces each segment in registers.
+  Merge,     ///< Combines some columns of the logged rows [begin, end) into the destination.
+  Widen,     ///< Copies the halves [begin, end) of the destination to float32 totals.
+  Narrow,    ///< Rounds those of the totals that have changed back into the destination.
 };
-inline constexpr int kParts = 14;
+inline constexpr int kParts = 15;
 inline constexpr const char* kPartNames[kParts] = {
-    "direct",  "keys",    "bounds", "owned", "listed", "deal",  "apply",
-    "grouped", "private", "hot",    "runs",  "merge",  "widen", "narrow"};
+    "direct",  "keys", "bounds", "owned",    "listed", "deal",  "apply", "grouped",
+    "private", "hot",  "runs",   "segments", "merge",  "widen", "narrow"};
 
-/// All but the last three apply each element's updates in the order of the view, so that any of
+/// Those before `Private` apply each element's updates in the order of the view, so that any of
 /// them can stand in for another without changing a bit.
 enum class Strategy : uint8_t {
   Direct,
@@ -44,8 +45,11 @@ enum class Strategy : uint8_t {
   Private,
   Hot,
   Runs,
+  Segmented,
+  Scan,
+  Sort,
 };
-inline constexpr int kStrategyCount = 12;
+inline constexpr int kStrategyCount = 15;
 
 constexpr bool reorders(Strategy strategy) {
   return strategy == Strategy::Private || strategy == Strategy::Hot || strategy == Strategy::Runs;
@@ -69,6 +73,11 @@ enum Property : uint16_t {
   kDenseRows = 1 << 10,  ///< Any row is contiguous in the destination.
   kBands = 1 << 11,      ///< Kernels can be kept to a band of the columns, of any width.
   kBlocks = 1 << 12,     ///< Rows run in tiles, or in transposed blocks.
+  /// Each key's positions follow each other, and shapes or offsets say where they end. The
+  /// destination's elements are their own accumulators.
+  kSegments = 1 << 13,
+  kScans = 1 << 14,  ///< See `Listing`.
+  kSorts = 1 << 15,
 };
 
 enum class Status : int32_t {
@@ -90,8 +99,9 @@ using ScratchBound = int64_t(const BasicFacts<int64_t>& facts, Strategy strategy
                              const Tuning& tuning);
 
 Run run_directly, run_in_columns, run_owned, run_clustered, run_partitioned, run_lists, run_widened,
-    run_private, run_logged;
-ScratchBound partitioned_bound, lists_bound, widened_bound, private_bound, logged_bound;
+    run_private, run_logged, run_segmented, run_scan, run_sort;
+ScratchBound partitioned_bound, lists_bound, widened_bound, private_bound, logged_bound,
+    segmented_bound, sort_bound;
 
 struct StrategyRow {
   const char* name;
@@ -104,7 +114,8 @@ struct StrategyRow {
 // clang-format off
 /// In the order of `Strategy`.
 inline constexpr StrategyRow kStrategies[kStrategyCount] = {
-    {.name = "direct", .forbids = kHalfSum, .parts = bit(Part::Direct), .run = run_directly},
+    {.name = "direct", .forbids = kHalfSum | kScans | kSorts, .parts = bit(Part::Direct),
+     .run = run_directly},
     {.name = "columns", .needs = kBands, .forbids = kHalfSum, .parts = bit(Part::Direct),
      .run = run_in_columns},
     {.name = "owned", .needs = kScatters, .forbids = kAliased | kHalfSum | kBlocks,
@@ -129,8 +140,18 @@ inline constexpr StrategyRow kStrategies[kStrategyCount] = {
      .run = run_logged, .scratch = logged_bound},
     {.name = "runs", .needs = kReorderable, .forbids = kRows | kComplex,
      .parts = bit(Part::Runs) | bit(Part::Merge), .run = run_logged, .scratch = logged_bound},
+    {.name = "segmented", .needs = kSegments | kReorderable | kDenseRows,
+     .forbids = kComplex | kBlocks, .parts = bit(Part::Segments) | bit(Part::Merge),
+     .run = run_segmented, .scratch = segmented_bound},
+    {.name = "scan", .needs = kScans, .parts = 0, .run = run_scan},
+    {.name = "sort", .needs = kSorts, .parts = bit(Part::Keys), .run = run_sort,
+     .scratch = sort_bound},
 };
 // clang-format on
+
+/// Where one of these is right, no other is considered.
+inline constexpr int64_t kSoleStrategies =
+    bit(Strategy::Segmented) | bit(Strategy::Scan) | bit(Strategy::Sort);
 
 /// The bits of the strategies that are right for a statement with these properties.
 constexpr int64_t right_strategies(int properties) {
@@ -139,7 +160,7 @@ constexpr int64_t right_strategies(int properties) {
     const StrategyRow& row = kStrategies[at];
     if ((properties & (row.needs | row.forbids)) == row.needs) right |= int64_t{1} << at;
   }
-  return right;
+  return (right & kSoleStrategies) != 0 ? right & kSoleStrategies : right;
 }
 
 constexpr const StrategyRow& row_of(Strategy strategy) {

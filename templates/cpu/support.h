@@ -32,6 +32,9 @@ constexpr uint64_t hash(int64_t key, int bits, uint64_t multiplier = kHashMultip
 constexpr bool allows(const Facts& facts, Strategy strategy) {
   return (facts.strategies & bit(strategy)) != 0;
 }
+constexpr bool has_sole_strategy(const Facts& facts) {
+  return (facts.strategies & kSoleStrategies) != 0;
+}
 constexpr int64_t row_bytes(const Facts& facts) { return times(facts.width, facts.item_size); }
 
 /// A narrower band of columns would share most of its cache lines with its neighbours.

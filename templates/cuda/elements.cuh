@@ -15,17 +15,6 @@ DEVICE T negate(T x) {
   }
 }
 
-template <Op kOp, class T>
-DEVICE T compute(T x) {
-  if constexpr (kOp == Op::Negate) {
-    return negate(x);
-  } else {
-    static_assert(kOp == Op::Conjugate);
-    if constexpr (kIsComplex<T>) x.imaginary = negate(x.imaginary);
-    return x;
-  }
-}
-
 template <class T>
 DEVICE bool sign_bit(T x) {
   return bit_cast<Unsigned<sizeof(T)>>(x) >> (sizeof(T) * 8 - 1) != 0;
@@ -34,6 +23,75 @@ DEVICE bool sign_bit(T x) {
 template <class T>
 DEVICE T magnitude(T x) {
   return sign_bit(x) ? negate(x) : x;
+}
+
+template <class T>
+DEVICE T with_sign_of(T x, T size) {
+  return sign_bit(x) ? negate(size) : size;
+}
+
+DEVICE f32 square_root(f32 x) { return __fsqrt_rn(x); }
+DEVICE f64 square_root(f64 x) { return __dsqrt_rn(x); }
+
+template <Op kOp, class T>
+DEVICE auto compute(T x) {
+  if constexpr (kOp == Op::Negate) {
+    return negate(x);
+  } else if constexpr (kOp == Op::Conjugate) {
+    if constexpr (kIsComplex<T>) x.imaginary = negate(x.imaginary);
+    return x;
+  } else if constexpr (kOp == Op::Imaginary) {
+    return x.imaginary;
+  } else if constexpr (kIsHalf<T>) {
+    return cast<T>(compute<kOp>(to_float(x)));
+  } else if constexpr (kOp == Op::Sqrt) {
+    return square_root(x);
+  } else {
+    static_assert(kOp == Op::Floor || kOp == Op::Round);
+    const T limit = sizeof(T) == 4 ? 0x1p23 : 0x1p52;  // From here on, every number is whole.
+    const T near = with_sign_of(x, magnitude(x) + limit - limit);
+    return !(magnitude(x) < limit) ? x : kOp == Op::Floor && near > x ? near - 1 : near;
+  }
+}
+
+/// Long division: doubles the divisor as far as it fits, and then halves it again.
+template <class T>
+DEVICE T remainder_real(T a, T b) {
+  T rest = magnitude(a);
+  const T divisor = magnitude(b);
+  if (!(rest - rest == 0) || !(divisor > 0)) return T(bit_cast<f32>(0x7fc00000U));
+  T step = divisor;
+  while (step + step <= rest) step += step;
+  for (; step >= divisor && rest >= divisor; step *= T(0.5))
+    rest = rest >= step ? rest - step : rest;
+  return with_sign_of(a, rest);
+}
+
+template <Op kOp, class T>
+DEVICE bool compare(T a, T b) {
+  if constexpr (kIsHalf<T>) {
+    return compare<kOp>(to_float(a), to_float(b));
+  } else if constexpr (kIsComplex<T>) {
+    return a.real == b.real && a.imaginary == b.imaginary;
+  } else {
+    return kOp == Op::Less ? a < b : kOp == Op::LessEqual ? a <= b : a == b;
+  }
+}
+
+template <class T>
+DEVICE bool ranks_below(T a, T b) {
+  if constexpr (kIsFloat<T>) {
+    return a < b || (a == b && sign_bit(a) && !sign_bit(b));
+  } else {
+    return a < b;
+  }
+}
+
+template <bool kLowest, class T>
+DEVICE T extreme(T current, T value) {
+  if (current != current) return current;
+  const bool wins = kLowest ? ranks_below(value, current) : ranks_below(current, value);
+  return wins || value != value ? value : current;
 }
 
 /// Smith's method, which avoids squaring the divisor.
@@ -74,12 +132,16 @@ DEVICE T compute(T a, T b) {
     return {compute<kOp>(a.real, b.real), compute<kOp>(a.imaginary, b.imaginary)};
   } else if constexpr (kOp == Op::FloorDivide || kOp == Op::Modulo) {
     return divide_integer<kOp == Op::FloorDivide>(a, b);
-  } else if constexpr (kOp == Op::ShiftRight) {
-    return T(Either<kIsSigned<T>, i64, u64>(a) >> b);
-  } else if constexpr (kOp == Op::BitAnd) {
-    return T(a & b);
+  } else if constexpr (kOp == Op::Remainder) {
+    return remainder_real(a, b);
+  } else if constexpr (kOp == Op::ShiftRight && kIsSigned<T>) {
+    return T(i64(a) >> lesser(u64(b), 63ULL));
+  } else if constexpr (kOp == Op::ShiftLeft || kOp == Op::ShiftRight) {
+    return T(u64(b) > 63 ? 0 : kOp == Op::ShiftLeft ? u64(a) << b : u64(a) >> b);
+  } else if constexpr (kOp == Op::BitAnd || kOp == Op::BitOr || kOp == Op::BitXor) {
+    return T(kOp == Op::BitAnd ? a & b : kOp == Op::BitOr ? a | b : a ^ b);
   } else if constexpr (kOp == Op::Minimum || kOp == Op::Maximum) {
-    return (a < b) == (kOp == Op::Minimum) ? a : b;
+    return extreme<kOp == Op::Minimum>(a, b);
   } else if constexpr (kOp == Op::Divide) {
     return a / b;
   } else {
@@ -91,15 +153,6 @@ DEVICE T compute(T a, T b) {
   }
 }
 
-template <class T>
-DEVICE bool ranks_below(T a, T b) {
-  if constexpr (kIsFloat<T>) {
-    return a < b || (a == b && sign_bit(a) && !sign_bit(b));
-  } else {
-    return a < b;
-  }
-}
-
 /// `T` is never a half, except in a `Set`.
 template <Combine kHow, class T>
 DEVICE T combine(T current, T value) {
@@ -108,10 +161,7 @@ DEVICE T combine(T current, T value) {
   } else if constexpr (kHow == Combine::Multiply) {
     return compute<Op::Multiply>(current, value);
   } else if constexpr (kHow == Combine::Min || kHow == Combine::Max) {
-    if (current != current) return current;
-    const bool wins =
-        kHow == Combine::Min ? ranks_below(value, current) : ranks_below(current, value);
-    return wins || value != value ? value : current;
+    return extreme<kHow == Combine::Min>(current, value);
   } else {
     return value;
   }
@@ -129,6 +179,19 @@ DEVICE T identity() {
     const u64 lowest = kIsSigned<T> ? 1ULL << (sizeof(T) * 8 - 1) : 0;
     return T(kHow == Combine::Min ? ~lowest : lowest);
   }
+}
+
+/// Sets `segment` to the one of `size` that holds the position. If none does, returns false and
+/// sets it to 0.
+DEVICE bool find_segment(const char* offsets, i64 size, i64 position, i64& segment) {
+  i64 ended = 0;
+  for (i64 high = size + 1; ended < high;) {
+    const i64 middle = ended + (high - ended) / 2;
+    reinterpret_cast<const i64*>(offsets)[middle] <= position ? ended = middle + 1 : high = middle;
+  }
+  const bool inside = ended > 0 && ended <= size;
+  segment = inside ? ended - 1 : 0;
+  return inside;
 }
 
 /// Sets `position` to the place that `index` names on an axis. If it names none, returns false

@@ -2,14 +2,14 @@
 // entry, which gets its total.
 
 KERNEL scan(const __grid_constant__ Params p) {
-  __shared__ i64 sums[kWarps];
+  __shared__ u64 sums[kWarps];
   const i64 length = p.launch.tile;
   i64* const counts = p.launch.counts + blockIdx.x * (length + 1);
-  i64 carried = 0;
+  u64 carried = 0;
   for (i64 first = 0; first < length; first += kBlock) {
     const i64 at = first + threadIdx.x;
-    i64 total;
-    const i64 before = scan_block(at < length ? counts[at] : 0, sums, total);
+    u64 total;
+    const u64 before = scan_block(u64(at < length ? counts[at] : 0), sums, total);
     if (at < length) counts[at] = carried + before;
     carried += total;
   }

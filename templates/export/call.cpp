@@ -96,6 +96,11 @@ int64_t indexjit_export_begin(Call* call, const indexjit_export_options* options
   return indexjit_export_refuse(call, INDEXJIT_EXPORT_VALUE_ERROR, "threads can't be negative");
 }
 
+int64_t indexjit_export_reserve(Call* call, uint64_t bytes) {
+  const bool enough = call->options.workspace == nullptr || call->options.workspace_size >= bytes;
+  return enough ? 0 : report(*call, executor::kNoMemory, nullptr);
+}
+
 int64_t indexjit_export_refuse(Call* call, int64_t status, const char* message) {
   if (call->options.error != nullptr) *call->options.error = {.message = message, .position = -1};
   return -status;

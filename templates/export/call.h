@@ -44,6 +44,8 @@ int64_t report(Call& call, const executor::Outcome& outcome, const Diagnosis* di
 // Each of these returns the negative of a status.
 extern "C" {
 int64_t indexjit_export_begin(Call* call, const indexjit_export_options* options);
+/// Fails if the caller has given a workspace of fewer bytes.
+int64_t indexjit_export_reserve(Call* call, uint64_t bytes);
 int64_t indexjit_export_refuse(Call* call, int64_t status, const char* message);
 }
 

@@ -24,6 +24,8 @@ JOBS = [
     ("x[i] += v", WIDE.replace("f32", "bf16"), "", "carry"),
     ("x[i] += v", WIDE, "--ordered", "apply_in_order"),
     ("x[i] += w[:, None] * v[j]", f"{WIDE} w:f32[8192] j:i64[8192]", "", "carry"),
+    ("where(x > 0, log(x), exp(x)).astype(float8_e5m2)", "x:f32[100000]", "", "direct"),
+    ("sum(x[i], by=segments(p))", "x:f32[5000,256] i:i64[8192] p:i32[100]", "", "carry"),
 ]
 
 

@@ -2,9 +2,12 @@
 
 import re
 
+import language_cases
 import ml_dtypes
 import numpy as np
 from exports import failure_of
+
+import indexjit as ij
 
 ERRORS = {IndexError: 1, ValueError: 2, ZeroDivisionError: 3}
 FILL = {"mode": "fill", "fill_value": -7, "wrap_negative": False}
@@ -90,3 +93,20 @@ def check_against_plan(export, types, rng, trials):
         assert_same_bits(export(*own, workspace=workspace), expected)
         successes += 1
     return successes
+
+
+def check_language(make_export, text, options, exact):
+    """Exports one of `language_cases`, and runs it at two sizes."""
+    names = ij.compile(text).parameters
+    export = make_export(
+        text, [f"{name}:{language_cases.TYPES[name]}" for name in names], **options
+    )
+    for sizes, keywords in [((40, 700), {}), ((12, 9000), {"workspace": True})]:
+        ours, theirs = ([language_cases.arguments(*sizes)[name] for name in names] for _ in "ab")
+        actual, expected = export(*ours, **keywords), export.plan(*theirs)
+        pairs = zip(*map(language_cases.as_tuple, (actual, expected)), strict=True)
+        for got, wanted in [*pairs, *zip(ours, theirs, strict=True)]:
+            if exact:
+                assert_same_bits(np.asarray(got), np.asarray(wanted))
+            else:
+                np.testing.assert_allclose(got, wanted, 1e-5, 1e-5, strict=True)

@@ -103,13 +103,16 @@ class Export:
             values |= dict(zip(extents, values[name].shape, strict=True))
         return values
 
-    def shape(self, values):
-        rank = re.search(r"int64_t shape\[(\d+)\]", self.header)
-        shape = (ctypes.c_int64 * (int(rank[1]) if rank else 0))()
-        view = np.ctypeslib.as_array(shape) if rank else np.empty(0, np.int64)
-        if status := self.invoke("_shape", values | {"shape": view}):
+    def shapes(self, values):
+        """One for each array that the plan returns."""
+        declared = re.findall(r"int64_t\*? (shape\d*)(?:\[(\d+)\])?[,)]", self.header)
+        shapes = {name: np.zeros(int(rank or 0), np.int64) for name, rank in declared}
+        if status := self.invoke("_shape", values | shapes):
             raise Failure(status)
-        return list(shape)
+        return [shape.tolist() for shape in shapes.values()]
+
+    def shape(self, values):
+        return self.shapes(values)[0]
 
     def workspace_size(self, values):
         return self.invoke("_workspace_size", values, ctypes.c_size_t)
@@ -135,20 +138,33 @@ class Export:
         if workspace is not None:
             options.workspace, options.workspace_size = guarded.ctypes.data + 1, size
 
-        result = re.search(r"out +(\w+)\[.*the result", self.header)
+        results = re.findall(r"(out\d*) +(\w+)\[.*(?:the|a) result", self.header)
+        shapes = [] if not results else self.shapes(values) if out is None else [list(out.shape)]
+        shapes = dict(zip([name for name, _ in results], shapes, strict=True))
+        for name, dtype in results:
+            values[name] = out if out is not None else np.empty(shapes[name], dtype)
         lengths = (ctypes.c_int64 * 8)()
-        if result:
-            shape = list(out.shape) if out is not None else self.shape(values)
-            values["out"] = out if out is not None else np.empty(shape, result[1])
         status = self.run(values | {"length": lengths}, options)
         assert guarded[0] == 0xAB
         assert (guarded[size + 1 :] == 0xAB).all()
         if status:
             raise Failure(status, details)
-        if not result:
-            return arguments[0]
-        masked = re.search(r"length +receives.* on ax[ie]s(.*)", self.header)
-        for axis, length in zip(re.findall(r"\d+", masked[1]) if masked else [], lengths):  # noqa: B905
-            assert length <= shape[int(axis)]
-            shape[int(axis)] = length
-        return values["out"].reshape(-1)[: int(np.prod(shape))].reshape(shape)
+        masked = re.search(r"length +receives(.*)", self.header)
+        places = re.findall(r"\b(\d+)(?: of (out\d+))?", masked[1]) if masked else []
+        for (axis, name), length in zip(places, lengths, strict=False):
+            assert length <= shapes[name or "out"][int(axis)]
+            shapes[name or "out"][int(axis)] = length
+        arrays = [
+            values[name].reshape(-1)[: int(np.prod(shape))].reshape(shape)
+            for name, shape in shapes.items()
+        ]
+        arrays = (
+            arrays
+            or [
+                values[name]
+                for name in re.findall(r"(\w+) .*, updated in place", self.header)
+                if name in values
+            ]
+            or [arguments[0]]
+        )
+        return arrays[0] if len(arrays) == 1 else tuple(arrays)

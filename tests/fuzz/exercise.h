@@ -29,6 +29,10 @@ inline indexjit_options options_from(std::uint8_t bits) {
   options.dialect = bits >> 3 & 1;
   options.ordered = bits >> 4 & 1;
   if ((bits & 32) != 0) options.fill_value = indexjit_integer(3);
+  options.padding = -1;
+  options.has_padding = bits >> 6 & 1;
+  options.copy = bits >> 7 & 1;
+  options.any_order = options.ordered;
   return options;
 }
 
@@ -68,7 +72,7 @@ inline void* allocate_little(void* /*user*/, std::size_t bytes, DLDevice /*devic
   return bytes <= 1 << 14 && posix_memalign(&memory, 64, bytes) == 0 ? memory : nullptr;
 }
 
-inline void exercise(const indexjit_plan* plan) {
+inline void exercise(const indexjit_plan* plan, bool may_write) {
   indexjit::set_tier(indexjit::Tier::Interpreter);
   static const std::vector<Array> before = arrays();
   std::vector<Array> own = before;
@@ -95,19 +99,17 @@ inline void exercise(const indexjit_plan* plan) {
   indexjit_description type;
   const bool described =
       succeeded(indexjit_plan_describe(plan, arguments.data(), arguments.size(), &host, &type));
-  // A plan takes exactly one of these two calls, as an expression or as a statement.
-  indexjit_array* result = nullptr;
-  if (succeeded(
-          indexjit_plan_run(plan, arguments.data(), arguments.size(), &host, nullptr, &result))) {
-    const DLTensor& made = *indexjit_array_tensor(result);
+  std::vector<indexjit_array*> results(indexjit_plan_result_count(plan));
+  const bool ran = succeeded(
+      indexjit_plan_run_all(plan, arguments.data(), arguments.size(), &host, results.data()));
+  if (ran && !results.empty()) {
+    const DLTensor& made = *indexjit_array_tensor(results[0]);
     require(described && made.dtype.code == type.dtype.code && made.dtype.bits == type.dtype.bits &&
                 std::equal(made.shape, made.shape + made.ndim, type.shape, type.shape + type.rank),
             "a result is as described");
-    indexjit_array_free(result);
+    std::ranges::for_each(results, indexjit_array_free);
   }
-  const bool wrote = succeeded(
-      indexjit_plan_run(plan, arguments.data(), arguments.size(), &host, nullptr, nullptr));
-  require(wrote || std::ranges::equal(own, before, {}, &Array::bytes, &Array::bytes),
+  require((ran && may_write) || std::ranges::equal(own, before, {}, &Array::bytes, &Array::bytes),
           "reads and failed writes change nothing");
 }
 

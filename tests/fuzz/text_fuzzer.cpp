@@ -11,7 +11,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const indexjit_status status = indexjit_compile(text.c_str(), &options, &plan);
   fuzz::require(status == INDEXJIT_OK || status == INDEXJIT_VALUE_ERROR,
                 "bad text is a ValueError");
-  if (plan != nullptr) fuzz::exercise(plan);
+  if (plan != nullptr) fuzz::exercise(plan, options.copy == 0 && text.find('=') != text.npos);
   indexjit_plan_free(plan);
   return 0;
 }

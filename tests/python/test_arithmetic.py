@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import special_values
 import torch
-from arrays import BF16, INTEGERS, NUMBERS, assert_same, numbered, random_array
+from arrays import BF16, NUMBERS, assert_same, numbered, random_array
 from model import multiply
 
 import indexjit as ij
@@ -62,8 +62,6 @@ def test_promotion_follows_numpy(interpreted):
         try:
             with np.errstate(all="ignore"):
                 expected = (multiply if op is operator.mul else op)(*(a, b)[order])
-            if op in OPERATORS[-2:] and expected.dtype not in INTEGERS:
-                raise TypeError("// and % are for integers")
         except (TypeError, OverflowError) as error:
             with pytest.raises(OverflowError if isinstance(error, OverflowError) else TypeError):
                 view.get()

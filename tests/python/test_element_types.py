@@ -83,7 +83,8 @@ def test_types_of_one_width_are_not_confused():
 @pytest.mark.parametrize("dtype", OTHERS, ids=str)
 def test_only_numbers_have_arithmetic(dtype):
     x = random_array(np.random.default_rng(0), (2,), dtype)
-    for compute in (lambda v: v.add(x), lambda v: v.max(x), lambda v: (v + v).get()):
+    unordered = [] if dtype.kind in "Mm" and dtype.isnative else [lambda v: v.max(x)]
+    for compute in (lambda v: v.add(x), lambda v: (v + v).get(), *unordered):
         with pytest.raises(TypeError, match="arithmetic is not defined"):
             compute(ij.at(x))
 

@@ -89,19 +89,16 @@ def test_names_may_be_any_identifier(name):
         ("x[i]", "]", "expected an operator or the end"),
         ("x[1:2:3", ":4]", "expected ']' or ','"),
         ("(x[i]", "", "expected ')'"),
-        ("x[i] ", "-= v", "expected =, +=, *=, min= or max="),
-        ("x[i] ", "== v", "expected =, +=, *=, min= or max="),
+        ("x[i] ", "/= v", "expected =, +=, -=, *=, min= or max="),
         ("x[i] = v ", "= w", "expected an operator or the end"),
-        ("x[i] = v; ", "y[i] = v", "expected an operator or the end"),
         ("x[i] +=", "", "expected a name"),
         ("", "x + 1 = v", "only a name or its subscripts can be assigned to"),
-        ("x ", "** 2", "expected an operator"),
-        ("x[x ", "> 0]", "unexpected character '>'"),
-        ("x[", "'a']", "unexpected character '''"),
+        ("x ", "@ y", "unexpected character '@'"),
+        ("x[", "'a']", "expected a name"),
         ("x[", "\u22121]", "unexpected character U+2212"),
         ("größe[", "\u2026]", "unexpected character U+2026"),
         ("x.", "shape", "expected T, oindex or vindex"),
-        ("abs", "(x)", "can't call functions"),
+        ("", "sin(x)", "sin"),
         ("x[", "lambda: 1]", "'lambda' is a keyword"),
         ("x[", "012]", "invalid number"),
         ("x[", "2i]", "invalid number"),
@@ -157,6 +154,10 @@ def test_mistyped_text_is_refused_or_means_what_it_does_in_python(interpreted):
             continue
         except SyntaxError:
             pytest.fail(f"{text!r} is not Python")
-        assert_same(result, expected, text)
+        for ours, theirs in zip(
+            *(each if isinstance(each, tuple) else (each,) for each in (result, expected)),
+            strict=True,
+        ):
+            assert_same(ours, np.asarray(theirs), text)
         agreed += 1
     assert agreed > 500

@@ -56,6 +56,34 @@ def pass_messages():
     assert peak_growth(lambda: h[src]) > gathered * 0.9  # The measure does see a temporary.
 
 
+def attend_and_go_back():
+    import torch
+
+    nodes, edges, width = 20_000, 240_000, 64
+    rng = np.random.default_rng(0)
+    plan = ij.compile("""
+        g := segments(ptr)
+        a := softmax(sum(q[g] * k[src], axis=-1), by=g)
+        sum(a[:, None] * v[src], by=g)
+    """)
+    ptr = torch.from_numpy(np.r_[0, np.sort(rng.integers(edges, size=nodes - 1)), edges])
+    src, upstream = torch.from_numpy(rng.integers(nodes, size=edges)), torch.ones(nodes, width)
+    inputs = [torch.randn(nodes, width, requires_grad=True) for _ in "qkv"]
+    live, peaks = [], []
+
+    def step():
+        out = plan(ptr, inputs[0], inputs[1], src, inputs[2])
+        live.extend([out, *torch.autograd.grad(out, inputs, upstream)])
+
+    ij._core.set_tier(1)  # Compiles everything at once.
+    step()  # Its results stay, so that the next step can't reuse their memory.
+    for _ in range(2):
+        ij.cache_clear()  # Also gives back the blocks that the process keeps.
+        peaks.append(peak_growth(step))
+    results, gathered = 4 * nodes * width * 4, edges * width * 4
+    assert results * 0.9 < max(peaks) < results + gathered / 4
+
+
 def read_through_tables():
     count = 4_000_000
     req, pos = np.arange(count) % 50, np.arange(count) % 320
@@ -73,7 +101,9 @@ def update_huge_tables():
             add_rows_to_a_huge_table(dtype, hint)
 
 
-@pytest.mark.parametrize("job", [update_huge_tables, pass_messages, read_through_tables])
+@pytest.mark.parametrize(
+    "job", [update_huge_tables, pass_messages, attend_and_go_back, read_through_tables]
+)
 def test_peak_memory(job):
     """In a new process, where no block that an earlier call freed can hide an allocation."""
     run = subprocess.run(

@@ -213,10 +213,7 @@ def test_the_result_belongs_to_the_first_subscripted_array():
     assert np.asarray(ij.at(tensor)[1]).shape == ()
 
 
-@pytest.mark.parametrize(
-    "misuse",
-    [list, bool, len, lambda v: 1 in v, lambda v: v[v == 0], lambda v: numbered(3) != v],
-)
+@pytest.mark.parametrize("misuse", [list, bool, len, lambda v: 1 in v, lambda v: bool(v == 0)])
 def test_a_view_is_not_an_array(misuse):
     with pytest.raises(TypeError):
         misuse(ij.at(numbered(3)))

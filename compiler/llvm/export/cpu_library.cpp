@@ -88,7 +88,8 @@ class CpuTarget final : public Target {
 }  // namespace
 
 std::vector<Part> parts_for(const cpu::BasicFacts<Int>& facts) {
-  std::int64_t wanted = facts.slice.is(1) ? 0 : bit(Part::Keys);  // For the sample.
+  const bool samples = !facts.slice.is(1) && (facts.strategies.value() & cpu::kSoleStrategies) == 0;
+  std::int64_t wanted = samples ? bit(Part::Keys) : 0;
   for (int strategy = 0; strategy < cpu::kStrategyCount; ++strategy) {
     if ((facts.strategies.value() >> strategy & 1) != 0) wanted |= cpu::kStrategies[strategy].parts;
   }

@@ -139,17 +139,37 @@ std::vector<Value*> addresses(EntryBuilder& b, llvm::Function& function, Sizes& 
     if (!bytes.empty()) arrays[slot] = b.constant({bytes.data(), bytes.size()});
     ++slot;
   }
-  if (blueprint.has_out())
-    arrays[blueprint.pipeline.results[0]] = function.getArg(blueprint.parameters);
+  int place = blueprint.parameters;
+  for (const int buffer : blueprint.outs()) arrays[buffer] = function.getArg(place++);
   return arrays;
+}
+
+/// In a workspace, buffers last until the call ends, and a step's own scratch only as long as it.
+Value* workspace_bytes(EntryBuilder& b, Sizes& sizes, Target& target) {
+  const Blueprint& blueprint = b.blueprint;
+  const auto add = [&](Value* total, Value* bytes) {
+    Value* rounded =
+        b.CreateAnd(b.CreateAdd(bytes, b.getInt64(kAlignment - 1)), b.getInt64(-kAlignment));
+    return b.CreateBinaryIntrinsic(llvm::Intrinsic::uadd_sat, total, rounded);
+  };
+  Value* held = b.getInt64(0);
+  Value* most = held;
+  for (const Step& step : blueprint.steps) {
+    sizes.check_step(step);
+    if (creates_scratch(blueprint, step))
+      held = add(held, b.number(b.largest_size(most_bytes(blueprint, step))));
+    most = b.CreateBinaryIntrinsic(llvm::Intrinsic::umax, most, add(held, target.scratch(b, step)));
+  }
+  return b.CreateSelect(b.CreateIsNull(most), most, add(most, b.getInt64(kAlignment)));
 }
 
 void emit_run(llvm::Module& module, const Blueprint& blueprint, const std::string& symbol,
               Target& target) {
   std::vector<int> slots;
   for (int slot = 0; slot < blueprint.parameters; ++slot) slots.push_back(slot);
-  const std::vector<int> masked = blueprint.masked_axes();
-  const int middle = (blueprint.has_out() ? 1 : 0) + (masked.empty() ? 0 : 1);
+  const auto masked = blueprint.masked_axes();
+  const auto outs = static_cast<int>(blueprint.outs().size());
+  const int middle = outs + (masked.empty() ? 0 : 1);
   llvm::Function& function = *declare(module, blueprint, symbol, 32, slots, middle, 1);
   EntryBuilder b(&function, blueprint);
 
@@ -168,26 +188,31 @@ void emit_run(llvm::Module& module, const Blueprint& blueprint, const std::strin
         b.call("indexjit_export_refuse", {call, b.getInt64(status), b.constant(message)}));
   });
   sizes.take_arguments(function, slots, middle);
-  Value* lengths = masked.empty() ? nullptr : function.getArg(blueprint.parameters + 1);
+  Value* lengths = masked.empty() ? nullptr : function.getArg(blueprint.parameters + outs);
   if (lengths != nullptr) {
     sizes.refuse_if(b.CreateIsNull(lengths), INDEXJIT_EXPORT_VALUE_ERROR, "`length` is null");
   }
-  Value* arrays = b.record(addresses(b, function, sizes));
+  const std::vector<Value*> given = addresses(b, function, sizes);
+  Value* arrays = b.record(given);
+  // Once one of several writes is done, the others must not lack memory.
+  if (std::ranges::count(blueprint.steps, false, &Step::fresh) > 1)
+    go_on_unless_failed(
+        b.call("indexjit_export_reserve", {call, workspace_bytes(b, sizes, target)}));
 
   for (const Step& step : blueprint.steps) {
     sizes.check_step(step);
-    if (blueprint.has_out() && &step == &blueprint.steps.back()) {
+    if (step.creates && !creates_scratch(blueprint, step)) {
       sizes.refuse_if(
-          b.CreateAnd(b.CreateIsNull(function.getArg(blueprint.parameters)),
+          b.CreateAnd(b.CreateIsNull(given[step.destination()]),
                       b.CreateIsNotNull(b.number(product(blueprint.largest_shape(step))))),
-          INDEXJIT_EXPORT_VALUE_ERROR, "`out` is null");
+          INDEXJIT_EXPORT_VALUE_ERROR, text("`", blueprint.names[step.destination()], "` is null"));
     }
     Value* length = go_on_unless_failed(target.run(b, step, call, arrays));
     if (step.count >= 0)
       b.define(blueprint.pipeline.counts[step.count].variable.formula()->variable, length);
   }
   for (std::size_t at = 0; at < masked.size(); ++at) {
-    b.CreateStore(b.number(blueprint.result().shape[masked[at]]),
+    b.CreateStore(b.number(blueprint.type_of(masked[at].first).shape[masked[at].second]),
                   b.CreateConstGEP1_64(b.getInt64Ty(), lengths, at));
   }
   b.CreateRet(finish(b.getInt64(0)));
@@ -195,22 +220,26 @@ void emit_run(llvm::Module& module, const Blueprint& blueprint, const std::strin
 
 void emit_shape(llvm::Module& module, const Blueprint& blueprint, const std::string& symbol) {
   const std::vector<int>& slots = blueprint.sizing_scalars;
-  llvm::Function& function = *declare(module, blueprint, symbol + "_shape", 32, slots, 0, 1);
+  const std::span<const int> returned = blueprint.pipeline.returned();
+  llvm::Function& function = *declare(module, blueprint, symbol + "_shape", 32, slots, 0,
+                                      static_cast<int>(returned.size()));
   EntryBuilder b(&function, blueprint);
   Sizes sizes(b, [&](int status, const std::string&) { return b.getInt32(status); });
   sizes.take_arguments(function, slots, 0);
   for (const Step& step : blueprint.steps) sizes.check_step(step);
-  Value* shape = function.getArg(function.arg_size() - 1);
-  const Shape& extents = blueprint.result().shape;
-  if (!extents.empty()) sizes.refuse_if(b.CreateIsNull(shape), INDEXJIT_EXPORT_VALUE_ERROR, {});
-  for (std::size_t axis = 0; axis < extents.size(); ++axis) {
-    b.CreateStore(b.number(b.largest_size(extents[axis])),
-                  b.CreateConstGEP1_64(b.getInt64Ty(), shape, axis));
+  unsigned place = function.arg_size() - returned.size();
+  for (const int buffer : returned) {
+    Value* shape = function.getArg(place++);
+    const Shape& extents = blueprint.type_of(buffer).shape;
+    if (!extents.empty()) sizes.refuse_if(b.CreateIsNull(shape), INDEXJIT_EXPORT_VALUE_ERROR, {});
+    for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+      b.CreateStore(b.number(b.largest_size(extents[axis])),
+                    b.CreateConstGEP1_64(b.getInt64Ty(), shape, axis));
+    }
   }
   b.CreateRet(b.getInt32(0));
 }
 
-/// In a workspace, buffers last until the call ends, and a step's own scratch only as long as it.
 void emit_workspace_size(llvm::Module& module, const Blueprint& blueprint,
                          const std::string& symbol, Target& target) {
   const std::vector<int>& slots = blueprint.sizing_scalars;
@@ -219,20 +248,7 @@ void emit_workspace_size(llvm::Module& module, const Blueprint& blueprint,
   EntryBuilder b(&function, blueprint);
   Sizes sizes(b, [&](int, const std::string&) { return b.getInt64(0); });
   sizes.take_arguments(function, slots, 0);
-  const auto add = [&](Value* total, Value* bytes) {
-    Value* rounded =
-        b.CreateAnd(b.CreateAdd(bytes, b.getInt64(kAlignment - 1)), b.getInt64(-kAlignment));
-    return b.CreateBinaryIntrinsic(llvm::Intrinsic::uadd_sat, total, rounded);
-  };
-  Value* held = b.getInt64(0);
-  Value* most = held;
-  for (const Step& step : blueprint.steps) {
-    sizes.check_step(step);
-    if (creates_scratch(blueprint, step))
-      held = add(held, b.number(b.largest_size(most_bytes(blueprint, step))));
-    most = b.CreateBinaryIntrinsic(llvm::Intrinsic::umax, most, add(held, target.scratch(b, step)));
-  }
-  b.CreateRet(b.CreateSelect(b.CreateIsNull(most), most, add(most, b.getInt64(kAlignment))));
+  b.CreateRet(workspace_bytes(b, sizes, target));
 }
 
 }  // namespace
@@ -270,9 +286,12 @@ std::array<Value*, 4> diagnosis_words(EntryBuilder& b, const Check* check) {
   static_assert(sizeof(Diagnosis) == 32);
   if (check == nullptr) return {b.null(), b.getInt64(0), b.getInt64(0), b.getInt64(0)};
   const Node& node = check->statement.nodes.back();
+  const bool is_index =
+      check->subject == Check::Subject::Index || check->subject == Check::Subject::Label;
   return {b.constant(b.blueprint.message_for(*check)),
-          b.getInt64(node.op == Op::Lookup ? INDEXJIT_EXPORT_INDEX_ERROR
-                                           : INDEXJIT_EXPORT_ZERO_DIVISION_ERROR),
+          b.getInt64(node.op != Op::Lookup ? INDEXJIT_EXPORT_ZERO_DIVISION_ERROR
+                     : is_index            ? INDEXJIT_EXPORT_INDEX_ERROR
+                                           : INDEXJIT_EXPORT_VALUE_ERROR),
           b.getInt64(check->axis), b.number(node.bound)};
 }
 

@@ -27,16 +27,22 @@ class Indexjit(torch.autograd.Function):
         result = ctx.node.forward()
         if type(result) is not tuple:
             _check_result(result)
-        if written is not None:
-            ctx.mark_dirty(written)
+        else:
+            for each in result:
+                if each is not None and "int" not in str(each.dtype) and each.dtype != bool:
+                    _check_result(each)
+            ctx.set_materialize_grads(False)  # A result that is not used contributes nothing.
+        if written:
+            ctx.mark_dirty(*written)
+        ctx.others = (None,) * len(written)
         ctx.save_for_backward(*saved)
         return result
 
     @staticmethod
     @_untraced
     def backward(ctx: Any, *upstreams: torch.Tensor) -> Any:
-        # The last is for a destination that is an input only because it is written.
-        return None, *ctx.node.backward(ctx.saved_tensors, upstreams), None
+        # The last are for destinations that are inputs only because they are written.
+        return None, *ctx.node.backward(ctx.saved_tensors, upstreams), *ctx.others
 
 
 _apply: Callable[..., Any] = Indexjit.apply
@@ -76,22 +82,27 @@ def _share_memory(a: torch.Tensor, b: torch.Tensor) -> bool:
     return -second.nbytes() < second.data_ptr() - first.data_ptr() < first.nbytes()
 
 
-def _preserved(tensor: torch.Tensor, written: torch.Tensor | None) -> torch.Tensor:
+def _preserved(tensor: torch.Tensor, written: list[torch.Tensor]) -> torch.Tensor:
     """The tensor, or a copy where a change before the backward pass would go unnoticed."""
-    exposed = tensor.is_inference() or (written is not None and _share_memory(tensor, written))
+    exposed = tensor.is_inference() or (written and any(_share_memory(tensor, w) for w in written))
     return tensor.clone() if exposed else tensor
 
 
 @_untraced
 def record(
-    node: GradientNode, inputs: tuple[Any, ...], saved: tuple[Any, ...], written: Any
+    node: GradientNode, inputs: tuple[Any, ...], saved: tuple[Any, ...], written: list[Any]
 ) -> Any:
     """The extension calls this with the tensors that get a gradient, and those that it reads."""
-    if written is not None:
-        _check_result(written)
-        _check_in_place(written)
-        if not any(written is each for each in inputs):
-            inputs = (*inputs, written)
+    for at, array in enumerate(written):
+        _check_result(array)
+        _check_in_place(array)
+        if any(_share_memory(array, other) for other in written[:at]):
+            raise RuntimeError(
+                "autograd can't record writes to two tensors that share memory: use one name for "
+                "both, or copy=True"
+            )
+        if not any(array is each for each in inputs):
+            inputs = (*inputs, array)
     saved = tuple([_preserved(tensor, written) for tensor in saved])
     apply = _apply if torch._C._are_functorch_transforms_active() else _apply_directly
     return apply((node, saved, written), *inputs)

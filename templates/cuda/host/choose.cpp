@@ -114,6 +114,15 @@ Choice choose(const Job& job, char* const* arrays, int64_t warp) {
   } else if (outline.skeletons == bit(Skeleton::Compact)) {
     choice.variant.skeleton = Skeleton::Compact;
     choice.reason = "the last subscript is a mask";
+  } else if (outline.skeletons == bit(Skeleton::Totals)) {
+    choice.variant.skeleton = Skeleton::Totals;
+    choice.reason = "it makes running totals";
+  } else if (outline.skeletons == bit(Skeleton::Order)) {
+    choice.variant.skeleton = Skeleton::Order;
+    choice.reason = "it lists points by their keys";
+    choice.keys = keys_of(layout.accesses);
+    choice.key_bits = bits_below(choice.keys.count);
+    choice.position_bits = bits_below(outline.positions);
   } else {
     choice.keys = keys_of(layout.accesses);
     choice.empty = choice.empty || choice.keys.count == 0;

@@ -39,7 +39,7 @@ struct Choice {
 
   [[nodiscard]] bool sorts() const {
     return variant.skeleton == Skeleton::Narrow || variant.skeleton == Skeleton::Wide ||
-           variant.skeleton == Skeleton::Ordered;
+           variant.skeleton == Skeleton::Ordered || variant.skeleton == Skeleton::Order;
   }
 };
 

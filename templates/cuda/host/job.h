@@ -17,9 +17,11 @@ enum class Skeleton : uint8_t {
   Check,
   Count,
   Compact,
-  Sort,  ///< The same for every program.
+  Totals,  ///< `Listing::Scan`
+  Order,   ///< `Listing::Sort`
+  Sort,    ///< The same for every program.
 };
-inline constexpr int kSkeletons = 11;
+inline constexpr int kSkeletons = 13;
 inline constexpr int kMaxEntries = 3;
 constexpr int64_t bit(Skeleton skeleton) { return int64_t{1} << static_cast<int>(skeleton); }
 
@@ -35,6 +37,8 @@ inline constexpr const char* kEntries[kSkeletons][kMaxEntries] = {
     {"check"},
     {"count", "scan"},
     {"compact"},
+    {"sum_tiles", "scan", "scan_tiles"},
+    {"keys", "list_positions"},
     {"histogram", "scan", "distribute"},
 };
 

@@ -34,7 +34,8 @@ struct Buffers {
   Buffers(const Outline& outline, const Choice& choice) {
     const Skeleton skeleton = choice.variant.skeleton;
     if (choice.empty) return;
-    if (skeleton == Skeleton::Count || skeleton == Skeleton::Compact) {
+    if (skeleton == Skeleton::Count || skeleton == Skeleton::Compact ||
+        skeleton == Skeleton::Totals) {
       counts = take(8 * (divide_up(outline.positions, kMaskTile) + 1));
     } else if (skeleton == Skeleton::Claim) {
       items[0] = take(8 * (choice.keys.count + 1));
@@ -108,8 +109,9 @@ class Sequence {
       case Skeleton::Direct:
       case Skeleton::Atomic: return over_groups(0);
       case Skeleton::Check: return start(0, divide_up(launch.count, kUnrolledBlock));
-      case Skeleton::Count: return count_mask();
+      case Skeleton::Count: return total_tiles();
       case Skeleton::Compact: return compact_mask();
+      case Skeleton::Totals: total_tiles(); return start(2, launch.tile);
       case Skeleton::Claim: return claim();
       case Skeleton::Bins: return fill_bins();
       default: break;
@@ -120,6 +122,8 @@ class Sequence {
     }
     start(0, divide_up(launch.count, kUnrolledBlock));
     sort();
+    if (choice_.variant.skeleton == Skeleton::Order)
+      return start(1, divide_up(launch.count, kBlock));
     if (choice_.variant.skeleton != Skeleton::Ordered) return reduce_runs();
     start(1, divide_up(launch.count * groups_, kBlock));
   }
@@ -178,7 +182,7 @@ class Sequence {
     start(entry, blocks < INT32_MAX ? blocks : INT32_MAX);
   }
 
-  void count_mask() {
+  void total_tiles() {
     parameters_.launch.tile = divide_up(outline_.positions, kMaskTile);
     start(0, parameters_.launch.tile);
     start(1, 1);

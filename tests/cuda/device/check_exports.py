@@ -2,12 +2,14 @@
 
 import contextlib
 import ctypes
+import functools
 
 import numpy as np
 import pytest
 from devices import DEVICES, Memory, ask
-from export_cases import FILL, assert_same_bits, check_against_plan
+from export_cases import FILL, assert_same_bits, check_against_plan, check_language
 from exports import DEVICE_ERROR, INDEX_ERROR, MEMORY_ERROR, Export, failure_of
+from language_cases import EXACT
 from support import whole_numbers
 
 GPU = DEVICES[0]
@@ -60,6 +62,11 @@ def add(folder):
 def test_any_extents_give_what_the_plan_gives(folder, text, types, options):
     export = DeviceExport(folder, text, types.split(), **options)
     assert check_against_plan(export, types.split(), np.random.default_rng(0), 40) >= 5
+
+
+@pytest.mark.parametrize(("text", "options"), [EXACT[4], EXACT[7], EXACT[9]])
+def test_groupings_and_longer_plans(folder, text, options):
+    check_language(functools.partial(DeviceExport, folder), text, options, exact=True)
 
 
 @pytest.mark.parametrize("rows", [5, 700])

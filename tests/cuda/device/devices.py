@@ -122,6 +122,9 @@ class Array:
     def __array_namespace__(self):
         return sys.modules[__name__]
 
+    def __reduce__(self):
+        return unpickle, (self.device.index, self.numpy())
+
     def part(self, start, stop):
         """A slice of the first axis that shares this array's memory."""
         address, shape = self.address + start * self.strides[0], (stop - start, *self.shape[1:])
@@ -138,6 +141,10 @@ class Array:
         self.device.call("cuMemcpyDtoHAsync_v2", data.ctypes.data, source, data.size, self.stream)
         self.device.call("cuStreamSynchronize", self.stream)
         return np.ndarray(self.shape, self.dtype, data, -low, self.strides)
+
+
+def unpickle(index, contents):
+    return DEVICES[index](contents)
 
 
 def from_dlpack(producer):

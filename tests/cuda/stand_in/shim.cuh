@@ -27,6 +27,21 @@ unsigned long long stand_in_ballot(int line, unsigned long long mask, bool vote)
 #define __shfl_sync(mask, value, source) \
   stand_in_exchange(__LINE__, mask, value)[unsigned(source) % stand_in_warp]
 
+// An instruction, since the builtin may call the maths library to set errno.
+#ifdef __x86_64__
+inline float __fsqrt_rn(float x) {
+  asm("sqrtss %0, %0" : "+x"(x));
+  return x;
+}
+inline double __dsqrt_rn(double x) {
+  asm("sqrtsd %0, %0" : "+x"(x));
+  return x;
+}
+#else
+#define __fsqrt_rn __builtin_sqrtf
+#define __dsqrt_rn __builtin_sqrt
+#endif
+
 #define __popcll __builtin_popcountll
 inline int __clzll(long long x) { return x == 0 ? 64 : __builtin_clzll(x); }
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {

@@ -134,3 +134,41 @@ def test_masks_changed_during_a_call(width):
             except (IndexError, ValueError):
                 outcomes.append("refused")
     check_large_calls()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sum(x[i], by=segments(p))",
+        "s := segments(p, total=n); x[s] + x[s.positions]",
+        "softmax(x[i], by=groups(g, 99))",
+        "h := groups(g, 99).prepare(); argmax(x[i], by=h), h.positions",
+    ],
+)
+@isolated(INDEXJIT_NUM_THREADS=3)
+def test_offsets_and_labels_changed_during_a_call(text):
+    good = {"p": np.linspace(0, POINTS, 512).astype(int), "g": indices("uniform", 99)}
+    good["i"] = good["g"]
+    arrays = {name: fenced(array.shape, np.int64) for name, array in good.items()}
+    arrays |= {"x": fenced((POINTS, 4), "f4"), "n": POINTS}
+    plan, rng = ij.compile(text), np.random.default_rng(0)
+    wild = [-1, 0, POINTS + 1, 1 << 40, -(1 << 63)]
+
+    def restore():
+        for name, array in good.items():
+            arrays[name][:] = array
+
+    def change():
+        for name in "pg":
+            arrays[name][rng.integers(100) :] = wild[rng.integers(len(wild))]
+        for _ in range(3):
+            restore()
+
+    given = [arrays[name] for name in plan.parameters]
+    restore()
+    expected = repr(plan(*given))
+    with changing(change):
+        for _ in range(4 * CALLS):
+            with contextlib.suppress(IndexError, ValueError):
+                plan(*given)
+    assert repr(plan(*given)) == expected

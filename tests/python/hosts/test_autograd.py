@@ -223,9 +223,6 @@ def test_the_longest_chain_has_a_gradient():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda x, y: ij.at(y)[[0]].multiply(x[0]), "multiply has no gradient"),
-        (lambda x, y: ij.at(x)[[0]].min(y[0], copy=True), "min has no gradient"),
-        (lambda x, y: ij.compile("y[:] max= x")(y, x), "max has no gradient"),
         (lambda x, y: ij.at(x)[:].get(out=y), "out= has no gradient"),
         (lambda x, y: ij.at(y)[:].get(out=x), "out= has no gradient"),
         (lambda x, y: ij.at(y)[:].grad(x, out=y), "out= has no gradient"),

@@ -141,7 +141,7 @@ def test_a_bad_index_raises_when_the_graph_runs():
         ("x[i]", torch.tensor([True, False]), "through a mask"),
         ("x[i]", [0], "tensors and numbers"),
         ("x[i, j]", 0, "exactly the arguments"),
-        ("x[0] *= v", torch.ones((), requires_grad=True), "multiply has no gradient"),
+        ("sum(x, by=groups(i))", torch.tensor([0, 1]), "give size"),
     ],
 )
 def test_what_can_not_be_traced_says_why(text, argument, message):

@@ -104,11 +104,8 @@ result gradient1: float32 (5,) of zeros
     t5: int32 = writers0[4*t1]
     t6: int64 = 1*p0
     t7: int32 = cast(t6)
-    t8: int32 = t5 - t7
-    t9: bool = cast(t8)
-    t10: bool = 1
-    t11: bool = t10 - t9
-    if t11: gradient1[4*p0] += t4
+    t8: bool = t5 == t7
+    if t8: gradient1[4*p0] += t4
 )");
 }
 
@@ -138,12 +135,6 @@ result gradient1: float32 (5,)
     t4: float32 = gg[4*t1]
     gradient1[4*p0] = t4
 )");
-}
-
-TEST(Differentiate, RefusesACombinerWithoutAGradient) {
-  const Example write("x[i] max= v", {"x:f32[9]", "i:i64[5]", "v:f32[5]"});
-  EXPECT_THAT([&] { backward(write, 3, {2}); },
-              testing::ThrowsMessage<Error>(testing::HasSubstr("max has no gradient")));
 }
 
 }  // namespace

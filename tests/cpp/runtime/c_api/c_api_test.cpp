@@ -81,6 +81,56 @@ struct CApi : testing::Test {
   Tensor<int32_t> rows{{2, 0}};
 };
 
+TEST_F(CApi, TakesAPreparedGrouping) {
+  Tensor<int64_t> labels{{1, -1, 1}};
+  indexjit_grouping* g = nullptr;
+  EXPECT_FAILS(INDEX, "label 1", indexjit_grouping_new(INDEXJIT_LABELS, &labels, 1, nullptr, &g));
+  EXPECT_OK(indexjit_grouping_new(INDEXJIT_LABELS, &labels, -1, nullptr, &g));
+  labels.items.assign(3, 0);
+  EXPECT_EQ(indexjit_grouping_size(g), 2);
+  EXPECT_OK(compile("sum(x, by=g)"));
+  EXPECT_OK(read({x, indexjit_grouped(g)}));
+  EXPECT_THAT(values(), ElementsAre(0, 0, 4, 6));
+  indexjit_grouping_free(g);
+}
+
+TEST_F(CApi, BuildsCallsAndSeveralLines) {
+  const indexjit_node data = name("x");
+  const std::array arguments{data, integer(0)};
+  const std::array<const char*, 2> keywords{nullptr, "axis"};
+  const indexjit_node sums = indexjit_build_call(b, "sum", arguments.data(), keywords.data(), 2);
+  const indexjit_node large = indexjit_build_arithmetic(b, INDEXJIT_OP_GREATER, data, integer(3));
+  const std::array<indexjit_line, 3> lines{
+      {{INDEXJIT_VERB_SUBTRACT, index(data, {name("rows")}), sums},
+       {INDEXJIT_VERB_GET, sums, INDEXJIT_NO_NODE},
+       {INDEXJIT_VERB_GET, index(data, {large}), INDEXJIT_NO_NODE}}};
+  EXPECT_OK(indexjit_builder_finish_lines(b, lines.data(), lines.size(), nullptr, &plan));
+  ASSERT_EQ(indexjit_plan_result_count(plan), 2);
+  const std::array<indexjit_value, 2> given{x, rows};
+  std::array<indexjit_array*, 2> results{};
+  EXPECT_OK(indexjit_plan_run_all(plan, given.data(), given.size(), nullptr, results.data()));
+  EXPECT_THAT(x.items, ElementsAre(-6, -8, 2, 3, -2, -4));
+  result = results[0];
+  EXPECT_THAT(values(), ElementsAre(6, 9));
+  indexjit_array_free(std::exchange(result, results[1]));
+  EXPECT_THAT(values(), ElementsAre(4, 5));
+  EXPECT_FAILS(VALUE, "median",
+               attempt([&](auto v) { return indexjit_build_call(b, "median", &v, nullptr, 1); }));
+}
+
+TEST_F(CApi, ReadsOnlyTheOptionsThatAnOlderHeaderHad) {
+  indexjit_options options = indexjit_default_options();
+  options.padding = 2;
+  options.has_padding = 1;
+  EXPECT_OK(compile("x[rows, 1]", &options));
+  EXPECT_OK(read({x, rows}));
+  EXPECT_THAT(values(), ElementsAre(0, 1));
+  options.size = offsetof(indexjit_options, padding);
+  EXPECT_OK(compile("x[rows, 1]", &options));
+  EXPECT_OK(read({x, rows}));
+  EXPECT_THAT(values(), ElementsAre(5, 1));
+}
+
 TEST_F(CApi, ReadsIntoANewArrayOrAGivenOne) {
   EXPECT_OK(compile("x[rows] * scale"));
   EXPECT_EQ(indexjit_plan_parameter_count(plan), 3);

@@ -1,0 +1,66 @@
+#include "compiler/passes/segments.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace indexjit {
+namespace {
+
+/// The axes that are reduced, if each key's points differ along those alone, and no others share
+/// that key. Otherwise none.
+AxisSet reduced_axes(const Statement& s) {
+  if (!s.reduces() || s.extents[0].value_or(2) < 2) return 0;
+  AxisSet reduced = 0;
+  for (int axis = 0; axis < s.rank(); ++axis) reduced |= s.repeats(axis) ? axis_bit(axis) : 0;
+  const std::vector<Term>& lookups = s.destination.form.lookups;
+  if (lookups.empty()) return reduced;
+  const Node& key = s.nodes[lookups[0].id];
+  const bool ragged = lookups.size() == 1 && key.proven && std::has_single_bit(reduced) &&
+                      key.a == segment_along(s, std::countr_zero(reduced));
+  return ragged ? reduced : 0;
+}
+
+bool is_read_along(const Statement& s, int axis) {
+  return std::ranges::any_of(s.nodes, [&](const Node& node) {
+    return node.op == Op::Load && node.form.coefficient(axis).is(node.dtype.size);
+  });
+}
+
+}  // namespace
+
+int segment_along(const Statement& s, int axis) {
+  const Form along{.axes = {{axis, 1}}};
+  const auto found = std::ranges::find_if(s.nodes, [&](const Node& node) {
+    return node.op == Op::Segment && s.nodes[node.a].op == Op::Coordinate &&
+           s.nodes[node.a].form == along;
+  });
+  return found == s.nodes.end() ? -1 : static_cast<int>(found - s.nodes.begin());
+}
+
+std::vector<int> segmented_order(const Statement& s) {
+  const AxisSet reduced = reduced_axes(s);
+  if (reduced == 0) return {};
+  std::vector<int> order;
+  for (int axis = 0; axis < s.rank(); ++axis) {
+    if ((reduced & axis_bit(axis)) == 0) order.push_back(axis);
+  }
+  const int last = s.rank() - 1;
+  const int row = order.empty() ? -1 : order.back();
+  const bool has_row =
+      row == last || (row >= 0 && is_read_along(s, row) && !is_read_along(s, last) &&
+                      s.destination.form.coefficient(row).is(s.destination.dtype.size));
+  if (has_row) order.pop_back();
+  for (int axis = 0; axis < s.rank(); ++axis) {
+    if ((reduced & axis_bit(axis)) != 0) order.push_back(axis);
+  }
+  if (has_row) order.push_back(row);
+  return order;
+}
+
+bool reduces_segments(const Statement& s, bool has_row) {
+  const AxisSet reduced = reduced_axes(s);
+  const AxisSet positions = axis_bit(s.rank() - (has_row ? 1 : 0)) - 1;
+  return reduced != 0 && (reduced | (reduced - 1)) == positions;
+}
+
+}  // namespace indexjit

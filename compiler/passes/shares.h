@@ -1,0 +1,49 @@
+// Carries gradients through the nodes of one stage, from its stores back to its loads.
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "compiler/ir/pipeline.h"
+
+namespace indexjit {
+
+/// For each buffer or node, whether it depends on a wanted argument.
+using Active = std::vector<bool>;
+
+Active active_nodes(const std::vector<Node>& nodes, const Active& buffers);
+
+/// What a node gets of the upstream, at the points where two truths hold. They travel along, so
+/// that a point that took no part contributes nothing, whatever its slopes are.
+struct Share {
+  int value;
+  int condition;  ///< Of the stores and the lookups. It becomes the condition of a store.
+  int gate = -1;  ///< Of choices between values. It picks a value in turn, which vectors do faster.
+};
+
+/// It starts with the nodes of the forward stage, since slopes need their values. It never moves.
+class BackwardStage {
+ public:
+  BackwardStage(const Pipeline::Stage& forward, const Active& buffers);
+  BackwardStage(const BackwardStage&) = delete;
+  BackwardStage& operator=(const BackwardStage&) = delete;
+
+  Pipeline::Stage stage;
+  NodeList nodes;
+  const Active active;
+
+  void give(int node, Share share);
+  /// Passes all shares on, and calls `reach(load, share)` with those that arrive at a load.
+  void propagate(const std::function<void(const Node&, Share)>& reach);
+  /// The share's value where its gate is open, and elsewhere `closed`.
+  int gated(const Share& share, double closed);
+
+ private:
+  int unless_void(int condition, int node);
+
+  std::vector<bool> voidable_;
+  std::vector<std::vector<Share>> shares_;
+  std::map<std::pair<int, int>, int> conditions_;
+};
+
+}  // namespace indexjit

@@ -1,0 +1,119 @@
+// The strategy for reductions whose keys come in segments. The positions are cut into chunks, by
+// their number alone. A cut moves back to the start of a segment that fits in a chunk, so that one
+// is reduced whole. A longer one is cut, and its later parts are merged in order. So threads share
+// elements, not segments, and the bits don't depend on them.
+#include "templates/cpu/run.h"
+#include "templates/cpu/schedule.h"
+
+namespace indexjit::cpu {
+namespace {
+
+/// These decide how a long sum rounds. A chunk has about so many bytes of rows, and at least so
+/// many positions, which bounds the rows to merge beside those read.
+constexpr int64_t kChunkBytes = 64 << 10;
+constexpr int64_t kMinChunk = 256;
+constexpr int64_t kMaxChunks = 2048;
+
+int64_t chunk_length(const Facts& facts) {
+  return max(max(kChunkBytes / max(row_bytes(facts), 8), kMinChunk),
+             divide_up(facts.positions, kMaxChunks));
+}
+
+/// For each of so many chunks a key, and then for each a row.
+int64_t log_bytes(const Facts& facts, int64_t chunks) {
+  return min(times(chunks, min(row_bytes(facts), INT64_MAX / 2) + 8), INT64_MAX / 4) +
+         2 * kCacheLine;
+}
+
+/// Where a chunk begins, and where the segment that it goes on with ends.
+struct Cut {
+  int64_t begin, shared_end;
+};
+
+Cut cut_near(const Facts& facts, const Context& context, int64_t chunk, int64_t position) {
+  if (position >= facts.positions) return {facts.positions, 0};
+  const int64_t origin = position - position % facts.slice;
+  int64_t first = 0;
+  int64_t last = facts.slice;
+  if (facts.offsets >= 0) {
+    const auto* offsets = reinterpret_cast<const int64_t*>(context.arrays[facts.offsets]);
+    const int64_t element = position - origin;
+    int64_t ended = 0;  // How many offsets are at most the element.
+    for (int64_t high = facts.segments + 1; ended < high;) {
+      const int64_t middle = ended + (high - ended) / 2;
+      offsets[middle] <= element ? ended = middle + 1 : high = middle;
+    }
+    if (ended == 0 || ended > facts.segments) return {position, 0};
+    first = clamp(offsets[ended - 1], 0, element);
+    last = clamp(offsets[ended], element + 1, facts.slice);
+  }
+  if (last - first <= chunk || origin + first == position) return {origin + first, 0};
+  return {position, origin + last};
+}
+
+}  // namespace
+
+int64_t segmented_bound(const Facts& facts, Strategy /*strategy*/, const Tuning& /*tuning*/) {
+  return log_bytes(facts, min(divide_up(facts.positions, kMinChunk), kMaxChunks));
+}
+
+Status run_segmented(const Attempt& attempt) {
+  const Job& job = attempt.job;
+  const Context& context = attempt.context;
+  const Facts& facts = job.facts;
+  // The kernel passes over elements that are in no segment, so it covers no check of a ragged axis.
+  if (check_before_writing(job, context) != Status::Ok) return Status::Failed;
+  const Kernel reduce = kernel(job, context, Part::Segments);
+  const int64_t chunk = chunk_length(facts);
+  const int64_t chunks = divide_up(facts.positions, chunk);
+  const int64_t logged = facts.slice > chunk ? chunks : 0;
+  const Scratch log(context, log_bytes(facts, logged));
+  if (log.data() == nullptr) return Status::NoMemory;
+  auto* keys = reinterpret_cast<int64_t*>(log.data());
+  char* rows = log.data() + round_up(8 * logged, kCacheLine);
+  for (int64_t index = 0; index < logged; ++index) keys[index] = kNoKey;
+
+  const int64_t pieces = useful_pieces(facts.cost, context);
+  const int64_t shares = min(pieces, chunks);
+  const int64_t bands =
+      facts.banded != 0 ? clamp(row_bytes(facts) / (8 * kMinBandBytes), 1, pieces / shares) : 1;
+  const int64_t outcome = for_each(context, shares * bands, [&](int64_t task) -> int64_t {
+    const int64_t share = task / bands;
+    int64_t index = chunks * share / shares;
+    Cut next = cut_near(facts, context, chunk, index * chunk);
+    for (; index < chunks * (share + 1) / shares; ++index) {
+      const Cut own = next;
+      next = cut_near(facts, context, chunk, (index + 1) * chunk);
+      int64_t key = kNoKey;
+      SegmentPiece piece{.piece = {.begin = own.begin,
+                                   .end = next.begin,
+                                   .traffic = attempt.traffic,
+                                   .keys = &key},
+                         .shared_end = own.shared_end,
+                         .totals = rows + (logged != 0 ? index * row_bytes(facts) : 0)};
+      take_band(job, context, bands, task % bands, piece.piece);
+      if (own.shared_end != 0) {
+        const int64_t words[2] = {facts.identity_low, facts.identity_high};
+        for (int64_t column = piece.piece.first_column; column < piece.piece.last_column; ++column)
+          __builtin_memcpy(piece.totals + column * facts.item_size, words, facts.item_size);
+      }
+      if (reduce(&job, context.arrays, &piece.piece) < 0) return kFailed;
+      if (own.shared_end != 0 && task % bands == 0) keys[index] = key;
+    }
+    return 0;
+  });
+  if (outcome < 0) return Status::Failed;
+
+  for (int64_t first = 0, last = 0; first < logged; first = last + 1) {
+    for (last = first; last < logged && keys[last] != kNoKey;) ++last;
+    if (first == last) continue;
+    SumPiece sum{.piece = {.begin = first, .end = last, .last_column = facts.width, .keys = keys},
+                 .totals = rows,
+                 .width = facts.width,
+                 .destination = context.arrays[facts.destination]};
+    kernel(job, context, Part::Merge)(&job, context.arrays, &sum.piece);
+  }
+  return Status::Ok;
+}
+
+}  // namespace indexjit::cpu

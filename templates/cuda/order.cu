@@ -1,0 +1,7 @@
+// Lists the positions of the sorted items.
+
+KERNEL list_positions(const __grid_constant__ Params p) {
+  const i64 at = own_thread();
+  if (at < p.launch.count)
+    reinterpret_cast<i64*>(p.arrays[0])[at] = item_position(p, p.launch.items[at]);
+}
