@@ -32,4 +32,4 @@ if __name__ == "__main__":
     errors = {name: worst_error(name) for name in ("exp", "log")}
     for name, error in errors.items():
         print(f"{name}: at most {error:.3f} ulp")
-    sys.exit(max(errors.values()) > LIMIT)
+    sys.exit(1 if max(errors.values()) > LIMIT else 0)

@@ -5,6 +5,7 @@
 #include "compiler/export/argument_type.h"
 #include "compiler/ir/error.h"
 #include "compiler/ir/print.h"
+#include "compiler/passes/fuse.h"
 #include "compiler/passes/separate.h"
 
 namespace indexjit::exported {
@@ -187,7 +188,9 @@ Blueprint draw_up(const Specification& specification) {
     source.operands.push_back(*specification.fill);
   }
   source.variables = static_cast<int>(blueprint.variables.size());
-  blueprint.pipeline = separate_destinations(fold(std::move(source)));
+  Pipeline pipeline = fold(std::move(source));
+  if (specification.for_cpu) pipeline = fuse(std::move(pipeline), blueprint.preferences.ordered);
+  blueprint.pipeline = separate_destinations(std::move(pipeline));
   require_bounded(blueprint.pipeline, "in an export");
   for (const auto& [variable, limit, unbounded] : blueprint.pipeline.counts) {
     blueprint.variables.push_back({Variable::Type::Length, to_text(variable), limit});

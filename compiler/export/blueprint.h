@@ -19,6 +19,7 @@ struct Specification {
   std::optional<OperandType> fill{};
   Preferences preferences{};
   bool copy = false;
+  bool for_cpu = true;
   std::vector<std::string> argument_types{};  ///< One for each parameter, in any order.
 };
 

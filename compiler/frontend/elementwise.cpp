@@ -140,7 +140,7 @@ Lazy astype(Folding& folding, Item item, DType dtype, bool in_index) {
   Lazy lazy = as_array(folding, std::move(item), "the operand of astype", in_index);
   const DType from = native(lazy.dtype());
   const DType to = native(dtype);
-  if (from == to) return std::move(lazy).computed(lazy.root);
+  if (from == to) return converted(std::move(lazy), to);
   if (is_time(from) && is_time(to)) return to_unit(std::move(lazy), to);
   NodeList nodes = lazy.list();
   Wire x{&nodes, lazy.root};

@@ -43,6 +43,7 @@ void Folding::add_stage(Lazy lazy, std::vector<Store> stores) {
     node.check = std::max(node.check - checks_taken, -1);
     if (node.check < 0) continue;
     Check& check = checks[node.check];
+    check.within = true;
     check.covered = !skips || (check.subject == Check::Subject::Label && !has_segments &&
                                with_inputs(lazy.nodes, keys_of(lazy, store))[id]);
   }

@@ -63,7 +63,8 @@ void check_below(Folding& folding, Lazy& lazy, const Int& bound, int operand,
 /// buffer[positions], as a list.
 Lazy gathered(const Folding& folding, int buffer, Lazy positions) {
   NodeList nodes = positions.list();
-  return std::move(positions).computed(element_at(folding, nodes, buffer, positions.root));
+  const int element = element_at(folding, nodes, buffer, positions.root);
+  return std::move(positions).computed(element);
 }
 
 int stored(Folding& folding, Lazy lazy, const char* purpose) {
@@ -126,17 +127,22 @@ Grouped Partition::of_labels(Folding& folding, std::span<Item> inputs) {
     check_below(folding, labels, self->size, operand, Check::Subject::Label);
   }
   const Lineage lineage = labels.lineage;
-  self->labels_ = std::move(labels).computed(labels.root);
+  self->labels_ = converted(std::move(labels), i64);
   self->labels_->limit = self->size;
   return {std::move(self), lineage};
 }
 
-void Partition::take_labels(Lazy stored) {
+Lazy Partition::checked_labels(Lazy stored) const {
   NodeList nodes = stored.list();
   stored.present = (Wire{&nodes, stored.root} >= 0).id;
-  labels_ = std::move(stored).computed(
-      nodes.trusted_lookup(nodes.when(stored.root, stored.present), size));
-  labels_->limit = size;
+  const int number = nodes.trusted_lookup(nodes.when(stored.root, stored.present), size);
+  Lazy labels = std::move(stored).computed(number);
+  labels.limit = size;
+  return labels;
+}
+
+void Partition::take_labels(Lazy stored) {
+  labels_ = checked_labels(std::move(stored));
   sorted_ = true;
 }
 
@@ -208,7 +214,12 @@ Grouped Partition::of_segments(Folding& folding, std::span<Item> inputs) {
                     "offsets need at least one entry, where the first group starts");
     self->size = given.shape[0] - 1;
     self->offsets_ = folding.add_scratch(i64, given.shape, "offsets");
+    // The checks so far are left for the stage that reads those indices anyway.
+    std::vector<Check> waiting;
+    if (std::ranges::all_of(given.nodes, [](const Node& node) { return node.check < 0; }))
+      waiting.swap(folding.checks);
     folding.store(std::move(given), self->offsets_);
+    folding.checks = std::move(waiting);
     Lazy first = self->offset_at(0, {});
     check_below(folding, first, INT64_MAX, operand, Check::Subject::Offset);
   }
@@ -227,11 +238,12 @@ Grouped Partition::of_segments(Folding& folding, std::span<Item> inputs) {
 }
 
 Grouped Partition::restore(Folding& folding, std::span<Item> inputs) {
-  const auto list = [&](const Item& item) {
+  const auto list = [&](const Item& item, DType other_type = i64) {
     const int buffer = operand_of(as_array(folding, item, "a grouping's part"));
     const OperandType* type = buffer >= 0 ? &folding.type_of(buffer) : nullptr;
-    if (type == nullptr || type->dtype != i64 || type->shape.size() != 1 ||
-        (type->shape[0].value_or(2) > 1 && !type->strides[0].is(i64.size))) {
+    if (type == nullptr || (type->dtype != i64 && type->dtype != other_type) ||
+        type->shape.size() != 1 ||
+        (type->shape[0].value_or(2) > 1 && !type->strides[0].is(type->dtype.size))) {
       fail(ErrorKind::Value, "a prepared grouping's arrays have been changed");
     }
     return buffer;
@@ -247,7 +259,7 @@ Grouped Partition::restore(Folding& folding, std::span<Item> inputs) {
     return {std::move(self), lineage};
   }
   self->take_labels(integers(folding, std::move(labels), "labels", true));
-  if (const int order = list(inputs[2]); !folding.type_of(order).shape[0].is(0))
+  if (const int order = list(inputs[2], i32); !folding.type_of(order).shape[0].is(0))
     self->order_ = order;
   if (Lazy keys = as_array(folding, std::move(inputs[3]), "keys"); keys.rank() == 1)
     self->keys_ = std::move(keys);

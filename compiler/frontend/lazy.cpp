@@ -43,6 +43,11 @@ Lazy Lazy::computed(int new_root) && {
   return std::move(*this);
 }
 
+Lazy converted(Lazy lazy, DType dtype) {
+  const int root = lazy.converted(lazy.root, dtype);
+  return std::move(lazy).computed(root);
+}
+
 int Lazy::converted(int id, DType dtype) {
   const DType from = native(nodes[id].dtype);
   dtype = native(dtype);

@@ -91,6 +91,9 @@ using Item = std::variant<Lazy, Literal, SliceBounds, NewAxis, Ellipsis, Axes, D
 
 inline bool is_absent(const Item& item) { return std::holds_alternative<NewAxis>(item); }
 
+/// The value of `lazy` in that type, as something that is computed.
+Lazy converted(Lazy lazy, DType dtype);
+
 Lazy constant(const Literal& literal, DType dtype, bool torch = false);
 /// An int64 scalar.
 Lazy constant(const Int& number, const Lineage& lineage);

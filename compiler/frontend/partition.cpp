@@ -31,11 +31,43 @@ Lazy nothing(Shape shape, DType dtype, const Lineage& lineage) {
   return lazy;
 }
 
+/// The narrower of int32 and int64 that is known to hold the numbers below `bound`.
+DType type_below(const Int& bound) { return bound.value_or(INT64_MAX) <= INT32_MAX ? i32 : i64; }
+
 /// The first `length` entries of a list.
 Lazy shortened(Lazy list, const Int& length) {
   if (list.shape[0].is(1) || length.is(1)) list.remap(std::array{Form{}}, {});
   list.shape = {length};
   return list;
+}
+
+/// So many elements of a C-ordered buffer, from number `first` on.
+Lazy stretch_of(int buffer, DType dtype, const Int& first, Shape shape) {
+  Lazy lazy{.shape = std::move(shape)};
+  Form form = identity_form({.shape = lazy.shape, .strides = {dtype.size}});
+  form.constant = first * dtype.size;
+  lazy.list().load({.operand = buffer, .dtype = dtype, .form = std::move(form)});
+  return lazy;
+}
+
+/// 1 if any of the labels in a buffer is below the one before it, and otherwise 0. A negative one
+/// counts as the highest.
+Int measure_disorder(Folding& folding, int labels) {
+  const OperandType type = folding.type_of(labels);
+  const Shape pairs{max(product(type.shape) - 1, 0)};
+  Lazy falls = stretch_of(labels, type.dtype, 1, pairs);
+  const int before = falls.absorb(stretch_of(labels, type.dtype, 0, pairs));
+  NodeList nodes = falls.list();
+  const DType rank(Kind::UInt, type.dtype.size);
+  const Wire label{&nodes, falls.root};
+  const int fell = (label.as(rank) < label.with(before).as(rank)).as(i64).id;
+  const int flag = folding.add_scratch(i64, {}, "disorder");
+  folding.fill(flag, {});
+  folding.add_stage(std::move(falls), {.combine = Combine::Max,
+                                       .destination = {.operand = flag, .dtype = i64},
+                                       .value = fell,
+                                       .measures = true});
+  return folding.pipeline.add_count(0, kNoLength);
 }
 
 }  // namespace
@@ -64,11 +96,7 @@ Int extent_of(Folding& folding, Item item, const char* name, const char* unbound
 
 /// The offsets from number `first` on.
 Lazy Partition::offset_at(const Int& first, Shape shape) const {
-  Lazy lazy{.shape = std::move(shape)};
-  Form form = identity_form({.shape = lazy.shape, .strides = {i64.size}});
-  form.constant = first * i64.size;
-  lazy.list().load({.operand = offsets_, .dtype = i64, .form = std::move(form)});
-  return lazy;
+  return stretch_of(offsets_, i64, first, std::move(shape));
 }
 
 Lazy Partition::segment_numbers(const Int& extent) const {
@@ -144,13 +172,15 @@ void Partition::find_offsets(Folding& folding) {
   if (offsets_ < 0) offsets_ = running_totals(folding, counts(folding, {}));
 }
 
+int Partition::sort_labels(Folding& folding, Lazy labels) const {
+  NodeList nodes = labels.list();
+  labels.root = nodes.apply(Op::Fill, labels.root, nodes.number(size));
+  return sort_positions(folding, std::move(labels), size + 1);
+}
+
 void Partition::find_order(Folding& folding) {
   find_offsets(folding);
-  if (!labels_ || sorted_ || order_ >= 0) return;
-  Lazy keys = *labels_;
-  NodeList nodes = keys.list();
-  keys.root = nodes.apply(Op::Fill, keys.root, nodes.number(size));
-  order_ = sort_positions(folding, std::move(keys), size + 1);
+  if (labels_ && !sorted_ && order_ < 0) order_ = sort_labels(folding, *labels_);
 }
 
 void Partition::prepare(Folding& folding) {
@@ -165,7 +195,8 @@ Lazy Partition::offsets(Folding& folding, const Lineage& lineage) {
 }
 
 Lazy Partition::sorted_positions(Folding& folding) const {
-  return order_ >= 0 ? folding.load(order_, {}) : flat_positions({product(labels_.value().shape)});
+  if (order_ < 0) return flat_positions({product(labels_.value().shape)});
+  return converted(folding.load(order_, {}), i64);
 }
 
 Lazy Partition::positions(Folding& folding, const Lineage& lineage) {
@@ -205,32 +236,44 @@ Lazy Partition::keys(const Lineage& lineage) const {
   return with_lineage(keys_ ? *keys_ : flat_positions({size}), lineage);
 }
 
+int Partition::keep_labels(Folding& folding) {
+  if (kept_labels_ >= 0) return kept_labels_;
+  Lazy labels = numbers(folding, {});
+  NodeList nodes = labels.list();
+  labels.present = -1;
+  const int filled = nodes.apply(Op::Fill, labels.root, nodes.whole(-1, i64));
+  kept_labels_ = folding.add_scratch(type_below(size), labels.shape, "labels");
+  folding.store(std::move(labels).computed(filled), kept_labels_);
+  labels_ = checked_labels(folding.load(kept_labels_, {}));
+  return kept_labels_;
+}
+
+/// Labels that are in order already are not sorted at all.
+Lazy Partition::kept_order(Folding& folding, const Lineage& lineage) {
+  const int labels = keep_labels(folding);
+  const Int disorder = measure_disorder(folding, labels);
+  const OperandType type = folding.type_of(labels);
+  const Int count = product(type.shape);
+  const auto sorted = [&] {
+    Lazy moved = checked_labels(stretch_of(labels, type.dtype, 0, {count * disorder}));
+    return folding.load(sort_labels(folding, std::move(moved)), {});
+  };
+  Lazy order = order_ < 0 ? sorted()
+                          : shortened(sorted_positions(folding),
+                                      folding.type_of(order_).shape[0] * disorder);
+  return with_lineage(converted(std::move(order), type_below(count)), lineage);
+}
+
 Lazy Partition::part(Folding& folding, Function which, const Lineage& lineage) {
-  prepare(folding);
+  if (labels_) keep_labels(folding);  // First, since all the rest is read from those.
+  find_offsets(folding);
   if (which == Function::OwnOffsets) return folding.load(offsets_, lineage);
   if (which == Function::OwnKeys) return keys_ ? keys(lineage) : nothing({0, 0}, boolean, lineage);
   if (which == Function::OwnLabels) {
-    if (!labels_) return nothing(total_ ? Shape{*total_, 0} : Shape{0}, boolean, lineage);
-    Lazy labels = numbers(folding, lineage);
-    NodeList nodes = labels.list();
-    labels.present = -1;
-    return std::move(labels).computed(nodes.apply(Op::Fill, labels.root, nodes.whole(-1, i64)));
+    return labels_ ? folding.load(kept_labels_, lineage)
+                   : nothing(total_ ? Shape{*total_, 0} : Shape{0}, boolean, lineage);
   }
-  if (order_ < 0) return nothing({0}, i64, lineage);
-  Lazy moved = sorted_positions(folding);
-  const Int length = moved.shape[0];
-  NodeList nodes = moved.list();
-  const int flag = folding.add_scratch(i64, {}, "moved");
-  folding.fill(flag, {});
-  const int differs = nodes.cast(
-      nodes.apply(Op::NotEqual, moved.root, nodes.coordinate(flat_form(moved.shape))), i64);
-  folding.add_stage(std::move(moved), {.combine = Combine::Max,
-                                       .destination = {.operand = flag, .dtype = i64},
-                                       .value = differs,
-                                       .measures = true});
-  return with_lineage(
-      shortened(sorted_positions(folding), length * folding.pipeline.add_count(0, kNoLength)),
-      lineage);
+  return labels_ ? kept_order(folding, lineage) : nothing({0}, i64, lineage);
 }
 
 }  // namespace indexjit

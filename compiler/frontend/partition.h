@@ -43,20 +43,27 @@ class Partition {
 
  private:
   [[nodiscard]] Lazy offset_at(const Int& first, Shape shape) const;
+  /// From labels that are known to be below the size, and are negative for no group.
+  [[nodiscard]] Lazy checked_labels(Lazy stored) const;
   void take_labels(Lazy stored);
   void require_within(Folding& folding, const Int& extent);
   void find_offsets(Folding& folding);
   void find_order(Folding& folding);
+  [[nodiscard]] int sort_labels(Folding& folding, Lazy labels) const;
+  /// Stores the labels, in as few bytes as will do and with -1 for none. Returns the buffer.
+  int keep_labels(Folding& folding);
+  Lazy kept_order(Folding& folding, const Lineage& lineage);
 
   std::optional<Lazy> labels_;  ///< As `numbers` gives them. Segments have none.
   std::optional<Int> total_;    ///< The extent that segments were given.
   std::optional<Lazy> keys_;
   bool sorted_ = false;
-  // Buffers of int64s, or -1.
+  // Buffers of int64s, or -1. An order that was prepared may be of int32s.
   int offsets_ = -1;  ///< Where each group starts in the order, and where the last one ends.
   int order_ = -1;    ///< Flat positions. Those of elements in no group come last, or are left out.
   int counts_ = -1;
-  int ranks_ = -1;  ///< Each element's place in the order.
+  int ranks_ = -1;        ///< Each element's place in the order.
+  int kept_labels_ = -1;  ///< A buffer too, from `keep_labels`.
   // What has been measured or checked so far.
   std::optional<Int> last_offset_, members_;
   Shape extents_checked_;

@@ -139,6 +139,12 @@ Lazy Reducer::total(Combine how, Lazy arranged, Element start) {
   return folding_.load(buffer, lineage_);
 }
 
+Lazy Reducer::stored(Lazy totals) {
+  const int buffer = folding_.add_scratch(totals.dtype(), totals_shape_, "totals");
+  folding_.store(std::move(totals), buffer);
+  return folding_.load(buffer, lineage_);
+}
+
 Lazy Reducer::count(Lazy arranged) {
   if (arranged.present >= 0) {
     arranged.root = arranged.list().whole(1, i64);
@@ -149,7 +155,7 @@ Lazy Reducer::count(Lazy arranged) {
     elements = (reduced_ & axis_bit(at)) != 0 ? elements * given_.keys.shape[at] : elements;
   Lazy counts = partition_ ? partition_->counts(folding_, lineage_) : constant(elements, lineage_);
   folding_.place(counts, totals_shape_, first_);
-  return std::move(counts).computed(counts.root);
+  return converted(std::move(counts), i64);
 }
 
 Lazy Reducer::position() {

@@ -21,6 +21,8 @@ class Reducer {
   /// Each element's flat position among the reduced axes, arranged.
   Lazy position();
 
+  /// Works out an expression of totals now, so that `spread` needn't for each element.
+  Lazy stored(Lazy totals);
   /// Gives each element its total. One in no group is void.
   [[nodiscard]] Lazy spread(Lazy totals) const { return working_.spread(std::move(totals)); }
   /// The same for the elements as they were given.

@@ -19,10 +19,6 @@ Lazy mapped(Lazy lazy, auto formula) {
   return std::move(lazy).computed(root);
 }
 
-Lazy converted(Lazy lazy, DType dtype) {
-  return std::move(lazy).computed(lazy.converted(lazy.root, dtype));
-}
-
 Lazy detached(Lazy lazy) {
   return mapped(std::move(lazy), [](Wire x) { return x.apply(Op::Detach); });
 }
@@ -66,12 +62,12 @@ class Reduction {
     const Lazy values = converted(values_, accumulator(dtype));
     // The deviations sum to zero, so the mean's own gradient is zero but for rounding. Higher
     // orders still need it.
-    Lazy squares =
-        combined(values, reducer_.spread(average(add_up(values))), [](Wire x, Wire mean) {
-          const Wire deviation = x - mean;
-          return (deviation * deviation.with(x.nodes->conjugate(deviation.id)))
-              .as(component(x.dtype()));
-        });
+    Lazy squares = combined(values, reducer_.spread(reducer_.stored(average(add_up(values)))),
+                            [](Wire x, Wire mean) {
+                              const Wire deviation = x - mean;
+                              return (deviation * deviation.with(x.nodes->conjugate(deviation.id)))
+                                  .as(component(x.dtype()));
+                            });
     Lazy variances = average(add_up(std::move(squares)),
                              has(kExtra) ? std::optional(correction()) : std::nullopt);
     return or_empty(converted(std::move(variances), component(dtype)), true);
@@ -91,9 +87,11 @@ class Reduction {
     const Wire best = joint.add(reducer_.spread(best_of(how, values)));
     const Wire value = joint.add(values);
     const Wire position = joint.add(reducer_.position());
-    const Wire candidate =
-        position.like(INT64_MAX).unless(value.with(joint.nodes.same(value.id, best.id)), position);
-    Lazy first = best_of(Combine::Min, std::move(joint).finish(candidate));
+    // If any value is NaN then so is the best.
+    const Wire wins =
+        is_inexact(value.dtype()) ? value.is(best) | value.apply(Op::IsNan) : value.is(best);
+    joint.lazy.present = joint.nodes.both(joint.lazy.present, joint.nodes.settled(wins.id));
+    Lazy first = best_of(Combine::Min, std::move(joint).finish(position));
 
     Joint result(folding_, lineage_);
     const Wire found = result.add(std::move(first));
@@ -126,8 +124,8 @@ class Reduction {
     const Wire sum = joint.add_apart(reducer_.spread_back(std::move(sums)), wide).first;
     const int counts = joint.nodes.both(grouped, chosen_ ? joint.add(*chosen_).id : -1);
     const Wire share = shifted_exp(x, top) / sum;
-    return converted(
-        std::move(joint).finish(x.with(joint.nodes.select(counts, share.id, x.like(0).id))), dtype);
+    const Wire kept = x.with(joint.nodes.select(counts, share.id, x.like(0).id));
+    return converted(std::move(joint).finish(kept), dtype);
   }
 
  private:

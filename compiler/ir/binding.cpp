@@ -44,6 +44,7 @@ void Binding::bind(Statement& statement) {
   bind(statement.nodes);
   bind(statement.destination.form);
   bind(statement.compact_stride);
+  bind(statement.started_bytes);
 }
 
 void Binding::bind(Requirement& requirement) {
@@ -57,6 +58,7 @@ void Binding::bind(Requirement& requirement) {
 void Binding::bind(Store& store) {
   bind(store.destination.form);
   bind(store.compact_stride);
+  bind(store.started_bytes);
 }
 
 void Binding::bind(Buffer& buffer) {

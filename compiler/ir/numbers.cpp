@@ -118,8 +118,10 @@ T remainder_by_halving(T a, T b) {
   if (!std::isfinite(a) || !(divisor > 0)) return std::numeric_limits<T>::quiet_NaN();
   T step = divisor;
   while (step + step <= rest && step + step > step) step += step;
-  for (; step >= divisor && rest >= divisor; step *= T{0.5})
+  while (step >= divisor && rest >= divisor) {
     rest = rest >= step ? rest - step : rest;
+    step *= T{0.5};
+  }
   return std::copysign(rest, a);
 }
 

@@ -17,7 +17,8 @@ enum class Op : std::uint8_t {
   Coordinate,  ///< `form` itself, as an int64.
   Lookup,      ///< Integer `a` as an index below `bound`, under `mode` and `wrap_negative`.
   /// Which of `bound` segments holds position `a`; void if none does. `b` loads the first of their
-  /// offsets, which are neighbouring int64s. It is below `bound` whatever those hold.
+  /// offsets, which are neighbouring int64s, or on the CPU int32s. It is below `bound` whatever
+  /// those hold.
   Segment,
   Guard,   ///< `a`, but void if `b` is.
   When,    ///< `a`, but void unless `b` is true.

@@ -12,6 +12,12 @@ std::string Requirement::message() const {
   return joined;
 }
 
+void Store::renumber(std::span<const int> ids) {
+  value = ids[value];
+  if (condition >= 0) condition = ids[condition];
+  indexjit::renumber(destination.form, ids);
+}
+
 Int Pipeline::add_count(Int limit, const char* unbounded) {
   const auto number = static_cast<int>(counts.size());
   counts.push_back({.variable = Int::variable(variables + number, text("count", number)),

@@ -63,6 +63,8 @@ struct Check {
   int axis = 0;      ///< The axis that a lookup indexes.
   int operand = -1;  ///< The index array, if the index is a plain one.
   int rank = 0;      ///< The index's own axes. Any further one is empty if the index is unused.
+  /// The stage has this same lookup or division, though it may skip points.
+  bool within = false;
   /// The stage makes this same check at every point, unless it is empty.
   bool covered = false;
 };
@@ -94,7 +96,13 @@ struct Store {
   /// The destination is one int64, which from here on is the next of `Pipeline::counts`.
   bool measures = false;
 
+  Start start = Start::Given;
+  Int started_bytes{};
+  bool twins = false;
+
   [[nodiscard]] int buffer() const { return static_cast<int>(destination.operand.value()); }
+  /// Replaces the id of each of its nodes by its entry in `ids`.
+  void renumber(std::span<const int> ids);
 };
 
 /// A number that a stage finds. Later extents may be formulas of its variable.
@@ -113,6 +121,11 @@ struct Pipeline {
     std::vector<Store> stores{};
     std::vector<Check> checks{};  ///< In the order that an eager library would make them.
     std::vector<Requirement> requirements{};
+
+    /// Takes over the requirements of an earlier stage that is dropped.
+    void require_first(std::span<const Requirement> earlier) {
+      requirements.insert(requirements.begin(), earlier.begin(), earlier.end());
+    }
   };
 
   std::vector<Buffer> buffers{};

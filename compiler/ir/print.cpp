@@ -64,7 +64,11 @@ std::string print_store(const Store& store, std::span<const std::string> names) 
                 "\n");
   return text("    ", guard, name, "[",
               store.count >= 0 ? text(store.compact_stride, "*kept + ") : "",
-              print_form(store.destination.form), "] ", row.symbol, " t", store.value, "\n");
+              print_form(store.destination.form), "] ", row.symbol, " t", store.value,
+              store.start == Start::Zero       ? ", from zero"
+              : store.start == Start::Identity ? ", from the identity"
+                                               : "",
+              "\n");
 }
 
 /// Leaves out the nodes that are not `shown`.
@@ -96,7 +100,8 @@ std::string print(const Statement& s, std::span<const std::string> names) {
                     .condition = s.condition,
                     .count = s.compacts ? 0 : -1,
                     .compact_stride = s.compact_stride,
-                    .listing = s.listing};
+                    .listing = s.listing,
+                    .start = s.start};
   return print_loops(s.extents, s.nodes, std::vector(s.nodes.size(), true), names) +
          print_store(store, names);
 }

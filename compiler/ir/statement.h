@@ -88,6 +88,10 @@ enum class Listing : std::uint8_t {
   Sort,  ///< Lists the numbers of its points, stably sorted by the offsets that it would write to.
 };
 
+/// What a reduction's destination holds before the statement. Unless that is `Given`, the memory is
+/// new, and the statement must also give that value to the elements that nothing is combined into.
+enum class Start : std::uint8_t { Given, Zero, Identity };
+
 template <class N>
 struct BasicStatement {
   std::vector<N> extents{};
@@ -103,6 +107,11 @@ struct BasicStatement {
   int mask_rank = 0;
   N compact_stride{};
   Listing listing = Listing::None;
+
+  Start start = Start::Given;
+  N started_bytes{};  ///< The size of a destination that has a start.
+  /// The last axis numbers a few writes that have been merged, and is best unrolled.
+  bool twins = false;
 
   [[nodiscard]] int rank() const { return static_cast<int>(extents.size()); }
   [[nodiscard]] bool writes() const { return row_of(combine).symbol != nullptr; }

@@ -57,9 +57,9 @@ Value* Builder::choose(Value* truth, Value* a, Value* b) {
   return CreateSelect(truth, spread(a, lanes), spread(b, lanes));
 }
 
-void Builder::prefetch(Value* pointer, bool once) {
+void Builder::prefetch(Value* pointer, Keep keep) {
   CreateIntrinsic(llvm::Intrinsic::prefetch, {getPtrTy()},
-                  {pointer, getInt32(0), getInt32(once ? 0 : 3), getInt32(1)});
+                  {pointer, getInt32(0), getInt32(static_cast<int>(keep)), getInt32(1)});
 }
 
 Value* Builder::some_lanes(Value* vector, int first, int count) {

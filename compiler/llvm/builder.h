@@ -16,6 +16,9 @@ using Block = llvm::function_ref<void()>;
 enum class Odds : std::uint8_t { Even, Likely, Unlikely };
 
 /// A value with one lane is a scalar, never a vector of one.
+/// Where a prefetch leaves its line, as LLVM's degrees of locality.
+enum class Keep : std::uint8_t { ForOneUse = 0, InL2 = 2, InL1 = 3 };
+
 class Builder : public llvm::IRBuilder<> {
  public:
   /// Starts the body of `function`, which is empty.
@@ -50,8 +53,7 @@ class Builder : public llvm::IRBuilder<> {
   Value* load_word(Value* words, Value* index) {
     return CreateLoad(getInt64Ty(), word_at(words, index));
   }
-  /// With `once`, the line is not kept after its use.
-  void prefetch(Value* pointer, bool once = false);
+  void prefetch(Value* pointer, Keep keep = Keep::InL1);
   /// Read-only memory. All tables of one name in a module are the same.
   Value* constant_table(const std::string& name, llvm::ArrayRef<std::uint8_t> bytes);
 

@@ -1,5 +1,7 @@
 // Casts between element types. Halves are converted inline where the CPU can't do it, since a
 // kernel may call no helper library.
+#include <llvm/IR/IntrinsicsX86.h>
+
 #include "compiler/llvm/elements.h"
 
 namespace indexjit::cpu {
@@ -95,7 +97,13 @@ Value* to_odd_float(Builder& b, Value* value, DType from) {
 Value* real_to_integer(Builder& b, Value* real, DType to) {
   const bool wide = to.size == 8 || to == u32;
   const double limit = wide ? 0x1p63 : 0x1p31;
-  const auto convert = [&](Value* x) {
+  const auto convert = [&](Value* x) -> Value* {
+    if (wide && b.features.x86 && Builder::lanes_of(x) == 1) {  // It gives that lowest by itself.
+      const bool single = x->getType()->isFloatTy();
+      return b.CreateIntrinsic(
+          single ? llvm::Intrinsic::x86_sse_cvttss2si64 : llvm::Intrinsic::x86_sse2_cvttsd2si64,
+          llvm::ArrayRef<Type*>(), {b.spread(x, single ? 4 : 2)});
+    }
     Value* fits =
         b.CreateFCmpOLT(b.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x), real_like(x, limit));
     return b.CreateFPToSI(b.CreateSelect(fits, x, real_like(x, -limit)),

@@ -29,6 +29,8 @@ llvm::Type* part_type(Builder& b, DType dtype);
 
 Number spread(Builder& b, Number number, int lanes);
 Number choose(Builder& b, Value* truth, Number yes, Number no);
+/// The same for a truth that follows the data, on which a branch would often go wrong.
+Number blend(Builder& b, Value* truth, Number yes, Number no);
 /// The element whose bytes are the two words.
 Number from_words(Builder& b, Value* low, Value* high, DType dtype);
 Number identity(Builder& b, Combine how, DType dtype);

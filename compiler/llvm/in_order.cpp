@@ -94,6 +94,8 @@ Value* emit_direct(Nest& nest) {
   if (nest.statement.combine == Combine::Count) return emit_count(nest);
   if (nest.statement.compacts) return emit_compact(nest);
   nest.for_each_span(Scope(nest.frame), [&](const Span& span) {
+    if (nest.program.reduces_row) return reduce_rows(nest, span);
+    if (reads_neighbours(nest)) return write_from_neighbours(nest, span);
     if (gains_from_stages(nest)) return write_in_stages(nest, span);
     if (nest.program.has_row) {
       return in_transposed_blocks(nest, span, [&](const Span& rows) {
@@ -101,9 +103,13 @@ Value* emit_direct(Nest& nest) {
                                [&](const Scope& position) { write_row(nest, position); });
       });
     }
-    nest.for_each_point(span, true, [&](const Scope& point) {
-      if (nest.statement.writes()) write_point(nest, point);
-    });
+    const auto point_by_point = [&] {
+      nest.for_each_point(span, true, [&](const Scope& point) {
+        if (nest.statement.writes()) write_point(nest, point);
+      });
+    };
+    reads_ramps(nest) ? write_ramps(nest, span.outer, span.first, span.last, point_by_point)
+                      : point_by_point();
   });
   finish_rows(nest);
   return nest.b.word(0);

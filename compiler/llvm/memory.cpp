@@ -1,5 +1,6 @@
 // Moves elements between memory and registers, at any alignment and in either byte order.
 #include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/IntrinsicsX86.h>
 
 #include "compiler/llvm/elements.h"
 
@@ -120,6 +121,25 @@ Number spread(Builder& b, Number number, int lanes) {
 
 Number choose(Builder& b, Value* truth, Number yes, Number no) {
   return {b.choose(truth, yes.real, no.real), b.choose(truth, yes.imaginary, no.imaginary)};
+}
+
+/// On x86, LLVM turns most selects of one float into branches.
+Number blend(Builder& b, Value* truth, Number yes, Number no) {
+  llvm::Type* type = yes.real->getType();
+  if (truth == nullptr || llvm::isa<llvm::Constant>(truth) || !b.features.x86 ||
+      !b.features.rounding || Builder::lanes_of(truth) > 1 || no.lanes() > 1 ||
+      yes.imaginary != nullptr || !type->isFloatingPointTy())
+    return choose(b, truth, yes, no);
+  const unsigned bits = type->getScalarSizeInBits();
+  const auto in_lane = [&](Value* scalar) {
+    auto* vector = Builder::widened(type, static_cast<int>(128 / bits));
+    return b.CreateInsertElement(vector, scalar, std::uint64_t{0});
+  };
+  Value* mask = b.CreateBitCast(b.CreateSExt(truth, b.getIntNTy(bits)), type);
+  Value* chosen = b.CreateIntrinsic(
+      bits == 32 ? llvm::Intrinsic::x86_sse41_blendvps : llvm::Intrinsic::x86_sse41_blendvpd,
+      llvm::ArrayRef<llvm::Type*>(), {in_lane(no.real), in_lane(yes.real), in_lane(mask)});
+  return {b.CreateExtractElement(chosen, std::uint64_t{0})};
 }
 
 Number from_words(Builder& b, Value* low, Value* high, DType dtype) {

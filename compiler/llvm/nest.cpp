@@ -9,7 +9,7 @@ namespace {
 
 /// Short scalar bodies are repeated this often, to share the loop's own instructions.
 constexpr int kUnroll = 4;
-constexpr std::size_t kMaxUnrolledNodes = 12;
+constexpr int kMaxUnrolledNodes = 12;
 /// Positions that the general loop keeps: enough to repay the mispredicted jump into it.
 constexpr int kGeneralStretch = 128;
 
@@ -26,21 +26,22 @@ int Nest::unroll() const {
   // Each copy of a search would stall once at every segment's end.
   const bool searches =
       program.walked < 0 && std::ranges::count(statement.nodes, Op::Segment, &Instruction::op) > 0;
-  return statement.nodes.size() <= kMaxUnrolledNodes && !searches ? kUnroll : 1;
+  // Constants and a segment's bookkeeping stay outside the loop.
+  const auto nodes =
+      std::ranges::count_if(frame.axes, [](AxisSet axes) { return (axes & ~kSegmentAxis) != 0; });
+  return nodes <= kMaxUnrolledNodes && !searches && !is_long(statement) ? kUnroll : 1;
 }
 
 void Nest::for_each_span(const Scope& root, llvm::function_ref<void(const Span&)> body) {
   if (program.walked < 0) return for_each_stretch(root, body);
-  const bool members_only = statement.repeats(program.position_axis());
   for_each_stretch(root, [&](const Span& whole) {
     Offsets(frame, program.walked)
-        .walk(whole.first, whole.last, members_only, [&](Cell segment, Value* first, Value* last) {
+        .walk(whole.first, whole.last, [&](Cell segment, Value* first, Value* last) {
           body({whole.outer.enter_segment(segment), first, last, whole.origin});
         });
   });
 }
 
-/// Each stretch is the piece's part of one pass along the position axis.
 void Nest::for_each_stretch(const Scope& root, llvm::function_ref<void(const Span&)> body) {
   const int axis = program.position_axis();
   Value* begin = frame.piece_word(offsetof(Piece, begin));
@@ -110,7 +111,7 @@ void Nest::sweep(Value* first, Value* last, llvm::ArrayRef<int> widths,
 }
 
 int Nest::natural_lanes() const {
-  if (program.tiled) return 1;
+  if (program.tiled || (program.reduces_row && program.summing == Summing::InOrder)) return 1;
   const int axis = statement.rank() - 1;
   int widest =
       statement.writes() ? static_cast<int>(accumulator(statement.destination.dtype).size) : 1;
@@ -162,7 +163,8 @@ void Nest::for_each_row_chunk(llvm::function_ref<void(Value*, int, Value*)> body
   if (!program.banded && width.baked() && width.value <= kMaxUnrolledRow && lanes > 1) {
     return body(b.word(0), static_cast<int>(width.value), nullptr);
   }
-  if (!program.banded && width.baked() && width.value <= kUnroll && !is_long(statement)) {
+  if (!program.banded && width.baked() &&
+      (statement.twins || (width.value <= kUnroll && !is_long(statement)))) {
     for (int column = 0; column < width.value; ++column) whole(b.word(column), 1);
     return;
   }
@@ -189,7 +191,8 @@ void Nest::for_each_in_row(const Scope& position, Body body) {
   const int axis = program.row_axis();
   const Argument& width = statement.extents.back();
   const auto [first, last] = band();
-  if (natural_lanes() > 1 || (width.baked() && width.value <= kUnroll && !program.banded)) {
+  if (natural_lanes() > 1 || statement.twins ||
+      (width.baked() && width.value <= kUnroll && !program.banded)) {
     if (!width.baked()) {  // A row that ends on a vector's edge may still reach into another line.
       prefetch_columns(b, position, b.CreateSub(last, b.word(1)), 1);
     }
@@ -241,7 +244,7 @@ void Nest::scalar_loop(const Span& span, Prefetcher& prefetcher, Body body) {
     b.while_loop([&] { return b.CreateICmpSLE(b.get(next), limit); },
                  [&] {
                    Value* at = b.get(next);
-                   if (ahead != nullptr || !prefetcher.looks_ahead())
+                   if (ahead != nullptr || !prefetcher.looks_ahead() || span.local != nullptr)
                      prefetcher.streams(span.outer, at, group);
                    if (prefetcher.axis == program.row_axis())
                      prefetch_columns(b, span.outer, at, group);
@@ -266,7 +269,9 @@ void Nest::scalar_loop(const Span& span, Prefetcher& prefetcher, Body body) {
         if (prefetcher.looks_ahead()) {
           Value* ahead = prefetcher.lookahead();
           Value* stop = b.smaller(span.last, b.CreateSub(frame.extent(prefetcher.axis), ahead));
-          lean_loop(b.CreateSelect(has_traffic(Traffic::Cached), b.word(0), stop), ahead);
+          Value* cached = has_traffic(Traffic::Cached);
+          if (span.local != nullptr) cached = b.CreateOr(cached, span.local);
+          lean_loop(b.CreateSelect(cached, b.word(0), stop), ahead);
         }
         lean_loop(span.last, nullptr);
         b.CreateBr(general);
@@ -336,8 +341,9 @@ void Nest::for_each_point(const Span& span, bool fetch_destination, Body body) {
              [&] { for_each_in_row(position, body); });
     });
   }
-  sweep(span.first, span.last, {lanes, 1}, [&](Value* at, int width) {
-    if (width > 1) prefetcher.streams(span.outer, at, width);
+  // Segments are mostly short, so their ends are worth narrower vectors.
+  sweep(span.first, span.last, {lanes, program.walked >= 0 ? 4 : 1, 1}, [&](Value* at, int width) {
+    if (width == lanes) prefetcher.streams(span.outer, at, width);
     body(span.outer.bind(axis, at, width));
   });
 }

@@ -17,7 +17,8 @@ struct Span {
   const Scope& outer;
   Value* first;
   Value* last;
-  Value* origin;  ///< The number of the position at coordinate 0.
+  Value* origin;           ///< The number of the position at coordinate 0.
+  Value* local = nullptr;  ///< If given and true, its lookups need no prefetching.
 };
 
 class Nest {
@@ -36,8 +37,9 @@ class Nest {
   Band band() { return block ? *block : frame.band(); }
   Value* has_traffic(Traffic traffic);
 
-  /// Covers the piece's positions, in order. If the program walks segments, no span crosses from
-  /// one to the next, and a reduction leaves out the positions that are in none.
+  /// Covers the piece's positions, in order, with a span for each pass along the position axis.
+  void for_each_stretch(const Scope& root, llvm::function_ref<void(const Span&)> body);
+  /// The same, but if the program walks segments, no span crosses from one to the next.
   void for_each_span(const Scope& root, llvm::function_ref<void(const Span&)> body);
   /// The scope of the position with this number.
   Scope at_position(Value* number);
@@ -70,7 +72,6 @@ class Nest {
   [[nodiscard]] int unroll() const;
 
  private:
-  void for_each_stretch(const Scope& root, llvm::function_ref<void(const Span&)> body);
   // Both cover a span of the prefetcher's axis, one point at a time.
   void general_loop(const Span& span, Prefetcher& prefetcher, Body body);
   void scalar_loop(const Span& span, Prefetcher& prefetcher, Body body);

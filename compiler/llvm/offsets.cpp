@@ -7,6 +7,13 @@ Offsets::Offsets(Frame& frame, int node) : frame_(frame), b_(frame.b) {
   const Instruction& first = frame.statement.nodes[segment.b];
   offsets_ = b_.at(frame.array(first.operand), frame.number(first.form.constant));
   size_ = frame.number(segment.bound);
+  dtype_ = first.dtype;
+}
+
+/// Frozen, because another thread may change it between two uses.
+Value* Offsets::offset(Value* k) {
+  const Place place{b_.at(offsets_, b_.CreateMul(k, b_.word(dtype_.size))), 1, dtype_};
+  return b_.CreateFreeze(cast(b_, load(b_, place), dtype_, i64).real);
 }
 
 Value* Offsets::search(Value* position) {
@@ -17,7 +24,7 @@ Value* Offsets::search(Value* position) {
       [&] {
         Value* middle =
             b_.CreateAShr(b_.CreateAdd(b_.CreateAdd(b_.get(low), b_.get(high)), b_.word(1)), 1);
-        Value* begun = b_.CreateICmpSLE(b_.load_word(offsets_, middle), position);
+        Value* begun = b_.CreateICmpSLE(offset(middle), position);
         b_.set(low, b_.CreateSelect(begun, middle, b_.get(low)));
         b_.set(high, b_.CreateSelect(begun, b_.get(high), b_.CreateSub(middle, b_.word(1))));
       });
@@ -25,7 +32,7 @@ Value* Offsets::search(Value* position) {
 }
 
 Value* Offsets::end_of(Value* k) {
-  Value* stored = b_.load_word(offsets_, b_.smaller(b_.CreateAdd(k, b_.word(1)), size_));
+  Value* stored = offset(b_.smaller(b_.CreateAdd(k, b_.word(1)), size_));
   return b_.CreateSelect(b_.CreateICmpSLT(k, size_), stored, b_.word(INT64_MAX));
 }
 
@@ -42,13 +49,13 @@ Cell Offsets::follow(Value* positions) {
   const auto find = [&](Value* position) {
     const auto move = [&] {
       Value* next = b_.smaller(b_.CreateAdd(b_.get(current), b_.word(1)), size_);
-      Value* follows = b_.CreateAnd(b_.CreateICmpSLE(b_.load_word(offsets_, next), position),
+      Value* follows = b_.CreateAnd(b_.CreateICmpSLE(offset(next), position),
                                     b_.CreateICmpSLT(position, end_of(next)));
       b_.either(
           follows, [&] { b_.set(current, next); }, [&] { b_.set(current, search(position)); });
       Value* k = b_.get(current);
       b_.set(begin, b_.CreateSelect(b_.CreateIsNeg(k), b_.word(INT64_MIN),
-                                    b_.load_word(offsets_, b_.larger(k, b_.word(0)))));
+                                    offset(b_.larger(k, b_.word(0)))));
       b_.set(end, end_of(k));
     };
     b_.when(b_.CreateOr(b_.CreateICmpSLT(position, b_.get(begin)),
@@ -66,32 +73,63 @@ Cell Offsets::follow(Value* positions) {
   return cell_of(b_.CreateAlignedLoad(positions->getType(), spilled, llvm::Align(8)));
 }
 
-void Offsets::walk(Value* first, Value* last, bool members_only,
-                   llvm::function_ref<void(Cell, Value*, Value*)> body) {
-  if (members_only) {
-    first = b_.larger(first, b_.load_word(offsets_, b_.word(0)));
-    last = b_.smaller(last, b_.load_word(offsets_, size_));
-  }
+void Offsets::walk(Value* first, Value* last, llvm::function_ref<void(Cell, Value*, Value*)> body) {
   llvm::AllocaInst* next = b_.variable(first);
-  llvm::AllocaInst* segment = b_.variable(b_.larger(search(first), b_.word(members_only ? 0 : -1)));
+  llvm::AllocaInst* segment = b_.variable(search(first));
+  b_.while_loop([&] { return b_.CreateICmpSLT(b_.get(next), last); },
+                [&] {
+                  Value* k = b_.get(segment);
+                  Value* begin = b_.get(next);
+                  Value* end = b_.smaller(end_of(k), last);
+                  b_.when(
+                      b_.CreateICmpSLT(begin, end),
+                      [&] {
+                        body(cell_of(k), begin, end);
+                        b_.set(next, end);
+                      },
+                      Odds::Likely);
+                  b_.increase(segment, b_.word(1));
+                });
+}
+
+void Offsets::for_each_segment(Value* first, Value* last, Value* extent,
+                               llvm::function_ref<void(Value*, Value*, Value*)> body) {
+  const auto count = [&](Value* truth) { return b_.CreateZExt(truth, b_.getInt64Ty()); };
+  Value* before = search(b_.CreateSub(first, b_.word(1)));
+  Value* over = b_.CreateOr(b_.CreateIsNeg(before), b_.CreateICmpSLE(end_of(before), first));
+  segment_ = b_.variable(b_.smaller(b_.CreateAdd(before, count(over)), size_));
+  next_ = b_.variable(b_.larger(first, offset(b_.get(segment_))));
+  Value* limit = b_.CreateAdd(last, count(b_.CreateICmpEQ(last, extent)));
   const auto more = [&] {
-    return b_.both(b_.CreateICmpSLT(b_.get(next), last),
-                   members_only ? b_.CreateICmpSLT(b_.get(segment), size_) : nullptr);
+    return b_.CreateAnd(b_.CreateICmpSLT(b_.get(segment_), size_),
+                        b_.CreateICmpSLT(b_.get(next_), limit));
   };
   b_.while_loop(more, [&] {
-    Value* k = b_.get(segment);
-    Value* begin = b_.get(next);
-    Value* end = b_.smaller(
-        members_only ? b_.load_word(offsets_, b_.CreateAdd(k, b_.word(1))) : end_of(k), last);
-    b_.when(
-        b_.CreateICmpSLT(begin, end),
-        [&] {
-          body(members_only ? Cell{{k}} : cell_of(k), begin, end);
-          b_.set(next, end);
-        },
-        Odds::Likely);
-    b_.increase(segment, b_.word(1));
+    Value* k = b_.get(segment_);
+    Value* begin = b_.get(next_);
+    b_.increase(segment_, b_.word(1));
+    b_.set(next_, b_.larger(begin, offset(b_.get(segment_))));
+    body(k, begin, b_.smaller(b_.get(next_), last));
   });
+}
+
+void Offsets::pass_short_segments(int most, Value* stop,
+                                  llvm::function_ref<void(Value*, Value*, Value*)> body) {
+  llvm::BasicBlock* again = b_.new_block("again");
+  llvm::BasicBlock* done = b_.new_block("done");
+  b_.CreateBr(again);
+  b_.SetInsertPoint(again);
+  Value* k = b_.get(segment_);
+  b_.jump_if(b_.CreateICmpSGE(k, size_), done);
+  Value* end = offset(b_.CreateAdd(k, b_.word(1)));
+  b_.jump_if(b_.CreateICmpSGE(end, stop), done);
+  Value* count = b_.CreateSub(end, b_.get(next_));
+  b_.jump_if(b_.CreateICmpUGT(count, b_.word(most)), done);
+  body(k, b_.get(next_), count);
+  b_.increase(segment_, b_.word(1));
+  b_.set(next_, end);
+  b_.CreateBr(again);
+  b_.SetInsertPoint(done);
 }
 
 }  // namespace indexjit::cpu

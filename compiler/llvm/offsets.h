@@ -15,11 +15,25 @@ class Offsets {
   Cell follow(Value* positions);
 
   /// Calls `body(segment, first, last)` for each stretch of [first, last) that lies in one segment,
-  /// and unless `members_only`, for those before and after all segments.
-  void walk(Value* first, Value* last, bool members_only,
-            llvm::function_ref<void(Cell, Value*, Value*)> body);
+  /// or before or after all of them.
+  void walk(Value* first, Value* last, llvm::function_ref<void(Cell, Value*, Value*)> body);
+
+  /// The same for segments alone, but also for the empty ones that begin in [first, last), or at
+  /// `last` if that is the `extent` of the axis. So each is visited once, however the axis is cut.
+  void for_each_segment(Value* first, Value* last, Value* extent,
+                        llvm::function_ref<void(Value*, Value*, Value*)> body);
+
+  /// Within the body of `for_each_segment`, goes on through the segments that have at most so many
+  /// positions and end before `stop`. Its `body` gets a count in place of `last`.
+  void pass_short_segments(int most, Value* stop,
+                           llvm::function_ref<void(Value*, Value*, Value*)> body);
+
+  [[nodiscard]] Value* size() const { return size_; }
+  /// Where the last segment ends.
+  Value* end() { return offset(size_); }
 
  private:
+  Value* offset(Value* k);
   /// From -1, before the first offset, to `size_`, from the last one on.
   Value* search(Value* position);
   /// Where segment `k` ends, for any that `search` can give.
@@ -30,6 +44,9 @@ class Offsets {
   Builder& b_;
   Value* offsets_;
   Value* size_;
+  DType dtype_{};
+  /// The next segment of `for_each_segment`, and where it begins.
+  llvm::AllocaInst *segment_ = nullptr, *next_ = nullptr;
 };
 
 }  // namespace indexjit::cpu

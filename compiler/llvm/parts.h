@@ -18,6 +18,21 @@ void write_row(Nest& nest, const Scope& position);
 /// Makes what `write_row` has stored visible to other threads.
 void finish_rows(Nest& nest);
 
+/// For a program that `reduces_row`: stores each position's total.
+void reduce_rows(Nest& nest, const Span& span);
+
+/// The nodes that the value needs once all offsets are known.
+std::vector<bool> value_nodes(const BasicStatement<Argument>& statement);
+
+/// Whether each index that varies along the innermost axis rises by one, so that vectors can read.
+bool reads_ramps(const Nest& nest);
+/// Writes [first, last) of that axis. `otherwise` must, if an index isn't plainly in bounds.
+void write_ramps(Nest& nest, const Scope& outer, Value* first, Value* last, Block otherwise);
+
+/// Whether the statement computes with a few elements around each index, as interpolation does.
+bool reads_neighbours(const Nest& nest);
+void write_from_neighbours(Nest& nest, const Span& span);
+
 /// Whether the statement is one that `write_in_stages` can run, and runs faster.
 bool gains_from_stages(Nest& nest);
 void write_in_stages(Nest& nest, const Span& span);

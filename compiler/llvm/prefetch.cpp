@@ -7,6 +7,11 @@ namespace {
 
 /// A position of a tile or a block takes several cache lines.
 constexpr int kTilesAhead = 8;
+/// `stays_near` looks at a few positions from this far on, for an element within so many bytes.
+/// Random ones are seldom that close, but for tables so small that prefetching gains little.
+constexpr int kProbeDistance = 128;
+constexpr int kProbes = 8;
+constexpr int kNearBytes = 64 << 10;
 
 }  // namespace
 
@@ -45,15 +50,33 @@ Value* Prefetcher::lookahead() {
   if (has_narrow_rows()) return b_.word(program_.ahead.narrow_rows);
   if (program_.tiled || program_.fetches_by(Fetch::Type::Crosswise)) return b_.word(kTilesAhead);
   const auto [first, last] = frame_.band();
-  Value* bytes =
-      b_.CreateMul(b_.CreateSub(last, first), b_.word(frame_.statement.destination.dtype.size));
+  std::int64_t item = 1;
+  for (const Target& target : targets_) {
+    if (target.fetch.type == Fetch::Type::Rows &&
+        !target.form.coefficient(program_.row_axis()).is(0))
+      item = std::max<std::int64_t>(item, target.dtype.size);
+  }
+  Value* bytes = b_.CreateMul(
+      b_.CreateSub(last, first),
+      b_.word(wants(Fetch::Type::Rows) ? item : frame_.statement.destination.dtype.size));
   return b_.CreateAdd(b_.CreateUDiv(b_.word(program_.ahead.row_bytes),
                                     b_.CreateAdd(bytes, b_.word(2 * kCacheLine))),
                       b_.word(1));
 }
 
+std::vector<bool> Prefetcher::address_nodes(llvm::function_ref<bool(const Target&)> applies) const {
+  std::vector<bool> wanted(frame_.statement.nodes.size());
+  for (const Target& target : targets_) {
+    for (const auto& term : target.form.lookups)
+      wanted[term.id] = wanted[term.id] || applies(target);
+  }
+  return with_inputs(frame_.statement.nodes, std::move(wanted));
+}
+
 Value* Prefetcher::address(const Scope& scope, const Target& target) {
-  return scope.place(frame_.array(target.operand), target.form, target.dtype).pointer;
+  Value* base =
+      target.node < 0 && frame_.copy != nullptr ? frame_.copy : frame_.array(target.operand);
+  return scope.place(base, target.form, target.dtype).pointer;
 }
 
 void Prefetcher::looked_up(const Scope& outer, Value* coordinate, bool plain) {
@@ -63,24 +86,43 @@ void Prefetcher::looked_up(const Scope& outer, Value* coordinate, bool plain) {
     if (axis == frame_.statement.rank() - 1) return type == Fetch::Type::Elements;
     return type == Fetch::Type::Rows || type == Fetch::Type::Window;
   };
-  std::vector<bool> wanted(frame_.statement.nodes.size());
-  for (const Target& target : targets_) {
-    for (const auto& term : target.form.lookups)
-      wanted[term.id] = wanted[term.id] || applies(target);
-  }
-  wanted = with_inputs(frame_.statement.nodes, std::move(wanted));
+  const std::vector<bool> wanted = address_nodes(applies);
   const Scope later = outer.speculative(plain).only(wanted).bind(axis, coordinate);
 
   for (const Target& target : targets_) {
     if (!applies(target)) continue;
     Value* start = address(later, target);
     if (target.fetch.type != Fetch::Type::Window) {
-      target.fetch.type == Fetch::Type::Rows ? row(start, target) : b_.prefetch(start);
+      const Keep keep = target.node >= 0 && !program_.ahead.for_amd ? Keep::InL2 : Keep::InL1;
+      target.fetch.type == Fetch::Type::Rows ? row(start, target) : b_.prefetch(start, keep);
       continue;
     }
     later_rows_.push_back({target.node, b_.at(start, frame_.number(target.fetch.low)),
                            frame_.number(target.fetch.step), target.fetch.most_step});
   }
+}
+
+Value* Prefetcher::stays_near(const Scope& outer, Value* coordinate) {
+  const auto applies = [](const Target& each) { return each.fetch.type == Fetch::Type::Elements; };
+  if (!wants(Fetch::Type::Elements) || is_long(frame_.statement)) return nullptr;
+  const std::vector<bool> wanted = address_nodes(applies);
+  const Scope guesses = outer.speculative(true).only(wanted);
+  const Scope here = guesses.bind(axis, coordinate);
+  Value* final = b_.CreateSub(frame_.extent(axis), b_.word(1));
+  Value* first = b_.CreateAdd(coordinate, b_.word(kProbeDistance));
+  llvm::AllocaInst* found = b_.variable(b_.getFalse());
+  b_.loop(first, b_.CreateAdd(first, b_.word(kProbes)), 1, [&](Value* at) {
+    const Scope later = guesses.bind(axis, b_.smaller(at, final));
+    Value* near = b_.getTrue();
+    for (const Target& target : targets_) {
+      if (!applies(target)) continue;
+      Value* gap = b_.CreatePtrDiff(b_.getInt8Ty(), address(later, target), address(here, target));
+      near = b_.CreateAnd(
+          near, b_.CreateICmpULT(b_.CreateAdd(gap, b_.word(kNearBytes)), b_.word(2 * kNearBytes)));
+    }
+    b_.set(found, b_.CreateOr(b_.get(found), near));
+  });
+  return b_.get(found);
 }
 
 void Prefetcher::row(Value* start, const Target& target) {
@@ -118,9 +160,11 @@ void Prefetcher::streams(const Scope& outer, Value* coordinate, int count) {
       continue;
     Value* start = stream_address(outer, target, coordinate);
     // A table of scattered elements needs all of the cache that it can get.
-    const bool once = target.node >= 0 && program_.fetches_by(Fetch::Type::Elements);
+    const bool once = program_.ahead.for_amd && program_.summing != Summing::Buffered &&
+                      target.node >= 0 && program_.fetches_by(Fetch::Type::Elements);
     for (std::int64_t byte = 0; byte < count * stride.value; byte += kCacheLine) {
-      b_.prefetch(b_.at(start, b_.word(program_.ahead.stream_bytes + byte)), once);
+      b_.prefetch(b_.at(start, b_.word(program_.ahead.stream_bytes + byte)),
+                  once ? Keep::ForOneUse : Keep::InL1);
     }
   }
 }

@@ -22,6 +22,9 @@ class Prefetcher {
   /// What the lookups at `coordinate`, which must exist, lead to.
   /// With `plain`, negative indices are not worth the instructions to wrap them.
   void looked_up(const Scope& outer, Value* coordinate, bool plain = false);
+  /// Whether the elements looked up at `coordinate` are close to some of those a good way on, as in
+  /// a banded matrix or a mesh. The hardware then fetches them by itself. Null if there are none.
+  Value* stays_near(const Scope& outer, Value* coordinate);
   /// The arrays that are walked in step with the positions, some way ahead of the `count`
   /// positions from `coordinate` on. A busy loop outruns the hardware's own prefetcher.
   void streams(const Scope& outer, Value* coordinate, int count);
@@ -46,6 +49,9 @@ class Prefetcher {
 
   [[nodiscard]] bool wants(Fetch::Type type) const;
   [[nodiscard]] bool is_stream(const Target& target) const;
+  /// The nodes that the addresses of the targets need for which `applies` holds.
+  [[nodiscard]] std::vector<bool> address_nodes(
+      llvm::function_ref<bool(const Target&)> applies) const;
   Value* address(const Scope& scope, const Target& target);
   Value* stream_address(const Scope& outer, const Target& target, Value* coordinate);
 

@@ -57,6 +57,7 @@ Value* emit_private(Nest& nest) {
   Value* low = nest.frame.piece_word(offsetof(SumPiece, first_offset));
   Value* base =
       b.at(nest.frame.piece_pointer(offsetof(SumPiece, totals)), b.CreateMul(low, b.word(-scale)));
+  if (scale == 1) nest.frame.copy = base;
   const auto add = [&](const Scope& point) {
     // Rows that are vectorised advance by a fixed step, so lane 0 places them all.
     Value* offset = b.some_lanes(point.offset(to.form), 0, 1);
@@ -65,7 +66,7 @@ Value* emit_private(Nest& nest) {
   };
   nest.for_each_span(Scope(nest.frame), [&](const Span& span) {
     in_transposed_blocks(nest, span,
-                         [&](const Span& rows) { nest.for_each_point(rows, false, add); });
+                         [&](const Span& rows) { nest.for_each_point(rows, scale == 1, add); });
   });
   return b.word(0);
 }

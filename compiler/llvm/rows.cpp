@@ -121,11 +121,13 @@ Place place_in_row(Nest& nest, Value* row, Value* column, int lanes) {
 
 void write_row(Nest& nest, const Scope& position) {
   Builder& b = nest.b;
-  if (!copies_rows(nest)) {
-    return b.when(nest.program.has_row ? position.enabled() : nullptr, [&] {
-      nest.for_each_in_row(position, [&](const Scope& point) { write_point(nest, point); });
-    });
-  }
+  const auto point_by_point = [&] {
+    nest.for_each_in_row(position, [&](const Scope& point) { write_point(nest, point); });
+  };
+  if (nest.program.has_row && reads_ramps(nest))
+    return write_ramps(nest, position, nest.band().first, nest.band().last, point_by_point);
+  if (!copies_rows(nest))
+    return b.when(nest.program.has_row ? position.enabled() : nullptr, point_by_point);
   const Instruction& load = nest.statement.nodes[nest.statement.value];
   const std::int64_t item = load.dtype.size;
   const auto [first, last] = nest.band();

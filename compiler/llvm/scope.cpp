@@ -109,6 +109,12 @@ Scope Scope::enter_segment(Cell segment) const {
   return inner;
 }
 
+Scope Scope::given(int id, Number number) const {
+  Scope informed = *this;
+  informed.cells_[id] = {number};
+  return informed;
+}
+
 Scope Scope::bind_none() const {
   Scope settled = *this;
   settled.emit_ready();
@@ -128,9 +134,9 @@ Scope Scope::speculative(bool plain) const {
   return guess;
 }
 
-Scope Scope::shifted(const Address& form, Value* bytes) const {
+Scope Scope::shifted(const Address& form, Value* bytes, Argument step) const {
   Scope moved = *this;
-  moved.shifts_.emplace_back(&form, bytes);
+  moved.shifts_.push_back({&form, bytes, step});
   return moved;
 }
 
@@ -258,11 +264,12 @@ Place Scope::place(Value* base, const Address& form, DType dtype) const {
   }
   Address varying = form;
   varying.constant = {};
+  const auto shift = std::ranges::find(shifts_, &form, &Shift::form);
+  if (shift != shifts_.end() && !shift->step.is(0))
+    varying.axes.push_back({frame_->statement.rank() - 1, shift->step});
   const Offset parts = split(varying, dtype);
   Value* first = b.at(b.at(base, frame_->number(form.constant)), parts.shared);
-  for (const auto& [shifted, bytes] : shifts_) {
-    if (shifted == &form) first = b.at(first, bytes);
-  }
+  if (shift != shifts_.end()) first = b.at(first, shift->bytes);
   if (parts.by_lane == nullptr) return {first, 1, dtype};
   if (parts.step == 0) return {b.at(first, parts.by_lane), lanes_, dtype};
   return {first, lanes_, dtype, parts.step};
@@ -325,8 +332,17 @@ Cell Scope::emit_select(const Instruction& node) const {
     const auto known = [&](int id) { return b.both(cells_[id].valid, b.getTrue()); };
     valid = b.both(valid, b.choose(truth, known(node.a), known(node.b)));
   }
-  return {spread(b, choose(b, truth, input(node.a), input(node.b)), Builder::lanes_of(valid)),
+  return {spread(b, blend(b, truth, input(node.a), input(node.b)), Builder::lanes_of(valid)),
           valid};
+}
+
+bool Scope::voids_only_negatives(int id) const {
+  const auto& nodes = frame_->statement.nodes;
+  const Instruction& node = nodes[id];
+  if (node.op != Op::When || cells_[node.a].valid != nullptr) return false;
+  const Instruction& truth = nodes[node.b];
+  return truth.op == Op::LessEqual && truth.b == node.a && nodes[truth.a].op == Op::Constant &&
+         nodes[truth.a].bits[0].is(0);
 }
 
 Cell Scope::emit_lookup(const Instruction& node, Value* valid, Value* live) const {
@@ -339,8 +355,10 @@ Cell Scope::emit_lookup(const Instruction& node, Value* valid, Value* live) cons
   Value* zero = Builder::constant_like(index, 0);
   if (node.proven) return {{b.choose(valid, index, zero)}, valid};
   if (otherwise_ != nullptr) {
+    if (valid != nullptr && !voids_only_negatives(node.a))
+      b.jump_if(b.CreateNot(valid), otherwise_);
     b.jump_if(b.CreateICmpUGE(index, bound), otherwise_);
-    return {{b.choose(valid, index, zero)}, valid};
+    return {{index}};
   }
   if (plain_) return {{index}, b.both(valid, b.CreateICmpULT(index, bound))};
   if (node.wrap_negative) index = b.CreateAdd(index, b.CreateAnd(b.CreateAShr(index, 63), bound));

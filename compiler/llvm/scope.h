@@ -33,6 +33,9 @@ class Frame {
   Value* extent(int axis) { return number(statement.extents[axis]); }
   Value* array(const Argument& operand);
 
+  /// If set, the part writes to a copy of the destination, whose offsets count from here.
+  Value* copy = nullptr;
+
   /// A variable that lasts for the whole kernel call.
   llvm::AllocaInst* lasting(std::int64_t initial);
 
@@ -79,10 +82,12 @@ class Scope {
   [[nodiscard]] Scope bind(int axis, Value* coordinate, int lanes = 1,
                            Value* active = nullptr) const;
   /// As `bind` for one point, but jumps to `otherwise` unless each new index is plainly in bounds,
-  /// which leaves no work for negatives and modes.
+  /// which leaves no work for negatives, modes and voids.
   [[nodiscard]] Scope bind_plain(int axis, Value* coordinate, llvm::BasicBlock* otherwise) const;
   /// Gives the program's walked node its value, and emits the nodes that need no more than that.
   [[nodiscard]] Scope enter_segment(Cell segment) const;
+  /// Gives a node a value that was worked out elsewhere.
+  [[nodiscard]] Scope given(int id, Number number) const;
   /// Emits the nodes that depend on no further axis.
   [[nodiscard]] Scope bind_none() const;
   /// From here on, emits only the nodes in `wanted`, which must outlive the scope.
@@ -90,8 +95,9 @@ class Scope {
   /// From here on, lookups give some valid position instead of failing: good for prefetching.
   /// With `plain`, they don't even wrap negatives.
   [[nodiscard]] Scope speculative(bool plain) const;
-  /// From here on, `place` adds `bytes` to this very form, for lookups that were made elsewhere.
-  [[nodiscard]] Scope shifted(const Address& form, Value* bytes) const;
+  /// From here on, `place` adds `bytes` to this very form, for lookups that were made elsewhere,
+  /// and `step` for each point of the innermost axis.
+  [[nodiscard]] Scope shifted(const Address& form, Value* bytes, Argument step = {}) const;
   /// From here on, this very form leads into a block of dense rows, `pitch` bytes apart. `origin`
   /// is where the point with coordinates 0 on the last two axes would be.
   [[nodiscard]] Scope redirected(const Address& form, Value* origin, std::int64_t pitch) const;
@@ -121,6 +127,11 @@ class Scope {
     Value* by_lane = nullptr;  ///< The rest.
     int step = 0;  ///< If not 0, `by_lane` only advances by this many items for each lane.
   };
+  struct Shift {
+    const Address* form;
+    Value* bytes;
+    Argument step;
+  };
   struct Redirection {
     const Address* form;
     Value* origin;
@@ -137,12 +148,14 @@ class Scope {
   [[nodiscard]] Number input(int id) const;
   [[nodiscard]] Cell emit(int id) const;
   [[nodiscard]] Cell emit_select(const Instruction& node) const;
+  /// As for a grouping's labels. A plain check of the bound then sees to the voids too.
+  [[nodiscard]] bool voids_only_negatives(int id) const;
   [[nodiscard]] Cell emit_lookup(const Instruction& node, Value* valid, Value* live) const;
 
   Frame* frame_;
   std::vector<Value*> coordinates_;
   std::vector<Cell> cells_;
-  std::vector<std::pair<const Address*, Value*>> shifts_;
+  std::vector<Shift> shifts_;
   std::vector<Redirection> redirections_;
   const std::vector<bool>* wanted_ = nullptr;
   AxisSet bound_ = 0;

@@ -1,6 +1,8 @@
 // The segmented loop: takes one segment at a time, keeps its totals in registers, and stores them
 // once. It serves offsets, prepared groupings and dense axes alike.
+#include "compiler/llvm/offsets.h"
 #include "compiler/llvm/parts.h"
+#include "compiler/llvm/totals.h"
 
 namespace indexjit::cpu {
 namespace {
@@ -8,21 +10,80 @@ namespace {
 /// A wide row is reduced a few vectors at a time, over this many positions. That many rows are
 /// being read at once, which the hardware's prefetcher can still follow.
 constexpr int kBlock = 16;
+/// Terms that are worked out ahead of their segments: many for each loop's start, and all in L1.
+constexpr int kBufferedTerms = 256;
+/// Bytes. Short segments store their totals faster than the hardware fetches the lines for those.
+constexpr int kTotalsAhead = 2048;
 
+/// Reduces the segments of one stretch of the position axis.
 class Reduction {
  public:
-  explicit Reduction(Nest& nest)
+  /// No segment has positions from `end` on.
+  Reduction(Nest& nest, const Span& stretch, Value* end)
       : nest_(nest),
         b_(nest.b),
-        how_(nest.statement.combine),
+        totals_(nest),
+        stretch_(stretch),
+        end_(end),
         dtype_(nest.statement.destination.dtype),
-        axis_(nest.program.position_axis()) {}
+        axis_(nest.program.position_axis()),
+        buffer_(b_.local(part_type(b_, dtype_), kBufferedTerms + kRunLanes)),
+        buffered_from_(b_.variable(stretch.first)),
+        buffered_to_(b_.variable(stretch.first)) {}
 
-  void of_rows(const Span& span, Value* row) {
+  /// The part of a segment that an earlier piece began goes to the log.
+  void of(const Span& segment, Value* key) {
+    Frame& frame = nest_.frame;
+    const Start start = nest_.statement.start;
+    llvm::AllocaInst* row =
+        b_.variable(b_.at(frame.array(nest_.statement.destination.operand), key));
+    llvm::AllocaInst* initial = b_.variable(totals_.start());
+    const auto log = [&] {
+      b_.CreateStore(key, frame.piece_pointer(offsetof(Piece, keys)));
+      b_.set(row, frame.piece_pointer(offsetof(SegmentPiece, totals)));
+      b_.set(initial, totals_.nothing());
+    };
+    b_.when(b_.CreateICmpSLT(b_.CreateAdd(segment.origin, segment.first),
+                             frame.piece_word(offsetof(SegmentPiece, shared_end))),
+            log, Odds::Unlikely);
+    Value* from = start == Start::Zero       ? b_.get(initial)
+                  : start == Start::Identity ? totals_.nothing()
+                                             : nullptr;
+    nest_.program.has_row ? of_rows(segment, b_.get(row), from)
+                          : of_elements(segment, b_.get(row), from);
+  }
+
+  /// Whether `of_short` can be used.
+  [[nodiscard]] bool has_short_way() const {
+    return nest_.program.summing != Summing::InOrder && nest_.statement.start != Start::Given;
+  }
+  /// `of_short` takes only segments that end before this.
+  Value* short_stop() {
+    if (nest_.program.summing == Summing::Buffered) return b_.get(buffered_to_);
+    return b_.smaller(stretch_.last, b_.CreateSub(nest_.frame.extent(axis_), b_.word(kRunLanes)));
+  }
+  /// Does what `of` would for a whole segment of at most `lanes` positions, in far fewer steps.
+  void of_short(const Scope& segment, Value* key, Value* first, Value* count, int lanes) {
+    Value* terms = nest_.program.summing == Summing::Buffered
+                       ? buffered(first, lanes)
+                       : totals_.terms(segment.bind(axis_, first, lanes));
+    Value* address = b_.at(nest_.frame.array(nest_.statement.destination.operand), key);
+    b_.prefetch(b_.at(address, b_.word(kTotalsAhead)));
+    if (nest_.program.summing != Summing::Buffered)
+      Prefetcher(nest_.frame, false, axis_).streams(segment, first, 1);
+    store(b_, {address, 1, dtype_}, {totals_.of_first(count, terms)});
+  }
+
+ private:
+  /// Without `initial`, the totals go on from what is stored.
+  void of_rows(const Span& span, Value* row, Value* initial) {
     const auto in_chunks = [&](Value* first, Value* last) {
       const auto chunk = [&](Value* column, int lanes, Value* active) {
         const Place place = place_in_row(nest_, row, column, lanes);
-        llvm::AllocaInst* total = b_.variable(load(b_, place, active).real);
+        llvm::AllocaInst* total =
+            b_.variable(initial != nullptr ? b_.spread(initial, lanes) : totals_.nothing(lanes));
+        b_.when(initial != nullptr ? b_.CreateICmpNE(first, span.first) : nullptr,
+                [&] { b_.set(total, load(b_, place, active).real); });
         one_by_one(span, first, last, [&](const Scope& position) {
           prefetch_columns(b_, position, column, lanes);
           add(total, position.bind(nest_.program.row_axis(), column, lanes, active));
@@ -32,34 +93,62 @@ class Reduction {
       nest_.for_each_row_chunk(chunk, b_.features.vector_bytes >= 32 ? 4 : 2);
     };
     if (!nest_.program.banded) return in_chunks(span.first, span.last);
-    b_.loop(span.first, span.last, kBlock, [&](Value* first) {
-      in_chunks(first, b_.smaller(b_.CreateAdd(first, b_.word(kBlock)), span.last));
-    });
+    // An empty segment takes one turn too, which stores its start.
+    b_.loop(span.first, b_.larger(span.last, b_.CreateAdd(span.first, b_.word(1))), kBlock,
+            [&](Value* first) {
+              in_chunks(first, b_.smaller(b_.CreateAdd(first, b_.word(kBlock)), span.last));
+            });
   }
 
-  void of_elements(const Span& span, Value* address) {
+  void of_elements(const Span& span, Value* address, Value* initial) {
     const Place place{address, 1, dtype_};
-    llvm::AllocaInst* total = b_.variable(load(b_, place).real);
-    Value* rest = span.first;
-    if (nest_.program.in_lanes) {
-      rest = b_.CreateAdd(rest, b_.CreateAnd(b_.CreateSub(span.last, rest), -kRunLanes));
-      b_.when(b_.CreateICmpNE(rest, span.first), [&] {
-        llvm::AllocaInst* lanes =
-            b_.variable(b_.spread(identity(b_, how_, dtype_).real, kRunLanes));
-        b_.loop(span.first, rest, kRunLanes, [&](Value* at) {
-          Prefetcher(nest_.frame, false, axis_).streams(span.outer, at, kRunLanes);
-          add(lanes, span.outer.bind(axis_, at, kRunLanes));
-        });
-        b_.set(total, combine(b_, how_, dtype_, {b_.get(total)},
-                              {reduce_lanes(b_, how_, dtype_, b_.get(lanes))})
-                          .real);
-      });
+    if (initial == nullptr) initial = load(b_, place).real;
+    const Summing summing = nest_.program.summing;
+    if (summing == Summing::InOrder) {
+      llvm::AllocaInst* total = b_.variable(initial);
+      one_by_one(span, span.first, span.last, [&](const Scope& point) { add(total, point); });
+      return store(b_, place, {b_.get(total)});
     }
-    one_by_one(span, rest, span.last, [&](const Scope& point) { add(total, point); });
-    store(b_, place, {b_.get(total)});
+    Value* sum = totals_.in_lanes(span.first, span.last, [&](Value* at) {
+      return summing == Summing::Buffered ? from_buffer(at, span.last) : in_vectors(span, at);
+    });
+    store(b_, place, {totals_.combined(initial, sum)});
   }
 
- private:
+  /// Reads past the segment's end as far as the axis goes, since plain loads beat masked ones.
+  Value* in_vectors(const Span& span, Value* at) {
+    Prefetcher(nest_.frame, false, axis_).streams(span.outer, at, kRunLanes);
+    return totals_.lanes_of_terms(span.outer, axis_, at);
+  }
+
+  /// Terms with lookups are worked out one by one, in a loop that runs on through many segments.
+  Value* from_buffer(Value* at, Value* last) {
+    const auto refill = [&] {
+      Value* stop = b_.smaller(b_.CreateAdd(at, b_.word(kBufferedTerms)), end_);
+      // The terms only ask whether they are in a segment, and not in which.
+      const Scope member = stretch_.outer.enter_segment({{b_.word(0)}});
+      Value* local = Prefetcher(nest_.frame, false, axis_).stays_near(member, at);
+      nest_.for_each_position(
+          {member, at, stop, stretch_.origin, local}, false, [&](const Scope& point) {
+            store(b_, {slot(b_.CreateSub(point.coordinate(axis_), at)), 1, dtype_},
+                  {totals_.terms(point)});
+          });
+      b_.set(buffered_from_, at);
+      b_.set(buffered_to_, stop);
+    };
+    Value* needed = b_.smaller(b_.CreateAdd(at, b_.word(kRunLanes)), last);
+    b_.when(b_.CreateICmpSGT(needed, b_.get(buffered_to_)), refill);
+    return buffered(at, kRunLanes);
+  }
+
+  Value* slot(Value* index) { return b_.at(buffer_, b_.CreateMul(index, b_.word(dtype_.size))); }
+
+  /// Frozen, since the last lanes may never have been written.
+  Value* buffered(Value* at, int lanes) {
+    return b_.CreateFreeze(
+        load(b_, {slot(b_.CreateSub(at, b_.get(buffered_from_))), lanes, dtype_}).real);
+  }
+
   /// Prefetches past the segment's end, since the next one goes on from there.
   void one_by_one(const Span& span, Value* first, Value* last, Body body) {
     Prefetcher prefetcher(nest_.frame, false, axis_);
@@ -74,37 +163,74 @@ class Reduction {
   }
 
   void add(llvm::AllocaInst* total, const Scope& point) {
-    const Number value = choose(b_, point.enabled(), point.value(), identity(b_, how_, dtype_));
-    b_.set(total, combine(b_, how_, dtype_, {b_.get(total)}, value).real);
+    b_.set(total, totals_.combined(b_.get(total), totals_.terms(point)));
   }
 
   Nest& nest_;
   Builder& b_;
-  Combine how_;
+  Totals totals_;
+  const Span& stretch_;
+  Value* end_;
   DType dtype_;
   int axis_;
+  Value* buffer_;
+  llvm::AllocaInst *buffered_from_,
+      *buffered_to_;  ///< The positions whose terms are in the buffer.
 };
+
+/// Whether an index that depends on the segment can be bad. That of an empty one doesn't count.
+bool can_fail_by_segment(const Frame& frame) {
+  for (std::size_t id = 0; id < frame.axes.size(); ++id) {
+    if (frame.statement.nodes[id].can_fail() && (frame.axes[id] & kSegmentAxis) != 0) return true;
+  }
+  return false;
+}
+
+void reduce_ragged(Nest& nest, const Span& stretch) {
+  Builder& b = nest.b;
+  Frame& frame = nest.frame;
+  std::vector<bool> key_nodes(nest.statement.nodes.size());
+  key_nodes[nest.statement.destination.form.lookups[0].id] = true;
+  Offsets offsets(frame, nest.program.walked);
+  Reduction reduction(nest, stretch, b.smaller(stretch.last, offsets.end()));
+  const bool starts = nest.statement.start != Start::Given;
+  Value* extent = frame.extent(nest.program.position_axis());
+  const auto entered = [&](Value* segment, Value* has_members) {
+    return stretch.outer.enter_segment(
+        {{segment}, starts && can_fail_by_segment(frame) ? has_members : nullptr});
+  };
+  const auto key_of = [&](Value* segment) {
+    return stretch.outer.only(key_nodes).enter_segment({{segment}}).key();
+  };
+  const auto pass_short = [&](int lanes) {
+    offsets.pass_short_segments(lanes, reduction.short_stop(),
+                                [&](Value* segment, Value* first, Value* count) {
+                                  reduction.of_short(entered(segment, b.CreateIsNotNull(count)),
+                                                     key_of(segment), first, count, lanes);
+                                });
+  };
+  // Half the lanes do if most segments fit them. The others would only hold the identity.
+  Value* tiny = b.CreateICmpSLE(b.CreateSDiv(extent, b.word(kRunLanes / 4)), offsets.size());
+  offsets.for_each_segment(
+      stretch.first, stretch.last, extent, [&](Value* segment, Value* first, Value* last) {
+        Value* has_members = b.CreateICmpSLT(first, last);
+        b.when(starts ? nullptr : has_members, [&] {
+          reduction.of({entered(segment, has_members), first, last, stretch.origin},
+                       key_of(segment));
+        });
+        if (reduction.has_short_way())
+          b.either(tiny, [&] { pass_short(kRunLanes / 2); }, [&] { pass_short(kRunLanes); });
+      });
+}
 
 }  // namespace
 
 Value* emit_segments(Nest& nest) {
-  Builder& b = nest.b;
-  Frame& frame = nest.frame;
-  Reduction reduction(nest);
-  nest.for_each_span(Scope(frame), [&](const Span& span) {
-    Value* key = span.outer.key();
-    llvm::AllocaInst* row = b.variable(b.at(frame.array(nest.statement.destination.operand), key));
-    const auto log = [&] {
-      b.CreateStore(key, frame.piece_pointer(offsetof(Piece, keys)));
-      b.set(row, frame.piece_pointer(offsetof(SegmentPiece, totals)));
-    };
-    b.when(b.CreateICmpSLT(b.CreateAdd(span.origin, span.first),
-                           frame.piece_word(offsetof(SegmentPiece, shared_end))),
-           log, Odds::Unlikely);
-    nest.program.has_row ? reduction.of_rows(span, b.get(row))
-                         : reduction.of_elements(span, b.get(row));
+  nest.for_each_stretch(Scope(nest.frame), [&](const Span& stretch) {
+    if (nest.program.walked >= 0) return reduce_ragged(nest, stretch);
+    Reduction(nest, stretch, stretch.last).of(stretch, stretch.outer.key());
   });
-  return b.word(0);
+  return nest.b.word(0);
 }
 
 }  // namespace indexjit::cpu

@@ -14,18 +14,6 @@ constexpr int kLanes = 8;
 constexpr int kAhead = 32;
 constexpr int kUnroll = 4;
 
-/// The nodes that the value needs once all offsets are known.
-std::vector<bool> value_nodes(const BasicStatement<Argument>& s) {
-  std::vector<bool> wanted(s.nodes.size());
-  wanted[s.value] = true;
-  for (std::size_t id = wanted.size(); id-- > 0;) {
-    for (const int input : {s.nodes[id].a, s.nodes[id].b, s.nodes[id].c}) {
-      if (wanted[id] && input >= 0) wanted[input] = true;
-    }
-  }
-  return wanted;
-}
-
 /// An access, and the part of its offsets that the first stage lists.
 struct Staged {
   const Argument& operand;
@@ -57,6 +45,17 @@ std::vector<Staged> staged_accesses(Nest& nest, const std::vector<bool>& second)
 }
 
 }  // namespace
+
+std::vector<bool> value_nodes(const BasicStatement<Argument>& s) {
+  std::vector<bool> wanted(s.nodes.size());
+  wanted[s.value] = true;
+  for (std::size_t id = wanted.size(); id-- > 0;) {
+    for (const int input : {s.nodes[id].a, s.nodes[id].b, s.nodes[id].c}) {
+      if (wanted[id] && input >= 0) wanted[input] = true;
+    }
+  }
+  return wanted;
+}
 
 bool gains_from_stages(Nest& nest) {
   const auto& s = nest.statement;

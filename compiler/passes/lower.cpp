@@ -1,5 +1,7 @@
 #include "compiler/passes/lower.h"
 
+#include <map>
+
 #include "compiler/passes/segments.h"
 #include "compiler/passes/simplify.h"
 #include "compiler/passes/tiles.h"
@@ -21,22 +23,35 @@ class Lowering {
     return {.index = static_cast<std::int32_t>(arguments_.size()) - 1};
   }
 
-  /// Strides of one item, and of one baked row, are baked; all others are arguments.
-  Address lower(const Form& form, std::int64_t item_size) {
-    const auto lower_terms = [&](const std::vector<Term>& terms, int stepped) {
-      std::vector<BasicTerm<Argument>> lowered;
-      lowered.reserve(terms.size());
-      for (const auto& [id, stride] : terms) {
-        const std::int64_t bytes = stride.value_or(0);
-        const bool small_step = id == stepped && bytes > 0 && bytes % item_size == 0 &&
-                                bytes <= kMaxVectorStep * item_size;
-        lowered.push_back(
-            {id, pass(stride, small_step || bytes == item_size || bytes == item_size * width_)});
-      }
-      return lowered;
+  /// As `pass`, but loads from one buffer get one argument for equal numbers. That spares
+  /// registers, and shows the back end which loads are neighbours.
+  Argument pass_for(const Int& buffer, const Int& number, bool bake) {
+    if (!number.known() || !buffer.known() || bake) return pass(number, bake);
+    const auto [place, is_new] = shared_.try_emplace({buffer.value(), number.value()});
+    return is_new ? place->second = pass(number) : place->second;
+  }
+
+  /// Strides of one item, and of one baked row, are baked; all others are arguments. `load` is the
+  /// node whose form it is, if that is a load.
+  Address lower(const Form& form, std::int64_t item_size, const Node* load = nullptr) {
+    const auto is_baked = [&](const Int& stride) {
+      return stride.is(item_size) || stride.is(item_size * width_);
     };
-    return {pass(form.constant), lower_terms(form.axes, stepped_axis_),
-            lower_terms(form.lookups, -1)};
+    Address lowered{pass(form.constant)};
+    lowered.axes.reserve(form.axes.size());
+    for (const auto& [id, stride] : form.axes) {
+      const std::int64_t bytes = stride.value_or(0);
+      const bool small_step = id == stepped_axis_ && bytes > 0 && bytes % item_size == 0 &&
+                              bytes <= kMaxVectorStep * item_size;
+      lowered.axes.push_back({id, pass(stride, small_step || is_baked(stride))});
+    }
+    lowered.lookups.reserve(form.lookups.size());
+    for (const auto& [id, stride] : form.lookups) {
+      lowered.lookups.push_back({id, load != nullptr
+                                         ? pass_for(load->operand, stride, is_baked(stride))
+                                         : pass(stride, is_baked(stride))});
+    }
+    return lowered;
   }
 
   Instruction lower(const Node& node) {
@@ -49,9 +64,11 @@ class Lowering {
                         .wrap_negative = node.wrap_negative,
                         .proven = node.proven};
     if (node.op != Op::Load) lowered.dtype = native(node.dtype);
-    if (node.op == Op::Load) lowered.operand = pass(node.operand);
-    if (node.op == Op::Load) lowered.form = lower(node.form, node.dtype.size);
+    if (node.op == Op::Load) lowered.operand = pass_for(-1, node.operand, false);
+    if (node.op == Op::Load) lowered.form = lower(node.form, node.dtype.size, &node);
     if (node.op == Op::Coordinate) lowered.form = lower(node.form, 1);
+    // So that the coordinates of an unrolled row are constants.
+    if (node.op == Op::Coordinate && node.form.constant.is(0)) lowered.form.constant = {};
     if (node.op == Op::Lookup || node.op == Op::Segment) lowered.bound = pass(node.bound);
     if (node.op == Op::Constant) {
       // A bool has only two values, and a destination's guards start from a constant true.
@@ -68,29 +85,36 @@ class Lowering {
   std::int64_t width_;
   int stepped_axis_;
   std::vector<Int> arguments_;
+  std::map<std::pair<std::int64_t, std::int64_t>, Argument> shared_;
 };
 
-Lowered lower_statement(const Statement& s, const Preferences& preferences, bool bake_steps) {
+}  // namespace
+
+Lowered lower(const Statement& s, const Preferences& preferences) {
   Specialisation plan = specialise(s, preferences);
   Lowering lowering(preferences.bake_all, plan.bake_width ? s.extents.back().value() : 1,
-                    bake_steps && plan.has_row ? s.rank() - 1 : -1);
+                    preferences.for_cpu && plan.has_row ? s.rank() - 1 : -1);
   const cpu::Tuning& tuning = preferences.tuning;
   Program program{.statement = {.combine = s.combine,
                                 .value = s.value,
                                 .condition = s.condition,
                                 .compacts = s.compacts,
                                 .mask_rank = s.mask_rank,
-                                .listing = s.listing},
+                                .listing = s.listing,
+                                .start = plan.starts ? s.start : Start::Given,
+                                .twins = s.twins},
                   .has_row = plan.has_row,
+                  .reduces_row = plan.reduces_row,
                   .banded = plan.banded,
                   .banded_lists = plan.facts.banded.is(1),
                   .tiled = !plan.facts.tile.is(0),
                   .walked = plan.walked,
-                  .in_lanes = plan.in_lanes,
+                  .summing = plan.summing,
                   .ahead = {.elements = tuning.elements_ahead,
                             .narrow_rows = tuning.narrow_rows_ahead,
                             .row_bytes = tuning.row_bytes_ahead,
-                            .stream_bytes = tuning.stream_bytes_ahead}};
+                            .stream_bytes = tuning.stream_bytes_ahead,
+                            .for_amd = tuning.prefetch_style == cpu::kAmdPrefetches}};
   auto& lowered = program.statement;
   lowered.extents.reserve(s.rank());
   for (int axis = 0; axis < s.rank(); ++axis) {
@@ -112,21 +136,19 @@ Lowered lower_statement(const Statement& s, const Preferences& preferences, bool
     program.fetches.push_back({fetch.type, lowering.pass(fetch.low, unused),
                                lowering.pass(fetch.step, unused), fetch.most_step});
   }
-  return {std::move(program), lowering.take(), std::move(plan.facts)};
+  return {std::move(program), lowering.take(), std::move(plan.facts), plan.cover};
 }
 
-}  // namespace
-
-Lowered lower(const Statement& s, const Preferences& preferences) {
-  return lower_statement(s, preferences, false);
-}
-
-Lowered lower_for_cpu(const Statement& s, const Preferences& preferences) {
+Lowered lower_for_cpu(const Statement& s, Preferences preferences) {
+  preferences.for_cpu = true;
   if (const std::vector<int> order = segmented_order(s); !order.empty() && !preferences.aliased)
-    return lower_statement(with_axes(s, order), preferences, true);
+    return lower(with_axes(s, order), preferences);
   const int row = preferences.aliased || s.listing != Listing::None ? -1 : better_row(s);
-  return row < 0 ? lower_statement(s, preferences, true)
-                 : lower_statement(with_last_axis(s, row), preferences, true);
+  return row < 0 ? lower(s, preferences) : lower(with_last_axis(s, row), preferences);
+}
+
+cpu::Cover cover_of(const Check& check, cpu::Cover of_statement) {
+  return check.covered ? cpu::Cover::All : check.within ? of_statement : cpu::Cover::None;
 }
 
 Program program_for(cpu::Part part, const Program& program) {

@@ -40,6 +40,7 @@ struct Fetch {
 /// How far ahead a CPU kernel prefetches; see `cpu::Tuning`.
 struct Distances {
   std::int64_t elements = 0, narrow_rows = 0, row_bytes = 0, stream_bytes = 0;
+  bool for_amd = false;
 };
 
 /// Baked rows of up to this many elements are emitted without a loop.
@@ -58,16 +59,26 @@ bool is_long(const BasicStatement<N>& statement) {
          (size > 4 * kMostNodes || std::ranges::count_if(statement.nodes, counts) > kMostNodes);
 }
 
+/// How terms without rows become a total in registers. Both of the last two sum in lanes.
+enum class Summing : std::uint8_t {
+  InOrder,
+  InVectors,
+  Buffered,  ///< A loop that knows nothing of segments works the terms out first.
+};
+
 struct Program {
+  /// Its `start` is `Given` unless the kernel itself starts the totals.
   BasicStatement<Argument> statement;
-  /// The last axis is a row, which each position runs in full. Points of a row never meet.
+  /// The last axis is a row, which each position runs in full. Points of a row never meet, unless
+  /// they are twins, or it is reduced.
   bool has_row = false;
+  bool reduces_row = false;   ///< Each position has a total of its own, which is that of its row.
   bool banded = false;        ///< A kernel call may cover only some columns of the row.
   bool banded_lists = false;  ///< It may for a list of positions, even if the row is baked in.
   bool tiled = false;         ///< It always does, since the row is strided; see `tile_width`.
   /// A `Segment` node of the position axis's coordinate, if loops take a segment at a time.
   int walked = -1;
-  bool in_lanes = false;       ///< A segment without rows is reduced in `cpu::kRunLanes` lanes.
+  Summing summing = Summing::InOrder;
   std::vector<Fetch> fetches;  ///< One for each node, then one for the destination.
   Distances ahead{};
 

@@ -23,8 +23,7 @@ Pipeline drop_dead_stores(Pipeline pipeline) {
     if (!stage->stores.empty()) {
       next = &*stage;
     } else if (next != nullptr) {
-      next->requirements.insert(next->requirements.begin(), stage->requirements.begin(),
-                                stage->requirements.end());
+      next->require_first(stage->requirements);
     }
   }
   std::erase_if(pipeline.stages, [](const Pipeline::Stage& stage) { return stage.stores.empty(); });

@@ -6,6 +6,9 @@
 namespace indexjit {
 namespace {
 
+/// A segment of up to this length is never cut between threads anyway.
+constexpr std::int64_t kMaxReducedRow = 8192;
+
 /// The axes that are reduced, if each key's points differ along those alone, and no others share
 /// that key. Otherwise none.
 AxisSet reduced_axes(const Statement& s) {
@@ -61,6 +64,35 @@ bool reduces_segments(const Statement& s, bool has_row) {
   const AxisSet reduced = reduced_axes(s);
   const AxisSet positions = axis_bit(s.rank() - (has_row ? 1 : 0)) - 1;
   return reduced != 0 && (reduced | (reduced - 1)) == positions;
+}
+
+bool reduces_rows(const Statement& s) {
+  return s.rank() > 1 && s.destination.form.lookups.empty() &&
+         reduced_axes(s) == axis_bit(s.rank() - 1) &&
+         s.extents.back().value_or(INT64_MAX) <= kMaxReducedRow;
+}
+
+bool reaches_every_total(const Statement& s) {
+  const Form& form = s.destination.form;
+  Int totals = form.lookups.empty() ? 1 : s.nodes[form.lookups[0].id].bound;
+  for (const Term& term : form.axes) totals = totals * s.extents[term.id];
+  return s.start != Start::Given && std::has_single_bit(reduced_axes(s)) &&
+         totals * s.destination.dtype.size == s.started_bytes;
+}
+
+bool uses_segment_number(const Statement& s, int segment) {
+  std::vector<bool> uses(s.nodes.size());
+  uses[segment] = true;
+  for (std::size_t id = segment + 1; id < uses.size(); ++id) {
+    const Node& node = s.nodes[id];
+    if (node.op == Op::Guard && node.b == segment) {
+      uses[id] = uses[node.a];
+    } else {
+      node.for_each_input([&](int input) { uses[id] = uses[id] || uses[input]; });
+    }
+    if (uses[id] && node.can_fail()) return true;
+  }
+  return uses[s.value] || (s.condition >= 0 && uses[s.condition]);
 }
 
 }  // namespace indexjit

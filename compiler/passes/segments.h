@@ -16,4 +16,14 @@ std::vector<int> segmented_order(const Statement& statement);
 /// Whether it is such a reduction, with its loops in that order.
 bool reduces_segments(const Statement& statement, bool has_row);
 
+/// Whether each of several totals is that of the last axis, which is too short to be worth cutting.
+bool reduces_rows(const Statement& statement);
+
+/// For a reduction of segments or of rows: whether it has one segment for each element of a
+/// destination that has a `Start`.
+bool reaches_every_total(const Statement& statement);
+
+/// Whether the value or the condition depends on which segment a point is in. `segment` is a node.
+bool uses_segment_number(const Statement& statement, int segment);
+
 }  // namespace indexjit

@@ -90,11 +90,7 @@ void read_first(Pipeline& pipeline, Pipeline::Stage& stage, std::span<const int>
     }
   }
   stage.nodes = std::move(rewritten);
-  for (Store& store : stage.stores) {
-    store.value = ids[store.value];
-    if (store.condition >= 0) store.condition = ids[store.condition];
-    for (Term& term : store.destination.form.lookups) term.id = ids[term.id];
-  }
+  for (Store& store : stage.stores) store.renumber(ids);
 }
 
 }  // namespace
@@ -110,7 +106,7 @@ Pipeline separate(Pipeline pipeline, std::span<const int> overlapping) {
     std::ranges::move(std::exchange(stage.checks, {}), std::back_inserter(checks));
     std::ranges::move(std::exchange(stage.requirements, {}), std::back_inserter(requirements));
   }
-  for (Check& check : checks) check.covered = false;
+  for (Check& check : checks) check.within = check.covered = false;
   const auto first_write = std::ranges::find_if(pipeline.stages, [&](const Pipeline::Stage& stage) {
     return writes_to_caller(pipeline, stage);
   });

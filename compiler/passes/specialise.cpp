@@ -45,12 +45,15 @@ bool has_row(const Statement& s) {
 }
 
 /// Widths are baked in sparingly, and never the length of an index, which changes between calls.
-bool bakes_width(const Statement& s, const std::vector<AxisSet>& axes) {
+/// Totals that are kept `in_registers` gain more from it, and so do at any width.
+bool bakes_width(const Statement& s, const std::vector<AxisSet>& axes, bool in_registers) {
   const std::int64_t width = s.extents.back().value_or(0);
-  if (width == 0 || width > 64 || looks_up_along(s.nodes, axes, s.rank() - 1)) return false;
+  const bool large = product(s.extents).value_or(kLargeJob) >= kLargeJob;
+  if (width == 0 || width > kMaxUnrolledRow) return false;
+  if (looks_up_along(s.nodes, axes, s.rank() - 1)) return in_registers && large && width <= 4;
   const bool round = std::has_single_bit(static_cast<std::uint64_t>(width));
   if (width <= 16 && (round || width == 3)) return true;
-  return (width <= 16 || round) && product(s.extents).value_or(kLargeJob) >= kLargeJob;
+  return (width <= 16 || round || in_registers) && large;
 }
 
 /// The range of the lookups of `form` that vary along `along`.
@@ -76,7 +79,10 @@ FetchPlan plan_fetch(const Form& form, DType dtype, bool loads, const Statement&
   const Int reach = inner.high - inner.low;
   // Each of many smaller tables is as far away when its turn comes.
   const Range whole = reach.value_or(0) > kMaxWindow ? range_of(form, s) : inner;
-  if ((whole.high - whole.low).value_or(INT64_MAX) > 2 * tuning.core_cache) {
+  // A branch on an element that has yet to arrive is slow to turn out wrong.
+  const bool branches = row_of(s.combine).compares && (loads || is_real(dtype));
+  if ((whole.high - whole.low).value_or(INT64_MAX) >
+      (branches ? tuning.core_cache / 2 : 2 * tuning.core_cache)) {
     return {Fetch::Type::Elements};
   }
   if (loads && dtype.size == 1 && form.axes.empty() && form.lookups.size() == 1 &&
@@ -166,8 +172,26 @@ bool suits_vectors(const Statement& s, const std::vector<AxisSet>& axes) {
   return !looks_up_along(s.nodes, axes, last) &&
          std::ranges::all_of(s.nodes, [&](const Node& node) {
            const Int stride = node.form.coefficient(last);
-           return node.op != Op::Load || stride.is(0) || stride.is(node.dtype.size);
+           return !row_of(node.op).divides &&
+                  (node.op != Op::Load || stride.is(0) || stride.is(node.dtype.size));
          });
+}
+
+Summing summing_of(const Statement& s, const std::vector<AxisSet>& axes, int ragged) {
+  if (suits_vectors(s, axes)) return Summing::InVectors;
+  return ragged >= 0 && !uses_segment_number(s, ragged) ? Summing::Buffered : Summing::InOrder;
+}
+
+bool may_reorder(const Statement& s, const Preferences& preferences) {
+  const DType dtype = s.destination.dtype;
+  return has_identity(s.combine, dtype) && !preferences.aliased &&
+         !(preferences.ordered && order_matters(s.combine, dtype));
+}
+
+/// Whether the totals are real or whole numbers that can be reduced where they are, in any order.
+bool has_plain_totals(const Statement& s, const Preferences& preferences) {
+  const DType dtype = s.destination.dtype;
+  return may_reorder(s, preferences) && dtype == accumulator(dtype) && !is_complex(dtype);
 }
 
 /// The bits of `cpu::Property`.
@@ -176,7 +200,7 @@ int properties_of(const Statement& s, const Specialisation& plan, const std::vec
   using namespace cpu;
   if (s.listing != Listing::None) return s.listing == Listing::Scan ? kScans : kSorts;
   const int bands = plan.banded && plan.facts.tile.is(0) ? kBands : 0;
-  if (!scatters(s)) return bands;
+  if (!scatters(s) || plan.reduces_row) return bands;
   const DType dtype = s.destination.dtype;
   const auto varies_along_row = [&](int id) {
     return plan.has_row && id >= 0 && (axes[id] & axis_bit(s.rank() - 1)) != 0;
@@ -185,15 +209,13 @@ int properties_of(const Statement& s, const Specialisation& plan, const std::vec
   for (int id = 0; id < std::ssize(s.nodes); ++id) {
     whole_rows = whole_rows && !(s.nodes[id].can_fail() && varies_along_row(id));
   }
-  const bool kept_in_order =
-      preferences.aliased || (preferences.ordered && order_matters(s.combine, dtype));
   const auto when = [](bool holds, Property property) { return holds ? int{property} : 0; };
   return kScatters | bands | when(preferences.aliased, kAliased) |
          when(s.combine == Combine::Set, kOverwrites) |
          when(rounds_once(s.combine, dtype), kHalfSum) |
-         when(has_identity(s.combine, dtype) && !kept_in_order, kReorderable) |
-         when(is_complex(dtype), kComplex) | when(on_item_grid(s.destination), kOnGrid) |
-         when(plan.has_row, kRows) | when(whole_rows, kWholeRows) |
+         when(may_reorder(s, preferences), kReorderable) | when(is_complex(dtype), kComplex) |
+         when(on_item_grid(s.destination), kOnGrid) | when(plan.has_row, kRows) |
+         when(whole_rows, kWholeRows) |
          when(!plan.has_row ||
                   (plan.bake_width && s.extents.back().value() * dtype.size <= kMaxDealtBytes),
               kNarrowRows) |
@@ -238,25 +260,40 @@ void describe_destination(const Statement& s, bool row, cpu::BasicFacts<Int>& fa
 
 Specialisation specialise(const Statement& s, const Preferences& preferences) {
   std::vector<AxisSet> axes = dependencies(s.nodes);
-  Specialisation plan{.has_row = has_row(s)};
-  const bool splits_rows = plan.has_row && !preferences.aliased && !s.compacts;
+  Specialisation plan{.reduces_row = preferences.for_cpu && has_plain_totals(s, preferences) &&
+                                     reduces_rows(s)};
+  const bool twins = preferences.for_cpu && s.twins && s.rank() > 1;
+  plan.has_row = has_row(s) || plan.reduces_row || twins;
+  const bool splits_rows = has_row(s) && !preferences.aliased && !s.compacts;
   const bool transposed = splits_rows && transposes(s, axes);
   plan.facts.tile = splits_rows && !transposed ? tile_width(s, axes) : 0;
   const bool by_blocks = transposed || !plan.facts.tile.is(0);
-  plan.bake_width = plan.has_row && !by_blocks && bakes_width(s, axes);
+  const bool in_registers =
+      plan.reduces_row || (preferences.for_cpu && reduces_segments(s, plan.has_row));
+  plan.bake_width = twins || (plan.has_row && !by_blocks && bakes_width(s, axes, in_registers));
   const bool unrolled =
       plan.bake_width ||
       (preferences.bake_all && s.extents.back().value_or(INT64_MAX) <= kMaxUnrolledRow);
   plan.banded = by_blocks || (splits_rows && !unrolled);
   const int properties = properties_of(s, plan, axes, transposed, preferences);
   plan.facts.strategies = cpu::right_strategies(properties);
+  if (twins) {  // The others take a position's row to lie at one key.
+    plan.facts.strategies =
+        plan.facts.strategies.value() & (bit(cpu::Strategy::Direct) | bit(cpu::Strategy::Private));
+  }
   const bool segmented = (plan.facts.strategies.value() & bit(cpu::Strategy::Segmented)) != 0;
   const bool ragged = segmented && !s.destination.form.lookups.empty();
-  if (ragged || (!scatters(s) && !s.compacts && !by_blocks)) {
+  if (ragged || plan.reduces_row || (!scatters(s) && !s.compacts && !by_blocks)) {
     plan.walked = segment_along(s, s.rank() - (plan.has_row ? 2 : 1));
     if (plan.walked >= 0) axes = dependencies(s.nodes, plan.walked);
   }
-  plan.in_lanes = segmented && !plan.has_row && suits_vectors(s, axes);
+  if (plan.reduces_row || (segmented && !plan.has_row))
+    plan.summing = summing_of(s, axes, ragged ? plan.walked : -1);
+  plan.starts = (segmented || plan.reduces_row) && reaches_every_total(s);
+  // Those two loops work out the points that they skip too.
+  const bool visits_all =
+      segmented || plan.reduces_row || (s.condition < 0 && s.listing == Listing::None);
+  plan.cover = ragged ? cpu::Cover::Members : visits_all ? cpu::Cover::All : cpu::Cover::None;
   const auto fetch = [&](const Form& form, DType dtype, bool loads) -> FetchPlan {
     if (transposed && is_crosswise(s, form, dtype)) return {Fetch::Type::Crosswise};
     return plan_fetch(form, dtype, loads, s, axes, plan.has_row, preferences.tuning);
@@ -266,7 +303,8 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
     plan.fetches.push_back(node.op == Op::Load ? fetch(node.form, node.dtype, true) : FetchPlan{});
   }
   if (is_long(s)) thin_out(plan.fetches);
-  plan.fetches.push_back(fetch(s.destination.form, s.destination.dtype, false));
+  plan.fetches.push_back(twins ? FetchPlan{}
+                               : fetch(s.destination.form, s.destination.dtype, false));
 
   auto& facts = plan.facts;
   const auto position_extents = std::span(s.extents).first(s.rank() - (plan.has_row ? 1 : 0));
@@ -282,8 +320,17 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   facts.slice = product(position_extents.subspan(independent));
   facts.run = product(position_extents.last(axes_with_one_key(s, axes, position_extents.size())));
   if (!preferences.aliased) estimate_costs(s, axes, plan);
-  facts.offsets = ragged ? s.nodes[s.nodes[plan.walked].b].operand : -1;
-  if (ragged) facts.segments = s.nodes[plan.walked].bound;
+  facts.offsets = -1;
+  if (ragged) {
+    const Node& first = s.nodes[s.nodes[plan.walked].b];
+    facts.offsets = first.operand;
+    facts.first_offset = first.form.constant;
+    facts.offset_size = first.dtype.size;
+    facts.segments = s.nodes[plan.walked].bound;
+  }
+  facts.unset_bytes = s.start != Start::Given ? s.started_bytes : 0;
+  facts.starts_at_zero = s.start == Start::Zero ? 1 : 0;
+  facts.kernel_starts = plan.starts ? 1 : 0;
   facts.hint = static_cast<int>(preferences.duplicates);
   facts.exact = order_matters(s.combine, s.destination.dtype) ? 0 : 1;
   if (s.writes()) describe_destination(s, plan.has_row, facts);

@@ -11,6 +11,7 @@ struct Preferences {
   Duplicates duplicates = Duplicates::Auto;
   bool aliased = false;   ///< Elements of the destination may share memory.
   bool bake_all = false;  ///< The kernel serves one layout only, as an exported one does.
+  bool for_cpu = false;   ///< It may take the forms that only the CPU's back end knows.
   cpu::Tuning tuning{};
 };
 
@@ -22,11 +23,14 @@ struct FetchPlan {
 
 struct Specialisation {
   bool has_row = false;
+  bool reduces_row = false;
   bool bake_width = false;
   bool banded = false;
   int walked = -1;  ///< As in `Program`.
-  bool in_lanes = false;
-  std::vector<FetchPlan> fetches;  ///< One for each node, then one for the destination.
+  Summing summing = Summing::InOrder;
+  bool starts = false;  ///< The kernel gives each total its `Start`, so nothing need fill them.
+  cpu::Cover cover = cpu::Cover::None;  ///< For the checks that are within the statement.
+  std::vector<FetchPlan> fetches;       ///< One for each node, then one for the destination.
   cpu::BasicFacts<Int> facts;
 };
 

@@ -26,7 +26,10 @@ Statement statement_of(Pipeline::Stage& stage, Store store, const std::vector<bo
               .compacts = store.count >= 0,
               .mask_rank = store.mask_rank,
               .compact_stride = std::move(store.compact_stride),
-              .listing = store.listing};
+              .listing = store.listing,
+              .start = store.start,
+              .started_bytes = std::move(store.started_bytes),
+              .twins = store.twins};
   if (stage.stores.size() == 1) {
     s.extents = std::move(stage.extents);
     s.nodes = std::move(stage.nodes);

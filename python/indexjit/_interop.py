@@ -68,14 +68,6 @@ def time_dtype(name: str) -> np.dtype[Any]:
     return np.dtype(name)
 
 
-def sparse_rows(rows: Any, values: Any, length: int) -> Any:
-    """A gradient that has `values` in the distinct, ascending `rows`, and zeros elsewhere."""
-    shape = (length, *values.shape[1:])
-    return sys.modules["torch"].sparse_coo_tensor(
-        rows[None], values, shape, check_invariants=False, is_coalesced=True
-    )
-
-
 def torch_dtype(code: int, bits: int) -> Any:
     name = "bool" if code == _BOOL_CODE else _EXTRA_NAMES.get(code) or f"{_FAMILIES[code]}{bits}"
     return getattr(sys.modules["torch"], name)

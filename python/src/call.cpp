@@ -145,7 +145,8 @@ nb::object PythonCall::run_for_tuple(const Request& request) {
     const auto rows = std::ranges::find(needs.row_lists, at, &std::pair<int, int>::first);
     if (rows != needs.row_lists.end()) {
       const Operand& table = operands_[request.derivatives.back().wanted[at]];
-      result = interop("sparse_rows")(result_in(rows->second), result, table.shape[0]);
+      result = nb::module_::import_("indexjit.torch._sparse")
+                   .attr("sparse_rows")(result_in(rows->second), result, table.shape[0]);
     }
     PyTuple_SET_ITEM(tuple.ptr(), at, result.release().ptr());
   }

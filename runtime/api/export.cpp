@@ -33,6 +33,7 @@ exported::Blueprint draw_up(std::string_view text, const std::vector<std::string
       .rules = Internals::rules(plan),
       .preferences = {.ordered = plan.ordered, .duplicates = plan.duplicates},
       .copy = plan.copy,
+      .for_cpu = options.target == DeviceType::Cpu,
       .argument_types = argument_types};
   const Operand fill = Internals::operand(plan.fill_value);
   if (fill.dtype != i64 || fill.bits[0] != 0) {

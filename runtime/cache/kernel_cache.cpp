@@ -32,12 +32,20 @@ Table& table() {
   return *instance;
 }
 
-/// Threads count their hits on different cache lines.
+/// Threads count their hits on different cache lines. The first few have one of the first half to
+/// themselves, and need no locked instruction. So the counts are never reset.
 struct alignas(64) HitCounter {
   std::atomic<std::uint64_t> count{0};
 };
-std::array<HitCounter, 32> hits;
-std::atomic<std::uint64_t> compiles{0}, disk_hits{0};
+constexpr std::size_t kOwnCounters = 32;
+std::array<HitCounter, 2 * kOwnCounters> hits;
+std::atomic<std::uint64_t> compiles{0}, disk_hits{0}, hits_at_clear{0};
+
+std::uint64_t all_hits() {
+  std::uint64_t sum = 0;
+  for (const HitCounter& counter : hits) sum += counter.count;
+  return sum;
+}
 
 /// Null if there is no entry, or one that the back end refuses.
 std::shared_ptr<void> load_from(const DiskCache& disk, std::string_view key,
@@ -119,16 +127,23 @@ void* build_kernel(KernelEntry& entry, const KernelRecipe& recipe) {
 }
 
 void count_hit() {
-  static std::atomic<unsigned> threads_seen{0};
+  static std::atomic<std::size_t> threads_seen{0};
   thread_local HitCounter* own = nullptr;
-  if (own == nullptr) [[unlikely]]
-    own = &hits[threads_seen++ % hits.size()];
-  own->count.fetch_add(1, std::memory_order_relaxed);
+  HitCounter* counter = own;
+  if (counter == nullptr) [[unlikely]] {
+    const std::size_t number = threads_seen++;
+    own = counter = &hits[number < kOwnCounters ? number : kOwnCounters + number % kOwnCounters];
+  }
+  constexpr auto kRelaxed = std::memory_order_relaxed;
+  if (counter < &hits[kOwnCounters])
+    return counter->count.store(counter->count.load(kRelaxed) + 1, kRelaxed);
+  counter->count.fetch_add(1, kRelaxed);
 }
 
 CacheInfo cache_info() {
   CacheInfo info{.compiles = compiles, .disk_hits = disk_hits};
-  for (const HitCounter& counter : hits) info.hits += counter.count;
+  const std::uint64_t earlier = hits_at_clear;
+  info.hits = all_hits() - earlier;
   const std::scoped_lock lock(global_mutex(GlobalLock::KernelTable));
   info.kernels = std::ranges::count_if(table().by_use,
                                        [](const auto& entry) { return entry->code != nullptr; });
@@ -146,7 +161,7 @@ void cache_clear(bool disk) {
   ++settings_epoch;
   compiles = 0;
   disk_hits = 0;
-  for (HitCounter& counter : hits) counter.count = 0;
+  hits_at_clear = all_hits();
   drop_recycled_blocks();
 }
 

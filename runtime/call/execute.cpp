@@ -39,7 +39,7 @@ Description describe(const Request& request, Host& host, bool count_last) {
 }
 
 Needs needs_of(const Request& request) {
-  const std::shared_ptr<Routine> routine = find_routine(request);
+  const LocalPointer<Routine> routine = find_routine(request);
   const Pipeline& pipeline = routine->pipeline;
   return {.results = pipeline.results,
           .first_returned = pipeline.first_returned,

@@ -19,7 +19,7 @@ std::int64_t run_with(Execution& execution, BoundStep& step) {
 
 }  // namespace
 
-void Execution::take(std::shared_ptr<Routine> routine) {
+void Execution::take(LocalPointer<Routine> routine) {
   routine_ = std::move(routine);
   arrays_.truncate(0);
   char** array = arrays_.extend(routine_->pipeline.buffers.size());
@@ -42,18 +42,18 @@ bool Execution::overlaps(const Routine::Hazard& hazard) const {
   }
   auto& separated = routine_->separated;
   if (separated.size() > kMostKept) separated.clear();
-  std::shared_ptr<Routine>& other = separated[overlapping];
-  if (!other) other = std::make_shared<Routine>(request, overlapping);
+  LocalPointer<Routine>& other = separated[overlapping];
+  if (!other) other = LocalPointer<Routine>::make(request, overlapping);
   take(other);
 }
 
-BoundStep& Execution::bind(std::size_t step) {
+inline BoundStep& Execution::bind(std::size_t step) {
   const std::shared_ptr<BoundStep>& bound = routine_->bind(step, counts_);
   if (counts_.size() > 0) running_ = bound;
   return *bound;
 }
 
-void Execution::run(BoundStep& step) {
+inline void Execution::run(BoundStep& step) {
   const std::int64_t length = routine_->device.type == DeviceType::Cuda
                                   ? run_with<CudaLaunch>(*this, step)
                                   : run_with<CpuLaunch>(*this, step);

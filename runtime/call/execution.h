@@ -42,13 +42,13 @@ class Execution {
   void check_length(const BoundStep& step, std::int64_t length) const;
 
  private:
-  void take(std::shared_ptr<Routine> routine);
+  void take(LocalPointer<Routine> routine);
   [[nodiscard]] bool overlaps(const Routine::Hazard& hazard) const;
   void separate();
   BoundStep& bind(std::size_t step);
   void run(BoundStep& step);
 
-  std::shared_ptr<Routine> routine_;
+  LocalPointer<Routine> routine_;
   InlineVector<char*, 12> arrays_;
   InlineVector<std::int64_t, 4> counts_;
   InlineVector<std::int64_t, 8> shape_;

@@ -19,6 +19,7 @@ std::string describe_specialisation(const CpuJob& job) {
     const Argument& width = program.statement.extents.back();
     line += width.baked() ? text(", rows of ", width.value, " baked in") : ", rows of any width";
   }
+  if (program.reduces_row) line += ", each reduced in registers";
   if (program.tiled) line += text(", in tiles of ", job.facts.tile, " columns");
   const auto fetches = [&](Fetch::Type type) { return program.fetches_by(type); };
   if (fetches(Fetch::Type::Crosswise)) line += ", transposing blocks";
@@ -73,7 +74,8 @@ std::string explain_step(Execution& execution, BoundStep& step, const ExplainOpt
 
 /// The plan has every step's statement. The rest is about the last step, and in the plan also about
 /// those that reduce.
-std::string explain_complete(const Request& request, Host& host, const ExplainOptions& options) {
+std::string explain_complete(Request request, Host& host, const ExplainOptions& options) {
+  request.as_on_device = options.target == DeviceType::Cuda;
   Execution execution(request, host);
   const Pipeline& pipeline = execution.routine().pipeline;
   const std::vector<std::string> names = buffer_names(pipeline, request.names);

@@ -16,7 +16,7 @@ using Word = std::uint64_t;
 
 struct Slot {
   std::vector<Word> key;
-  std::shared_ptr<Routine> routine;
+  LocalPointer<Routine> routine;
 };
 
 struct Memo {
@@ -48,7 +48,8 @@ bool list_key(const Request& request, auto take) {
       static_cast<Word>(request.ordered) << 8 | static_cast<Word>(request.out != nullptr) << 9 |
       static_cast<Word>(request.dtype.has_value()) << 10 | postfix.size() << 16 |
       static_cast<Word>(request.copy) << 11 | static_cast<Word>(request.any_order) << 12 |
-      static_cast<Word>(request.sparse_gradients) << 13 | request.derivatives.size() << 40;
+      static_cast<Word>(request.sparse_gradients) << 13 |
+      static_cast<Word>(request.as_on_device) << 14 | request.derivatives.size() << 40;
   if (!take(kind) || !take(request.identity) || !take(request.operands.size())) return false;
   if (request.dtype && !take(std::bit_cast<Word>(*request.dtype))) return false;
   for (const auto& [arguments, wanted] : request.derivatives) {
@@ -83,7 +84,7 @@ bool holds(const Slot& slot, const Request& request) {
 }
 
 Slot new_slot(const Request& request) {
-  Slot slot{.routine = std::make_shared<Routine>(request)};
+  Slot slot{.routine = LocalPointer<Routine>::make(request)};
   slot.key.reserve(32);
   list_key(request, [&](Word word) {
     slot.key.push_back(word);
@@ -114,10 +115,10 @@ Memo* own_memo() {
 
 }  // namespace
 
-std::shared_ptr<Routine> find_routine(const Request& request) {
+LocalPointer<Routine> find_routine(const Request& request) {
   Memo* memo = own_memo();
   if (memo == nullptr || request.postfix.size() > kMaxRememberedTokens) {
-    return std::make_shared<Routine>(request);
+    return LocalPointer<Routine>::make(request);
   }
   if (holds(*memo->latest, request)) [[likely]]
     return memo->latest->routine;

@@ -34,6 +34,7 @@ struct Request {
   bool copy = false;              ///< A write goes to a new copy of the target's array.
   bool any_order = false;         ///< As in `Source`. It is heeded on the CPU.
   bool sparse_gradients = false;  ///< Likewise, on any device.
+  bool as_on_device = false;      ///< For `explain`: arrays on the CPU get the stages of CUDA.
   const Operand* out = nullptr;
   std::optional<DType> dtype{};
   /// With any, the request is for gradients, and its operands go on with the upstreams.

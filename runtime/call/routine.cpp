@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/ir/error.h"
+#include "compiler/passes/fuse.h"
 #include "compiler/passes/separate.h"
 #include "compiler/passes/simplify.h"
 #include "runtime/cpu/tuning.h"
@@ -91,14 +92,16 @@ BoundStep::BoundStep(Step step, const Buffer& destination, const Preferences& wi
   preferences.aliased = aliased;
   if (count >= 0) counter.emplace(lower(simplify(Step::counter()), plain));
   statement = simplify(std::move(statement), aliased);
-  main.emplace(lower_for_cpu(statement, preferences));
+  Lowered lowered = lower_for_cpu(statement, preferences);
+  const cpu::Cover cover = lowered.cover;
+  main.emplace(std::move(lowered));
   work = main->work();
   cpu::Job* previous = &*main;
   for (const Check& check : checks) {
     CpuJob& job = *check_jobs.emplace_back(std::make_unique<CpuJob>(
         lower(simplify(check.statement), plain), static_cast<int>(check_jobs.size())));
-    job.covered = check.covered ? 1 : 0;
-    if (!check.covered) work = std::max(work, job.work());
+    job.covered = cover_of(check, cover);
+    if (job.covered != cpu::Cover::All) work = std::max(work, job.work());
     previous->next_check = &job;
     previous = &job;
   }
@@ -121,6 +124,8 @@ Routine::Routine(const Request& request, std::span<const int> overlapping)
   // A write's hint is about its target, and its backward pass writes through other indices.
   if (!request.derivatives.empty() && request.verb != Verb::Get)
     preferences_.duplicates = Duplicates::Auto;
+  if (device.type == DeviceType::Cpu && !request.as_on_device)
+    pipeline = fuse(std::move(pipeline), request.ordered || tier() == Tier::Interpreter);
   if (!overlapping.empty()) pipeline = separate(std::move(pipeline), overlapping);
   steps_ = take_steps(pipeline);
   bound_.resize(steps_.size());

@@ -11,6 +11,7 @@
 #include "runtime/call/request.h"
 #include "runtime/cpu/job.h"
 #include "runtime/cpu/race.h"
+#include "runtime/system/local_pointer.h"
 #include "templates/executor/executor.h"
 
 namespace indexjit {
@@ -75,7 +76,7 @@ class Routine {
   /// How many steps, from the first on, it takes to find all counts that later ones need.
   std::size_t counting_steps = 0;
   /// The routines for each set of operands that has overlapped a destination.
-  std::map<std::vector<int>, std::shared_ptr<Routine>> separated;
+  std::map<std::vector<int>, LocalPointer<Routine>> separated;
 
  private:
   const std::shared_ptr<BoundStep>& bind_anew(std::size_t step,
@@ -88,7 +89,7 @@ class Routine {
 
 /// Recent routines are remembered per thread by the tokens and the operands' layouts, so a warm
 /// call folds nothing.
-std::shared_ptr<Routine> find_routine(const Request& request);
+LocalPointer<Routine> find_routine(const Request& request);
 
 OperandType type_of(const Operand& operand);
 

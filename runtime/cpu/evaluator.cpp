@@ -25,15 +25,28 @@ void Evaluator::move_to(std::int64_t position) {
   point_[0] = position;
 }
 
-std::pair<std::int64_t, std::int64_t> Evaluator::find_segment(const Instruction& node,
-                                                              std::int64_t position) const {
+std::int64_t Evaluator::segment_start(const Instruction& node, std::int64_t segment) const {
   const Instruction& first = statement.nodes[node.b];
-  const auto* offsets = reinterpret_cast<const std::int64_t*>(arrays_[number(first.operand)] +
-                                                              number(first.form.constant));
-  const std::int64_t size = number(node.bound);
-  const std::int64_t ended = std::upper_bound(offsets, offsets + size + 1, position) - offsets;
-  return ended > size ? std::pair<std::int64_t, std::int64_t>(-1, INT64_MAX)
-                      : std::pair(ended - 1, offsets[ended]);
+  const char* offsets = arrays_[number(first.operand)] + number(first.form.constant);
+  return static_cast<std::int64_t>(
+      load_element(offsets + segment * first.dtype.size, first.dtype).low);
+}
+
+std::int64_t Evaluator::key_of(std::int64_t segment) const {
+  const Address& form = statement.destination.form;
+  std::int64_t key = number(form.constant);
+  for (const auto& [axis, stride] : form.axes)
+    key += axis != program.row_axis() ? number(stride) * point_[axis] : 0;
+  return form.lookups.empty() ? key : key + number(form.lookups[0].coefficient) * segment;
+}
+
+std::int64_t Evaluator::last_begun(const Instruction& node, std::int64_t position) const {
+  std::int64_t low = -1;
+  for (std::int64_t high = number(node.bound); low < high;) {
+    const std::int64_t middle = low + (high - low + 1) / 2;
+    segment_start(node, middle) <= position ? low = middle : high = middle - 1;
+  }
+  return low;
 }
 
 bool Evaluator::skips_whole_rows() const {
@@ -78,8 +91,9 @@ bool Evaluator::evaluate(const Instruction& node, Cell& cell) {
     case Op::When: cell = {a, b.low != 0}; break;
     case Op::Bitcast: cell.element = bitcast(a, node.dtype); break;
     case Op::Segment: {
-      const std::int64_t segment = find_segment(node, static_cast<std::int64_t>(a.low)).first;
-      cell = {{static_cast<std::uint64_t>(std::max<std::int64_t>(segment, 0))}, segment >= 0};
+      const std::int64_t segment = last_begun(node, static_cast<std::int64_t>(a.low));
+      cell.valid = segment >= 0 && segment < number(node.bound);
+      cell.element.low = cell.valid ? segment : 0;
       break;
     }
     case Op::Cast: cell.element = cast(a, statement.nodes[node.a].dtype, node.dtype); break;

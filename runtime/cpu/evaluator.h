@@ -38,14 +38,17 @@ class Evaluator {
   [[nodiscard]] std::int64_t destination_offset() const {
     return offset(statement.destination.form);
   }
-  [[nodiscard]] char* destination() const {
-    return arrays_[number(statement.destination.operand)] + destination_offset();
-  }
+  [[nodiscard]] char* destination() const { return destination_array() + destination_offset(); }
 
-  /// The segment of a `Segment` node that holds a position, or -1; and the position at which that
-  /// may next change.
-  [[nodiscard]] std::pair<std::int64_t, std::int64_t> find_segment(const Instruction& node,
-                                                                   std::int64_t position) const;
+  [[nodiscard]] char* destination_array() const {
+    return arrays_[number(statement.destination.operand)];
+  }
+  /// Where one of a `Segment` node's segments begins.
+  [[nodiscard]] std::int64_t segment_start(const Instruction& node, std::int64_t segment) const;
+  /// The last of them that begins at or before a position: from -1 up to their number.
+  [[nodiscard]] std::int64_t last_begun(const Instruction& node, std::int64_t position) const;
+  /// The offset of a segment's total, for the outer coordinates of the position.
+  [[nodiscard]] std::int64_t key_of(std::int64_t segment) const;
 
   /// Whether the condition is the same for a position's whole row, if it has one.
   [[nodiscard]] bool skips_whole_rows() const;

@@ -26,6 +26,12 @@ void accumulate(const Evaluator& point, char* total) {
       combine(point.statement.combine, wide, load_element(total, wide), widened_value(point)));
 }
 
+Element start_of(const Evaluator& point, const char* total) {
+  const auto& s = point.statement;
+  if (s.start == Start::Given) return load_element(total, wide_type(point));
+  return s.start == Start::Zero ? Element{} : identity(s.combine, wide_type(point));
+}
+
 using Lanes = std::array<Element, cpu::kRunLanes>;
 
 Element reduce_lanes(Combine how, DType dtype, Lanes lanes) {
@@ -36,27 +42,41 @@ Element reduce_lanes(Combine how, DType dtype, Lanes lanes) {
   return lanes[0];
 }
 
-/// Combines one column of the positions [first, last) into `total`. False if one fails.
-bool reduce_segment(Evaluator& point, std::int64_t first, std::int64_t last, std::int64_t column,
-                    Element& total) {
+/// Combines `count` terms into `total`, as `cpu::Totals` does. `evaluate(n)` moves to one of them.
+/// False if one fails.
+bool reduce_terms(Evaluator& point, std::int64_t count, Element& total, auto evaluate) {
   const Combine how = point.statement.combine;
   const DType dtype = wide_type(point);
-  const auto add = [&](Element& to) {
-    point.move_to(first++);
-    if (!point.evaluate(column)) return false;
+  const bool in_lanes = point.program.summing != Summing::InOrder;
+  Lanes lanes;
+  lanes.fill(identity(how, dtype));
+  for (std::int64_t n = 0; n < count; ++n) {
+    if (!evaluate(n)) return false;
+    Element& to = in_lanes ? lanes[n % cpu::kRunLanes] : total;
     to = combine(how, dtype, to, point.enabled() ? widened_value(point) : identity(how, dtype));
-    return true;
-  };
-  if (point.program.in_lanes && last - first >= cpu::kRunLanes) {
-    Lanes lanes;
-    lanes.fill(identity(how, dtype));
-    while (last - first >= cpu::kRunLanes) {
-      if (!std::ranges::all_of(lanes, add)) return false;
-    }
-    total = combine(how, dtype, total, reduce_lanes(how, dtype, lanes));
   }
-  while (first < last) {
-    if (!add(total)) return false;
+  if (in_lanes) total = combine(how, dtype, total, reduce_lanes(how, dtype, lanes));
+  return true;
+}
+
+/// Reduces the positions [first, last), which are in the pass along their axis from `origin` on.
+bool reduce_segment(Evaluator& point, const Piece& piece, std::int64_t origin, std::int64_t segment,
+                    std::int64_t first, std::int64_t last) {
+  const auto& own = reinterpret_cast<const cpu::SegmentPiece&>(piece);
+  const DType dtype = wide_type(point);
+  point.move_to(origin);
+  const bool shared = first < own.shared_end;
+  if (shared) *piece.keys = point.key_of(segment);
+  char* row = shared ? own.totals : point.destination_array() + point.key_of(segment);
+  for (std::int64_t column = piece.first_column; column < point.end_of_row(piece); ++column) {
+    char* address = row + column * dtype.size;
+    Element total = shared ? load_element(address, dtype) : start_of(point, address);
+    const auto evaluate = [&](std::int64_t n) {
+      point.move_to(first + n);
+      return point.evaluate(column);
+    };
+    if (!reduce_terms(point, last - first, total, evaluate)) return false;
+    store_element(address, dtype, total);
   }
   return true;
 }
@@ -162,28 +182,41 @@ std::int64_t interpret_runs(Evaluator& point, Piece& piece) {
 }
 
 std::int64_t interpret_segments(Evaluator& point, Piece& piece) {
-  const auto& own = reinterpret_cast<const cpu::SegmentPiece&>(piece);
   const Program& program = point.program;
-  const DType dtype = wide_type(point);
   const std::int64_t extent = point.number(point.statement.extents[program.position_axis()]);
-  for (std::int64_t first = piece.begin, last = 0; first < piece.end; first = last) {
-    const std::int64_t origin = first - first % extent;
-    last = std::min(piece.end, origin + extent);
-    if (program.walked >= 0) {
-      const auto [segment, end] =
-          point.find_segment(point.statement.nodes[program.walked], first - origin);
-      last = origin + std::clamp(end, first - origin + 1, last - origin);
-      if (segment < 0) continue;
+  for (std::int64_t begin = piece.begin, end = 0; begin < piece.end; begin = end) {
+    const std::int64_t origin = begin - begin % extent;
+    end = std::min(piece.end, origin + extent);
+    if (program.walked < 0) {
+      if (!reduce_segment(point, piece, origin, 0, begin, end)) return kFailed;
+      continue;
     }
-    point.move_to(first);
-    if (!point.evaluate(0)) return kFailed;
-    if (first < own.shared_end) *piece.keys = point.destination_offset();
-    char* row = first < own.shared_end ? own.totals : point.destination();
-    for (std::int64_t column = piece.first_column; column < point.end_of_row(piece); ++column) {
-      Element total = load_element(row + column * dtype.size, dtype);
-      if (!reduce_segment(point, first, last, column, total)) return kFailed;
-      store_element(row + column * dtype.size, dtype, total);
+    // As `Offsets::for_each_segment`.
+    const Instruction& node = point.statement.nodes[program.walked];
+    const auto offset = [&](std::int64_t k) { return point.segment_start(node, k); };
+    const std::int64_t size = point.number(node.bound);
+    const std::int64_t first = begin - origin;
+    const std::int64_t last = end - origin;
+    std::int64_t k = point.last_begun(node, first - 1);
+    if (k < 0 || (k < size && offset(k + 1) <= first)) ++k;
+    for (; k < size && (offset(k) < last || last == extent); ++k) {
+      const std::int64_t from = std::clamp(offset(k), first, last);
+      const std::int64_t to = std::clamp(offset(k + 1), from, last);
+      if (!reduce_segment(point, piece, origin, k, origin + from, origin + to)) return kFailed;
     }
+  }
+  return 0;
+}
+
+std::int64_t interpret_row_totals(Evaluator& point, Piece& piece) {
+  const DType dtype = wide_type(point);
+  const auto evaluate = [&](std::int64_t column) { return point.evaluate(column); };
+  for (std::int64_t position = piece.begin; position < piece.end; ++position) {
+    point.move_to(position);
+    char* address = point.destination();
+    Element total = start_of(point, address);
+    if (!reduce_terms(point, point.end_of_row(piece), total, evaluate)) return kFailed;
+    store_element(address, dtype, total);
   }
   return 0;
 }

@@ -28,6 +28,7 @@ std::int64_t report_index(Evaluator& point, const Piece& piece) {
 std::int64_t direct(Evaluator& point, Piece& piece) {
   const auto& s = point.statement;
   if (s.combine == Combine::Check && piece.keys != nullptr) return report_index(point, piece);
+  if (point.program.reduces_row) return interpret_row_totals(point, piece);
   const auto* rows = s.compacts ? reinterpret_cast<const cpu::CompactPiece*>(&piece) : nullptr;
   std::int64_t kept = s.compacts ? rows->first_row : 0;
   for (std::int64_t position = piece.begin; position < piece.end; ++position) {

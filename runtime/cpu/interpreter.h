@@ -12,11 +12,12 @@ cpu::Kernel interpreter_for(cpu::Part part);
 
 class Evaluator;
 
-// The parts that sum in scratch memory.
+// The parts that sum in scratch memory or in registers.
 std::int64_t interpret_private(Evaluator& point, cpu::Piece& piece);
 std::int64_t interpret_hot(Evaluator& point, cpu::Piece& piece);
 std::int64_t interpret_runs(Evaluator& point, cpu::Piece& piece);
 std::int64_t interpret_segments(Evaluator& point, cpu::Piece& piece);
+std::int64_t interpret_row_totals(Evaluator& point, cpu::Piece& piece);
 std::int64_t interpret_merge(Evaluator& point, cpu::Piece& piece);
 
 }  // namespace indexjit

@@ -214,7 +214,11 @@ Forecast CpuLaunch::forecast() {
                         !cpu::has_sole_strategy(main.facts) && execution_.has_keys(step_);
   const bool sampled = scatters && cpu::take_sample(main, context_, sample);
   const cpu::Statistics statistics = sampled ? cpu::summarise(sample) : cpu::Statistics{};
-  const cpu::Choice choice = cpu::choose(main.facts, statistics, context_);
+  cpu::Facts facts = main.facts;
+  // Of keys that an earlier step is yet to make, no pattern is known.
+  if (!sampled && facts.hint == static_cast<std::int64_t>(cpu::Hint::Auto))
+    facts.hint = static_cast<std::int64_t>(cpu::Hint::Rare);
+  const cpu::Choice choice = cpu::choose(facts, statistics, context_);
   return {statistics, choice, cpu::parts_in(row_of(choice.strategy).parts)};
 }
 
@@ -241,7 +245,7 @@ void CpuLaunch::precompile() {
   if (step_.counter) compile(*step_.counter, Part::Direct);
   const bool checks_first = step_.counter || !step_.fresh;
   for (const auto& check : step_.check_jobs) {
-    if (check->covered == 0 || checks_first) compile(*check, Part::Direct);
+    if (check->covered != cpu::Cover::All || checks_first) compile(*check, Part::Direct);
   }
   patience_ = usual;
 }

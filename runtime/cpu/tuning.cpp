@@ -18,6 +18,13 @@ using cpu::Tuning;
 /// Linux knows the caches that this very core reaches, where `sysconf` sums up a whole socket's.
 Tuning read_machine() {
   Tuning found;
+#ifdef __x86_64__
+  __builtin_cpu_init();
+  if (__builtin_cpu_is("amd")) {
+    found.prefetch_style = cpu::kAmdPrefetches;
+    found.streamed_bytes = INT64_MAX;  // Its shared cache takes stores far faster than memory does.
+  }
+#endif
   const std::string caches =
       text("/sys/devices/system/cpu/cpu", std::max(sched_getcpu(), 0), "/cache/index");
   for (int index = 0;; ++index) {
@@ -51,6 +58,8 @@ constexpr std::array kFields{
     Field{"narrow_rows_ahead", &Tuning::narrow_rows_ahead},
     Field{"row_bytes_ahead", &Tuning::row_bytes_ahead},
     Field{"stream_bytes_ahead", &Tuning::stream_bytes_ahead},
+    Field{"prefetch_style", &Tuning::prefetch_style},
+    Field{"streamed_bytes", &Tuning::streamed_bytes},
     Field{"pieces_per_thread", &Tuning::pieces_per_thread},
     Field{"round_bytes", &Tuning::round_bytes},
     Field{"piece_cost", &Tuning::piece_cost},

@@ -31,7 +31,7 @@ std::vector<int> value_operands(const Pipeline::Stage& s) {
 }  // namespace
 
 LoadedJob::LoadedJob(const CpuJob& lowered, const Preferences& preferences)
-    : Job{.covered = lowered.covered}, program(lowered.program), check(lowered.check) {
+    : Job{}, program(lowered.program), check(lowered.check) {
   const Shape arguments(lowered.numbers.begin(), lowered.numbers.end());
   for (const Int& word : job_words(program, arguments, preferences))
     numbers.push_back(word.value());
@@ -46,6 +46,7 @@ Jobs::Jobs(const BoundStep& step)
     if (!can_fail(check->program)) continue;
     previous->next_check = &checks.emplace_back(*check, Preferences{});
     previous = &checks.back();
+    previous->covered = step.checks[check->check].covered ? 1 : 0;
   }
   const executor::Step<cpu::Job>& same = step.record;
   record = {.job = &main,

@@ -9,9 +9,20 @@ namespace {
 
 enum class Which : uint8_t { Uncovered, Covered, All };
 
+bool has_only_members(const Facts& facts, const Context& context) {
+  return segment_start(facts, context, 0) <= 0 &&
+         segment_start(facts, context, facts.segments) >= facts.slice;
+}
+
+bool is_covered(const Job& check, const Job& job, const Context& context) {
+  return check.covered == Cover::All ||
+         (check.covered == Cover::Members && has_only_members(job.facts, context));
+}
+
 Status run_checks(const Job& job, const Context& context, Which which) {
   for (const Job* check = job.next_check; check != nullptr; check = check->next_check) {
-    const bool wanted = which == Which::All || (check->covered != 0) == (which == Which::Covered);
+    const bool wanted =
+        which == Which::All || is_covered(*check, job, context) == (which == Which::Covered);
     if (wanted && run_direct(*check, context, Traffic::Fetched) != Status::Ok)
       return Status::Failed;
   }
@@ -19,6 +30,21 @@ Status run_checks(const Job& job, const Context& context, Which which) {
 }
 
 bool is_empty(const Job& job) { return job.facts.positions == 0 || job.facts.width == 0; }
+
+[[gnu::noinline]] void start_totals(const Job& job, const Context& context) {
+  constexpr int64_t kByteCost = 20;  // Picoseconds.
+  const Facts& facts = job.facts;
+  if (facts.kernel_starts != 0 && !is_empty(job)) return;
+  const int64_t pieces = useful_pieces(times(facts.unset_bytes, kByteCost), context);
+  for_each(context, pieces, [&](int64_t index) {
+    const Piece piece = cut(facts.unset_bytes, pieces, index, kCacheLine);
+    char* first = context.arrays[facts.destination] + piece.begin;
+    const int64_t bytes = piece.end - piece.begin;
+    facts.starts_at_zero != 0 ? (void)__builtin_memset(first, 0, bytes)
+                              : fill_identity(first, bytes, facts);
+    return 0;
+  });
+}
 
 Choice forced_choice(const Facts& facts, const Statistics& statistics, const Context& context) {
   const auto strategy = static_cast<Strategy>(__builtin_ctzll(context.forced));
@@ -114,6 +140,7 @@ Choice choose(const Facts& facts, const Statistics& statistics, const Context& c
 
 Status run(const Job& job, const Context& context) {
   const Facts& facts = job.facts;
+  if (facts.unset_bytes != 0) start_totals(job, context);
   if (is_empty(job)) return verify(job, context);
   if (run_checks(job, context, Which::Uncovered) != Status::Ok) return Status::Failed;
   const bool may_choose =

@@ -115,6 +115,13 @@ struct ApplyPiece {
   uint64_t multiplier;  ///< A key's slot is the top bits of its product with this.
 };
 
+/// At which of its points a job's own kernels make a check too.
+enum class Cover : int64_t {
+  None,
+  All,
+  Members,  ///< At those that are in a segment, which mostly are all.
+};
+
 /// As `indexjit::Duplicates`.
 enum class Hint : uint8_t { Auto, Rare, Frequent, Sorted };
 
@@ -139,8 +146,13 @@ struct BasicFacts {
   N low, span;          ///< The bytes of the destination that the statement can reach.
   N key_low, key_span;  ///< The same for the keys alone.
   N identity_low, identity_high;
-  N offsets;   ///< The place in `Context::arrays` of the offsets that end ragged segments, or -1.
-  N segments;  ///< How many of those there are.
+  N offsets;  ///< The place in `Context::arrays` of the offsets that end ragged segments, or -1.
+  N first_offset, offset_size;  ///< Bytes: where in that array they begin, and of each.
+  N segments;                   ///< How many of those there are.
+  N unset_bytes;  ///< If not 0, the size of a new destination, which is to start as zeros or
+                  ///< identities.
+  N starts_at_zero;
+  N kernel_starts;  ///< 1 if the kernel sees to that, given any positions.
 
   template <class F>
   auto map(F f) const -> BasicFacts<decltype(f(positions))> {
@@ -166,7 +178,12 @@ struct BasicFacts {
             .identity_low = f(identity_low),
             .identity_high = f(identity_high),
             .offsets = f(offsets),
-            .segments = f(segments)};
+            .first_offset = f(first_offset),
+            .offset_size = f(offset_size),
+            .segments = f(segments),
+            .unset_bytes = f(unset_bytes),
+            .starts_at_zero = f(starts_at_zero),
+            .kernel_starts = f(kernel_starts)};
   }
 };
 using Facts = BasicFacts<int64_t>;
@@ -180,7 +197,7 @@ struct Job {
   Facts facts;
   Kernel kernels[kParts];  ///< A null one is fetched through `Context::resolve`.
   const Job* next_check;   ///< From the main job, a list of the checks that go with it.
-  int64_t covered;         ///< Of a check: the main job makes it too.
+  Cover covered;           ///< Of a check: how far the main job makes it too.
 };
 
 using Task = void (*)(void* closure, int64_t index);

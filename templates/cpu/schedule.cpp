@@ -288,8 +288,8 @@ Traffic traffic_of(const Facts& facts, const Statistics& statistics, const Conte
   }
   const bool distinct = facts.slice == 1 || statistics.lone_runs * 8 > statistics.sampled * 7;
   const int64_t bytes = min(times(facts.positions, row_bytes(facts)), facts.span);
-  // The copy and its source would fill three quarters of the shared cache.
-  if (distinct && bytes >= tuning.shared_cache / 8 * 3)
+  // At 3/8, the copy and its source would fill three quarters of the shared cache.
+  if (distinct && bytes >= min(tuning.shared_cache / 8 * 3, tuning.streamed_bytes))
     return other ? Traffic::Fetched : Traffic::Streamed;
   return other ? Traffic::Cached : Traffic::Fetched;
 }

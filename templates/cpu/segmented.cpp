@@ -30,22 +30,37 @@ struct Cut {
   int64_t begin, shared_end;
 };
 
-Cut cut_near(const Facts& facts, const Context& context, int64_t chunk, int64_t position) {
+/// How many offsets are at most the element. That is likely to be a little over `guess`.
+int64_t count_ended(const Facts& facts, const Context& context, int64_t element, int64_t guess) {
+  const auto has_ended = [&](int64_t at) { return segment_start(facts, context, at) <= element; };
+  int64_t low = 0;
+  int64_t high = facts.segments + 1;
+  if (guess > 0 && has_ended(guess - 1)) {
+    int64_t step = 16;
+    for (low = guess; low + step < high && has_ended(low + step); step *= 2) low += step + 1;
+    high = min(low + step, high);
+  }
+  while (low < high) {
+    const int64_t middle = low + (high - low) / 2;
+    has_ended(middle) ? low = middle + 1 : high = middle;
+  }
+  return low;
+}
+
+/// `ended` is the last result of `count_ended`, or 0.
+Cut cut_near(const Facts& facts, const Context& context, int64_t chunk, int64_t position,
+             int64_t& ended) {
   if (position >= facts.positions) return {facts.positions, 0};
   const int64_t origin = position - position % facts.slice;
   int64_t first = 0;
   int64_t last = facts.slice;
   if (facts.offsets >= 0) {
-    const auto* offsets = reinterpret_cast<const int64_t*>(context.arrays[facts.offsets]);
+    const auto offset = [&](int64_t segment) { return segment_start(facts, context, segment); };
     const int64_t element = position - origin;
-    int64_t ended = 0;  // How many offsets are at most the element.
-    for (int64_t high = facts.segments + 1; ended < high;) {
-      const int64_t middle = ended + (high - ended) / 2;
-      offsets[middle] <= element ? ended = middle + 1 : high = middle;
-    }
+    ended = count_ended(facts, context, element, ended);
     if (ended == 0 || ended > facts.segments) return {position, 0};
-    first = clamp(offsets[ended - 1], 0, element);
-    last = clamp(offsets[ended], element + 1, facts.slice);
+    first = clamp(offset(ended - 1), 0, element);
+    last = clamp(offset(ended), element + 1, facts.slice);
   }
   if (last - first <= chunk || origin + first == position) return {origin + first, 0};
   return {position, origin + last};
@@ -61,7 +76,6 @@ Status run_segmented(const Attempt& attempt) {
   const Job& job = attempt.job;
   const Context& context = attempt.context;
   const Facts& facts = job.facts;
-  // The kernel passes over elements that are in no segment, so it covers no check of a ragged axis.
   if (check_before_writing(job, context) != Status::Ok) return Status::Failed;
   const Kernel reduce = kernel(job, context, Part::Segments);
   const int64_t chunk = chunk_length(facts);
@@ -79,11 +93,16 @@ Status run_segmented(const Attempt& attempt) {
       facts.banded != 0 ? clamp(row_bytes(facts) / (8 * kMinBandBytes), 1, pieces / shares) : 1;
   const int64_t outcome = for_each(context, shares * bands, [&](int64_t task) -> int64_t {
     const int64_t share = task / bands;
-    int64_t index = chunks * share / shares;
-    Cut next = cut_near(facts, context, chunk, index * chunk);
-    for (; index < chunks * (share + 1) / shares; ++index) {
+    const int64_t last = chunks * (share + 1) / shares;
+    int64_t reached = chunks * share / shares;
+    int64_t ended = 0;
+    Cut next = cut_near(facts, context, chunk, reached * chunk, ended);
+    while (reached < last) {
+      const int64_t index = reached;
       const Cut own = next;
-      next = cut_near(facts, context, chunk, (index + 1) * chunk);
+      do {  // One call goes on to the next cut that is within a segment.
+        next = cut_near(facts, context, chunk, ++reached * chunk, ended);
+      } while (reached < last && next.shared_end == 0);
       int64_t key = kNoKey;
       SegmentPiece piece{.piece = {.begin = own.begin,
                                    .end = next.begin,

@@ -63,7 +63,8 @@ void fill_identity(char* memory, int64_t bytes, const Facts& facts) {
     for (int64_t part = 0; part < kCacheLine; part += 16)
       __builtin_memcpy(memory + at + part, pattern, 16);
   }
-  for (; at < bytes; at += 16) __builtin_memcpy(memory + at, pattern, 16);
+  for (; at + 16 <= bytes; at += 16) __builtin_memcpy(memory + at, pattern, 16);
+  __builtin_memcpy(memory + at, pattern, bytes - at);
 }
 
 }  // namespace indexjit::cpu

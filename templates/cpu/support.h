@@ -37,6 +37,16 @@ constexpr bool has_sole_strategy(const Facts& facts) {
 }
 constexpr int64_t row_bytes(const Facts& facts) { return times(facts.width, facts.item_size); }
 
+/// Where a ragged segment begins. That may be anything, and may change.
+inline int64_t segment_start(const Facts& facts, const Context& context, int64_t segment) {
+  const char* bytes =
+      context.arrays[facts.offsets] + facts.first_offset + segment * facts.offset_size;
+  int32_t narrow = 0;
+  int64_t wide = 0;
+  facts.offset_size == 4 ? __builtin_memcpy(&narrow, bytes, 4) : __builtin_memcpy(&wide, bytes, 8);
+  return wide + narrow;
+}
+
 /// A narrower band of columns would share most of its cache lines with its neighbours.
 inline constexpr int64_t kMinBandBytes = 2 * kCacheLine;
 
@@ -114,7 +124,7 @@ class Scratch {
 /// by as many spare words. Keys are at least `low` and below `low + span`.
 void sort_by_key(int64_t* keys, int64_t* payload, int64_t count, int64_t low, int64_t span);
 
-/// Fills accumulators with the identity of the job's combiner. `bytes` is a multiple of 16.
+/// Fills accumulators with the identity of the job's combiner.
 void fill_identity(char* memory, int64_t bytes, const Facts& facts);
 
 }  // namespace indexjit::cpu

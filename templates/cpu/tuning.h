@@ -6,6 +6,12 @@
 
 namespace indexjit::cpu {
 
+/// How to prefetch beside a large table of scattered elements. On AMD's cores the indices and
+/// values are best fetched for one use, which leaves the caches to the table. Intel's drop such
+/// lines before they are used, and have more misses under way if the table's elements are only
+/// brought to L2.
+inline constexpr int64_t kPlainPrefetches = 1, kAmdPrefetches = 2;
+
 /// The runtime reads the cache sizes from the machine; an export keeps these typical ones.
 struct Tuning {
   int64_t core_cache = int64_t{1} << 20;     ///< Bytes of the largest cache that a core has alone.
@@ -14,8 +20,12 @@ struct Tuning {
   // How far ahead kernels prefetch: far enough to keep memory busy, and near enough to stay in L1.
   int64_t elements_ahead = 128;
   int64_t narrow_rows_ahead = 48;
-  int64_t row_bytes_ahead = 4096;
+  int64_t row_bytes_ahead = 6144;
   int64_t stream_bytes_ahead = 6144;
+  int64_t prefetch_style = kPlainPrefetches;
+
+  /// A larger copy is stored past the caches, as is any that would fill most of the shared one.
+  int64_t streamed_bytes = int64_t{7} << 20;
 
   /// Spare pieces let the threads that are running take over from one that is late.
   int64_t pieces_per_thread = 8;

@@ -16,6 +16,8 @@ TUNINGS = [
     {"core_cache": 1 << 16, "narrow_rows_ahead": 500, "deal_cost": CHEAP, "scan_cost": DEAR},
     {"deal_cost": DEAR, "scan_cost": CHEAP, "list_cost": DEAR, "phase_cost": CHEAP},
     {"scan_cost": DEAR, "list_cost": CHEAP, "band_cost": CHEAP, "stream_bytes_ahead": 64},
+    {"core_cache": 1 << 16, "prefetch_style": 1},
+    {"core_cache": 1 << 16, "prefetch_style": 2},
     {"piece_cost": 10**15},
 ]
 
@@ -44,7 +46,7 @@ def test_retuning_changes_strategies_and_no_bit(set_threads, retune, row, dtype)
     set_threads(1)
     expected = [view.add(values, copy=True).tobytes() for view, values in cases]
     seen = [set() for _ in cases]
-    for threads, tuning in zip([64, 2, 3, 5, 9, 2], TUNINGS, strict=True):
+    for threads, tuning in zip([64, 2, 3, 5, 9, 2, 2, 2], TUNINGS, strict=True):
         set_threads(threads)
         retune(**tuning)
         for (view, values), bits, strategies in zip(cases, expected, seen, strict=True):

@@ -29,12 +29,13 @@ class CpuTarget final : public Target {
   explicit CpuTarget(const cpu::Features& features) : features_(features) {}
 
   Value* run(EntryBuilder& b, const Step& step, Value* call, Value* arrays) override {
+    const Lowered lowered = lower_for_cpu(simplify(step.statement), b.blueprint.preferences);
     Value* checks = b.null();
     for (auto check = step.checks.rbegin(); check != step.checks.rend(); ++check) {
-      checks = job(b, lower(simplify(check->statement), kPlain), false, checks, &*check);
+      checks = job(b, lower(simplify(check->statement), kPlain), false, checks, &*check,
+                   cover_of(*check, lowered.cover));
     }
-    Value* main =
-        job(b, lower_for_cpu(simplify(step.statement), b.blueprint.preferences), true, checks);
+    Value* main = job(b, lowered, true, checks);
     Value* counter = step.count >= 0
                          ? job(b, lower(simplify(step.counter()), kPlain), false, b.null())
                          : nullptr;
@@ -64,7 +65,7 @@ class CpuTarget final : public Target {
 
   /// With `any_strategy` false, the job is only ever run directly.
   Value* job(EntryBuilder& b, const Lowered& lowered, bool any_strategy, Value* next_check,
-             const Check* check = nullptr) {
+             const Check* check = nullptr, cpu::Cover cover = cpu::Cover::None) {
     std::vector<Value*> arguments;
     for (const Int& argument : lowered.arguments) arguments.push_back(b.number(argument));
     std::vector<Value*> words(sizeof(cpu::Job) / 8, b.null());
@@ -75,7 +76,7 @@ class CpuTarget final : public Target {
       field(offsetof(cpu::Job, kernels))[static_cast<int>(part)] = kernel(b, lowered.program, part);
     }
     *field(offsetof(cpu::Job, next_check)) = next_check;
-    *field(offsetof(cpu::Job, covered)) = b.getInt64(check != nullptr && check->covered ? 1 : 0);
+    *field(offsetof(cpu::Job, covered)) = b.getInt64(static_cast<std::int64_t>(cover));
     static_assert(sizeof(CpuJob) == sizeof(cpu::Job) + sizeof(Diagnosis));
     std::ranges::copy(diagnosis_words(b, check), std::back_inserter(words));
     return b.record(words);

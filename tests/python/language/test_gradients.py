@@ -193,6 +193,18 @@ def test_a_sparse_gradient_is_coalesced_and_leaves_padding_out():
     assert gradient.values()[:, 0].tolist() == [1, 1, 2, 4]
 
 
+def test_a_leaf_keeps_its_gradient_coalesced_only_while_it_is():
+    (table,) = leaves((9, 2))
+    view = ij.at(table, sparse_grad=True)
+    view[[5, 1, 5]].get().sum().backward()
+    assert table.grad.is_coalesced()
+    table.grad = None
+    other = torch.nn.functional.embedding(torch.tensor([1, 0, 1]), table, sparse=True)
+    (view[[5, 1, 5]].get() + other).sum().backward()
+    assert not table.grad.is_coalesced()
+    assert table.grad.coalesce().values()[:, 0].tolist() == [1, 3, 2]
+
+
 def test_explain_shows_the_backward_pass():
     q, k, v = leaves((3, 2), (4, 2), (4, 2))
     assert "gradient" in ATTEND.explain(OFFSETS, q, k, ROWS, v, backward=True)

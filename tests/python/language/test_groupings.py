@@ -56,6 +56,19 @@ def test_many_labels_on_several_threads(compiled, set_threads, count, size, orde
     check_members(ij.groups(labels, size).prepare(), labels, size)
 
 
+@pytest.mark.parametrize("size", [2047, 2048, 2049, 1 << 22])
+@pytest.mark.parametrize("threads", [1, 5])
+def test_labels_that_crowd_some_buckets_of_the_sort(compiled, set_threads, size, threads):
+    set_threads(threads)
+    rng = np.random.default_rng(2)
+    spread = rng.integers(size, size=150_000)
+    one_out_of_order = np.sort(spread)
+    one_out_of_order[-1] = 0
+    for labels in np.where(spread % 10, size // 3, spread), spread % 70, one_out_of_order:
+        g = ij.groups(labels, size).prepare()
+        assert_same(g.order.get(), np.argsort(labels, kind="stable"))
+
+
 @pytest.mark.parametrize(
     "offsets", [[0], [4], [0, 0, 0], [0, 1], [2, 2, 5, 5, 5, 40, 41, 41], [0, 100]]
 )

@@ -6,10 +6,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 from arrays import assert_same
+from paths import on_each_path
 from reduction_model import REDUCTIONS, along, assert_close, by_labels, labels_of
 
 import indexjit as ij
-from indexjit import _core
 
 DTYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", ">f8", "c8", "c16"]
 
@@ -88,19 +88,6 @@ def test_a_grouping_of_several_axes_in_the_middle(tier, name):
         assert_close(getattr(ij, name)(v, -3, by=g).get(), by_labels(name, v, labels, 5, 1))
 
 
-def on_each_path(view, set_threads):
-    results = []
-    try:
-        for tier, threads in [(2, 1), (1, 1), (1, 2), (1, 7)]:
-            _core.set_tier(tier)
-            set_threads(threads)
-            results.append(view.get())
-    finally:
-        _core.set_tier(0)
-    assert all(each.tobytes() == results[0].tobytes() for each in results)
-    return results[0]
-
-
 @pytest.mark.parametrize(("row", "chunk"), [((), 8192), ((3,), 5461), ((64,), 256), ((700,), 256)])
 def test_segments_on_both_sides_of_a_chunk_have_the_same_bits_everywhere(set_threads, row, chunk):
     """One segment is cut into several chunks, and others just fit in one or just don't."""
@@ -113,9 +100,11 @@ def test_segments_on_both_sides_of_a_chunk_have_the_same_bits_everywhere(set_thr
     for data in (v, ij.at(v[np.argsort(i)])[i]):
         view = ij.sum(data, by=ij.segments(offsets))
         assert "strategy: segmented" in view.explain()
-        np.testing.assert_allclose(on_each_path(view, set_threads), expected, 1e-4, 2e-3)
-    assert_same(on_each_path(ij.max(v, 0), set_threads), v.max(0))
-    np.testing.assert_allclose(on_each_path(ij.sum(v, 0), set_threads), v.sum(0, "f8"), 1e-4, 5e-3)
+        np.testing.assert_allclose(on_each_path(view.get, set_threads), expected, 1e-4, 2e-3)
+    assert_same(on_each_path(ij.max(v, 0).get, set_threads), v.max(0))
+    np.testing.assert_allclose(
+        on_each_path(ij.sum(v, 0).get, set_threads), v.sum(0, "f8"), 1e-4, 5e-3
+    )
 
 
 @pytest.mark.parametrize("size", [1, 5, 1000, 100_000])
@@ -125,7 +114,9 @@ def test_sums_by_labels_have_the_same_bits_everywhere(set_threads, size, order):
     v, labels = rng.standard_normal(60_000), order(rng.integers(-1, size, 60_000))
     expected = np.bincount(labels + 1, v, size + 1)[1:]
     for g in (ij.groups(labels, size), ij.groups(labels, size).prepare()):
-        np.testing.assert_allclose(on_each_path(ij.sum(v, by=g), set_threads), expected, atol=1e-9)
+        np.testing.assert_allclose(
+            on_each_path(ij.sum(v, by=g).get, set_threads), expected, atol=1e-9
+        )
 
 
 def test_accuracy(compiled):

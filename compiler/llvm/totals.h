@@ -1,0 +1,44 @@
+// A reduction's arithmetic in registers, for the loops that store each total once.
+#pragma once
+
+#include "compiler/llvm/nest.h"
+
+namespace indexjit::cpu {
+
+/// Terms that are summed in lanes go to lane j mod `kRunLanes`, and the lanes then meet in halves.
+/// `reduce_terms` in the interpreter does the same.
+class Totals {
+ public:
+  explicit Totals(Nest& nest);
+
+  /// The identity.
+  Value* nothing(int lanes = 1);
+  /// What the statement's `Start` says.
+  Value* start();
+  /// What the points add: their values, or the identity where they are skipped.
+  Value* terms(const Scope& points);
+  Value* combined(Value* total, Value* more);
+
+  /// `kRunLanes` terms from `at` on. Those past the end of the axis may be anything.
+  Value* lanes_of_terms(const Scope& outer, int axis, Value* at);
+  /// The total of the terms [first, last). `terms_at(at)` gives `kRunLanes` of them, of which those
+  /// from `last` on may be anything.
+  Value* in_lanes(Value* first, Value* last, llvm::function_ref<Value*(Value*)> terms_at);
+  /// The same for terms that are all in one vector.
+  Value* in_lanes(Value* terms);
+  /// The same for the first `count` of them, which may be all, where the totals have a `Start`.
+  Value* of_first(Value* count, Value* terms);
+
+ private:
+  /// The first `count` of `kRunLanes` lanes. `count` may be anything from 0 on.
+  Value* first_lanes(Value* count);
+  Value* across(Value* lanes);
+
+  Frame& frame_;
+  Builder& b_;
+  Combine how_;
+  Start start_;
+  DType dtype_;
+};
+
+}  // namespace indexjit::cpu

@@ -1,0 +1,26 @@
+// Rearranges a pipeline so that the CPU makes fewer passes over memory.
+#pragma once
+
+#include "compiler/ir/pipeline.h"
+
+namespace indexjit {
+
+/// With `ordered`, writes to the caller's arrays keep their order. It must come before `separate`,
+/// so that a sum rounds in one way wherever its arrays are.
+Pipeline fuse(Pipeline pipeline, bool ordered);
+
+// Its passes.
+
+/// Drops the stage that copies a caller's offsets, where they can be read in place.
+Pipeline forward_offsets(Pipeline pipeline);
+/// Drops the stage that fills a buffer, where the first store into it can start from that value.
+Pipeline absorb_fills(Pipeline pipeline);
+/// Has a sum add nothing where `where=` is false, which costs less than a branch on data.
+Pipeline replace_conditions(Pipeline pipeline);
+/// Makes one store of a sum and a count by the same labels, with both totals side by side.
+Pipeline pack_counts(Pipeline pipeline);
+/// Makes one store of several that scatter single elements into one small array, as the four
+/// corners of a cell do. See `BasicStatement::twins`.
+Pipeline merge_twins(Pipeline pipeline);
+
+}  // namespace indexjit

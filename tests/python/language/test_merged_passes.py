@@ -1,0 +1,120 @@
+"""Jobs that are large enough for the compiler to merge their passes over memory."""
+
+import numpy as np
+import pytest
+from arrays import assert_same, fenced, random_array
+from paths import on_each_path
+
+import indexjit as ij
+
+COUNT = 40_003
+DEPOSIT = """
+    grid[i, j] += q
+    grid[i, j + 1] += 2 * q
+    grid[i + 1, j] -= 4 * q
+    grid[i + 1, j + 1] += q * q
+"""
+
+
+def deposited(grid, i, j, q):
+    grid = grid.copy()
+    for down, right, share in (0, 0, q), (0, 1, 2 * q), (1, 0, -4 * q), (1, 1, q * q):
+        np.add.at(grid, (i + down, j + right), share)
+    return grid
+
+
+def passes(plan, *args):
+    return plan.explain(*args).count("strategy: ")
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("size", [2, 7, 3000])
+def test_a_mean_sums_and_counts_in_one_pass(set_threads, dtype, size):
+    rng = np.random.default_rng(0)
+    v, g = rng.standard_normal(COUNT).astype(dtype), rng.integers(-1, size, COUNT)
+    v[rng.random(COUNT) < 0.2] = np.nan
+    v[g == 3] = np.nan
+    plan = ij.compile("mean(v, by=groups(g, n), where=~isnan(v), empty=9)")
+    assert "pairs" in plan.explain(v, g, size)
+    kept = (g >= 0) & ~np.isnan(v)
+    sums, counts = np.bincount(g[kept], v[kept], size), np.bincount(g[kept], minlength=size)
+    means = on_each_path(lambda: plan(v, g, size), set_threads)
+    np.testing.assert_allclose(means, np.where(counts, sums / counts.clip(1), 9), atol=1e-5)
+
+
+def test_a_count_that_float32_could_not_hold_is_kept_apart(compiled):
+    count = 2**24 + 2**20
+    v, g = np.broadcast_to(np.float32(0), count), np.broadcast_to(0, count)
+    assert "pairs" not in ij.mean(v, by=ij.groups(g, 2)).explain()
+
+
+def test_what_where_leaves_out_never_reaches_a_sum(compiled):
+    v = np.tile([1.0, np.inf, np.nan, -0.0], (COUNT, 1))
+    g = ij.groups(np.arange(COUNT) % 2, 2)
+    sums = ij.sum(v, by=g, where=np.isfinite(v)).get()
+    assert_same(sums, np.array([[COUNT // 2 + 1, 0, 0, 0], [COUNT // 2, 0, 0, 0]], float))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "i8"])
+@pytest.mark.parametrize("layout", [np.s_[:, :], np.s_[::-1, ::2]])
+def test_writes_to_one_array_are_one_pass(compiled, dtype, layout):
+    rng = np.random.default_rng(1)
+    grid = fenced(random_array(rng, (30, 80), dtype))[layout]
+    i, j = rng.integers(-30, 29, COUNT), rng.integers(-5, 39, COUNT)
+    q = random_array(rng, (COUNT,), dtype)
+    plan, expected = ij.compile(DEPOSIT), deposited(grid, i, j, q)
+    assert passes(plan, grid, i, j, q) == 1
+    assert_same(plan(grid, i, j, q), expected)
+
+
+def test_merged_writes_round_alike_on_any_threads_or_in_order(compiled, set_threads):
+    rng = np.random.default_rng(2)
+    (i, j), q = rng.integers(0, 9, (2, COUNT)), rng.standard_normal(COUNT)
+    expected = deposited(np.zeros((10, 10)), i, j, q)
+    results = []
+    for threads in 1, 2, 7:
+        set_threads(threads)
+        results.append(ij.compile(DEPOSIT)(np.zeros((10, 10)), i, j, q))
+        assert_same(results[-1], results[0])
+    np.testing.assert_allclose(results[0], expected, 1e-9)
+    assert_same(ij.compile(DEPOSIT, ordered=True)(np.zeros((10, 10)), i, j, q), expected)
+
+
+def test_merged_writes_happen_whole_or_not_at_all(tier):
+    grid, (i, j) = np.zeros((10, 10)), np.zeros((2, COUNT), int)
+    j[-1] = 9
+    with pytest.raises(IndexError, match=f"index 10 .*position {COUNT - 1}"):
+        ij.compile(DEPOSIT)(grid, i, j, np.ones(COUNT))
+    assert not grid.any()
+
+
+def test_merged_writes_read_their_own_array_as_it_was(compiled):
+    x, i = np.arange(1.0, 11), np.arange(COUNT) % 9
+    expected = x + np.bincount(i, x[i + 1], 10) + np.bincount(i + 1, x[i], 10)
+    assert_same(ij.compile("x[i] += y[i + 1]; x[i + 1] += y[i]")(x, i, x), expected)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f4", "f8"])
+@pytest.mark.parametrize("count", [5, 511, 513, COUNT])
+def test_neighbouring_reads(compiled, dtype, count):
+    rng = np.random.default_rng(3)
+    x = fenced(random_array(rng, (700, 900), dtype))
+    i, j = (fenced(rng.integers(1, bound - 1, count).astype("i4")) for bound in x.shape)
+    i[-1], j[-1] = 698, 898
+    plan = ij.compile("x[i, j] + 2 * x[i + 1, j + 1] + x[i - 1, j] * x[i, 1 + j]")
+    for changed in (1, 0, -1):  # The last two wrap around, so their block is read the general way.
+        i[count // 2] = changed
+        assert_same(plan(x, i, j), x[i, j] + 2 * x[i + 1, j + 1] + x[i - 1, j] * x[i, 1 + j])
+    j[count // 3] = 899
+    with pytest.raises(IndexError, match=f"index 900 .*position {count // 3}"):
+        plan(x, i, j)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -1e30, 2.0**63])
+def test_a_float_index_without_an_integer_is_out_of_bounds(compiled, bad):
+    x, y = np.arange(9.0), np.full(COUNT, 2.5)
+    plan = ij.compile("x[int(y)] + x[int(y) + 1]")
+    assert_same(plan(x, y), np.full(COUNT, 5.0))
+    y[777] = bad
+    with pytest.raises(IndexError, match="position 777"):
+        plan(x, y)
