@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import re
+import statistics
 import time
 from pathlib import Path
 
@@ -112,6 +113,20 @@ def replace(marker: str, text: str) -> None:
     if not found:
         raise SystemExit(f"{page} has no place for this run: add the lines {start} and {end}")
     page.write_text(rewritten)
+
+
+def write_specialists(results: dict) -> None:
+    leads = {name: run.lead_over_all(times) for name, times in results.items()}
+    level = os.environ.get("INDEXJIT_CPU") or "native"
+    lowest = "; ".join(f"`{name}` {leads[name]:.2f}" for name in sorted(leads, key=leads.get)[:3])
+    mean = statistics.geometric_mean(leads.values())
+    lines = [f"The geometric mean is {mean:.2f}, and the lowest leads are {lowest}."]
+    if level == "native":
+        lines += ["", "| Job | indexjit | Fastest peer | Lead |", "|---|--:|---|--:|"]
+        for name, times in results.items():
+            ours, best = duration(times["indexjit"]), run.best_peer(times)
+            lines.append(f"| `{name}` | {ours} | {best} | {leads[name]:.2f} |")
+    replace(f"specialists {level}", "\n".join(lines))
 
 
 def write(results: dict) -> None:

@@ -1,13 +1,20 @@
-"""Three kinds of workload at their usual size and at ten times that: speed, and extra memory."""
+"""Some jobs at their usual size and at ten times that: python scale.py [PREFIX ...]
+
+It gives indexjit's time, its lead over the fastest peer, and the memory that a call adds.
+"""
 
 from __future__ import annotations
 
 import re
+import sys
+import warnings
 from pathlib import Path
 
+import grouped_jobs  # noqa: F401  # It adds its jobs to the list.
 import numpy as np
 import run
 from cases import Case, backward, ij, update
+from contest import JOBS
 from workloads import Rng, floats, rows_of, zipf
 
 
@@ -44,13 +51,21 @@ def peak_extra_megabytes(case: Case) -> float:
     return megabytes("VmHWM") - before
 
 
+# Each with the peers that are far behind the others on it, and take minutes at the larger size.
+SLOW = ["torch.compile", "torch"]
+SCALED = {
+    "gather/embedding": (embedding, SLOW),
+    "backward/all-of-123x456x31": (gradient, SLOW),
+    "fused/message-passing": (message_passing, [*SLOW, "numpy"]),
+    "pooled/graph-product": (JOBS["pooled/graph-product"], ["scipy"]),
+    "group/variance": (JOBS["group/variance"], []),
+    "graph/attention": (JOBS["graph/attention"], [*SLOW, "jax"]),
+}
+
 if __name__ == "__main__":
-    for build in (embedding, gradient, message_passing):
-        for scale in (1, 10):
+    warnings.filterwarnings("ignore", "Sparse CSR tensor support")
+    for name, (build, skip) in SCALED.items():
+        for scale in (1, 10) if name.startswith(tuple(sys.argv[1:]) or "") else ():
             case = build(np.random.default_rng(0), scale)
-            # The last two are far behind the other peers here, and take minutes at this size.
-            skip = ["torch.compile", "torch"] + ["numpy"] * (build is message_passing)
-            times = run.measure(case, skip, rounds=3)
-            lead = times[run.best_library(times)] / times["indexjit"]
-            extra = peak_extra_megabytes(case)
-            print(f"{build.__name__:16} x{scale:<3} {lead:6.2f} x lib {extra:8.1f} MiB", flush=True)
+            times, extra = run.measure(case, skip, rounds=3), peak_extra_megabytes(case)
+            print(f"{name:26} x{scale:<3} {run.against_all(times)} {extra:8.1f} MiB", flush=True)
