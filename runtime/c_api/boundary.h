@@ -60,7 +60,7 @@ Struct sized(const Struct* given, const char* name, std::size_t first_size = siz
   constexpr std::size_t kLargest = 1024;
   const auto* bytes = reinterpret_cast<const char*>(given);
   const std::size_t size = given->size;
-  if ((size < sizeof(Struct) && size != first_size) || size > kLargest)
+  if (size < first_size || size > kLargest)
     fail(ErrorKind::Value, "the size in ", name, " must be its sizeof, but is ", size);
   const std::size_t known = std::min(size, sizeof(Struct));
   if (std::any_of(bytes + known, bytes + size, [](char b) { return b != 0; }))

@@ -131,6 +131,15 @@ TEST_F(CApi, ReadsOnlyTheOptionsThatAnOlderHeaderHad) {
   EXPECT_THAT(values(), ElementsAre(5, 1));
 }
 
+TEST_F(CApi, TakesEverySizeOfOptionsThatTheFirstHeaderAllowed) {
+  constexpr size_t kFirst = offsetof(indexjit_options, padding);
+  indexjit_options options = indexjit_default_options();
+  for (options.size = kFirst; options.size <= sizeof options; ++options.size)
+    EXPECT_OK(compile("x", &options));
+  options.size = kFirst - 1;
+  EXPECT_FAILS(VALUE, "sizeof", compile("x", &options));
+}
+
 TEST_F(CApi, ReadsIntoANewArrayOrAGivenOne) {
   EXPECT_OK(compile("x[rows] * scale"));
   EXPECT_EQ(indexjit_plan_parameter_count(plan), 3);
