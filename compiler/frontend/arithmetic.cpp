@@ -8,7 +8,7 @@ namespace {
 
 const char* spelled(const OpRow& row) { return row.symbol != nullptr ? row.symbol : row.name; }
 
-DType input_type(const OpRow& row, Promotable a, Promotable b, bool torch, bool in_index) {
+DType input_type(const OpRow& row, Promotable a, Promotable b, Promotion rules, bool in_index) {
   const Typing typing = row.typing;
   const bool whole = !is_inexact(a.dtype) && !is_inexact(b.dtype);
   const bool takes_complex = typing == Typing::Promoted || typing == Typing::Signed ||
@@ -18,8 +18,9 @@ DType input_type(const OpRow& row, Promotable a, Promotable b, bool torch, bool 
     if (is_complex(each) && !takes_complex)
       fail(ErrorKind::Type, spelled(row), " is not defined on ", each);
   }
-  if (typing == Typing::Real) return real_type(a.dtype, torch);
-  if (typing == Typing::Inexact && whole) return torch ? f32 : f64;
+  if (typing == Typing::Real) return real_type(a.dtype, rules);
+  if (typing == Typing::Inexact && whole)
+    return quotient_type(rules == Promotion::Jax64 ? promote(a, b, rules) : i64, rules);
   const bool counts = typing == Typing::Floored || typing == Typing::Shifted;
   if (a.dtype == boolean && b.dtype == boolean) {
     if (typing == Typing::Signed) fail(ErrorKind::Type, spelled(row), " is not defined on bool");
@@ -28,7 +29,7 @@ DType input_type(const OpRow& row, Promotable a, Promotable b, bool torch, bool 
   // An index is widened for the operations that could overflow.
   const bool grows = counts || typing == Typing::Signed || typing == Typing::Promoted;
   if (in_index && whole && grows) return i64;
-  const DType dtype = promote(a, b, torch);
+  const DType dtype = promote(a, b, rules);
   if (is_inexact(dtype) && (typing == Typing::Shifted || typing == Typing::Bits))
     fail(ErrorKind::Type, spelled(row), " needs integers or bools, but got ", a.dtype,
          row.inputs == 2 ? text(" and ", b.dtype) : "");
@@ -106,7 +107,7 @@ Lazy operate(Folding& folding, Op op, std::span<Item> inputs, bool in_index) {
   const bool torch = lineage.torch();
   const Promotable left = promotable(inputs[0], torch && inputs.size() == 2);
   const Promotable right = promotable(inputs.back(), torch && inputs.size() == 2);
-  const DType dtype = input_type(row_of(op), left, right, torch, in_index);
+  const DType dtype = input_type(row_of(op), left, right, lineage.promotion(), in_index);
   if (row_of(op).typing == Typing::Floored && is_real(dtype))
     op = op == Op::Modulo ? Op::RealModulo : Op::RealFloorDivide;
   // PyTorch scales halves without first rounding the scale to a half, if that is a Python number,
@@ -148,10 +149,6 @@ Mode first_mode(const Source& source) {
 }
 
 }  // namespace
-
-DType real_type(DType dtype, bool torch) {
-  return is_inexact(dtype) ? dtype : torch ? f32 : DType(Kind::Float, std::min(2 * dtype.size, 8U));
-}
 
 Item arithmetic(Folding& folding, Op op, std::span<Item> inputs, bool in_index) {
   const OpRow& row = row_of(op);

@@ -9,9 +9,6 @@ namespace indexjit {
 /// Takes its inputs, as many as the operation has.
 Item arithmetic(Folding& folding, Op op, std::span<Item> inputs, bool in_index);
 
-/// The type in which `sqrt`, `exp` and their like are computed.
-DType real_type(DType dtype, bool torch);
-
 Lazy where(Folding& folding, std::span<Item> inputs, bool in_index);
 Lazy clip(Folding& folding, std::span<Item> inputs, bool in_index);
 Item power(Folding& folding, Item base, const Item& exponent, bool in_index);

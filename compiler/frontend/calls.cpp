@@ -6,9 +6,18 @@
 namespace indexjit {
 namespace {
 
+/// A range has no library of its own. Among tensors it is one, and likewise among JAX's arrays.
+Lineage lineage_of_range(Folding& folding) {
+  for (int slot = 0; slot < std::ssize(folding.source.operands); ++slot) {
+    const Traits traits = folding.type_of(slot).traits;
+    if (traits.torch || traits.jax != Jax::No) return folding.load(slot).lineage;
+  }
+  return {};
+}
+
 Lazy arange(Folding& folding, Item end) {
   const auto* lazy = std::get_if<Lazy>(&end);
-  Lineage lineage = lazy != nullptr ? lazy->lineage : Lineage{};
+  Lineage lineage = lazy != nullptr && !lazy->scalar ? lazy->lineage : lineage_of_range(folding);
   lineage.priority = kLeastPriority;
   return flat_positions(
       {max(extent_of(folding, std::move(end), "n",

@@ -8,18 +8,19 @@ namespace indexjit {
 namespace {
 
 /// The type of a choice between the items. Non-numeric ones must all have the same.
-DType common_type(std::span<const Item> items, bool torch) {
+DType common_type(std::span<const Item> items, Promotion rules) {
+  const bool torch = rules == Promotion::Torch;
   Promotable common = promotable(items[0], torch);
   for (const Item& item : items.subspan(1)) {
     const Promotable next = promotable(item, torch);
     const bool opaque = common.dtype.kind == Kind::Opaque || next.dtype.kind == Kind::Opaque;
     common = {opaque ? (common.dtype.kind == Kind::Opaque ? common : next).dtype
-                     : promote(common, next, torch),
+                     : promote(common, next, rules),
               std::max(common.strength, next.strength)};
   }
-  const bool numbers_only = common.strength == Strength::Weak && torch;
-  return numbers_only && is_inexact(common.dtype) ? (is_complex(common.dtype) ? c64 : f32)
-                                                  : common.dtype;
+  const bool defaults =
+      common.strength == Strength::Weak && (is_inexact(common.dtype) || common.dtype == i64);
+  return defaults ? default_type(common.dtype, rules) : common.dtype;
 }
 
 /// See `Lazy::excess`.
@@ -42,7 +43,7 @@ Lazy where(Folding& folding, std::span<Item> inputs, bool in_index) {
   const Lineage lineage = lineage_of(inputs);
   const std::span<Item> branches = inputs.first(2);
   if (has_times(branches)) to_common_unit(folding, branches, in_index);
-  const DType dtype = common_type(branches, lineage.torch());
+  const DType dtype = common_type(branches, lineage.promotion());
   std::ignore = promotable(inputs[2], false);
 
   Joint joint(folding, lineage, in_index);
@@ -93,7 +94,7 @@ Lazy clip(Folding& folding, std::span<Item> inputs, bool in_index) {
     is_low.push_back(limit == &low);
   }
   const Lineage lineage = lineage_of(given);
-  const DType dtype = common_type(given, lineage.torch());
+  const DType dtype = common_type(given, lineage.promotion());
   if (is_complex(dtype) || dtype.kind == Kind::Opaque)
     fail(ErrorKind::Type, "clip is not defined on ", dtype);
   Joint joint(folding, lineage, in_index);

@@ -64,9 +64,10 @@ Item attach_rules(Folding& folding, const Token& token, std::size_t at, Item ite
   if (lazy == nullptr && grouped == nullptr) return item;
   Lineage& lineage = lazy != nullptr ? lazy->lineage : grouped->lineage;
   Rules rules = token.rules();
+  if (rules.dialect != Dialect::Auto) lineage.jax = Jax::No;
   if (rules.dialect == Dialect::Auto) rules.dialect = lineage.rules.dialect;
   lineage.rules = rules;
-  lineage.priority = rules.implicit ? 1 : 2;
+  if (lineage.priority != kLeastPriority) lineage.priority = rules.implicit ? 1 : 2;
   if (token.count == 2) lineage.fill = static_cast<int>(at) - 1;
   if (rules.sparse_gradient && lazy != nullptr && lazy->plain)
     folding.pipeline.buffers[lineage.origin].sparse = true;

@@ -169,9 +169,13 @@ void ExpressionParser::name(const Word& word) {
     check_arrays(arrays_.size());
   }
   push(Token::operand(entry->second));
+  attach_rules(std::ranges::count(sparse_, word.text) > 0);
+}
+
+void ExpressionParser::attach_rules(bool sparse_gradient) {
   if (has_fill_) push({.type = Token::Type::Operand, .value = kFillOperand});
   Rules rules = rules_;
-  rules.sparse_gradient = std::ranges::count(sparse_, word.text) > 0;
+  rules.sparse_gradient = sparse_gradient;
   push(Token::at(rules, has_fill_));
 }
 
@@ -211,6 +215,7 @@ void ExpressionParser::call(const Callable& callable, int given_already) {
   for (const Postfix& tokens : std::span(arguments).subspan(given_already))
     parsed_.postfix.insert(parsed_.postfix.end(), tokens.begin(), tokens.end());
   push(callable.token);
+  if (callable.row.family == Family::Range) attach_rules(false);
 }
 
 void ExpressionParser::argument(std::string_view parameter) {

@@ -36,6 +36,8 @@ class ExpressionParser {
   void attribute();
   int atom();
   void name(const Word& word);
+  /// Gives the plan's options to the array that the latest tokens make.
+  void attach_rules(bool sparse_gradient);
   void call(const Callable& callable, int given_already);
   void argument(std::string_view parameter);
   void axes();

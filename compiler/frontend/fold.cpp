@@ -25,7 +25,7 @@ void fold_lines(Folding& folding) {
   for (const Phrase expression : expressions) values.push_back(fold_result(folding, expression));
   Pipeline& pipeline = folding.pipeline;
   pipeline.results = writes.finish();
-  if (source.copy && !values.empty()) {  // Nobody gets the copies.
+  if (source.copy && !values.empty() && !source.all_results) {  // Nobody gets the copies.
     for (const int copy : std::exchange(pipeline.results, {}))
       pipeline.buffers[copy].use = Buffer::Use::Scratch;
   }

@@ -1,6 +1,7 @@
 // Folds tokens into a pipeline. This is the only place that knows NumPy's and PyTorch's rules.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <span>
 #include <string>
@@ -27,6 +28,11 @@ struct Source {
   bool copy = false;                 ///< A write goes to a new copy of the target's array.
   bool any_order = false;            ///< A new result's axes may have any order in memory.
   bool sparse_gradients = false;     ///< Heed `Rules::sparse_gradient`.
+  /// For a host's graph, whose nodes have all their results: copies that a plan doesn't return are
+  /// kept, and every gradient is a new array, if only of zeros.
+  bool all_results = false;
+  /// A derivative checks the indices too, since the host may never run the forward pass.
+  bool checks_again = false;
 
   /// How many variables the operands' types have. Those of counts follow them.
   int variables = 0;
@@ -41,15 +47,28 @@ struct Source {
 /// those come last, after every check.
 Pipeline fold(Source source);
 
-/// One order of differentiation.
-struct Derivative {
-  int arguments;            ///< How many of the operands the pipeline before it takes.
-  std::vector<int> wanted;  ///< Those that get a gradient.
+/// Makes one pipeline of another. Each takes the operands of the one before it, and then its own.
+struct Transform {
+  enum class Kind : std::uint8_t {
+    Gradient,  ///< Takes an upstream for each result, and gives the gradients of `wanted`.
+    Tangent,   ///< Takes those of `wanted`, and gives that of each result that can have one.
+    Batch,     ///< `wanted`, and so all results, have a further first axis.
+  };
+
+  Kind kind = Kind::Gradient;
+  int arguments;  ///< How many of the operands the pipeline before it takes.
+  std::vector<int> wanted;
 };
 
-/// Folds, and differentiates once for each of `derivatives`. The operands of the source go on with
-/// the upstreams of each; those of the last may be left out if the pipeline is not to be run.
-Pipeline fold_derivative(Source source, std::span<const Derivative> derivatives);
+inline bool differentiates(std::span<const Transform> transforms) {
+  return std::ranges::any_of(
+      transforms, [](const Transform& each) { return each.kind != Transform::Kind::Batch; });
+}
+
+/// Folds, and applies each of `transforms`. The operands of the source go on with those of each;
+/// a last gradient's upstreams may be left out if the pipeline is not to be run. Raises
+/// `Unbatchable` if a batch can't be one pipeline.
+Pipeline fold_transformed(Source source, std::span<const Transform> transforms);
 
 /// The message for an index outside its axis. `where` may be empty.
 std::string out_of_bounds(__int128 index, std::string_view where, int axis, const Int& size);

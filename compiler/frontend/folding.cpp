@@ -134,6 +134,7 @@ Lazy Folding::load(int buffer) {
   Lazy lazy{.shape = type.shape, .plain = true, .writable = type.traits.role == Role::Array};
   lazy.lineage.origin = buffer;
   lazy.lineage.rules.dialect = type.traits.torch ? Dialect::Torch : Dialect::NumPy;
+  lazy.lineage.jax = type.traits.jax;
   if (type.traits.literal) lazy.lineage.priority = -1;
   lazy.nodes.reserve(4);
   if (type.traits.role == Role::Scalar) {

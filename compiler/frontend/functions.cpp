@@ -77,6 +77,8 @@ std::span<const char* const> FunctionRow::names() const {
   return {parameters.begin(), std::ranges::find(parameters, nullptr)};
 }
 
+std::span<const FunctionRow> functions() { return kFunctions; }
+
 const FunctionRow& row_of(Function function) {
   return kFunctions[static_cast<std::size_t>(function)];
 }

@@ -67,6 +67,8 @@ struct FunctionRow {
   [[nodiscard]] std::span<const char* const> names() const;
 };
 
+/// In the order of `Function`.
+std::span<const FunctionRow> functions();
 const FunctionRow& row_of(Function function);
 Token call_token(Function function);
 

@@ -8,6 +8,7 @@
 
 #include "compiler/frontend/fold.h"
 #include "compiler/frontend/literal.h"
+#include "compiler/frontend/promotion.h"
 #include "compiler/ir/error.h"
 
 namespace indexjit {
@@ -18,11 +19,16 @@ inline constexpr int kLeastPriority = -2;
 /// The options that travel with a chain.
 struct Lineage {
   Rules rules{};
-  int fill = -1;     ///< The token of the fill value; without one it is zero.
-  int origin = -1;   ///< The operand that decides the library.
-  int priority = 0;  ///< In arithmetic the first of the highest wins; subscripted arrays lead.
+  int fill = -1;      ///< The token of the fill value; without one it is zero.
+  int origin = -1;    ///< The operand that decides the library.
+  int priority = 0;   ///< In arithmetic the first of the highest wins; subscripted arrays lead.
+  Jax jax = Jax::No;  ///< JAX subscripts as NumPy does, but has types of its own.
 
   [[nodiscard]] bool torch() const { return rules.dialect == Dialect::Torch; }
+  [[nodiscard]] Promotion promotion() const {
+    if (jax == Jax::No) return torch() ? Promotion::Torch : Promotion::NumPy;
+    return jax == Jax::Narrow ? Promotion::Jax32 : Promotion::Jax64;
+  }
 };
 
 /// An array-valued expression: the value of node `root` at each point of `shape`.

@@ -165,11 +165,7 @@ std::vector<int> Parsed::written() const {
 
 int Parsed::expressions() const {
   if (!has_lines(postfix)) return verb == Verb::Get || verb == Verb::Grad ? 1 : 0;
-  return static_cast<int>(
-      std::ranges::count_if(inputs_of(postfix, postfix.size()), [&](Phrase line) {
-        const Token::Type type = postfix[line.end - 1].type;
-        return type != Token::Type::Define && type != Token::Type::Write;
-      }));
+  return count_expressions(postfix);
 }
 
 Parsed parse(std::string_view text, Rules rules, bool has_fill,

@@ -26,6 +26,13 @@ std::vector<int> written_operands(std::span<const Token> postfix) {
   return operands;
 }
 
+int count_expressions(std::span<const Token> postfix) {
+  const auto is_statement = [](const Token& token) {
+    return token.type == Token::Type::Define || token.type == Token::Type::Write;
+  };
+  return static_cast<int>(postfix.back().count - std::ranges::count_if(postfix, is_statement));
+}
+
 bool asks_for_sparse_gradient(std::span<const Token> postfix) {
   return std::ranges::any_of(postfix,
                              [](const Token& token) { return token.rules().sparse_gradient; });

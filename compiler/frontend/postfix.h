@@ -79,6 +79,7 @@ struct Token {
     return {Type::Arithmetic, static_cast<std::uint8_t>(op), 0,
             static_cast<std::uint32_t>(row_of(op).inputs)};
   }
+  /// Saved programs hold these flags, so each bit keeps its meaning.
   static Token at(const Rules& rules, bool has_fill) {
     const int flags = static_cast<int>(rules.mode) | static_cast<int>(rules.dialect) << 2 |
                       (rules.wrap_negative ? 16 : 0) | (rules.implicit ? 32 : 0) |
@@ -140,6 +141,9 @@ inline bool has_lines(std::span<const Token> postfix) {
 
 /// The operands that `Write` tokens write to, in order of first write.
 std::vector<int> written_operands(std::span<const Token> postfix);
+
+/// How many of the lines are expressions.
+int count_expressions(std::span<const Token> postfix);
 
 bool asks_for_sparse_gradient(std::span<const Token> postfix);
 

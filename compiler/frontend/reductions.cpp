@@ -43,11 +43,7 @@ class Reduction {
   }
 
   Lazy sum() {
-    const DType own = numeric(true);
-    const DType widened = is_inexact(own)                               ? own
-                          : own.kind == Kind::UInt && !lineage_.torch() ? u64
-                                                                        : i64;
-    const DType dtype = requested(widened);
+    const DType dtype = requested(sum_type(numeric(true), lineage_.promotion()));
     return or_empty(converted(add_up(converted(values_, dtype)), dtype));
   }
 
@@ -96,11 +92,14 @@ class Reduction {
     Joint result(folding_, lineage_);
     const Wire found = result.add(std::move(first));
     const Wire otherwise = has(kEmpty) ? result.add(empty_value(), i64) : found.like(-1);
-    return std::move(result).finish(found.unless(found.is(INT64_MAX), otherwise));
+    const Wire place = found.unless(found.is(INT64_MAX), otherwise);
+    const bool narrow = product(given_.shape).value_or(0) <= INT32_MAX;
+    return std::move(result).finish(
+        place.as(narrow ? default_type(i64, lineage_.promotion()) : i64));
   }
 
   Lazy logsumexp() {
-    const DType dtype = real_type(numeric(false), lineage_.torch());
+    const DType dtype = real_type(numeric(false), lineage_.promotion());
     const Lazy values = converted(values_, accumulator(dtype));
     const Lazy shift = mapped(best_of(Combine::Max, detached(values)), [](Wire top) {
       return top.unless(!(top.apply(Op::Absolute) < HUGE_VAL), 0);
@@ -112,7 +111,7 @@ class Reduction {
   }
 
   Lazy softmax() {
-    const DType dtype = real_type(numeric(false), lineage_.torch());
+    const DType dtype = real_type(numeric(false), lineage_.promotion());
     const DType wide = accumulator(dtype);
     const Lazy values = converted(values_, wide);
     const Lazy tops = best_of(Combine::Max, detached(values));
@@ -165,7 +164,7 @@ class Reduction {
   }
 
   [[nodiscard]] DType inexact(DType dtype) const {
-    return is_inexact(dtype) ? dtype : lineage_.torch() ? f32 : f64;
+    return quotient_type(dtype, lineage_.promotion());
   }
 
   /// The argument `dtype`. Integers carry no gradient.

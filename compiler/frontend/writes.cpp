@@ -84,9 +84,9 @@ int Writes::written_buffer(int array, Combine combine, const Item& values) {
   if (source.verb == Verb::Grad) {
     const Promotable upstream = as_values(values);
     const bool adopts = upstream.strength == Strength::Weak && type.dtype.kind != Kind::Opaque;
-    const DType dtype =
-        adopts ? promote({native(type.dtype), Strength::Array}, upstream, type.traits.torch)
-               : upstream.dtype;
+    const DType dtype = adopts ? promote({native(type.dtype), Strength::Array}, upstream,
+                                         folding_.load(array).lineage.promotion())
+                               : upstream.dtype;
     written = result_buffer(folding_, dtype, type.shape, array);
     folding_.pipeline.buffers[written].zeroed = !source.out;
   }
@@ -116,7 +116,8 @@ void Writes::add(Phrase chain, Phrase given, Verb verb, bool subtracts) {
   const auto* view = std::get_if<Lazy>(&evaluated.item);
   if (view == nullptr || !view->writable) refuse_target();
 
-  store.aliased = inspect_destination(type);
+  // A derivative writes to no argument, and a batch only to a dense copy.
+  store.aliased = folding_.source.open_strides == nullptr && inspect_destination(type);
   if (store.combine != Combine::Set) check_reduction(store.combine, as_values(values), type.dtype);
   if (subtracts && type.dtype == boolean) fail(ErrorKind::Type, "-= is not defined on bool");
   if (const auto* literal = std::get_if<Literal>(&values))

@@ -26,8 +26,10 @@ class OpenStrides {
   /// Puts the true strides back.
   void close(Pipeline& pipeline);
 
- private:
+  /// A further open stride, whose true value is `value`.
   Int variable(Int value);
+
+ private:
   OperandType opened(OperandType type);
 
   bool flat_;

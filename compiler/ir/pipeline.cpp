@@ -91,6 +91,21 @@ Pipeline::Stage fill_stage(const Pipeline& pipeline, int buffer, Element element
   return stage;
 }
 
+void renumber_buffers(Pipeline& pipeline, const std::function<int(int)>& moved) {
+  const auto move_loads = [&](std::vector<Node>& nodes) {
+    for (Node& node : nodes) {
+      if (node.op == Op::Load) node.operand = moved(static_cast<int>(node.operand.value()));
+    }
+  };
+  for (Pipeline::Stage& stage : pipeline.stages) {
+    move_loads(stage.nodes);
+    for (Check& check : stage.checks) move_loads(check.statement.nodes);
+    for (Store& store : stage.stores) store.destination.operand = moved(store.buffer());
+  }
+  for (int& result : pipeline.results) result = moved(result);
+  for (Buffer& buffer : pipeline.buffers) buffer.origin = moved(buffer.origin);
+}
+
 bool writes_to_caller(const Pipeline& pipeline, const Pipeline::Stage& stage) {
   return !pipeline.buffers[stage.stores[0].buffer()].is_new();
 }

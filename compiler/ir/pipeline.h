@@ -1,6 +1,7 @@
 // All that one call does: a list of stages over buffers.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <variant>
 
@@ -14,6 +15,9 @@ enum class Role : std::uint8_t {
   Weak,    ///< A Python scalar: bool, int (`bits` are an int128), f64 or c128.
 };
 
+/// Whether an array is JAX's, whose default types have 32 bits unless `jax_enable_x64` is on.
+enum class Jax : std::uint8_t { No, Narrow, Wide };
+
 struct Traits {
   Role role : 2 = Role::Array;
   bool read_only : 1 = false;
@@ -22,6 +26,7 @@ struct Traits {
   bool negated : 1 = false;     ///< Memory holds the negative of the value.
   bool conjugated : 1 = false;  ///< Memory holds the conjugate of the value.
   bool unused : 1 = false;
+  Jax jax = Jax::No;
 };
 
 /// All that the compiler may know of an operand.
@@ -172,6 +177,10 @@ Pipeline::Stage copy_stage(const Pipeline& pipeline, int from, int to);
 
 /// buffer[...] = element
 Pipeline::Stage fill_stage(const Pipeline& pipeline, int buffer, Element element);
+
+/// Gives each buffer the number `moved(buffer)` wherever the pipeline refers to it. The list of
+/// buffers itself is the caller's to change.
+void renumber_buffers(Pipeline& pipeline, const std::function<int(int)>& moved);
 
 /// The nodes that the stores need, and those that make a check.
 std::vector<bool> needed_nodes(const std::vector<Node>& nodes, std::span<const Store> stores);

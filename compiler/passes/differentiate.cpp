@@ -18,14 +18,7 @@ int make_room(Pipeline& pipeline, int count) {
   const auto place = std::ranges::find_if(pipeline.buffers, &Buffer::is_new);
   const auto first = static_cast<int>(place - pipeline.buffers.begin());
   pipeline.buffers.insert(place, count, {});
-  const auto moved = [&](std::int64_t buffer) { return buffer < first ? buffer : buffer + count; };
-  for (Pipeline::Stage& stage : pipeline.stages) {
-    for (Node& node : stage.nodes) {
-      if (node.op == Op::Load) node.operand = moved(node.operand.value());
-    }
-    for (Store& store : stage.stores) store.destination.operand = moved(store.buffer());
-  }
-  for (int& result : pipeline.results) result = static_cast<int>(moved(result));
+  renumber_buffers(pipeline, [&](int buffer) { return buffer < first ? buffer : buffer + count; });
   return first;
 }
 
@@ -254,7 +247,7 @@ void require_same_shape(const Shape& upstream, const Shape& result, Pipeline::St
 Pipeline differentiate(Pipeline forward, std::span<const int> wanted,
                        std::span<const OperandType> upstreams, OpenStrides& strides) {
   for (Pipeline::Stage& stage : forward.stages) {
-    stage.checks.clear();
+    for (Check& check : stage.checks) check.within = check.covered = false;
     forget_checks(stage.nodes);
   }
   const int first_upstream = make_room(forward, static_cast<int>(forward.results.size()));

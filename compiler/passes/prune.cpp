@@ -20,10 +20,19 @@ Pipeline drop_dead_stores(Pipeline pipeline) {
       const Node& node = stage->nodes[id];
       if (needed[id] && node.op == Op::Load) live[node.operand.value()] = true;
     }
+    for (const Check& check : stage->checks) {
+      for (const Node& node : check.statement.nodes) {
+        if (node.op == Op::Load) live[node.operand.value()] = true;
+      }
+    }
     if (!stage->stores.empty()) {
       next = &*stage;
     } else if (next != nullptr) {
       next->require_first(stage->requirements);
+      for (Check& check : stage->checks) check.within = check.covered = false;
+      next->checks.insert(next->checks.begin(), stage->checks.begin(), stage->checks.end());
+      for (Node& node : next->nodes)
+        node.check += node.check < 0 ? 0 : static_cast<int>(stage->checks.size());
     }
   }
   std::erase_if(pipeline.stages, [](const Pipeline::Stage& stage) { return stage.stores.empty(); });

@@ -5,8 +5,8 @@
 
 namespace indexjit {
 
-/// For a pipeline without checks. A stage that is left without stores goes too, and hands its
-/// requirements to the next. A store that finds a count stays if any later store does.
+/// A stage that is left without stores goes too, and hands its requirements and checks to the
+/// next. A store that finds a count stays if any later store does.
 Pipeline drop_dead_stores(Pipeline pipeline);
 
 }  // namespace indexjit

@@ -74,9 +74,9 @@ def _call_plan(self: Plan, /, *args: _typing.Any, **named: _typing.Any) -> _typi
     # `plan(...)` goes straight to the extension. torch.compile reads this function instead, and
     # registers the operators as it follows the import.
     if "torch" in _sys.modules and _sys.modules["torch"].compiler.is_dynamo_compiling():
-        from indexjit.torch import _operators
+        from indexjit.torch import _calls
 
-        return _operators.trace_call(self, args, named)
+        return _calls.trace_call(self, args, named)
     return self(*args, **named)
 
 
@@ -106,5 +106,5 @@ def set_num_threads(n: int) -> None:
 
 
 def get_num_threads() -> int:
-    """How many threads a call may use; by default, what CPU affinity and the cgroup allow."""
+    """How many threads a call may use; by default, what OMP_NUM_THREADS and the system allow."""
     return _core.get_num_threads()

@@ -99,7 +99,7 @@ _core.set_grouping_type(Grouping)
 
 def _lacks_int64(array: Any) -> bool:
     """JAX's arrays do by default. On the CPU, NumPy's can take their place."""
-    is_jax = type(array).__module__.startswith("jax")
+    is_jax = type(array).__module__.startswith("jaxlib")  # Unlike a tracer.
     return is_jax and all(device.platform == "cpu" for device in array.devices())
 
 

@@ -1,12 +1,13 @@
 """The extension's slow paths: other libraries' types, and Python objects that become arrays."""
 
+import contextlib
 import enum
 import functools
 import importlib
 import operator
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,17 @@ class Protocol(enum.IntEnum):
     TORCH = 2
     DLPACK = 3
     BUFFER = 4
+    CONVERTIBLE = 5
+    TRACED = 6
+
+
+class Library(NamedTuple):
+    """How to read the arrays of one type, and how to make one; see python/src/libraries.h."""
+
+    protocol: Protocol
+    wrap: Callable[[object, Any], Any] | None = None
+    immutable: bool = False
+    jax: bool = False
 
 
 # DLPack's codes for the types that NumPy lacks. ml_dtypes and PyTorch use the same names.
@@ -38,6 +50,8 @@ _EXTRA_CODES = {
 _EXTRA_NAMES = {code: name for name, code in _EXTRA_CODES.items()}
 _FAMILIES = {0: "int", 1: "uint", 2: "float", 5: "complex"}
 _BOOL_CODE = 6
+# An old DLPack capsule can't say that its array is read-only, as those of these packages all are.
+_IMMUTABLE = ("pyarrow", "tensorflow")
 _CPU, _CUDA = 1, 2
 _NO_STREAM, _LEGACY_STREAM = -1, 1
 
@@ -103,10 +117,10 @@ class _Result:
         return (_CPU if self._hand_over is None else _CUDA, self._device)
 
 
-def _wrapper(from_dlpack: Callable[[Any], Any] | None) -> Callable[[object], Any] | None:
+def _wrapper(from_dlpack: Callable[[Any], Any] | None) -> Callable[[object, Any], Any] | None:
     if from_dlpack is None or from_dlpack is np.from_dlpack:
         return None
-    return lambda capsule: from_dlpack(_Result(capsule))
+    return lambda capsule, like: from_dlpack(_Result(capsule))
 
 
 def _refuse_subclass(kind: type, base: type, hooks: tuple[str, ...]) -> None:
@@ -116,31 +130,85 @@ def _refuse_subclass(kind: type, base: type, hooks: tuple[str, ...]) -> None:
         )
 
 
-def inspect_type(value: object) -> tuple[Protocol, bool, Callable[[object], Any] | None]:
-    """How to read arrays of this type, whether they are immutable, and how to make one."""
+def inspect_type(value: object) -> Library:
     kind = type(value)
+    package = kind.__module__.partition(".")[0]
     if isinstance(value, np.ndarray):
         if not isinstance(value, np.memmap | np.recarray):
             _refuse_subclass(kind, np.ndarray, ("__getitem__", "__array_ufunc__"))
-        return Protocol.NUMPY, False, None
-    torch = sys.modules.get("torch")
+        return Library(Protocol.NUMPY)
+    torch, jax = sys.modules.get("torch"), sys.modules.get("jax")
+    if torch is not None and isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool):
+        return Library(Protocol.TRACED)
     if torch is not None and isinstance(value, torch.Tensor):
-        _refuse_subclass(kind, torch.Tensor, ("__torch_dispatch__",))
-        return Protocol.TORCH, False, _wrapper(torch.from_dlpack)
-    if hasattr(kind, "__dlpack__"):
-        package = kind.__module__.partition(".")[0]
-        if package in ("jax", "jaxlib"):
-            from indexjit.jax import _arrays
+        _refuse_subclass(kind, torch.Tensor, ("__getitem__",))
+        if type(value).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+            return Library(Protocol.TRACED)
+        return Library(Protocol.TORCH, _wrapper(torch.from_dlpack))
+    if jax is not None and isinstance(value, jax.core.Tracer):
+        return Library(Protocol.TRACED, jax=True)
+    if jax is not None and isinstance(value, jax.Array):
+        from indexjit.jax._arrays import from_dlpack
 
-            _arrays.refuse_tracer(value)
-            return Protocol.DLPACK, True, _wrapper(_arrays.from_dlpack)
+        def wrap(capsule: object, like: Any) -> Any:
+            return from_dlpack(_Result(capsule), like)
+
+        return Library(Protocol.DLPACK, wrap, immutable=True, jax=True)
+    if hasattr(kind, "__dlpack__"):
         namespace = getattr(value, "__array_namespace__", lambda: sys.modules.get(package))()
-        return Protocol.DLPACK, False, _wrapper(getattr(namespace, "from_dlpack", None))
+        immutable = any(each.__module__.partition(".")[0] in _IMMUTABLE for each in kind.__mro__)
+        return Library(
+            Protocol.DLPACK, _wrapper(getattr(namespace, "from_dlpack", None)), immutable
+        )
     try:
         memoryview(value).release()  # type: ignore[arg-type]
     except TypeError:
-        return Protocol.NONE, False, None
-    return Protocol.BUFFER, False, None
+        converts = hasattr(kind, "__array__") and not isinstance(value, View | np.generic)
+        return Library(Protocol.CONVERTIBLE if converts else Protocol.NONE)
+    return Library(Protocol.BUFFER)
+
+
+def traced_type(value: Any) -> tuple[Any, bool]:
+    """The dtype of a stand-in, and whether it has axes. A symbolic number keeps its symbol."""
+    if hasattr(value, "dtype"):
+        return value.dtype, value.ndim > 0
+    return value.node.pytype, False
+
+
+def jax_has_x64() -> bool:
+    return bool(sys.modules["jax"].config.jax_enable_x64)
+
+
+def says_read_only(value: Any) -> bool:
+    """Whether an array says so in any way other than through DLPack."""
+    if getattr(getattr(value, "flags", None), "writeable", True) is False:
+        return True
+    for name in ("__array_interface__", "__cuda_array_interface__"):
+        with contextlib.suppress(Exception):  # Each raises what it likes for the wrong device.
+            return bool(getattr(value, name)["data"][1])
+    with contextlib.suppress(TypeError, BufferError), memoryview(value) as buffer:
+        return buffer.readonly
+    return False
+
+
+def view_convertible(value: object) -> Array:
+    return np.asanyarray(value)  # A masked array stays one, and is then refused.
+
+
+def own_memory(value: object) -> Array:
+    """An array over the object's own elements, which a write may change."""
+    try:
+        # Some ignore `copy`, but two copies can't have one address.
+        first, second = (np.asanyarray(value, copy=False) for _ in range(2))
+    except ValueError:
+        pass
+    else:
+        if first.size == 0 or first.ctypes.data == second.ctypes.data:
+            return first
+    raise ValueError(
+        f"a {type(value).__name__} gives only a copy of its elements, so a write to it would be "
+        "lost: write to an array, or use copy=True"
+    )
 
 
 def _package(value: object) -> Any:
@@ -176,10 +244,11 @@ def export_capsule(value: Any) -> object:
 
 
 def plain_tensor(tensor: Any) -> Any:
-    """The tensor's memory, without autograd or lazy bits, for `__dlpack__`."""
+    """The tensor's memory, without autograd or lazy bits; None if a transform has wrapped it."""
     torch = sys.modules["torch"]
-    if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
-        raise TypeError("torch.func transforms such as grad and vmap are not supported")
+    functorch = torch._C._functorch
+    if functorch.is_functorch_wrapped_tensor(tensor) or functorch.is_legacy_batchedtensor(tensor):
+        return None
     kinds = {
         "quantised": tensor.is_quantized,
         "nested": tensor.is_nested,
@@ -189,9 +258,12 @@ def plain_tensor(tensor: Any) -> Any:
     for kind, applies in kinds.items():
         if applies:
             raise TypeError(f"{kind} tensors are not supported: they have no plain elements")
-    tensor = tensor.detach()
-    tensor = tensor.conj() if tensor.is_conj() else tensor
-    return torch._neg_view(tensor) if tensor.is_neg() else tensor
+    with torch._C._DisableFuncTorch(), torch._C._DisableTorchDispatch():
+        if tensor._is_zerotensor():  # Autograd's zeros have no memory.
+            return torch.zeros((), dtype=tensor.dtype, device=tensor.device).expand(tensor.shape)
+        tensor = tensor.detach()
+        tensor = tensor.conj() if tensor.is_conj() else tensor
+        return torch._neg_view(tensor) if tensor.is_neg() else tensor
 
 
 def _from_sequence(value: object, empty: type[np.generic]) -> Array | None:

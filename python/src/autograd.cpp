@@ -31,13 +31,13 @@ nb::object private_copy(const Operand& operand, PyObject* object) {
 /// autograd saves those that will be read, and of the others the types are enough.
 class GradientNode {
  public:
-  GradientNode(PythonCall& call, const Request& request, std::vector<Derivative> derivatives,
+  GradientNode(PythonCall& call, const Request& request, std::vector<Transform> transforms,
                std::span<const int> loaded)
       : forward_call_(&call),
         forward_request_(&request),
         postfix_(request.postfix.begin(), request.postfix.end()),
-        derivatives_(std::move(derivatives)),
-        request_(backward_request(request, derivatives_)),
+        transforms_(std::move(transforms)),
+        request_(backward_request(request, transforms_)),
         operands_(request.operands.begin(), request.operands.end()),
         copies_(operands_.size()) {
     request_.postfix = postfix_;
@@ -61,15 +61,15 @@ class GradientNode {
   }
 
   /// The forward request's, without its operands and names.
-  static Request backward_request(Request request, std::span<const Derivative> derivatives) {
+  static Request backward_request(Request request, std::span<const Transform> transforms) {
     request.names = {};
     request.out = nullptr;
-    request.derivatives = derivatives;
+    request.transforms = transforms;
     return request;
   }
 
   [[nodiscard]] std::span<const int> saved() const { return saved_; }
-  [[nodiscard]] std::span<const int> wanted() const { return derivatives_.back().wanted; }
+  [[nodiscard]] std::span<const int> wanted() const { return transforms_.back().wanted; }
 
   /// Only while the call that made the node is under way.
   nb::object forward() {
@@ -96,7 +96,7 @@ class GradientNode {
     Request request = request_;
     // A gradient that is to be differentiated in turn stays dense.
     request.sparse_gradients =
-        derivatives_.size() == 1 && asks_for_sparse_gradient(postfix_) && !is_grad_enabled();
+        transforms_.size() == 1 && asks_for_sparse_gradient(postfix_) && !is_grad_enabled();
     request.operands = call.operands();
     return call.run(request);
   }
@@ -105,7 +105,7 @@ class GradientNode {
   PythonCall* forward_call_;
   const Request* forward_request_;
   Postfix postfix_;
-  std::vector<Derivative> derivatives_;
+  std::vector<Transform> transforms_;
   Request request_;
   std::vector<Operand> operands_;  ///< Without their memory.
   Extents layouts_;
@@ -121,15 +121,6 @@ nb::object tuple_of(const PythonCall& call, std::span<const int> slots) {
   return objects;
 }
 
-/// An import can let go of the GIL, so a guarded static could deadlock; a race only leaks one.
-nb::handle record_function() {
-  static PyObject* function = nullptr;
-  if (function == nullptr) [[unlikely]]
-    function =
-        nb::object(nb::module_::import_("indexjit.torch._autograd").attr("record")).release().ptr();
-  return function;
-}
-
 }  // namespace
 
 std::vector<int> gradient_operands(const PythonCall& call) {
@@ -142,10 +133,12 @@ std::vector<int> gradient_operands(const PythonCall& call) {
 
 nb::object run_with_gradient(PythonCall& call, const Request& request,
                              std::span<PyObject* const> written) {
-  std::vector<Derivative> derivatives(request.derivatives.begin(), request.derivatives.end());
+  std::vector<Transform> transforms(request.transforms.begin(), request.transforms.end());
   const auto count = static_cast<int>(request.operands.size());
-  std::vector<int>& wanted = derivatives.emplace_back(count, gradient_operands(call)).wanted;
-  const Needs needs = needs_of(GradientNode::backward_request(request, derivatives));
+  std::vector<int>& wanted =
+      transforms.emplace_back(Transform{.arguments = count, .wanted = gradient_operands(call)})
+          .wanted;
+  const Needs needs = needs_of(GradientNode::backward_request(request, transforms));
   // A tensor that no result depends on, such as the array of `grad`, is no input of the node.
   for (std::size_t at = wanted.size(); at-- > 0;) {
     if (needs.results[at] < 0) wanted.erase(wanted.begin() + static_cast<std::ptrdiff_t>(at));
@@ -160,15 +153,16 @@ nb::object run_with_gradient(PythonCall& call, const Request& request,
 
   const nb::object node = nb::inst_alloc(nb::type<GradientNode>());
   auto* own = new (nb::inst_ptr<GradientNode>(node))
-      GradientNode(call, request, std::move(derivatives), needs.loaded);
+      GradientNode(call, request, std::move(transforms), needs.loaded);
   nb::inst_mark_ready(node);
   // An exception's traceback can keep the node alive, but not this call.
   const std::unique_ptr<GradientNode, void (*)(GradientNode*)> ending(
       own, [](GradientNode* each) { each->end_forward(); });
   nb::list destinations;
   for (PyObject* array : written) destinations.append(nb::handle(array));
-  return record_function()(node, tuple_of(call, own->wanted()), tuple_of(call, own->saved()),
-                           destinations);
+  static PyObject* record = nullptr;
+  return imported(record, "indexjit.torch._autograd", "record")(
+      node, tuple_of(call, own->wanted()), tuple_of(call, own->saved()), destinations);
 }
 
 void add_autograd(nb::module_& module) {

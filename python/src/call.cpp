@@ -7,8 +7,20 @@
 
 #include "python/src/autograd.h"
 #include "python/src/tensors.h"
+#include "python/src/tracing.h"
 
 namespace indexjit::python {
+
+void PythonCall::add_recipe(const Recipe& recipe, const nb::list& arguments) {
+  InlineVector<Operand, 8> given;
+  for (const nb::handle argument : arguments) reader_.read(argument.ptr(), *given.extend(1));
+  recipe.lay_out(given, operands_);
+  Py_ssize_t next = 0;
+  for (const Recipe::Slot& slot : recipe.slots) {
+    const bool constant = slot.from == Recipe::Slot::From::Constant;
+    objects_.push_back(constant ? nullptr : PyList_GET_ITEM(arguments.ptr(), next++));
+  }
+}
 
 const Operand* PythonCall::set_out(PyObject* object) {
   if (!is_given(object)) return nullptr;
@@ -22,59 +34,115 @@ const Operand* PythonCall::set_out(PyObject* object) {
 
 std::int64_t PythonCall::written_slot(const Request& request) {
   const bool in_place = request.verb != Verb::Get && request.verb != Verb::Grad && !request.copy &&
-                        request.derivatives.empty() &&
+                        request.transforms.empty() &&
                         request.postfix[0].type == Token::Type::Operand;
   return in_place ? request.postfix[0].value : -1;
+}
+
+std::vector<int> PythonCall::written_slots(const Request& request) {
+  if (const std::int64_t slot = written_slot(request); slot >= 0) return {static_cast<int>(slot)};
+  if (!has_lines(request.postfix) || request.copy || !request.transforms.empty()) return {};
+  return written_operands(request.postfix);
 }
 
 InlineVector<PyObject*, 4> PythonCall::written_by(const Request& request) const {
   InlineVector<PyObject*, 4> written;
   if (out_object_ != nullptr) written.push_back(out_object_);
-  if (const std::int64_t slot = written_slot(request); slot >= 0) written.push_back(objects_[slot]);
-  if (!has_lines(request.postfix) || request.copy || !request.derivatives.empty()) return written;
-  for (const int slot : written_operands(request.postfix)) written.push_back(objects_[slot]);
+  for (const int slot : written_slots(request)) written.push_back(objects_[slot]);
   return written;
 }
 
 nb::object PythonCall::run(const Request& request) {
-  nb::object result = has_tensor() ? run_joining_graph(request) : run_plainly(request);
-  if (!has_lines(request.postfix) || !request.derivatives.empty()) [[likely]]
+  nb::object result = is_traced()    ? run_traced(*this, request)
+                      : has_tensor() ? run_with_tensors(request)
+                                     : run_plainly(request);
+  if (!has_lines(request.postfix) || !request.transforms.empty()) [[likely]]
     return result;
-  const Py_ssize_t first = needs_of(request).first_returned;
   const Py_ssize_t last = PyTuple_GET_SIZE(result.ptr());
+  const Py_ssize_t expressions = count_expressions(request.postfix);
+  const Py_ssize_t first = expressions > 0 ? last - expressions : 0;
   if (last - first == 1 && request.postfix.back().value == 0)
     return nb::borrow(PyTuple_GET_ITEM(result.ptr(), first));
   return own(PyTuple_GetSlice(result.ptr(), first, last));
 }
 
+nb::object PythonCall::run_with_tensors(const Request& request) {
+  return may_be_watched() ? run_watched(request) : run_joining_graph(request);
+}
+
+nb::object PythonCall::run_watched(const Request& request) {
+  const nb::object watchers = nb::module_::import_("indexjit.torch._watchers");
+  nb::list arrays;
+  for (PyObject* object : objects_) {
+    if (object != nullptr) arrays.append(nb::handle(object));
+  }
+  if (out_object_ != nullptr) arrays.append(nb::handle(out_object_));
+  // No mode can see what becomes another library's array, as with `Tensor.numpy`.
+  const auto gives_tensors = [&] {
+    const auto is_tensor = [&](int slot) {
+      return slot < 0 || slot >= std::ssize(operands_) || operands_[slot].traits.torch;
+    };
+    if (out_object_ != nullptr) return out_.traits.torch;
+    return !numpy_result && std::ranges::all_of(needs_of(request).origins, is_tensor);
+  };
+  if (nb::cast<bool>(watchers.attr("has_tangent")(arrays)) ||
+      (nb::cast<bool>(watchers.attr("is_in_mode")()) && gives_tensors())) {
+    return run_traced(*this, request);
+  }
+  constexpr std::array kVerbs{"get", "set", "add", "multiply", "min", "max", "grad"};
+  const char* name = !request.transforms.empty()  ? "backward"
+                     : has_lines(request.postfix) ? "lines"
+                                                  : kVerbs[static_cast<int>(request.verb)];
+  return watchers.attr("profiled")(name,
+                                   nb::cpp_function([&] { return run_joining_graph(request); }));
+}
+
 nb::object PythonCall::run_joining_graph(const Request& request) {
-  refuse_tangents(objects_, out_object_);
   if (!reader_.saw_gradient() || !is_grad_enabled()) return run_plainly(request);
   if (numpy_result)
     fail(ErrorKind::Runtime,
          "a NumPy array can't carry a gradient: call .get(), or detach() first");
+  if (is_transformed() || !suits_one_node(request)) return run_traced(*this, request);
   return run_with_gradient(*this, request, written_by(request));
 }
 
-bool PythonCall::check_written(PyObject* array, Traits traits) {
+/// Autograd takes a write to a view only from a node with one result, whose first input that is.
+/// And a backward pass has an upstream for each copy, which a plan with expressions doesn't give.
+bool PythonCall::suits_one_node(const Request& request) const {
+  if (!has_lines(request.postfix) || !request.transforms.empty()) return true;
+  return std::ranges::none_of(written_operands(request.postfix), [&](int slot) {
+    return request.copy ? count_expressions(request.postfix) > 0
+                        : operands_[slot].traits.torch && is_tensor_view(objects_[slot]);
+  });
+}
+
+void PythonCall::refuse_traced() {
+  fail(ErrorKind::Type,
+       "this needs the elements of an array that is traced or wrapped, and so has none");
+}
+
+bool PythonCall::check_written(PyObject* array, Operand& operand) {
+  if (operand.traits.read_only && library_of(array).protocol == Protocol::Convertible) [[unlikely]]
+    reader_.read(reader_.keep(interop("own_memory")(nb::handle(array))), operand);
+  const Traits traits = operand.traits;
   if (traits.read_only && library_of(array).immutable) [[unlikely]] {
-    fail(ErrorKind::Value,
-         "JAX arrays are immutable and can't be written in place; a view's write with copy=True "
-         "returns an updated copy");
+    fail(ErrorKind::Value, library_of(array).jax ? "JAX" : Py_TYPE(array)->tp_name,
+         " arrays are immutable and can't be written in place; a write with copy=True returns an "
+         "updated copy");
   }
   if (traits.torch) check_writable_tensor(array);
   return traits.torch;
 }
 
 nb::object PythonCall::run_plainly(const Request& request) {
-  if (!request.derivatives.empty() || has_lines(request.postfix)) [[unlikely]]
+  if (!request.transforms.empty() || has_lines(request.postfix)) [[unlikely]]
     return run_for_tuple(request);
   if (request.verb == Verb::Set && converts_values(request)) [[unlikely]]
     return run_converting(request);
   const std::int64_t slot = written_slot(request);
   PyObject* written = slot >= 0 ? objects_[slot] : out_object_;
-  const bool tensor = written != nullptr &&
-                      check_written(written, slot >= 0 ? operands_[slot].traits : out_.traits);
+  const bool tensor =
+      written != nullptr && check_written(written, slot >= 0 ? operands_[slot] : out_);
 
   with_host([&](Host& host) { execute(request, host); });
 
@@ -127,15 +195,12 @@ nb::object PythonCall::result_in(int buffer) {
 }
 
 nb::object PythonCall::run_for_tuple(const Request& request) {
-  const Needs needs = needs_of(request);
   InlineVector<PyObject*, 4> tensors;
-  for (const int buffer :
-       std::span(needs.results).first(request.derivatives.empty() ? needs.results.size() : 0)) {
-    if (buffer < std::ssize(objects_) && check_written(objects_[buffer], operands_[buffer].traits))
-      tensors.push_back(objects_[buffer]);
+  for (const int slot : written_slots(request)) {
+    if (check_written(objects_[slot], operands_[slot])) tensors.push_back(objects_[slot]);
   }
-  if (out_object_ != nullptr && check_written(out_object_, out_.traits))
-    tensors.push_back(out_object_);
+  if (out_object_ != nullptr && check_written(out_object_, out_)) tensors.push_back(out_object_);
+  const Needs needs = needs_of(request);
   with_host([&](Host& host) { execute(request, host); });
   for (PyObject* tensor : tensors) bump_version(tensor);
 
@@ -144,7 +209,7 @@ nb::object PythonCall::run_for_tuple(const Request& request) {
     nb::object result = result_in(needs.results[at]);
     const auto rows = std::ranges::find(needs.row_lists, at, &std::pair<int, int>::first);
     if (rows != needs.row_lists.end()) {
-      const Operand& table = operands_[request.derivatives.back().wanted[at]];
+      const Operand& table = operands_[request.transforms.back().wanted[at]];
       result = nb::module_::import_("indexjit.torch._sparse")
                    .attr("sparse_rows")(result_in(rows->second), result, table.shape[0]);
     }
@@ -163,7 +228,9 @@ char* PythonCall::allocate_result(const NewArray& array) {
   const bool foreign = !numpy_result && array.origin >= 0 && array.origin < std::ssize(objects_);
   if (result_buffer_ >= 0) [[unlikely]]
     earlier_results_.emplace_back(result_buffer_, std::move(result_));
-  result_ = allocate_array(array, foreign ? objects_[array.origin] : nullptr);
+  result_ = allocate_array(array, result_like != nullptr ? result_like
+                                  : foreign              ? objects_[array.origin]
+                                                         : nullptr);
   result_buffer_ = array.buffer;
   return result_.data;
 }

@@ -52,10 +52,8 @@ Allocated allocate_by_exchange(const NewArray& array, const DLPackExchangeAPI& e
 }
 
 Allocated allocate_by_library(const NewArray& array, PyObject* like) {
-  nb::list shape;
-  for (const std::int64_t extent : array.shape) shape.append(extent);
-  nb::object result =
-      interop("empty_like")(nb::handle(like), nb::tuple(shape), library_dtype(array.dtype, like));
+  nb::object result = interop("empty_like")(nb::handle(like), tuple_of_extents(array.shape),
+                                            library_dtype(array.dtype, like));
   OperandReader reader;
   Operand operand;
   reader.read(result.ptr(), operand);
@@ -63,7 +61,7 @@ Allocated allocate_by_library(const NewArray& array, PyObject* like) {
 }
 
 /// The array is the capsule, its device, and a function that makes the consumer's stream wait.
-Allocated allocate_capsule(const NewArray& array, PyObject* wrap, void* stream) {
+Allocated allocate_capsule(const NewArray& array, PyObject* like, void* stream) {
   auto owned = std::make_unique<Described>(array);
   owned->memory = cuda::allocate_result(nullptr, array.device, array.bytes);
   auto* data = static_cast<char*>(owned->managed.dl_tensor.data = owned->memory.get());
@@ -76,7 +74,8 @@ Allocated allocate_capsule(const NewArray& array, PyObject* wrap, void* stream) 
       nb::cpp_function([device = array.device, stream](std::uintptr_t consumer) {
         cuda::order_streams(device, stream, reinterpret_cast<void*>(consumer));
       });
-  return {nb::make_tuple(capsule, array.device.index, hand_over), data, wrap};
+  return {nb::make_tuple(capsule, array.device.index, hand_over), data, library_of(like).wrap,
+          like};
 }
 
 /// A producer that shows no stream has made its array ready for the legacy default stream.
@@ -108,7 +107,7 @@ Allocated allocate_on_device(const NewArray& array, PyObject* like) {
   const Library& library = library_of(like);
   if (library.exchange != nullptr) return allocate_by_exchange(array, *library.exchange);
   return library.has_streams ? allocate_by_library(array, like)
-                             : allocate_capsule(array, library.wrap, joined_stream);
+                             : allocate_capsule(array, like, joined_stream);
 }
 
 void* current_stream(std::span<PyObject* const> objects, std::span<const Operand> operands,

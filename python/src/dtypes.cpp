@@ -98,6 +98,11 @@ nb::object descriptor_of(DType dtype) {
   return dtype.swapped ? descriptor.attr("newbyteorder")(">") : descriptor;
 }
 
+nb::object torch_dtype(DType dtype) {
+  const DlpackType type = to_dlpack(dtype);
+  return interop("torch_dtype")(type.code, type.bits);
+}
+
 DType read_dtype(PyObject* value) {
   const nb::object described = interop("describe_dtype")(nb::handle(value));
   if (PyArray_DescrCheck(described.ptr()))

@@ -20,6 +20,8 @@ inline DType dtype_of_descriptor(PyArray_Descr* descriptor) {
 /// NumPy's descriptor. For bfloat16 and fp8 this needs the ml_dtypes package.
 nb::object descriptor_of(DType dtype);
 
+nb::object torch_dtype(DType dtype);
+
 /// From a `dtype=` argument: anything that NumPy takes, or a PyTorch type.
 DType read_dtype(PyObject* value);
 

@@ -25,10 +25,12 @@ const Library& find_library(PyObject* object) {
     return found->second;
 
   const nb::object answer = interop("inspect_type")(nb::handle(object));
-  Library library{static_cast<Protocol>(nb::cast<int>(answer[0])), nb::cast<bool>(answer[1])};
+  Library library{.protocol = static_cast<Protocol>(nb::cast<int>(answer.attr("protocol"))),
+                  .immutable = nb::cast<bool>(answer.attr("immutable")),
+                  .jax = nb::cast<bool>(answer.attr("jax"))};
   static constexpr Library kNone;
   if (library.protocol == Protocol::None) return kNone;
-  if (!answer[2].is_none()) library.wrap = nb::object(answer[2]).release().ptr();
+  if (nb::object wrap = answer.attr("wrap"); !wrap.is_none()) library.wrap = wrap.release().ptr();
   if (library.protocol == Protocol::Torch)
     library.exchange = exchange_table(nb::handle(object).type());
   library.has_streams = nb::cast<bool>(interop("has_streams")(nb::handle(object)));

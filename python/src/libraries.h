@@ -8,13 +8,23 @@
 namespace indexjit::python {
 
 /// Mirrors `Protocol` in `_interop.py`.
-enum class Protocol : std::uint8_t { None, NumPy, Torch, Dlpack, Buffer };
+enum class Protocol : std::uint8_t {
+  None,
+  NumPy,
+  Torch,
+  Dlpack,
+  Buffer,
+  Convertible,  ///< It has `__array__`.
+  Traced,       ///< A tracer's stand-in, or a subclass that handles PyTorch's operators itself.
+};
 
 struct Library {
   Protocol protocol = Protocol::None;
   bool immutable = false;
+  bool jax = false;
   const DLPackExchangeAPI* exchange = nullptr;  ///< PyTorch's, from 2.10 on.
-  /// Makes one of the library's arrays from a DLPack capsule; null if results are NumPy's.
+  /// Makes an array from a DLPack capsule and one that it is to be like; null if results are
+  /// NumPy's.
   PyObject* wrap = nullptr;
   bool has_streams = false;  ///< It has a current CUDA stream and an allocator, as CuPy does.
 };

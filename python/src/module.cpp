@@ -8,8 +8,9 @@
 #include "python/src/export.h"
 #include "python/src/functions.h"
 #include "python/src/plan.h"
-#include "python/src/tracing.h"
+#include "python/src/recipes.h"
 #include "python/src/view.h"
+#include "python/src/xla.h"
 #include "runtime/cache/background.h"
 #include "runtime/cpu/tuning.h"
 #include "runtime/system/settings.h"
@@ -33,7 +34,8 @@ NB_MODULE(_core, module) {
   add_plans(module);
   add_export(module);
   add_autograd(module);
-  add_tracing(module);
+  add_recipes(module);
+  module.attr("xla_handler") = nb::capsule(reinterpret_cast<void*>(&xla::handle_call));
   module.attr("version") = INDEXJIT_VERSION;
   module.def("cache_counts", [] {
     const CacheInfo info = cache_info();

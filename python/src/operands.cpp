@@ -45,6 +45,8 @@ bool is_python_number(PyObject* object) {
   return PyLong_Check(object) || PyFloat_Check(object) || PyComplex_Check(object);
 }
 
+Jax jax_width() { return nb::cast<bool>(interop("jax_has_x64")()) ? Jax::Wide : Jax::Narrow; }
+
 }  // namespace
 
 std::int64_t* OperandReader::layout(std::size_t rank) {
@@ -98,6 +100,12 @@ void OperandReader::read_other(PyObject* object, Operand& operand) {
     case Protocol::Dlpack:
       read_capsule(object, operand);
       operand.traits.read_only = operand.traits.read_only || library.immutable;
+      if (library.jax) operand.traits.jax = jax_width();
+      return;
+    case Protocol::Traced: return read_traced(object, operand);
+    case Protocol::Convertible:
+      read(keep(interop("view_convertible")(nb::handle(object))), operand);
+      operand.traits.read_only = true;  // It may be a copy. A write looks closer.
       return;
     case Protocol::Buffer: return read(keep(interop("view_buffer")(nb::handle(object))), operand);
     case Protocol::None:
@@ -114,7 +122,9 @@ void OperandReader::read_tensor(PyObject* tensor, const Library& library, Operan
     read_dlpack(borrowed, operand);
   } else {
     PyErr_Clear();
-    read_capsule(keep(interop("plain_tensor")(nb::handle(tensor))), operand);
+    nb::object plain = interop("plain_tensor")(nb::handle(tensor));
+    if (plain.is_none()) return read_traced(tensor, operand);
+    read_capsule(keep(std::move(plain)), operand);
   }
   operand.traits.torch = true;
   operand.traits.negated = is_negated(tensor);
@@ -124,13 +134,27 @@ void OperandReader::read_tensor(PyObject* tensor, const Library& library, Operan
   }
 }
 
+void OperandReader::read_traced(PyObject* object, Operand& operand) {
+  saw_traced_ = true;
+  const nb::object type = interop("traced_type")(nb::handle(object));
+  operand.dtype = read_dtype(nb::object(type[0]).ptr());
+  operand.rank = nb::cast<bool>(type[1]) ? 1 : 0;
+  static constexpr std::int64_t kEmpty = 0;
+  operand.shape = operand.strides = &kEmpty;
+  operand.traits.torch = !library_of(object).jax;
+  if (!operand.traits.torch) operand.traits.jax = jax_width();
+}
+
 /// The capsule is never consumed, so its own destructor frees the tensor, with the GIL held.
 void OperandReader::read_capsule(PyObject* object, Operand& operand) {
   PyObject* capsule = keep(interop("export_capsule")(nb::handle(object)));
   if (PyCapsule_IsValid(capsule, "dltensor") != 0) {
-    return read_dlpack(
-        static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule, "dltensor"))->dl_tensor,
-        operand);
+    read_dlpack(static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule, "dltensor"))->dl_tensor,
+                operand);
+    // This older kind of capsule has no flags.
+    operand.traits.read_only = library_of(object).immutable ||
+                               nb::cast<bool>(interop("says_read_only")(nb::handle(object)));
+    return;
   }
   if (PyCapsule_IsValid(capsule, "dltensor_versioned") == 0) {
     fail(ErrorKind::Type, Py_TYPE(object)->tp_name, ".__dlpack__ returned no DLPack capsule");

@@ -25,12 +25,15 @@ class OperandReader {
 
   /// Whether any operand was a tensor that requires a gradient.
   [[nodiscard]] bool saw_gradient() const { return saw_gradient_; }
+  /// Whether any operand has no elements to read. Its `Operand` then has only a dtype and traits.
+  [[nodiscard]] bool saw_traced() const { return saw_traced_; }
 
  private:
   std::int64_t* layout(std::size_t rank);
   void read_numpy(PyArrayObject* array, Operand& operand);
   void read_other(PyObject* object, Operand& operand);
   void read_tensor(PyObject* tensor, const Library& library, Operand& operand);
+  void read_traced(PyObject* object, Operand& operand);
   void read_capsule(PyObject* object, Operand& operand);
   void read_dlpack(const DLTensor& tensor, Operand& operand);
 
@@ -39,6 +42,7 @@ class OperandReader {
   std::forward_list<Extents> more_layouts_;
   std::vector<nb::object> kept_;
   bool saw_gradient_ = false;
+  bool saw_traced_ = false;
 };
 
 /// A Python or NumPy number.

@@ -26,6 +26,7 @@ struct PlanState {
 struct PlanObject {
   PyObject_HEAD vectorcallfunc vectorcall;
   PlanState* state;
+  PyObject* weak_references;  ///< `jax.jit` keeps one to its function.
 };
 
 PyTypeObject* plan_type = nullptr;
@@ -104,8 +105,8 @@ nb::object convert_fill(const PlanState& state, const PythonCall& call) {
   return state.fill;
 }
 
-void bind(const PlanState& state, const Arguments& given, std::span<const char* const> extra,
-          Matched& matched, PythonCall& call) {
+void bind_arguments(const PlanState& state, const Arguments& given,
+                    std::span<const char* const> extra, Matched& matched, PythonCall& call) {
   const Parsed& parsed = state.plan.parsed;
   matched.arguments.append({given.values, static_cast<std::size_t>(given.positional)});
   if (given.keywords != nullptr || matched.arguments.size() != parsed.parameters.size())
@@ -136,8 +137,8 @@ PyObject* call_plan(PyObject* self, PyObject* const* values, std::size_t flagged
     static constexpr std::array kOut{"out"};
     Matched matched;
     PythonCall call;
-    bind(state, {values, PyVectorcall_NARGS(flagged_count), keywords},
-         std::span(kOut.data(), state.plan.takes_out ? 1 : 0), matched, call);
+    bind_arguments(state, {values, PyVectorcall_NARGS(flagged_count), keywords},
+                   std::span(kOut.data(), state.plan.takes_out ? 1 : 0), matched, call);
     return call.run(state.plan.request(
         call.operands(), matched.extra[0] == nullptr ? nullptr : call.set_out(matched.extra[0]),
         call.tokens));
@@ -149,7 +150,8 @@ nb::object prepare_plan(PyObject* self, Arguments arguments) {
   static constexpr std::array kOut{"out"};
   Matched matched;
   PythonCall call;
-  bind(state, arguments, std::span(kOut.data(), state.plan.takes_out ? 1 : 0), matched, call);
+  bind_arguments(state, arguments, std::span(kOut.data(), state.plan.takes_out ? 1 : 0), matched,
+                 call);
   const Request request =
       state.plan.request(call.operands(), call.set_out(matched.extra[0]), call.tokens);
   call.with_host([&](Host& host) { precompile(request, host); });
@@ -157,9 +159,9 @@ nb::object prepare_plan(PyObject* self, Arguments arguments) {
 }
 
 /// For the tensors that require a gradient; if none does, for all arrays that could.
-Derivative derivative_to_explain(const PythonCall& call) {
-  Derivative derivative{.arguments = static_cast<int>(call.operands().size()),
-                        .wanted = gradient_operands(call)};
+Transform derivative_to_explain(const PythonCall& call) {
+  Transform derivative{.arguments = static_cast<int>(call.operands().size()),
+                       .wanted = gradient_operands(call)};
   if (!derivative.wanted.empty()) return derivative;
   for (int slot = 0; slot < derivative.arguments; ++slot) {
     const Operand& operand = call.operands()[slot];
@@ -173,13 +175,13 @@ nb::object explain_plan(PyObject* self, Arguments arguments) {
   const PlanState& state = state_of(self);
   Matched matched;
   PythonCall call;
-  bind(state, arguments, std::array{"target", "stage", "backward"}, matched, call);
+  bind_arguments(state, arguments, std::array{"target", "stage", "backward"}, matched, call);
   const ExplainOptions options = read_explain_options(matched.extra[0], matched.extra[1]);
   Request request = state.plan.request(call.operands(), nullptr, call.tokens);
-  Derivative derivative{};
+  Transform derivative{};
   if (read_flag(matched.extra[2], false)) {
     derivative = derivative_to_explain(call);
-    request.derivatives = {&derivative, 1};
+    request.transforms = {&derivative, 1};
     request.sparse_gradients = asks_for_sparse_gradient(request.postfix);
   }
   std::string report;
@@ -215,17 +217,15 @@ nb::object key(PyObject* self) {
   return state.key;
 }
 
-nb::object writes(PyObject* self) {
-  return nb::bool_(state_of(self).plan.parsed.verb != Verb::Get);
+/// The places of the parameters that it writes to.
+nb::object written(PyObject* self) {
+  nb::list slots;
+  for (const int slot : state_of(self).plan.written) slots.append(slot);
+  return nb::tuple(slots);
 }
 
-/// For a plan of several lines: the parameters that it writes, and how many expressions it gives.
-nb::object lines(PyObject* self) {
-  const TextPlan& plan = state_of(self).plan;
-  if (!has_lines(plan.parsed.postfix)) return nb::none();
-  nb::list written;
-  for (const int slot : plan.written) written.append(slot);
-  return nb::make_tuple(nb::tuple(written), plan.parsed.expressions());
+nb::object expressions(PyObject* self) {
+  return nb::int_(state_of(self).plan.parsed.expressions());
 }
 
 nb::object copies(PyObject* self) { return nb::bool_(state_of(self).plan.options.copy); }
@@ -286,6 +286,7 @@ nb::object compile(PyObject* /*module*/, Arguments arguments) {
   auto* plan = PyObject_New(PlanObject, plan_type);
   if (plan == nullptr) throw nb::python_error();
   plan->vectorcall = call_plan;
+  plan->weak_references = nullptr;
   plan->state = state.release();
   return nb::steal(reinterpret_cast<PyObject*>(plan));
 }
@@ -308,17 +309,20 @@ PyTypeObject* make_plan_type() {
   static std::array attributes{
       attribute<parameters>("parameters", "The names in the text, in order of first appearance."),
       attribute<key>("_key", nullptr),
-      attribute<writes>("_writes", nullptr),
-      attribute<lines>("_lines", nullptr),
+      attribute<written>("_written", nullptr),
+      attribute<expressions>("_expressions", nullptr),
       attribute<copies>("_copies", nullptr),
       PyGetSetDef{}};
   static std::array members{PyMemberDef{"__vectorcalloffset__", T_PYSSIZET,
                                         offsetof(PlanObject, vectorcall), READONLY, nullptr},
+                            PyMemberDef{"__weaklistoffset__", T_PYSSIZET,
+                                        offsetof(PlanObject, weak_references), READONLY, nullptr},
                             PyMemberDef{}};
   std::array slots{slot(Py_tp_doc, "A compiled statement; see `indexjit.compile`."),
                    slot(
                        Py_tp_dealloc,
                        +[](PyObject* self) {
+                         PyObject_ClearWeakRefs(self);
                          delete &state_of(self);
                          PyObject_Free(self);
                          Py_DECREF(plan_type);
@@ -347,11 +351,11 @@ Request bind_plan(nb::handle plan, const nb::tuple& arguments, PythonCall& call)
   if (Py_TYPE(plan.ptr()) != plan_type) fail(ErrorKind::Type, "expected a plan");
   const PlanState& state = state_of(plan.ptr());
   Matched matched;
-  bind(state,
-       {.values = PySequence_Fast_ITEMS(arguments.ptr()),
-        .positional = PyTuple_GET_SIZE(arguments.ptr()),
-        .keywords = nullptr},
-       {}, matched, call);
+  bind_arguments(state,
+                 {.values = PySequence_Fast_ITEMS(arguments.ptr()),
+                  .positional = PyTuple_GET_SIZE(arguments.ptr()),
+                  .keywords = nullptr},
+                 {}, matched, call);
   return state.plan.request(call.operands(), nullptr, call.tokens);
 }
 

@@ -6,6 +6,7 @@
 #include "python/src/device.h"
 #include "python/src/dtypes.h"
 #include "python/src/operands.h"
+#include "python/src/tensors.h"
 #include "runtime/api/dlpack_types.h"
 #include "runtime/system/memory.h"
 
@@ -95,24 +96,27 @@ Allocated allocate_numpy(const NewArray& array, PyObject* like) {
   return {std::move(result), data};
 }
 
-/// A block with its description, in either of DLPack's two wrappers. Freeing it needs no GIL.
-template <class Managed>
+void element_strides(const NewArray& array, std::int64_t* strides) {
+  std::int64_t stride = 1;
+  for (std::size_t axis = array.shape.size(); axis-- > 0;)
+    strides[axis] = std::exchange(stride, stride * std::max<std::int64_t>(array.shape[axis], 1));
+  for (std::size_t axis = 0; axis < array.strides.size(); ++axis)
+    strides[axis] = array.strides[axis] / array.dtype.size;
+}
+
+/// A block with its description. Freeing it needs no GIL.
 struct Exported {
-  Managed managed{};
+  DLManagedTensor managed{};
   InlineVector<std::int64_t, 12> layout;
   std::size_t bytes = 0;
 
-  static Managed* allocate(const NewArray& array) {
+  static DLManagedTensor* allocate(const NewArray& array) {
     const DlpackType type = to_dlpack(native(array.dtype));
     auto self = std::make_unique<Exported>();
     const auto rank = static_cast<int>(array.shape.size());
     self->layout.append(array.shape);
     std::int64_t* strides = self->layout.extend(rank);
-    std::int64_t stride = 1;
-    for (int axis = rank - 1; axis >= 0; --axis)
-      strides[axis] = std::exchange(stride, stride * std::max<std::int64_t>(array.shape[axis], 1));
-    for (std::size_t axis = 0; axis < array.strides.size(); ++axis)
-      strides[axis] = array.strides[axis] / array.dtype.size;
+    element_strides(array, strides);
     self->bytes = array.bytes;
     void* data = allocate_block(array.bytes, array.zeroed);
     if (data == nullptr) fail_allocation(array.bytes);
@@ -120,7 +124,7 @@ struct Exported {
         data, {kDLCPU, 0}, rank, {type.code, type.bits, type.lanes}, self->layout.data(), strides,
         0};
     self->managed.manager_ctx = self.get();
-    self->managed.deleter = [](Managed* managed) {
+    self->managed.deleter = [](DLManagedTensor* managed) {
       const std::unique_ptr<Exported> owner(static_cast<Exported*>(managed->manager_ctx));
       release_block(managed->dl_tensor.data, owner->bytes);
     };
@@ -128,18 +132,25 @@ struct Exported {
   }
 };
 
-Allocated allocate_by_exchange(const NewArray& array, const DLPackExchangeAPI& exchange) {
-  DLManagedTensorVersioned* managed = Exported<DLManagedTensorVersioned>::allocate(array);
-  managed->version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
-  auto* data = static_cast<char*>(managed->dl_tensor.data);
-  void* tensor = nullptr;
-  if (exchange.managed_tensor_to_py_object_no_sync(managed, &tensor) != 0) throw nb::python_error();
-  return {nb::steal(static_cast<PyObject*>(tensor)), data};
+Allocated allocate_tensor(const NewArray& array, const DLPackExchangeAPI& exchange) {
+  InlineVector<std::int64_t, 8> strides;
+  element_strides(array, strides.extend(array.shape.size()));
+  nb::object tensor = empty_tensor(array.shape, strides, array.dtype, array.bytes);
+  DLTensor borrowed;
+  if (exchange.dltensor_from_py_object_no_sync(tensor.ptr(), &borrowed) != 0)
+    throw nb::python_error();
+  char* data = static_cast<char*>(borrowed.data) + borrowed.byte_offset;
+  if (array.bytes >= kLargeTensor) {
+    adopt_block(data, array.bytes, array.zeroed);
+  } else if (array.zeroed) {
+    std::fill_n(data, array.bytes, 0);
+  }
+  return {std::move(tensor), data};
 }
 
-Allocated allocate_capsule(const NewArray& array, PyObject* wrap) {
-  DLManagedTensor* managed = Exported<DLManagedTensor>::allocate(array);
-  return {capsule_of(managed), static_cast<char*>(managed->dl_tensor.data), wrap};
+Allocated allocate_capsule(const NewArray& array, PyObject* wrap, PyObject* like) {
+  DLManagedTensor* managed = Exported::allocate(array);
+  return {capsule_of(managed), static_cast<char*>(managed->dl_tensor.data), wrap, like};
 }
 
 }  // namespace
@@ -162,14 +173,13 @@ Allocated allocate_array(const NewArray& array, PyObject* like) {
   const Library& library = library_of(like);
   if (library.wrap == nullptr) return allocate_numpy(array, like);
   if (array.dtype.swapped) fail(ErrorKind::Type, "only NumPy has arrays of non-native byte order");
-  return library.exchange != nullptr ? allocate_by_exchange(array, *library.exchange)
-                                     : allocate_capsule(array, library.wrap);
+  return library.exchange != nullptr ? allocate_tensor(array, *library.exchange)
+                                     : allocate_capsule(array, library.wrap, like);
 }
 
 nb::object library_dtype(DType dtype, PyObject* like) {
   if (is_number(like) || library_of(like).protocol != Protocol::Torch) return descriptor_of(dtype);
-  const DlpackType type = to_dlpack(dtype);
-  return interop("torch_dtype")(type.code, type.bits);
+  return torch_dtype(dtype);
 }
 
 }  // namespace indexjit::python

@@ -12,8 +12,11 @@ struct Allocated {
   /// If not null, `array` is a DLPack capsule that this turns into the library's own array, once
   /// the elements are in place.
   PyObject* wrap = nullptr;
+  PyObject* like = nullptr;
 
-  nb::object finish() && { return wrap != nullptr ? nb::handle(wrap)(array) : std::move(array); }
+  nb::object finish() && {
+    return wrap != nullptr ? nb::handle(wrap)(array, nb::handle(like)) : std::move(array);
+  }
 };
 
 /// `like` is the array that decides the library, or null for NumPy.

@@ -35,6 +35,13 @@ std::string_view text_of(nb::handle string, const char* what) {
   return {bytes, static_cast<std::size_t>(size)};
 }
 
+nb::object tuple_of_extents(std::span<const std::int64_t> extents) {
+  nb::object tuple = own(PyTuple_New(std::ssize(extents)));
+  for (std::size_t axis = 0; axis < extents.size(); ++axis)
+    PyTuple_SET_ITEM(tuple.ptr(), axis, own(PyLong_FromLongLong(extents[axis])).release().ptr());
+  return tuple;
+}
+
 void match_keywords(const Signature& signature, std::span<const char* const> names,
                     const Arguments& given, std::span<PyObject*> matched) {
   const auto complain = [&](const auto&... pieces) {

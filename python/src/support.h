@@ -48,7 +48,17 @@ PyObject* guarded(Body body) {
 /// A function of the package's Python half, `indexjit._interop`.
 nb::object interop(const char* name);
 
+/// `module.name`, imported at the first use. An import can let go of the GIL, so a guarded static
+/// could deadlock; a race here only leaks a reference.
+inline nb::handle imported(PyObject*& kept, const char* module, const char* name) {
+  if (kept == nullptr) [[unlikely]]
+    kept = nb::object(nb::module_::import_(module).attr(name)).release().ptr();
+  return kept;
+}
+
 std::string_view text_of(nb::handle string, const char* what);
+
+nb::object tuple_of_extents(std::span<const std::int64_t> extents);
 
 /// The arguments of a vectorcall.
 struct Arguments {

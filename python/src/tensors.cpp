@@ -1,7 +1,31 @@
 #include "python/src/tensors.h"
 
+#include <bit>
+#include <unordered_map>
+
+#include "python/src/dtypes.h"
+
 namespace indexjit::python {
 namespace {
+
+nb::object interned(const char* name) { return own(PyUnicode_InternFromString(name)); }
+
+/// A variable of a module.
+class Global {
+ public:
+  Global(const char* module, const char* name)
+      : variables_(nb::module_::import_(module).attr("__dict__")), name_(interned(name)) {
+    if (value() == nullptr)
+      fail(ErrorKind::Runtime, "this version of PyTorch lacks ", module, ".", name);
+  }
+
+  [[nodiscard]] PyObject* value() const {
+    return PyDict_GetItemWithError(variables_.ptr(), name_.ptr());
+  }
+
+ private:
+  nb::object variables_, name_;
+};
 
 /// PyTorch's own built-in functions, so that no question runs Python code or looks up a name.
 struct Torch {
@@ -15,8 +39,14 @@ struct Torch {
   nb::object is_inference = base.attr("is_inference");
   nb::object requires_grad = base.attr("requires_grad");
   nb::object version = base.attr("_version");
-  nb::object forward_ad = nb::module_::import_("torch.autograd.forward_ad").attr("__dict__");
-  nb::object level = own(PyUnicode_InternFromString("_current_level"));
+  nb::object count_modes = core.attr("_len_torch_dispatch_stack");
+  nb::object is_transformed = core.attr("_are_functorch_transforms_active");
+  nb::object is_tracing = core.attr("_is_tracing");
+  Global dual_level{"torch.autograd.forward_ad", "_current_level"};
+  Global in_mode{"torch.utils._python_dispatch", "_is_in_torch_dispatch_mode"};
+  Global profiling{"torch.autograd.profiler", "_is_profiler_enabled"};
+  /// Inductor's, which takes a fifth of the time of `torch.empty`, and which no transform sees.
+  nb::object empty = core.attr("_dynamo").attr("guards").attr("_empty_strided_cpu");
 };
 
 /// An import can let go of the GIL, so a guarded static could deadlock; a race only leaks one.
@@ -52,15 +82,30 @@ bool requires_gradient(PyObject* tensor) {
 
 bool is_grad_enabled() { return ask(torch().is_grad_enabled); }
 
-void refuse_tangents(std::span<PyObject* const> objects, PyObject* out) {
-  PyObject* level = PyDict_GetItemWithError(torch().forward_ad.ptr(), torch().level.ptr());
-  if (level != nullptr && PyLong_AsLong(level) < 0) [[likely]]
-    return;
-  const nb::object refuse = nb::module_::import_("indexjit.torch._autograd").attr("refuse_tangent");
-  for (PyObject* object : objects) {
-    if (object != nullptr) refuse(nb::handle(object));
-  }
-  if (out != nullptr) refuse(nb::handle(out));
+bool may_be_watched() {
+  const Torch& names = torch();
+  // The flag is for modes that come before dispatch too, but another thread's exit can clear it.
+  return names.in_mode.value() != Py_False || names.profiling.value() != Py_False ||
+         PyLong_AsLong(names.dual_level.value()) >= 0 || ask(names.is_tracing) ||
+         PyLong_AsLong(own(PyObject_CallNoArgs(names.count_modes.ptr())).ptr()) > 0;
+}
+
+bool is_transformed() { return ask(torch().is_transformed); }
+
+bool is_tensor_view(PyObject* tensor) { return !nb::handle(tensor).attr("_base").is_none(); }
+
+nb::object empty_tensor(std::span<const std::int64_t> shape, std::span<const std::int64_t> strides,
+                        DType dtype, std::size_t bytes) {
+  static auto& dtypes = *new std::unordered_map<std::uint64_t, nb::object>;  // The GIL guards it.
+  auto known = dtypes.find(std::bit_cast<std::uint64_t>(dtype));
+  if (known == dtypes.end()) [[unlikely]]
+    known = dtypes.emplace(std::bit_cast<std::uint64_t>(dtype), torch_dtype(dtype)).first;
+  const nb::handle type = known->second;
+  if (bytes < kLargeTensor)
+    return torch().empty(tuple_of_extents(shape), tuple_of_extents(strides), type);
+  static PyObject* allocate = nullptr;
+  return imported(allocate, "indexjit.torch._memory", "allocate")(
+      tuple_of_extents(shape), tuple_of_extents(strides), type, bytes);
 }
 
 void check_writable_tensor(PyObject* tensor) {

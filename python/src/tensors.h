@@ -14,8 +14,23 @@ bool requires_gradient(PyObject* tensor);
 /// Whether autograd records operations in this thread.
 bool is_grad_enabled();
 
-/// Raises if one of `objects`, some of which may be null, has a forward-mode tangent.
-void refuse_tangents(std::span<PyObject* const> objects, PyObject* out);
+/// Whether a dispatch mode, a tracer, forward-mode differentiation or the profiler may want to see
+/// a call.
+bool may_be_watched();
+
+/// Whether one of `torch.func`'s transforms is under way.
+bool is_transformed();
+
+/// Whether it shares the memory and the history of another tensor.
+bool is_tensor_view(PyObject* tensor);
+
+/// From this size on, the memory of freed tensors is reused. Below, malloc mostly does that.
+inline constexpr std::size_t kLargeTensor = std::size_t{4} << 20;
+
+/// An uninitialised, dense tensor on the CPU. It comes from PyTorch's own allocator, since only
+/// then can its storage be resized. The strides count elements.
+nb::object empty_tensor(std::span<const std::int64_t> shape, std::span<const std::int64_t> strides,
+                        DType dtype, std::size_t bytes);
 
 /// Raises unless PyTorch itself would write to the tensor in this thread's mode.
 void check_writable_tensor(PyObject* tensor);

@@ -3,6 +3,7 @@
 #include "python/src/dtypes.h"
 #include "python/src/functions.h"
 #include "python/src/options.h"
+#include "python/src/tracing.h"
 
 namespace indexjit::python {
 namespace {
@@ -105,27 +106,29 @@ nb::object explain_view(PyObject* self, Arguments arguments) {
   return nb::str(report.data(), report.size());
 }
 
-Description describe_view(PyObject* view, bool count_last) {
+/// The view's shape, and its dtype if `with_dtype`.
+std::pair<nb::object, nb::object> describe_view(PyObject* view, bool count_last, bool with_dtype) {
   PythonCall call;
   const Request request = bind(recording_of(view), call);
+  if (call.is_traced()) return describe_traced(call, request);
   Description description;
   call.with_host([&](Host& host) { description = describe(request, host, count_last); });
-  return description;
+  nb::object dtype;
+  if (with_dtype) {
+    dtype = description.origin < 0
+                ? descriptor_of(description.dtype)
+                : library_dtype(description.dtype, call.object(description.origin));
+  }
+  return {tuple_of_extents(description.shape), std::move(dtype)};
 }
 
-nb::object shape(PyObject* self) {
-  nb::list extents;
-  for (const std::int64_t extent : describe_view(self, true).shape) extents.append(extent);
-  return nb::tuple(extents);
+nb::object shape(PyObject* self) { return describe_view(self, true, false).first; }
+
+nb::object ndim(PyObject* self) {
+  return nb::int_(nb::len(describe_view(self, false, false).first));
 }
 
-nb::object ndim(PyObject* self) { return nb::int_(describe_view(self, false).shape.size()); }
-
-nb::object dtype(PyObject* self) {
-  const Description description = describe_view(self, false);
-  if (description.origin < 0) return descriptor_of(description.dtype);
-  return library_dtype(description.dtype, recording_of(self).operands[description.origin].object);
-}
+nb::object dtype(PyObject* self) { return describe_view(self, false, true).second; }
 
 template <Indexing kHow>
 nb::object indexer(PyObject* self) {

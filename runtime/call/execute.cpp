@@ -41,9 +41,14 @@ Description describe(const Request& request, Host& host, bool count_last) {
 Needs needs_of(const Request& request) {
   const LocalPointer<Routine> routine = find_routine(request);
   const Pipeline& pipeline = routine->pipeline;
+  std::vector<int> origins;
+  for (const int result : pipeline.results) {
+    const bool is_new = result >= 0 && pipeline.buffers[result].is_new();
+    origins.push_back(is_new ? pipeline.buffers[result].origin : result);
+  }
   return {.results = pipeline.results,
-          .first_returned = pipeline.first_returned,
           .row_lists = pipeline.row_lists,
+          .origins = std::move(origins),
           .loaded = routine->loaded};
 }
 

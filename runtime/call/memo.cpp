@@ -29,9 +29,9 @@ struct Memo {
 // gets each in turn, and stops the list by returning false. No key is the start of another.
 
 [[gnu::always_inline]] inline bool list_key(const Operand& operand, auto& take) {
-  const Word kind = operand.rank | Word{std::bit_cast<std::uint8_t>(operand.traits)} << 16 |
-                    static_cast<Word>(operand.device.type) << 24 |
-                    Word{static_cast<std::uint16_t>(operand.device.index)} << 32;
+  const Word kind = operand.rank | Word{std::bit_cast<std::uint16_t>(operand.traits)} << 16 |
+                    static_cast<Word>(operand.device.type) << 32 |
+                    Word{static_cast<std::uint16_t>(operand.device.index)} << 48;
   if (!take(kind) || !take(std::bit_cast<Word>(operand.dtype))) return false;
   if (operand.traits.role != Role::Array) return take(operand.bits[0]) && take(operand.bits[1]);
   for (int axis = 0; axis < operand.rank; ++axis) {
@@ -49,11 +49,13 @@ bool list_key(const Request& request, auto take) {
       static_cast<Word>(request.dtype.has_value()) << 10 | postfix.size() << 16 |
       static_cast<Word>(request.copy) << 11 | static_cast<Word>(request.any_order) << 12 |
       static_cast<Word>(request.sparse_gradients) << 13 |
-      static_cast<Word>(request.as_on_device) << 14 | request.derivatives.size() << 40;
+      static_cast<Word>(request.as_on_device) << 14 | static_cast<Word>(request.all_results) << 15 |
+      static_cast<Word>(request.checks_again) << 3 | request.transforms.size() << 40;
   if (!take(kind) || !take(request.identity) || !take(request.operands.size())) return false;
   if (request.dtype && !take(std::bit_cast<Word>(*request.dtype))) return false;
-  for (const auto& [arguments, wanted] : request.derivatives) {
-    if (!take(static_cast<Word>(arguments) << 32 | wanted.size())) return false;
+  for (const auto& [how, arguments, wanted] : request.transforms) {
+    if (!take(static_cast<Word>(how) << 60 | static_cast<Word>(arguments) << 32 | wanted.size()))
+      return false;
     for (const int operand : wanted) {
       if (!take(operand)) return false;
     }

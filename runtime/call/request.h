@@ -34,11 +34,13 @@ struct Request {
   bool copy = false;              ///< A write goes to a new copy of the target's array.
   bool any_order = false;         ///< As in `Source`. It is heeded on the CPU.
   bool sparse_gradients = false;  ///< Likewise, on any device.
+  bool all_results = false;       ///< As in `Source`.
+  bool checks_again = false;      ///< Likewise.
   bool as_on_device = false;      ///< For `explain`: arrays on the CPU get the stages of CUDA.
   const Operand* out = nullptr;
   std::optional<DType> dtype{};
-  /// With any, the request is for gradients, and its operands go on with the upstreams.
-  std::span<const Derivative> derivatives{};
+  /// With any, the operands go on with the upstreams or tangents of each.
+  std::span<const Transform> transforms{};
 };
 
 /// A dense array for the host to allocate.
@@ -87,9 +89,9 @@ Description describe(const Request& request, Host& host, bool count_last = true)
 /// What a request gives and takes, by the numbers of its buffers. The operands are the first.
 struct Needs {
   std::vector<int> results;                    ///< As in `Pipeline`.
-  int first_returned;                          ///< Likewise.
   std::vector<std::pair<int, int>> row_lists;  ///< Likewise.
-  std::vector<int> loaded;  ///< The operands whose elements are read, in ascending order.
+  std::vector<int> origins;  ///< For each result, the operand that decides its library, or -1.
+  std::vector<int> loaded;   ///< The operands whose elements are read, in ascending order.
 };
 
 /// Reads no array.

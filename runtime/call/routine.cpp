@@ -34,19 +34,9 @@ void count_arrays(std::span<const Operand> operands) {
 }
 
 Pipeline pipeline_of(const Request& request) {
-  Source source{.postfix = request.postfix,
-                .verb = request.verb,
-                .dtype = request.dtype,
-                .copy = request.copy,
-                .any_order = request.any_order &&
-                             std::ranges::count(request.operands, Device{}, &Operand::device) ==
-                                 std::ssize(request.operands),
-                .sparse_gradients = request.sparse_gradients};
-  source.operands.reserve(request.operands.size());
-  for (const Operand& operand : request.operands) source.operands.push_back(type_of(operand));
-  if (request.out != nullptr) source.out = type_of(*request.out);
+  Source source = source_of(request);
   // The limit is on what users write, and a derivative has its upstreams too.
-  if (!request.derivatives.empty()) return fold_derivative(std::move(source), request.derivatives);
+  if (!request.transforms.empty()) return fold_transformed(std::move(source), request.transforms);
   count_arrays(request.operands);
   return fold(std::move(source));
 }
@@ -59,6 +49,23 @@ OperandType type_of(const Operand& operand) {
           .strides = {operand.strides, operand.strides + operand.rank},
           .traits = operand.traits,
           .bits = {operand.bits[0], operand.bits[1]}};
+}
+
+Source source_of(const Request& request) {
+  Source source{.postfix = request.postfix,
+                .verb = request.verb,
+                .dtype = request.dtype,
+                .copy = request.copy,
+                .any_order = request.any_order &&
+                             std::ranges::count(request.operands, Device{}, &Operand::device) ==
+                                 std::ssize(request.operands),
+                .sparse_gradients = request.sparse_gradients,
+                .all_results = request.all_results,
+                .checks_again = request.checks_again};
+  source.operands.reserve(request.operands.size());
+  for (const Operand& operand : request.operands) source.operands.push_back(type_of(operand));
+  if (request.out != nullptr) source.out = type_of(*request.out);
+  return source;
 }
 
 Footprint footprint(const Operand& operand, int buffer) {
@@ -122,7 +129,7 @@ Routine::Routine(const Request& request, std::span<const int> overlapping)
       preferences_{
           .ordered = request.ordered, .duplicates = request.duplicates, .tuning = tuning()} {
   // A write's hint is about its target, and its backward pass writes through other indices.
-  if (!request.derivatives.empty() && request.verb != Verb::Get)
+  if (differentiates(request.transforms) && request.verb != Verb::Get)
     preferences_.duplicates = Duplicates::Auto;
   if (device.type == DeviceType::Cpu && !request.as_on_device)
     pipeline = fuse(std::move(pipeline), request.ordered || tier() == Tier::Interpreter);
@@ -132,7 +139,7 @@ Routine::Routine(const Request& request, std::span<const int> overlapping)
   for (std::size_t at = 1; at < steps_.size(); ++at)
     counting_steps = steps_[at - 1].finds_count() ? at : counting_steps;
   const auto is_operand = [&](int buffer) { return buffer < std::ssize(request.operands); };
-  if (!request.derivatives.empty()) {
+  if (differentiates(request.transforms)) {
     for (const Step& step : steps_)
       std::ranges::copy_if(step.loaded, std::back_inserter(loaded), is_operand);
     std::ranges::sort(loaded);

@@ -92,5 +92,6 @@ class Routine {
 LocalPointer<Routine> find_routine(const Request& request);
 
 OperandType type_of(const Operand& operand);
+Source source_of(const Request& request);
 
 }  // namespace indexjit

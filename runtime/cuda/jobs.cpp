@@ -76,7 +76,7 @@ Device device_of(const Request& request, const Pipeline& pipeline) {
     if (on_device(operand)) require(operand, "an array");
   }
   if (request.out != nullptr) require(*request.out, "the destination");
-  if (!request.derivatives.empty()) return device;  // The forward pass has been through this.
+  if (differentiates(request.transforms)) return device;  // The forward pass has been through this.
   for (const int result : pipeline.results) {
     const Buffer& buffer = pipeline.buffers[result];
     const int origin = buffer.use == Buffer::Use::Argument ? result : buffer.origin;

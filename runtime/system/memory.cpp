@@ -1,6 +1,7 @@
 #include "runtime/system/memory.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -101,6 +102,25 @@ void drop_recycled_blocks() noexcept {
     const Block block = take_recycled(0);
     munmap(block.start, block.bytes);
   }
+}
+
+void adopt_block(void* block, std::size_t bytes, bool zeroed) noexcept {
+  // Up to here even a sparse write touches most huge pages, which the system then has to clear.
+  constexpr std::size_t kMaxCleared = std::size_t{32} << 20;
+  const auto page = static_cast<std::size_t>(getpagesize());
+  const std::size_t before = -reinterpret_cast<std::uintptr_t>(block) % page;
+  char* pages = static_cast<char*>(block) + before;
+  const std::size_t whole = (bytes - before) / page * page;
+  madvise(pages, whole, MADV_HUGEPAGE);
+  if (!zeroed) return;
+  *pages = 1;  // Only private memory comes back as zeros, and this tells whether it did.
+  if (bytes <= kMaxCleared || madvise(pages, whole, MADV_DONTNEED) != 0 ||
+      *static_cast<volatile char*>(pages) != 0) {
+    std::memset(block, 0, bytes);
+    return;
+  }
+  std::memset(block, 0, before);
+  std::memset(pages + whole, 0, bytes - before - whole);
 }
 
 std::shared_ptr<void> allocate_shared(const Resources* resources, std::size_t bytes, bool zeroed) {

@@ -1,6 +1,5 @@
 #include "runtime/system/settings.h"
 
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include <fstream>
 
 #include "compiler/ir/error.h"
+#include "runtime/system/affinity.h"
 #include "runtime/system/threads.h"
 
 namespace indexjit {
@@ -61,6 +61,15 @@ std::int64_t cgroup_cpus() {
   return tightest;
 }
 
+/// The limit that launchers such as torchrun and Dask give each of their processes. The variable is
+/// not ours, so a value that we can't read is no error. Of a list, the first is the outermost.
+std::int64_t openmp_threads() {
+  const std::string setting = environment("OMP_NUM_THREADS");
+  std::int64_t threads = 0;
+  std::from_chars(setting.data(), setting.data() + setting.size(), threads);
+  return threads > 0 ? threads : kMaxThreads;
+}
+
 }  // namespace
 
 std::string environment(const char* name) {
@@ -97,11 +106,10 @@ int default_threads() {
     }
     return threads;
   }
-  cpu_set_t allowed;
-  const std::int64_t cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                                ? CPU_COUNT(&allowed)
-                                : sysconf(_SC_NPROCESSORS_ONLN);
-  return static_cast<int>(std::max<std::int64_t>(std::min(cpus, cgroup_cpus()), 1));
+  const std::optional<cpu_set_t> allowed = allowed_cpus();
+  const std::int64_t cpus = allowed ? CPU_COUNT(&*allowed) : sysconf(_SC_NPROCESSORS_ONLN);
+  return static_cast<int>(
+      std::max<std::int64_t>(std::min({cpus, cgroup_cpus(), openmp_threads()}), 1));
 }
 
 }  // namespace indexjit

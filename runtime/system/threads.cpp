@@ -14,6 +14,7 @@
 
 #include "compiler/ir/error.h"
 #include "indexjit/indexjit.h"
+#include "runtime/system/affinity.h"
 #include "runtime/system/settings.h"
 
 namespace indexjit {
@@ -165,7 +166,8 @@ bool start_thread(const char* name, const std::function<void()>& body) {
   pthread_sigmask(SIG_SETMASK, &everything, &before);
   bool started = true;
   try {
-    std::thread([name, body] {
+    std::thread([name, body, cpus = allowed_cpus()] {
+      if (cpus) sched_setaffinity(0, sizeof *cpus, &*cpus);
       pthread_setname_np(pthread_self(), name);
       body();
     }).detach();

@@ -22,8 +22,10 @@ class Indexjit(torch.autograd.Function):
     """Its name shows in a result's `grad_fn`."""
 
     @staticmethod
-    def forward(ctx: Any, call: tuple[GradientNode, tuple[Any, ...], Any], *inputs: Any) -> Any:
-        ctx.node, saved, written = call
+    def forward(
+        ctx: Any, call: tuple[GradientNode, tuple[Any, ...], Any, int], *inputs: Any
+    ) -> Any:
+        ctx.node, saved, written, further = call
         result = ctx.node.forward()
         if type(result) is not tuple:
             _check_result(result)
@@ -34,20 +36,20 @@ class Indexjit(torch.autograd.Function):
             ctx.set_materialize_grads(False)  # A result that is not used contributes nothing.
         if written:
             ctx.mark_dirty(*written)
-        ctx.others = (None,) * len(written)
+        ctx.others = (None,) * further
         ctx.save_for_backward(*saved)
         return result
 
     @staticmethod
     @_untraced
     def backward(ctx: Any, *upstreams: torch.Tensor) -> Any:
-        # The last are for destinations that are inputs only because they are written.
-        return None, *ctx.node.backward(ctx.saved_tensors, upstreams), *ctx.others
+        # The first are for destinations that are inputs only because they are written. Autograd
+        # takes the first input for the one that was written, if that is a view.
+        return None, *ctx.others, *ctx.node.backward(ctx.saved_tensors, upstreams)
 
 
-_apply: Callable[..., Any] = Indexjit.apply
-# `Function.apply` only looks for torch.func's transforms, which takes a tenth of a tiny call.
-_apply_directly: Callable[..., Any] = super(torch.autograd.Function, Indexjit).apply
+# `Function.apply` only adds a look for torch.func's transforms, whose calls never come here.
+_apply: Callable[..., Any] = super(torch.autograd.Function, Indexjit).apply
 
 
 def _check_result(result: object) -> None:
@@ -93,6 +95,7 @@ def record(
     node: GradientNode, inputs: tuple[Any, ...], saved: tuple[Any, ...], written: list[Any]
 ) -> Any:
     """The extension calls this with the tensors that get a gradient, and those that it reads."""
+    further = 0
     for at, array in enumerate(written):
         _check_result(array)
         _check_in_place(array)
@@ -102,13 +105,7 @@ def record(
                 "both, or copy=True"
             )
         if not any(array is each for each in inputs):
-            inputs = (*inputs, array)
+            inputs = (array, *inputs)
+            further += 1
     saved = tuple([_preserved(tensor, written) for tensor in saved])
-    apply = _apply if torch._C._are_functorch_transforms_active() else _apply_directly
-    return apply((node, saved, written), *inputs)
-
-
-def refuse_tangent(value: object) -> None:
-    forward_ad: Any = torch.autograd.forward_ad
-    if isinstance(value, torch.Tensor) and forward_ad.unpack_dual(value).tangent is not None:
-        raise RuntimeError("forward-mode differentiation is not supported, only backward()")
+    return _apply((node, saved, written, further), *inputs)

@@ -1,254 +1,141 @@
-"""Registers plans as PyTorch operators, for torch.compile. Importing this module registers them.
+"""Registers the operators through which PyTorch's tracers and transforms see a call.
 
-An operator takes a plan as its key, and its arguments sorted by type into lists, with one letter
-for each in `kinds`: `t`ensor, `i`nteger, `b`ool, `f`loat or `c`omplex. A bool is one of the
-integers, and a complex number two of the reals.
+Saved programs hold their names and schemas, so those never change.
 """
 
 import functools
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from indexjit import _core
-from indexjit._core import Plan
-from indexjit._pickle import plan_from_key
+from indexjit._recipes import formula_operations, recipe_of
+from indexjit.torch import _batches, _derivatives
+from indexjit.torch._arguments import NOT_JAX, Tensor, run, types_of, unpack
 
-Tensor = torch.Tensor
+_core: Any = torch._C
+_Key = _core.DispatchKey
+_OPERATIONS = formula_operations(torch.sym_min, torch.sym_max)
+_CALL = "str key, str kinds, Tensor[] tensors, SymInt[] integers, float[] reals"
+# On a device they wait to learn of a bad index, which no CUDA graph can capture.
+_TAGS = (torch.Tag.pt2_compliant_tag, torch.Tag.cudagraph_unsafe)
 
-_plan = functools.lru_cache(256)(plan_from_key)
+_library = torch.library.Library("indexjit", "DEF")
+# Gives updated copies of what the call writes to, and then its other results.
+_library.define(f"run({_CALL}) -> Tensor[]", tags=_TAGS)
+# The same, for where a tensor may have a tangent though `in_dual_level` won't say so.
+_library.define(f"run_dual({_CALL}) -> Tensor[]", tags=_TAGS)
+# For a call that only writes, in place. `tensors` are those that it doesn't write to.
+_library.define(f"write(Tensor(a!)[] written, {_CALL}) -> ()", tags=_TAGS)
+_RUN, _WRITE = torch.ops.indexjit.run.default, torch.ops.indexjit.write.default
 
 
-def _written(plan: Plan) -> tuple[int, ...]:
-    return plan._lines[0] if plan._lines is not None else (0,) * plan._writes
-
-
-def _unpack(
-    kinds: str, tensors: Sequence[Any], integers: Sequence[Any], reals: Sequence[float]
+def _with_written(
+    written: list[Tensor], key: str, kinds: str, tensors: list[Tensor], *numbers: Any
 ) -> list[Any]:
-    tensor, integer, real = (iter(each).__next__ for each in (tensors, integers, reals))
-    take: dict[str, Callable[[], Any]] = {
-        "t": tensor,
-        "i": integer,
-        "b": lambda: bool(integer()),
-        "f": real,
-        "c": lambda: complex(real(), real()),
-    }
-    return [take[kind]() for kind in kinds]
+    everything = list(tensors)
+    for place, tensor in sorted(zip(recipe_of(key).written, written, strict=True)):
+        everything.insert(kinds.count("t", 0, place), tensor)
+    return unpack(kinds, everything, *numbers)
 
 
-@torch.library.custom_op("indexjit::evaluate", mutates_args=())
-def evaluate(
-    key: str, kinds: str, tensors: list[Tensor], integers: list[int], reals: list[float]
-) -> Tensor:
-    """An expression's result, or a copy of a statement's destination with the update in it."""
-    arguments = _unpack(kinds, tensors, integers, reals)
-    return _core.run_traced(_plan(key), tuple(arguments))  # type: ignore[no-any-return]
+def _run(key: str, kinds: str, tensors: list[Tensor], *numbers: Any) -> Sequence[Tensor]:
+    return recipe_of(key).run(unpack(kinds, tensors, *numbers), tensors[0], True)
 
 
-@torch.library.custom_op("indexjit::evaluate_lines", mutates_args=())
-def evaluate_lines(
-    key: str, kinds: str, tensors: list[Tensor], integers: list[int], reals: list[float]
-) -> list[Tensor]:
-    """Updated copies of what a plan of several lines writes to, and then its results."""
-    plan, arguments = _plan(key), _unpack(kinds, tensors, integers, reals)
-    for slot in _written(plan):
-        arguments[slot] = arguments[slot].clone(memory_format=torch.contiguous_format)
-    return list(_core.run_traced(plan, tuple(arguments)))
+def _write(written: list[Tensor], key: str, *packed: Any) -> None:
+    recipe_of(key).run(_with_written(written, key, *packed), written[0], False)
 
 
-@torch.library.custom_op("indexjit::update", mutates_args=("destination",))
-def update(
-    destination: Tensor,
-    key: str,
-    kinds: str,
-    tensors: list[Tensor],
-    integers: list[int],
-    reals: list[float],
-) -> None:
-    """A statement in place; `tensors` are those after the destination."""
-    _plan(key)(*_unpack(kinds, [destination, *tensors], integers, reals))
+def _write_by_copy(written: list[Tensor], key: str, *packed: Any) -> None:
+    """An operator that writes to its arguments can't have derivatives, but `copy_` has."""
+    results = run(key, _with_written(written, key, *packed))
+    for tensor, result in zip(written, results, strict=True):
+        tensor.copy_(result)
 
 
-@torch.library.custom_op("indexjit::differentiate", mutates_args=())
-def differentiate(
-    upstream: Tensor,
-    wanted: list[int],
-    key: str,
-    kinds: str,
-    tensors: list[Tensor],
-    integers: list[int],
-    reals: list[float],
-) -> list[Tensor]:
-    """The gradients of `evaluate` for the arguments at the positions `wanted`."""
-    return _gradients([upstream], wanted, key, _unpack(kinds, tensors, integers, reals))
-
-
-@torch.library.custom_op("indexjit::differentiate_lines", mutates_args=())
-def differentiate_lines(
-    upstreams: list[Tensor],
-    wanted: list[int],
-    key: str,
-    kinds: str,
-    tensors: list[Tensor],
-    integers: list[int],
-    reals: list[float],
-) -> list[Tensor]:
-    """The same for `evaluate_lines`."""
-    return _gradients(upstreams, wanted, key, _unpack(kinds, tensors, integers, reals))
-
-
-def _gradients(
-    upstreams: list[Tensor], wanted: list[int], key: str, arguments: list[Any]
-) -> list[Tensor]:
-    found = _core.gradients(_plan(key), tuple(arguments), wanted, upstreams)
-
-    def own(gradient: Tensor | None, argument: Tensor) -> Tensor:
-        """An operator's results can't share memory with its arguments."""
-        if gradient is None:
-            return argument.new_zeros(argument.shape)
-        shared = any(gradient is upstream for upstream in upstreams)
-        return gradient.clone(memory_format=torch.contiguous_format) if shared else gradient
-
-    return [own(gradient, arguments[slot]) for gradient, slot in zip(found, wanted, strict=True)]
-
-
-# What the compiler's formulas are made of. A comparison becomes a guard of the graph.
-_OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
-    "add": operator.add,
-    "multiply": operator.mul,
-    "floor_divide": lambda a, b: 0 if b == 0 else a // b,
-    "min": torch.sym_min,
-    "max": torch.sym_max,
-    "less": lambda a, b: 1 if a < b else 0,
-    "equal": lambda a, b: 1 if a == b else 0,
-}
-
-
-def _types(arguments: list[Any], symbolic: bool = True) -> tuple[Any, ...]:
-    """The arguments as the extension takes them while they have no elements."""
-
-    def type_of(each: Any) -> Any:
-        if isinstance(each, Tensor):
-            return each.dtype, [size if symbolic else int(size) for size in each.shape]
-        if isinstance(each, torch.SymInt):
-            return (None, each) if symbolic else int(each)
-        return each
-
-    return tuple(map(type_of, arguments))
-
-
-@evaluate_lines.register_fake
-def _empty_results(
-    key: str, kinds: str, tensors: list[Tensor], integers: list[int], reals: list[float]
-) -> list[Tensor]:
-    plan, arguments = _plan(key), _unpack(kinds, tensors, integers, reals)
-    found = _core.infer_results(plan, _types(arguments), _OPERATIONS)
+def infer(key: str, arguments: list[Any]) -> list[tuple[torch.dtype, tuple[Any, ...]]]:
+    recipe = recipe_of(key)
+    found = recipe.infer(types_of(arguments), NOT_JAX, _OPERATIONS)
     # Symbolic extents never broadcast, so plain numbers settle whether this is an error.
-    found = found or _core.infer_results(plan, _types(arguments, symbolic=False), _OPERATIONS)
+    found = found or recipe.infer(types_of(arguments, symbolic=False), NOT_JAX, _OPERATIONS)
     assert found is not None
-    if any(origin < 0 or kinds[origin] != "t" for _, _, origin in found):
-        raise TypeError("in torch.compile each result of a plan must come from a tensor")
-    return [arguments[origin].new_empty(shape, dtype=dtype) for dtype, shape, origin in found]
+    return found
 
 
-@evaluate.register_fake
-def _(key: str, kinds: str, tensors: list[Tensor], integers: list[int], reals: list[float]) -> Any:
-    if _plan(key)._writes:
-        return tensors[0].new_empty(tensors[0].shape)
-    return _empty_results(key, kinds, tensors, integers, reals)[0]
+def _empty_results(key: str, kinds: str, tensors: list[Tensor], *numbers: Any) -> list[Tensor]:
+    like = next((tensor for tensor in tensors if not tensor.is_cpu), tensors[0])
+    types = infer(key, unpack(kinds, tensors, *numbers))
+    return [like.new_empty(shape, dtype=dtype) for dtype, shape in types]
 
 
-@differentiate.register_fake
-@differentiate_lines.register_fake
-def _(
-    upstream: Any,
-    wanted: list[int],
-    key: str,
-    kinds: str,
-    tensors: list[Tensor],
-    integers: list[int],
-    reals: list[float],
-) -> Any:
-    arguments = _unpack(kinds, tensors, integers, reals)
-    return [arguments[slot].new_empty(arguments[slot].shape) for slot in wanted]
+@functools.cache
+def _is_plain(keys: int) -> bool:
+    """Whether nothing lies between autograd and the device's kernel."""
+    below = _core.DispatchKeySet.from_raw_repr(keys) & _core._after_autograd_keyset
+    return below.highestPriorityTypeId() in (_Key.CPU, _Key.CUDA)
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-    key, kinds, tensors, integers, reals = inputs
-    ctx.slots = [slot for slot, kind in enumerate(kinds) if kind == "t"]
-    ctx.wanted = [s for s, tensor in zip(ctx.slots, tensors, strict=True) if tensor.requires_grad]
-    ctx.arguments = key, kinds, integers, reals
-    plan, arguments = _plan(key), _unpack(kinds, tensors, integers, reals)
-    read = _core.saved_arguments(plan, _types(arguments), ctx.wanted)
-    # Of the others only the type matters, so each gives way to one element of memory.
-    saved = [
-        tensor if slot in read else tensor.new_empty(()).expand(tensor.shape)
-        for slot, tensor in zip(ctx.slots, tensors, strict=True)
-    ]
-    for at, slot in enumerate(ctx.slots):
-        if slot in _written(plan) and slot in read:
-            saved[at] = tensors[at].clone()  # The result is about to be copied over it.
-    ctx.save_for_backward(*saved)
+def _is_being_compiled() -> bool:
+    return torch.compiler.is_compiling() and not torch.compiler.is_exporting()
 
 
-def _backward(ctx: Any, upstream: Tensor | list[Tensor]) -> Any:
-    key, kinds, integers, reals = ctx.arguments
-    operation = differentiate if isinstance(upstream, Tensor) else differentiate_lines
-    found = operation(upstream, ctx.wanted, key, kinds, list(ctx.saved_tensors), integers, reals)
-    by_slot = dict(zip(ctx.wanted, found, strict=True))
-    # PyTorch wants the arguments' structure back, in which only an empty list is no leaf.
-    scalars: list[Any] = [None if each else [] for each in (integers, reals)]
-    return None, None, [by_slot.get(slot) for slot in ctx.slots], *scalars
+def _needs_derivative(tensors: list[Tensor], plain: bool) -> bool:
+    if _core.is_grad_enabled() and _core._any_requires_grad(*tensors):
+        return True
+    hidden = not plain and (_core._are_functorch_transforms_active() or _is_being_compiled())
+    return (hidden or _derivatives.in_dual_level()) and _derivatives.has_tangent(tensors)
 
 
-evaluate.register_autograd(_backward, setup_context=_save)
-evaluate_lines.register_autograd(_backward, setup_context=_save)
+def _run_above_autograd(keys: Any, key: str, kinds: str, tensors: list[Tensor], *rest: Any) -> Any:
+    plain = _is_plain(keys.raw_repr())
+    if _needs_derivative(tensors, plain):
+        return _derivatives.run_as_node(keys, key, kinds, tensors, *rest)
+    if plain:  # Another way through the dispatcher would double the cost of a small call.
+        return _run(key, kinds, tensors, *rest)
+    with _core._AutoDispatchBelowAutograd():
+        return _RUN.redispatch(keys & _core._after_autograd_keyset, key, kinds, tensors, *rest)
 
 
-def trace_call(plan: Plan, args: tuple[Any, ...], named: dict[str, Any]) -> Any:
-    """Calls a plan through the operators. Dynamo traces this, so it keeps to simple Python."""
-    names = plan.parameters
-    if len(args) > len(names) or sorted(named) != sorted(names[len(args) :]):
-        raise TypeError(f"in torch.compile this plan takes exactly the arguments {names}")
-    kinds = ""
-    tensors, integers, reals = [], [], []
-    for name, value in zip(names, [*args, *(named[n] for n in names[len(args) :])], strict=True):
-        if isinstance(value, Tensor):
-            kinds += "t"
-            tensors.append(value)
-        elif isinstance(value, bool):
-            kinds += "b"
-            integers.append(int(value))
-        elif isinstance(value, int):
-            kinds += "i"
-            integers.append(value)
-        elif isinstance(value, float):
-            kinds += "f"
-            reals.append(value)
-        elif isinstance(value, complex):
-            kinds += "c"
-            reals += [value.real, value.imag]
-        else:
-            raise TypeError(f"in torch.compile a plan takes tensors and numbers, unlike '{name}'")
-    for slot in _written(plan):
-        if kinds[slot] != "t":
-            raise TypeError("the destination must be an array")
-    if plan._lines is not None:
-        results = torch.ops.indexjit.evaluate_lines(plan._key, kinds, tensors, integers, reals)
-        results, (written, expressions) = list(results), plan._lines
-        for at, slot in enumerate(() if plan._copies else written):
-            results[at] = tensors[kinds[:slot].count("t")].copy_(results[at])
-        returned = results[-expressions:]
-        return returned[0] if len(returned) == 1 else tuple(returned)
-    if not plan._writes or plan._copies:
-        return torch.ops.indexjit.evaluate(plan._key, kinds, tensors, integers, reals)
-    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
-        # An operator that writes to its argument can't have a gradient.
-        return tensors[0].copy_(
-            torch.ops.indexjit.evaluate(plan._key, kinds, tensors, integers, reals)
-        )
-    torch.ops.indexjit.update(tensors[0], plan._key, kinds, tensors[1:], integers, reals)
-    return tensors[0]
+def _write_above_autograd(keys: Any, written: list[Tensor], *call: Any) -> None:
+    plain = _is_plain(keys.raw_repr())
+    if _needs_derivative([*written, *call[2]], plain):
+        _write_by_copy(written, *call)
+    elif plain:
+        _write(written, *call)
+    else:
+        with _core._AutoDispatchBelowAutograd():
+            _WRITE.redispatch(keys & _core._after_autograd_keyset, written, *call)
+
+
+_library.impl("run", _run, "CompositeExplicitAutograd")
+_library.impl("run", _run_above_autograd, "Autograd", with_keyset=True)
+_library.impl("run", _batches.run_legacy_batch, "Batched")
+torch.library.register_vmap(_RUN, _batches.run_batch, lib=_library)
+torch.library.register_fake(_RUN, _empty_results, lib=_library)
+
+_library.impl("run_dual", _RUN, "CompositeExplicitAutograd")
+_library.impl("run_dual", _derivatives.run_as_node, "Autograd", with_keyset=True)
+_library.impl("run_dual", _RUN, "FuncTorchBatchedDecomposition")
+
+_library.impl("write", _write, "CompositeExplicitAutograd")
+_library.impl("write", _write_above_autograd, "Autograd", with_keyset=True)
+_library.impl("write", _write_by_copy, "FuncTorchBatchedDecomposition")
+torch.library.register_fake(_WRITE, lambda *call: None, lib=_library)
+
+for _name in ("run", "write"):  # The kernels heed these bits themselves.
+    _library.impl(_name, torch.library.fallthrough_kernel, "Conjugate")
+    _library.impl(_name, torch.library.fallthrough_kernel, "Negative")
+
+
+def _differentiate(upstream: Tensor, wanted: list[int], key: str, *packed: Any) -> list[Tensor]:
+    return run(recipe_of(key).gradient(wanted, [True]).key, [*unpack(*packed), upstream])
+
+
+# Programs that version 0.1 saved have these instead.
+for _schema, _function in {
+    f"evaluate({_CALL}) -> Tensor": lambda *call: _RUN(*call)[0],
+    f"update(Tensor(a0!) destination, {_CALL}) -> ()": lambda to, *call: _WRITE([to], *call),
+    f"differentiate(Tensor upstream, SymInt[] wanted, {_CALL}) -> Tensor[]": _differentiate,
+}.items():
+    _library.impl(_library.define(_schema), _function, "CompositeImplicitAutograd")

@@ -54,6 +54,38 @@ def test_the_default_thread_count_follows_affinity():
     assert ij.get_num_threads() == 1
 
 
+@pytest.mark.parametrize(
+    ("openmp", "own", "expected"),
+    [("1", "", 1), (" 1,4", "", 1), ("1", "3", 3), ("999", "", None), ("many", "", None)],
+)
+def test_the_default_thread_count_follows_openmps(openmp, own, expected):
+    code = "print(ij.get_num_threads())"
+    unlimited = printed(code, OMP_NUM_THREADS="", INDEXJIT_NUM_THREADS="")
+    found = printed(code, OMP_NUM_THREADS=openmp, INDEXJIT_NUM_THREADS=own)
+    assert found == str(expected or unlimited)
+
+
+def test_workers_leave_the_core_that_openmp_has_bound_the_caller_to():
+    code = """
+import os, time
+everywhere = os.sched_getaffinity(0)
+import torch
+torch.ones(1 << 20).sum()
+assert len(os.sched_getaffinity(0)) == 1
+print(ij.get_num_threads())
+ij.set_num_threads(2)
+check_large_calls()
+while pool_threads() < 1:
+    time.sleep(0.001)
+for task in os.listdir("/proc/self/task"):
+    if open(f"/proc/self/task/{task}/comm").read() == "indexjit\\n":
+        assert os.sched_getaffinity(int(task)) == everywhere
+"""
+    unset = {"OMP_NUM_THREADS": "", "INDEXJIT_NUM_THREADS": ""}
+    unbound = printed("print(ij.get_num_threads())", **unset)
+    assert printed(code, OMP_PROC_BIND="true", OMP_PLACES="threads", **unset) == unbound
+
+
 @pytest.mark.parametrize("count", [0, -1, 10**6, 10**30, 1.5, "2", None])
 def test_a_bad_thread_count_is_refused(count):
     before = ij.get_num_threads()

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from torch.autograd import forward_ad, gradcheck, gradgradcheck
+from torch.autograd import gradcheck, gradgradcheck
 
 import indexjit as ij
 
@@ -245,13 +245,13 @@ def test_what_has_no_gradient_is_refused_and_writes_nothing(call, message):
     assert (x.tolist(), y.tolist(), y.requires_grad) == (before, [5, 5, 5], False)
 
 
-@pytest.mark.filterwarnings("ignore:`torch.jit.script`")
-def test_forward_mode_is_refused():
-    x = torch.ones(4)
-    with forward_ad.dual_level():
-        assert ij.at(x)[[0]].get().tolist() == [1]
-        with pytest.raises(RuntimeError, match="forward-mode"):
-            ij.at(forward_ad.make_dual(x, x.clone()))[ROWS].get()
+@pytest.mark.parametrize("text", ["out[i] += v", "t := v * 1; out[i] += t; other[i] = t"])
+def test_a_write_to_a_view_reaches_the_gradient_of_its_base(text):
+    v, base = torch.ones(3, requires_grad=True), torch.zeros(4)
+    given = {"out": base[1:], "i": torch.tensor([0, 0, 1]), "v": v, "other": torch.zeros(2)}
+    plan = ij.compile(text)
+    plan(*(given[name] for name in plan.parameters))
+    assert torch.autograd.grad(base @ torch.arange(4.0), v)[0].tolist() == [1, 1, 2]
 
 
 def test_grad_needs_only_the_shape_of_its_array():

@@ -1,5 +1,9 @@
 """JAX arrays come in through DLPack, and are never written."""
 
+import itertools
+import subprocess
+import sys
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -56,3 +60,50 @@ def test_a_write_in_place_is_refused(write):
 def test_jax_indices_and_values_go_into_numpy():
     x = ij.at(np.zeros(3))[jnp.array(ROWS)].add(jnp.array([1.0, 2.0, 4.0]))
     assert x.tolist() == [2, 0, 5]
+
+
+@pytest.mark.parametrize("x64", [False, True])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda lib, a, b: a / b,
+        lambda lib, a, b: a * b + a,
+        lambda lib, a, b: a * 0.5,
+        lambda lib, a, b: lib.where(a > 2, a, b),
+        lambda lib, a, b: lib.where(a > 2, 1, 2),
+        lambda lib, a, b: lib.sqrt(a),
+        lambda lib, a, b: lib.sum(a),
+        lambda lib, a, b: lib.mean(a),
+        lambda lib, a, b: lib.argmax(a),
+    ],
+)
+def test_types_are_promoted_as_jax_does(function, x64, interpreted):
+    names = ["int8", "uint8", "int32", "uint32", "float16", "bfloat16", "float32"]
+    names += ["int64", "float64"] if x64 else []
+    jax.config.update("jax_enable_x64", x64)
+    try:
+        for first, second in itertools.product(names, repeat=2):
+            a, b = jnp.asarray(np.array([8, 3]), first), jnp.asarray(np.array([4, 2]), second)
+            ours = function(ij, ij.at(a), b).get()
+            theirs = jax.eval_shape(lambda a, b: function(jnp, a, b), a, b)
+            assert ours.dtype == theirs.dtype, (first, second)
+    finally:
+        jax.config.update("jax_enable_x64", False)
+
+
+def test_a_float_over_an_integer_stays_narrow():
+    assert_jax_equal((ij.at(jnp.array([8.0, 3])) / jnp.array([4, 2])).get(), jnp.array([2, 1.5]))
+
+
+def test_a_result_is_placed_as_its_input_is():
+    script = """
+import jax, jax.numpy as jnp, indexjit as ij
+jax.config.update("jax_num_cpu_devices", 2)
+with jax.default_device(jax.devices()[1]):
+    elsewhere = jnp.arange(3.0)
+inputs = [jnp.arange(3.0), elsewhere, *(jax.device_put(elsewhere, d) for d in jax.devices())]
+for x in inputs:
+    for y in (ij.at(x)[[2]].get(), ij.at(x)[[0]].add(2, copy=True)):
+        assert (y.device, y.committed, y[0]) == (x.device, x.committed, 2)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

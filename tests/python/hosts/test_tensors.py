@@ -106,6 +106,66 @@ def test_a_result_is_an_ordinary_tensor():
     assert y.mul_(2).share_memory_().tolist() == [[8, 10], [0, 2]]
 
 
+@pytest.mark.parametrize("length", [0, 3, 1 << 20])
+def test_the_storage_of_a_result_can_be_resized(length):
+    y = ij.at(torch.ones(length)).get()
+    assert y.untyped_storage().nbytes() == 4 * length
+    assert y.resize_(length + 1)[:length].sum() == length
+    assert y.untyped_storage().resize_(0).nbytes() == 0
+
+
+@pytest.mark.parametrize(
+    "keep", [lambda y: y, lambda y: y[1:], torch.Tensor.untyped_storage, torch.Tensor.numpy]
+)
+def test_the_memory_of_a_large_result_is_reused_only_once_nothing_holds_it(keep):
+    x = torch.ones((1 << 20) + 3)
+    address = ij.at(x).get().data_ptr()
+    in_between = torch.empty_like(x)  # This would take the memory, had it been given back.
+    y = ij.at(x).get()
+    assert y.data_ptr() == address != in_between.data_ptr()
+    kept = keep(y)
+    del y
+    assert all(ij.at(x).get().data_ptr() != address for _ in range(3))
+    del kept
+
+
+@pytest.mark.parametrize("length", [1 << 20, (1 << 23) + 1001])
+def test_a_large_gradient_starts_as_zeros_in_reused_memory(length):
+    x = torch.ones(length)
+    ij.at(x).get()
+    assert ij.at(x)[[5]].grad(torch.ones(1)).nonzero().tolist() == [[5]]
+
+
+def test_a_result_is_on_the_cpu_whatever_the_default_device():
+    x = torch.ones(1 << 20)
+    with torch.device("meta"):
+        assert (ij.at(x)[:2].get().sum(), ij.at(x).get().sum()) == (2, 1 << 20)
+
+
+def test_an_upstream_without_storage_is_zeros():
+    x = torch.ones(3, requires_grad=True)
+    torch.sgn(ij.at(x)[[2, 0]].get()).sum().backward()
+    assert x.grad.tolist() == [0, 0, 0]
+
+
+def test_a_subclass_with_subscripts_of_its_own_is_refused():
+    class Halving(torch.Tensor):
+        def __getitem__(self, key):
+            return super().__getitem__(key) / 2
+
+    class Plain(torch.Tensor):
+        pass
+
+    with pytest.raises(TypeError, match="Halving is not supported"):
+        ij.at(torch.ones(2).as_subclass(Halving))
+    assert ij.at(torch.ones(2).as_subclass(Plain))[[0]].get().tolist() == [1]
+
+
+def test_a_range_among_tensors_is_a_tensor():
+    x = torch.tensor([4.0, 5.0])
+    assert torch.equal(ij.compile("arange(2)[::-1] / 2 * x")(x), torch.tensor([2.0, 0.0]))
+
+
 class Batches:
     """Large enough for the compiled, threaded path."""
 

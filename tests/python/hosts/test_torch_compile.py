@@ -160,3 +160,13 @@ def test_a_view_runs_between_graphs():
 
 def test_the_traceable_call_also_runs_eagerly():
     assert ij.compile("x[i]").__call__(torch.arange(4), i=ROWS).tolist() == [3, 0, 3, 3, 1]
+
+
+def test_the_sizes_of_groupings_and_ranges_may_be_dynamic():
+    plan = ij.compile("sum(x, by=groups(i, n + 1)) * arange(n + 1)[:, None]")
+    counter = CompileCounterWithBackend("aot_eager")
+    traced = compiled(lambda x, n: plan(x, OTHERS, n), counter, dynamic=True)
+    (x,) = tensors((5, 2))
+    for size in (6, 7, 9):
+        torch.testing.assert_close(traced(x, size), plan(x, OTHERS, size))
+    assert counter.frame_count == 1

@@ -255,3 +255,15 @@ def test_mistakes_are_named(make, error, message):
 def test_names_that_shadow_builtins_are_not_exported():
     assert not {"abs", "min", "max", "round", "sum"} & set(ij.__all__)
     assert all(hasattr(ij, name) for name in ij.__all__)
+
+
+@pytest.mark.parametrize("text", ["arange(n)[i]", "arange(5)[i]", "r := arange(n) * 1; r[i]"])
+def test_a_range_follows_its_plans_options(text, tier):
+    def read(index, **options):
+        plan = ij.compile(text, **options)
+        return plan(*(5,) * ("n" in plan.parameters), index).tolist()
+
+    assert read([7], mode="wrap") == [2]
+    assert read([7, 1], padding=7, fill_value=-1) == [-1, 1]
+    with pytest.raises(IndexError, match="index -1"):
+        read([-1], wrap_negative=False)

@@ -6,8 +6,8 @@ namespace indexjit {
 namespace {
 
 Pipeline backward(const Example& plan, int arguments, const std::vector<int>& wanted) {
-  return fold_derivative(plan.source,
-                         std::array{Derivative{.arguments = arguments, .wanted = wanted}});
+  return fold_transformed(plan.source,
+                          std::array{Transform{.arguments = arguments, .wanted = wanted}});
 }
 
 TEST(Differentiate, GivesOneStageAStoreForEachGradient) {
@@ -26,6 +26,16 @@ result gradient1: float32 (5,) of zeros
     gradient0[4*p1 + 16*t2] += t7
     gradient1[4*p0] += t6
 )");
+}
+
+TEST(Differentiate, KeepsTheChecksOnlyIfAsked) {
+  Example read("x[i][:2]", {"x:f32[9]", "i:i64[5]", "g:f32[2]"});
+  EXPECT_THAT(backward(read, 2, {0}).stages[0].checks, testing::IsEmpty());
+  read.source.checks_again = true;
+  const std::vector<Check> checks = backward(read, 2, {0}).stages[0].checks;
+  ASSERT_EQ(checks.size(), 1);
+  EXPECT_EQ(to_text(checks[0].statement.extents), "(5,)");
+  EXPECT_FALSE(checks[0].covered);
 }
 
 TEST(Differentiate, ListsAMasksPositionsAgain) {
@@ -125,9 +135,9 @@ result gradient0: float64 (9, 4) of zeros
 
 TEST(Differentiate, TakesItsOwnResult) {
   const Example read("x[i]", {"x:f32[9]", "i:i64[5]", "g:f32[5]", "gg:f32[9]"});
-  const std::array twice{Derivative{.arguments = 2, .wanted = {0}},
-                         Derivative{.arguments = 3, .wanted = {2}}};
-  EXPECT_EQ(read.show(fold_derivative(read.source, twice)), R"(
+  const std::array twice{Transform{.arguments = 2, .wanted = {0}},
+                         Transform{.arguments = 3, .wanted = {2}}};
+  EXPECT_EQ(read.show(fold_transformed(read.source, twice)), R"(
 result gradient1: float32 (5,)
   for p0 < 5:
     t0: int64 = i[8*p0]

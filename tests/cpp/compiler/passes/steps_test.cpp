@@ -9,7 +9,7 @@ using testing::IsEmpty;
 TEST(Steps, SplitAStageByItsStoresAndReleaseScratchAfterItsLastUse) {
   const Example read("x[m] * y", {"x:f32[9]", "m:bool[9]", "y:f32[3]", "g:f32[3]"});
   Pipeline pipeline =
-      fold_derivative(read.source, std::array{Derivative{.arguments = 3, .wanted = {0, 2}}});
+      fold_transformed(read.source, std::array{Transform{.arguments = 3, .wanted = {0, 2}}});
   EXPECT_EQ(read.show(pipeline), R"(
 scratch positions0: int64 (count0,)
   for p0 < 9:

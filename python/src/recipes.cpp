@@ -1,0 +1,83 @@
+#include "python/src/recipes.h"
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "python/src/inference.h"
+#include "python/src/plan.h"
+
+namespace indexjit::python {
+namespace {
+
+/// Its arguments are the plan's own, which may be numbers too.
+Recipe recipe_of_plan(nb::handle plan) {
+  nb::list zeros;
+  const std::size_t parameters = nb::len(nb::object(plan.attr("parameters")));
+  for (std::size_t at = 0; at < parameters; ++at) zeros.append(0);
+  const nb::tuple arguments(zeros);
+  PythonCall call;
+  const Request request = bind_plan(plan, arguments, call);
+  std::vector from(request.operands.size(), Recipe::Slot::From::Constant);
+  std::fill_n(from.begin(), parameters, Recipe::Slot::From::Argument);
+  return recipe_of(request, from);
+}
+
+/// Gives all that it writes, and then its other results, as arrays of `like`'s library.
+nb::object run(const Recipe& recipe, const nb::list& arguments, nb::handle like, bool copy) {
+  PythonCall call;
+  call.result_like = like.ptr();
+  call.add_recipe(recipe, arguments);
+  return call.run_for_tuple(recipe.request(call.operands(), copy));
+}
+
+/// For a tangent: the recipe that it is the tangent of, and the arguments that have one. Otherwise
+/// None.
+nb::object primal(Recipe recipe) {
+  if (recipe.transforms.empty() || recipe.transforms.back().kind != Transform::Kind::Tangent)
+    return nb::none();
+  Transform tangent = std::move(recipe.transforms.back());
+  recipe.transforms.pop_back();
+  recipe.slots.resize(tangent.arguments);
+  const std::vector<int> slots = recipe.argument_slots();
+  for (int& each : tangent.wanted)
+    each = static_cast<int>(std::ranges::find(slots, each) - slots.begin());
+  return nb::make_tuple(std::move(recipe), tangent.wanted);
+}
+
+}  // namespace
+
+void add_recipes(nb::module_& module) {
+  using Arguments = const std::vector<int>&;
+  nb::class_<Recipe>(module, "Recipe")
+      .def_static("from_key", recipe_from_key)
+      .def_static("of_plan", recipe_of_plan)
+      .def_prop_ro("key", key_of)
+      .def_prop_ro("written", &Recipe::written)
+      .def_prop_ro("only_writes",
+                   [](const Recipe& self) {
+                     return !self.written().empty() &&
+                            (!has_lines(self.postfix) || count_expressions(self.postfix) == 0);
+                   })
+      .def("gradient",
+           [](const Recipe& self, Arguments wanted, const std::vector<bool>& used) {
+             return with_gradient(self, wanted, used);
+           })
+      .def("tangent",
+           [](const Recipe& self, Arguments wanted) { return with_tangent(self, wanted); })
+      .def("batch", [](const Recipe& self, Arguments wanted) { return with_batch(self, wanted); })
+      .def("primal", primal)
+      .def("infer",
+           [](const Recipe& self, const nb::sequence& types, int jax, nb::handle operations) {
+             return infer_results({self, types, static_cast<Jax>(jax)}, operations);
+           })
+      .def("reads", [](const Recipe& self, const nb::sequence& types,
+                       int jax) { return read_arguments({self, types, static_cast<Jax>(jax)}); })
+      .def("runs_as_batch",
+           [](const Recipe& self, const nb::sequence& types, int jax) {
+             return runs_as_batch({self, types, static_cast<Jax>(jax)});
+           })
+      .def("run", run);
+}
+
+}  // namespace indexjit::python
