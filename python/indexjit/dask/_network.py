@@ -1,23 +1,20 @@
 """The routes between index blocks and the cells of a table.
 
 Joining every block to every cell would take a task for each pair. Beyond a few of either, parcels
-travel in stages instead: each relay merges those of a few senders, combines their duplicates, and
-splits them among a few receivers.
+travel in stages instead: each relay merges those of a few senders, and splits them among a few
+receivers.
 """
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import dask.array
-import numpy as np
-from dask.base import tokenize
-from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import Task, TaskRef
+from dask.task_spec import TaskRef
 
-from indexjit.dask._operands import Chunks, da, edges, regular
-from indexjit.dask._selection import Selection
+from indexjit.dask._graph import Graph
+from indexjit.dask._grids import Chunks, Region, edges, regular
+from indexjit.dask._rows import Outlet
 
 # The most senders or receivers of one relay. More make more tasks; fewer move the data more often.
 FAN = 16
@@ -32,12 +29,15 @@ class Node(NamedTuple):
 
 
 class Network:
-    def __init__(self, selection: Selection, grid: Chunks) -> None:
-        self.cells = selection.cells()
-        self._starts: list[int] = selection.numbering.cell_starts().tolist()
-        blocks, cells = math.prod(map(len, grid)), len(self.cells)
-        depth = next(n for n in itertools.count(1) if FAN**n >= max(blocks, cells))
-        levels = zip(_tree(blocks, depth)[::-1], _tree(cells, depth), strict=True)
+    def __init__(
+        self, grid: Chunks, starts: Sequence[int], cells: Sequence[int], row_bytes: int
+    ) -> None:
+        """Joins the blocks of `grid` to some `cells`. `starts` ends with the number of rows."""
+        self._starts, self._cells, self._row_bytes = starts, cells, row_bytes
+        blocks = math.prod(map(len, grid))
+        depth = next(n for n in itertools.count(1) if FAN**n >= max(blocks, len(cells)))
+        self._splits = _tree(len(cells), depth)
+        levels = zip(_tree(blocks, depth)[::-1], self._splits, strict=True)
         # For each stage, every receiver and its senders in the order of their blocks.
         self.stages = [
             {
@@ -50,17 +50,49 @@ class Network:
         ]
 
     def source(self, block: int) -> Node:
-        return Node(0, range(block, block + 1), range(len(self.cells)))
+        return Node(0, range(block, block + 1), range(len(self._cells)))
 
-    def span(self, node: Node) -> range:
-        """The rows of a node's cells."""
-        first, last = self.cells[node.cells[0]], self.cells[node.cells[-1]]
-        return range(self._starts[first], self._starts[last + 1])
+    def span(self, cells: range) -> range:
+        """The rows of some of the network's cells."""
+        return range(self._starts[self._cells[cells[0]]], self._starts[self._cells[cells[-1]] + 1])
 
-    def sends_every_row(self, region: tuple[range, ...], row_bytes: int) -> bool:
+    def outlet(self, node: Node) -> Outlet:
+        is_last = node.stage == len(self.stages)
+        receivers = [] if is_last else self._splits[node.stage][node.cells]
+        cuts = tuple(self.span(cells).start for cells in receivers[1:])
+        return Outlet(self.span(node.cells), cuts, self._row_bytes)
+
+    def sends_every_row(self, region: Region) -> bool:
         """Whether the table is so small beside an index block that listing rows doesn't pay."""
-        complete = len(self.cells) == len(self._starts) - 1
-        return complete and 0 < self._starts[-1] * row_bytes <= math.prod(map(len, region)) * 8
+        complete = len(self._cells) == len(self._starts) - 1
+        table_bytes = self._starts[-1] * self._row_bytes
+        return complete and 0 < table_bytes <= math.prod(map(len, region)) * 8
+
+    def deliver(
+        self,
+        graph: Graph,
+        sent: Sequence[TaskRef],
+        split: Callable[..., Any],
+        merge: Callable[..., Any],
+        how: Any,
+    ) -> Iterator[tuple[int, Outlet, list[TaskRef]]]:
+        """Takes a parcel from each block, and gives each cell's parts in the order of the blocks.
+
+        The tasks on the way are `split(how, span, parcel)` and `merge(how, outlet, *parcels)`.
+        """
+        parcels = {self.source(block): parcel for block, parcel in enumerate(sent)}
+        for stage in self.stages:
+            for node, senders in stage.items():
+                outlet = self.outlet(node)
+                parts = [parcels[sender] for sender in senders]
+                if node.cells != senders[0].cells:
+                    parts = [graph.task(split, how, outlet.span, part) for part in parts]
+                if stage is self.stages[-1]:
+                    yield node.cells[0], outlet, parts
+                elif len(parts) == 1 and not outlet.cuts:
+                    parcels[node] = parts[0]
+                else:
+                    parcels[node] = graph.task(merge, how, outlet, *parts)
 
 
 def _tree(count: int, depth: int) -> list[dict[range, list[range]]]:
@@ -76,34 +108,3 @@ def _tree(count: int, depth: int) -> list[dict[range, list[range]]]:
         levels.append(level)
         wholes = [part for parts in level.values() for part in parts]
     return levels
-
-
-class Graph:
-    """The tasks of one call."""
-
-    def __init__(self, verb: str, inputs: list[Any], *details: Any) -> None:
-        self._inputs = inputs
-        self._token = tokenize(verb, [array.name for array in inputs], *details)
-        self._name = f"indexjit-{verb}-{self._token}"
-        self._tasks: dict[Any, Any] = {}
-
-    def task(self, function: Callable[..., Any], *arguments: Any) -> TaskRef:
-        key = (f"indexjit-{function.__name__}-{self._token}", len(self._tasks))
-        self._tasks[key] = Task(key, function, *arguments)
-        return TaskRef(key)
-
-    def output(self, block: tuple[int, ...], function: Callable[..., Any], *arguments: Any) -> None:
-        key = (self._name, *block)
-        self._tasks[key] = Task(key, function, *arguments)
-
-    def keep_the_rest(self, x: Any) -> None:
-        """Makes each block that has no task yet the same as that of `x`."""
-        for block in np.ndindex(*x.numblocks):
-            key = (self._name, *block)
-            self._tasks.setdefault(key, (x.name, *block))
-
-    def array(self, chunks: Chunks, dtype: Any) -> dask.array.Array:
-        graph = HighLevelGraph.from_collections(self._name, self._tasks, self._inputs)
-        meta = np.empty((0,) * len(chunks), dtype)
-        array: dask.array.Array = da.Array(graph, self._name, chunks, meta=meta)
-        return array

@@ -4,12 +4,15 @@ from typing import Any, NamedTuple
 
 import dask.array
 import numpy as np
-from dask.task_spec import TaskRef
+from dask.task_spec import Task, TaskRef
 
 from indexjit._core import at
-from indexjit.dask._network import Graph, Network, Node
-from indexjit.dask._operands import Blocks, as_table, common_grid, is_dask, largest_block, regions
-from indexjit.dask._rows import Array, Numbering, Rows, distinct, union, within
+from indexjit.dask._graph import Graph
+from indexjit.dask._grids import Region, common_grid, largest_block, regions
+from indexjit.dask._network import Network, Node
+from indexjit.dask._numbering import Numbering, Rules, skipping_void
+from indexjit.dask._operands import Array, Blocks, as_table, block_of, fingerprint, is_dask
+from indexjit.dask._rows import Outlet, Rows, listed, offsets, union, within
 from indexjit.dask._selection import Selection, Tile, along
 
 
@@ -18,41 +21,45 @@ class Request(NamedTuple):
     slots: list[Array | slice]  # For each party that asked, where its rows are among `rows`.
 
 
-def read(x: Any, key: Any) -> dask.array.Array:
+def read(x: Any, key: Any, rules: Rules, fill_value: Any) -> dask.array.Array:
     x = as_table(x)
-    selection = Selection(x, key)
+    selection = Selection(x, key, rules, fill_value)
+    # A void element of an empty table is the fill value, cast as one machine casts it.
+    fill = skipping_void(np.empty(0, x.dtype), fill_value)[0].get()
     row_bytes = largest_block(selection.tile_chunks) * x.dtype.itemsize
     chunks = [index.chunks for index in selection.indices if is_dask(index)]
-    grid = common_grid(selection.index_shape, chunks, max(8, row_bytes))
-    indices = [Blocks(index, grid) for index in selection.indices]
-    network = Network(selection, grid)
-    tiles = list(selection.tiles(network.cells))
+    grid = common_grid(selection.index_shape, chunks, row_bytes)
+    indices = [Blocks(index, "an index", grid) for index in selection.indices]
+    numbering, cells = selection.numbering, selection.cells()
+    network = Network(grid, numbering.cell_starts().tolist(), cells, row_bytes)
+    tiles = list(selection.tiles(cells))
     result_chunks = selection.in_view(grid, selection.tile_chunks)
-    graph = Graph("get", [x, *(index.array for index in indices)], tiles, result_chunks)
-    numbering = selection.numbering
+    inputs = [x, *(index.array for index in indices)]
+    graph = Graph("get", inputs, tiles, result_chunks, numbering, fingerprint(fill))
 
-    if len(network.cells) == 1:
-        start = network.span(network.source(0)).start
+    if len(cells) == 1:
+        span = network.span(range(1))
         for block, region in regions(grid):
             numbers = graph.task(number, numbering, region, *(index[block] for index in indices))
             for place, tile, (chunk,) in tiles:
-                source = TaskRef((x.name, *chunk))
-                graph.output(selection.in_view(block, place), serve, source, tile, start, numbers)
+                source = block_of(x, "x", chunk)
+                where = selection.in_view(block, place)
+                graph.output(where, serve, source, tile, span, numbers, fill)
         return graph.array(result_chunks, x.dtype)
 
     requests = {}
     for count, (block, region) in enumerate(regions(grid)):
-        every_row = network.sends_every_row(region, row_bytes)
-        blocks = (index[block] for index in indices)
-        requests[network.source(count)] = graph.task(route, numbering, region, every_row, *blocks)
+        node = network.source(count)
+        outlet = None if network.sends_every_row(region) else network.outlet(node)
+        requests[node] = graph.task(route, numbering, region, outlet, *(i[block] for i in indices))
     arrived = _send_requests(graph, network, requests)
     for place, tile, sources in tiles:
-        refs = [TaskRef((x.name, *chunk)) for chunk in sources]
+        refs = [block_of(x, "x", chunk) for chunk in sources]
         replies = _return_rows(graph, network, requests, arrived, tile, refs)
         for count, (block, _) in enumerate(regions(grid)):
             node = network.source(count)
             where = selection.in_view(block, place)
-            graph.output(where, assemble, tile.axis, requests[node], *replies[node])
+            graph.output(where, assemble, tile.axis, fill, requests[node], *replies[node])
     return graph.array(result_chunks, x.dtype)
 
 
@@ -62,12 +69,12 @@ def _send_requests(
     """Adds the relays' requests to the sources', and returns the rows that each cell is asked."""
     for stage in network.stages:
         arrived = {
-            node: [graph.task(split, requests[sender], network.span(node)) for sender in senders]
+            node: [graph.task(split, requests[each], network.span(node.cells)) for each in senders]
             for node, senders in stage.items()
         }
         if stage is not network.stages[-1]:
             for node, parts in arrived.items():
-                requests[node] = graph.task(merge, network.span(node), *parts)
+                requests[node] = graph.task(merge, network.outlet(node), *parts)
     return arrived
 
 
@@ -77,14 +84,14 @@ def _return_rows(
     requests: dict[Node, TaskRef],
     arrived: dict[Node, list[TaskRef]],
     tile: Tile,
-    chunks: list[TaskRef],
+    chunks: list[Task],
 ) -> dict[Node, list[TaskRef]]:
     """The replies that each source gets for one tile, in the order of their rows."""
     replies: dict[Node, list[TaskRef]] = {}
     for node, senders in network.stages[-1].items():
-        chunk, start = chunks[node.cells[0]], network.span(node).start
+        chunk, span = chunks[node.cells[0]], network.span(node.cells)
         for sender, rows in zip(senders, arrived[node], strict=True):
-            replies.setdefault(sender, []).append(graph.task(serve, chunk, tile, start, rows))
+            replies.setdefault(sender, []).append(graph.task(serve, chunk, tile, span, rows))
     for stage in reversed(network.stages[:-1]):
         for node, senders in stage.items():
             rows = graph.task(join, tile.axis, *replies.pop(node))
@@ -97,15 +104,14 @@ def _return_rows(
 # The tasks. None changes its arguments, so any of them can be run again.
 
 
-def number(numbering: Numbering, region: tuple[range, ...], *indices: Array) -> Array:
+def number(numbering: Numbering, region: Region, *indices: Array) -> Array:
     return numbering.number(region, indices)
 
 
-def route(
-    numbering: Numbering, region: tuple[range, ...], every_row: bool, *indices: Array
-) -> Request:
+def route(numbering: Numbering, region: Region, outlet: Outlet | None, *indices: Array) -> Request:
+    """Without an outlet, asks for every row."""
     numbers = numbering.number(region, indices)
-    rows, slots = (numbering.rows, numbers) if every_row else distinct(numbers, numbering.rows)
+    rows, slots = (numbering.rows, numbers) if outlet is None else listed(numbers, outlet)
     return Request(rows, [slots])
 
 
@@ -113,13 +119,13 @@ def split(request: Request, span: range) -> Rows:
     return within(request.rows, span)[0]
 
 
-def merge(span: range, *parts: Rows) -> Request:
-    return Request(*union(parts, span))
+def merge(outlet: Outlet, *parts: Rows) -> Request:
+    return Request(*union(parts, outlet))
 
 
-def serve(chunk: Array, tile: Tile, start: int, rows: Rows) -> Any:
+def serve(chunk: Array, tile: Tile, span: range, rows: Rows, fill: Any = 0) -> Any:
     if not isinstance(rows, range):
-        return tile.select(chunk, np.asarray(rows - start) if start else rows)[0].get()
+        return tile.select(chunk, offsets(rows, span), fill)[0].get()
     view, extents = tile.select(chunk, rows)
     shape = view.shape
     return view.get().reshape(*shape[: tile.axis], len(rows), *shape[tile.axis + len(extents) :])
@@ -135,5 +141,5 @@ def pick(axis: int, request: Request, party: int, rows: Array) -> Any:
     return at(rows)[along(axis, request.slots[party])].get()
 
 
-def assemble(axis: int, request: Request, *replies: Array) -> Any:
-    return pick(axis, request, 0, join(axis, *replies))
+def assemble(axis: int, fill: Array, request: Request, *replies: Array) -> Any:
+    return skipping_void(join(axis, *replies), fill)[along(axis, request.slots[0])].get()

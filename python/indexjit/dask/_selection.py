@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from indexjit._core import View, at
-from indexjit.dask._operands import Chunks, checked, edges, is_dask, stand_in
-from indexjit.dask._rows import Array, Numbering
+from indexjit.dask._grids import Chunks, edges
+from indexjit.dask._numbering import VOID, Numbering, Rules, skipping_void
+from indexjit.dask._operands import Array, checked, is_dask, stand_in
 
 # Up to this many NumPy indices are routed at the call, so that chunks they miss aren't computed.
 _MAX_INSPECTED = 1 << 16
@@ -33,10 +34,15 @@ class Tile:
     indexed: tuple[int, ...]  # The axes of the result of `local` that index arrays select.
     axis: int  # Where the axes of the index arrays go in the view.
 
-    def select(self, chunk: Array, offsets: Array | range) -> tuple[View, tuple[int, ...]]:
-        """Some rows of a chunk, and the shape that they take along `axis`; a range means all."""
+    def select(
+        self, chunk: Array, offsets: Array | range, fill: Any = 0
+    ) -> tuple[View, tuple[int, ...]]:
+        """Some rows of a chunk, and the shape that they take along `axis`.
+
+        A range means all rows, and a negative offset is void.
+        """
         count = len(self.indexed)
-        part = np.asarray(chunk)[(*self.local, ...)]
+        part = chunk[(*self.local, ...)]
         part = np.moveaxis(part, self.indexed, range(self.axis, self.axis + count))
         extents = part.shape[self.axis : self.axis + count]
         if isinstance(offsets, range):
@@ -47,7 +53,7 @@ class Tile:
         for extent in reversed(extents[1:]):
             flat = coordinates[0] if len(coordinates) > 1 else at(offsets)
             coordinates[:1] = flat // max(1, extent), flat % max(1, extent)
-        return at(part)[along(self.axis, *coordinates)], offsets.shape
+        return skipping_void(part, fill)[along(self.axis, *coordinates)], offsets.shape
 
 
 def along(axis: int, *items: Any) -> tuple[Any, ...]:
@@ -58,17 +64,18 @@ def along(axis: int, *items: Any) -> tuple[Any, ...]:
 class Selection:
     """`x[key]` as index arrays of a common `index_shape`, and tiles that cover each row."""
 
-    def __init__(self, x: Any, key: Any) -> None:
+    def __init__(self, x: Any, key: Any, rules: Rules, fill_value: Any) -> None:
         items = [_as_item(item) for item in (key if isinstance(key, tuple) else (key,))]
         # One machine's rules find every error of form, and the shape.
         forms = (stand_in(item) if is_dask(item) else item for item in items)
-        self.shape = at(stand_in(x))[tuple(forms)].shape
+        self.shape = rules.at(stand_in(x), fill_value)[tuple(forms)].shape
         self.indices: list[Any] = []
         self._chunks: Chunks = x.chunks
         self._pieces: list[list[_Piece] | None] = []  # By item; None for an index array.
         self._kept: list[list[_Piece]] = []  # Those that give the view an axis.
         self._indexed: list[int] = []
         self._axes: list[int] = []
+        self._rules: list[Rules] = []
         self._axis = 0
         if not any(item is ... for item in items):
             items.append(...)
@@ -78,25 +85,33 @@ class Selection:
         for position, item in enumerate(items):
             if advanced and position == advanced[0] == advanced[-1] + 1 - len(advanced):
                 self.axis = len(self._kept)
+            # The positions in a mask are never padding.
+            own = Rules() if _is_array(item) and item.dtype == bool else rules
             for single in _expand(item, spare):
-                self._add(single)
+                self._add(single, own)
         rank = len(self.shape) - len(self._kept)
         self.index_shape = self.shape[self.axis : self.axis + rank]
-        self.numbering = Numbering(tuple(self._axes), tuple(x.chunks[a] for a in self._axes))
+        chunks = tuple(x.chunks[axis] for axis in self._axes)
+        self.numbering = Numbering(tuple(self._axes), chunks, tuple(self._rules))
 
-    def _add(self, item: Any) -> None:
+    def _add(self, item: Any, rules: Rules) -> None:
         if item is None:
             self._keep([_Piece(None, None)])
             return
         sizes = self._chunks[self._axis]
+        if isinstance(item, int):
+            item = int(rules.positions(item, sum(sizes)))
+            if item == VOID:  # It names no chunk, so it goes the way of an index array.
+                item, rules = np.array(VOID), Rules("fill", wrap_negative=False)
         if isinstance(item, slice):
             self._keep(_slice_pieces(item, sizes))
         elif isinstance(item, int):
-            self._pieces.append([_integer_piece(item, self._axis, sizes)])
+            self._pieces.append([_integer_piece(item, sizes)])
         else:
             self._indexed.append(len(self._kept) + len(self.indices))
             self._pieces.append(None)
             self._axes.append(self._axis)
+            self._rules.append(rules)
             self.indices.append(item)
         self._axis += 1
 
@@ -118,7 +133,8 @@ class Selection:
         if any(map(is_dask, self.indices)) or math.prod(self.index_shape) > _MAX_INSPECTED:
             return list(range(len(starts) - 1))
         rows = self.numbering.number(tuple(map(range, self.index_shape)), self.indices)
-        return [int(c) for c in np.unique(np.searchsorted(starts, rows, side="right") - 1)] or [0]
+        cells = np.unique(np.searchsorted(starts, rows, side="right") - 1)
+        return [int(cell) for cell in cells if cell >= 0] or [0]
 
     def tiles(self, cells: list[int]) -> Iterator[tuple[tuple[int, ...], Tile, list[Any]]]:
         """Each tile's block number on the axes of a row, itself, and its chunk in each cell."""
@@ -178,11 +194,8 @@ def _expand(item: Any, spare: int) -> list[Any]:
     return [item]
 
 
-def _integer_piece(index: int, axis: int, sizes: tuple[int, ...]) -> _Piece:
+def _integer_piece(index: int, sizes: tuple[int, ...]) -> _Piece:
     starts = edges(sizes)
-    if not -starts[-1] <= index < starts[-1]:
-        raise IndexError(f"index {index} is out of bounds for axis {axis} with size {starts[-1]}")
-    index %= starts[-1]
     chunk = int(np.searchsorted(starts, index, side="right")) - 1
     return _Piece(chunk, index - starts[chunk])
 

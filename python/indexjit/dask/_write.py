@@ -1,27 +1,29 @@
-"""Writes: each index block combines its duplicates, and the result travels to the cells."""
+"""Writes: each index block makes a parcel of rows and their values, which travels to the cells."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import dask.array
 import numpy as np
-from dask.task_spec import TaskRef
 
 from indexjit._core import View, at
-from indexjit.dask._network import Graph, Network
+from indexjit.dask._graph import Graph
+from indexjit.dask._grids import Region, common_grid, in_c_order, largest_block, regions
+from indexjit.dask._network import Network
+from indexjit.dask._numbering import Numbering, Rules, skipping_void
 from indexjit.dask._operands import (
+    Array,
     Blocks,
     as_table,
+    block_of,
     checked,
-    common_grid,
-    in_c_order,
     is_dask,
-    largest_block,
-    regions,
+    keep_the_rest,
     stand_in,
+    with_rank,
 )
-from indexjit.dask._rows import Array, Numbering, Rows, distinct, union, within
+from indexjit.dask._rows import Outlet, Rows, distinct, listed, offsets, union, within
 from indexjit.dask._selection import Selection, Tile, along
 
 
@@ -68,46 +70,39 @@ class Update:
         getattr(view, self.verb)(values)
 
 
-def write(verb: str, x: Any, key: Any, values: Any) -> dask.array.Array:
+def write(
+    verb: str, x: Any, key: Any, values: Any, rules: Rules, fill_value: Any
+) -> dask.array.Array:
     x = as_table(x)
-    selection = Selection(x, key)
+    selection = Selection(x, key, rules, fill_value)
     values = _as_values(verb, x.dtype, values, selection.shape)
     update = Update(verb, x.dtype, selection.axis)
     index_axes = slice(selection.axis, selection.axis + len(selection.index_shape))
     chunks = [index.chunks for index in selection.indices if is_dask(index)]
     chunks += [values.chunks[index_axes]] if is_dask(values) else []
     row_bytes = largest_block(selection.tile_chunks) * update.carried.itemsize
-    grid = common_grid(selection.index_shape, chunks, max(8, row_bytes))
+    grid = common_grid(selection.index_shape, chunks, row_bytes)
     if verb == "set":  # Parcels keep the order of their blocks, which then decides who is last.
         grid = in_c_order(grid)
-    indices = [Blocks(index, grid) for index in selection.indices]
-    blocks = Blocks(values, selection.in_view(grid, selection.tile_chunks))
-    network = Network(selection, grid)
-    tiles = list(selection.tiles(network.cells))
-    graph = Graph(verb, [x, blocks.array, *(index.array for index in indices)], tiles, grid)
+    indices = [Blocks(index, "an index", grid) for index in selection.indices]
+    blocks = Blocks(values, "the values", selection.in_view(grid, selection.tile_chunks))
+    numbering, cells = selection.numbering, selection.cells()
+    network = Network(grid, numbering.cell_starts().tolist(), cells, row_bytes)
+    tiles = list(selection.tiles(cells))
+    inputs = [x, blocks.array, *(index.array for index in indices)]
+    graph = Graph(verb, inputs, tiles, grid, numbering)
 
     for place, tile, targets in tiles:
-        parcels = {}
+        sent = []
         for count, (block, region) in enumerate(regions(grid)):
-            every_row = verb != "set" and network.sends_every_row(region, row_bytes)
+            every_row = verb != "set" and network.sends_every_row(region)
+            outlet = None if every_row else network.outlet(network.source(count))
             operands = blocks[selection.in_view(block, place)], *(i[block] for i in indices)
-            parcels[network.source(count)] = graph.task(
-                combine, update, selection.numbering, region, every_row, *operands
-            )
-        for stage in network.stages:
-            for node, senders in stage.items():
-                span = network.span(node)
-                parts = [parcels[sender] for sender in senders]
-                if node.cells != senders[0].cells:
-                    parts = [graph.task(split, update, span, part) for part in parts]
-                if stage is network.stages[-1]:
-                    chunk = targets[node.cells[0]]
-                    source = TaskRef((x.name, *chunk))
-                    graph.output(chunk, apply, update, span, source, tile, *parts)
-                else:
-                    alone = len(parts) == 1
-                    parcels[node] = parts[0] if alone else graph.task(merge, update, span, *parts)
-    graph.keep_the_rest(x)
+            sent.append(graph.task(combine, update, numbering, region, outlet, *operands))
+        for cell, last, parts in network.deliver(graph, sent, split, merge, update):
+            chunk = block_of(x, "x", targets[cell])
+            graph.output(targets[cell], apply, update, last, chunk, tile, *parts)
+    keep_the_rest(graph, x, "x")
     return graph.array(x.chunks, x.dtype)
 
 
@@ -128,7 +123,7 @@ def _as_values(verb: str, dtype: Any, values: Any, shape: tuple[int, ...]) -> An
     fits = all(n in (1, extent) for n, extent in zip(own[::-1], shape[::-1], strict=False))
     if not fits or any(n != 1 for n in values.shape[: max(0, extra)]):
         raise ValueError(f"values of shape {values.shape} can't be broadcast to shape {shape}")
-    return values[(0,) * extra + (None,) * -extra + (...,)] if extra else values
+    return with_rank(values, "the values", len(shape))
 
 
 # The tasks. None changes its arguments, so any of them can be run again.
@@ -137,27 +132,28 @@ def _as_values(verb: str, dtype: Any, values: Any, shape: tuple[int, ...]) -> An
 def combine(
     update: Update,
     numbering: Numbering,
-    region: tuple[range, ...],
-    every_row: bool,
+    region: Region,
+    outlet: Outlet | None,
     values: Array,
     *indices: Array,
 ) -> Parcel:
-    values = np.asarray(values)
+    """Without an outlet, sends every row."""
     if update.widens and values.dtype != update.dtype:
         values = at(np.empty(values.shape, update.dtype)).set(values)
 
-    def gather(rows: Rows, slots: Array) -> Parcel:
+    def gather(rows: Rows, slots: Array, view: Callable[[Array], View] = skipping_void) -> Parcel:
         combined = update.blank(update.shaped(values, len(region), (len(rows),)))
-        update.into(at(combined)[along(update.axis, slots)], values)
+        update.into(view(combined)[along(update.axis, slots)], values)
         return Parcel(rows, combined)
 
-    if every_row and len(indices) == 1:
+    if outlet is None and len(indices) == 1:
         try:  # The kernel checks the indices as it goes, which saves two passes over them.
-            return gather(numbering.rows, np.broadcast_to(indices[0], tuple(map(len, region))))
+            index = np.broadcast_to(indices[0], tuple(map(len, region)))
+            return gather(numbering.rows, index, numbering.rules[0].at)
         except IndexError:
             pass  # Numbering them raises the error again, with the position in the whole array.
     numbers = numbering.number(region, indices)
-    return gather(*((numbering.rows, numbers) if every_row else distinct(numbers, numbering.rows)))
+    return gather(*((numbering.rows, numbers) if outlet is None else listed(numbers, outlet)))
 
 
 def split(update: Update, span: range, parcel: Parcel) -> Parcel:
@@ -166,23 +162,29 @@ def split(update: Update, span: range, parcel: Parcel) -> Parcel:
     return Parcel(rows, parcel.values[along(update.axis, slots)].copy())
 
 
-def merge(update: Update, span: range, *parcels: Parcel) -> Parcel:
-    rows, slots = union([parcel.rows for parcel in parcels], span)
+def merge(update: Update, outlet: Outlet, *parcels: Parcel) -> Parcel:
+    return _merged(update, parcels, *union([parcel.rows for parcel in parcels], outlet))
+
+
+def _merged(
+    update: Update, parcels: Sequence[Parcel], rows: Rows, slots: list[Array | slice]
+) -> Parcel:
     combined = update.blank(update.shaped(parcels[0].values, 1, (len(rows),)))
     for parcel, own in zip(parcels, slots, strict=True):
         update.into(at(combined)[along(update.axis, own)], parcel.values)
     return Parcel(rows, combined)
 
 
-def apply(update: Update, span: range, chunk: Array, tile: Tile, *parcels: Parcel) -> Array:
-    arrived: Sequence[Parcel] = [parcel for parcel in parcels if len(parcel.rows) > 0]
+def apply(update: Update, outlet: Outlet, chunk: Array, tile: Tile, *parcels: Parcel) -> Array:
+    arrived = [parcel for parcel in parcels if len(parcel.rows) > 0]
     if not arrived:
         return chunk
-    if update.widens:  # The table is rounded once, so the sums have to be complete.
-        arrived = [merge(update, span, *arrived)]
-    result: Array = at(np.asarray(chunk)).get()
+    if update.widens:  # The table is rounded once, so each row needs its complete sum.
+        arrived = [_merged(update, arrived, *union([p.rows for p in arrived], outlet, distinct))]
+    result: Array = at(chunk).get()
     for rows, values in arrived:
-        view, extents = tile.select(result, rows if isinstance(rows, range) else rows - span.start)
+        own = rows if isinstance(rows, range) else offsets(rows, outlet.span)
+        view, extents = tile.select(result, own)
         values = values.reshape(update.shaped(values, 1, extents))
         if update.widens:
             view.set(at(view.get(dtype=np.float32)).add(values))

@@ -8,6 +8,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+from dask_cases import REDUCTIONS
 from distributed import Client, Event, LocalCluster
 
 import indexjit as ij
@@ -76,6 +77,19 @@ def test_every_verb_matches_one_machine(client):
     results = finish(client, ijd.get(table, key), *lazy)
     for result, right in zip(results, [view.get(), *expected], strict=True):
         assert np.array_equal(result, right)
+
+
+@pytest.mark.parametrize("size", [10, 3000])
+def test_every_reduction_has_the_bits_that_one_process_gives(client, size):
+    rng = np.random.default_rng(size)
+    v, labels = rng.standard_normal((4000, 2), np.float32), rng.integers(-1, size, 4000)
+    spread, by = da.from_array(v, (1000, 2)), ijd.groups(labels, size)
+    with dask.config.set({"array.chunk-size": "32KiB"}):
+        lazy = [getattr(ijd, name)(spread, by=by, where=spread < 1) for name in REDUCTIONS]
+    for name, own, result in zip(REDUCTIONS, lazy, finish(client, *lazy), strict=True):
+        assert result.tobytes() == own.compute(scheduler="synchronous").tobytes()
+        expected = getattr(ij, name)(v, by=ij.groups(labels, size), where=v < 1).get()
+        np.testing.assert_allclose(result, expected, 1e-4, 1e-4)
 
 
 def test_a_worker_killed_midway_changes_no_bit(client):

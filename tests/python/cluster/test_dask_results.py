@@ -8,83 +8,16 @@ import dask.array as da
 import ml_dtypes
 import numpy as np
 import pytest
-from dask.callbacks import Callback
+from dask_cases import DTYPES, WRITES, assert_same, frozen, on_one_machine, random_key, scatter
 
-import indexjit as ij
 import indexjit.dask as ijd
-from indexjit.dask import _network, _rows
-
-WRITES = ["set", "add", "min", "max"]
-DTYPES = ["f4", "f8", "i2", "u1", "?", "f2", ">i4", ml_dtypes.bfloat16]
+from indexjit.dask import _network
 
 
 @pytest.fixture(autouse=True)
 def _one_thread():
     with dask.config.set(scheduler="synchronous"):
         yield
-
-
-def frozen(array):
-    """A task that wrote to one of its inputs would fail."""
-    array = np.array(array)
-    array.flags.writeable = False
-    return array
-
-
-def scatter(rng, array):
-    """The array as it is, or in random chunks, some of them empty."""
-    if not isinstance(array, np.ndarray) or rng.random() < 0.25:
-        return array
-    cuts = [np.sort(rng.integers(0, n + 1, rng.integers(3))) for n in array.shape]
-    sizes = [np.diff([0, *c, n]).tolist() for c, n in zip(cuts, array.shape, strict=True)]
-    if rng.random() < 0.7:
-        sizes = [[n for n in own if n] or [0] for own in sizes]
-    spread = da.from_array(array, chunks=tuple(map(tuple, sizes)), name=False)
-    return spread.map_blocks(frozen, meta=spread._meta)
-
-
-def random_key(rng, shape):
-    common = rng.choice([0, 1, 2, 5, 40], rng.integers(3), p=[0.04, 0.16, 0.3, 0.3, 0.2])
-    key = []
-    for size in shape:
-        kind = rng.choice(["array", "slice", "integer", "mask"], p=[0.55, 0.3, 0.12, 0.03])
-        if kind == "array":
-            own = [n if rng.random() < 0.8 else 1 for n in common[int(rng.random() < 0.2) :]]
-            dtype = np.dtype(rng.choice(["i8", "i4", "i1", "u1", "u8", ">i2"]))
-            key.append(rng.integers(-size * (dtype.kind == "i"), size, own).astype(dtype))
-        elif kind == "slice":
-            ends = (None if rng.random() < 0.7 else int(rng.integers(-9, 9)) for _ in range(2))
-            key.append(slice(*ends, int(rng.choice([1, 1, 2, 3, -1, -2]))))
-        elif kind == "integer":
-            key.append(int(rng.integers(-size, size)))
-        else:
-            key.append((np.arange(size) == rng.integers(size)).tolist())
-    if rng.random() < 0.3:
-        start = rng.integers(len(key) + 1)
-        key[start : start + rng.integers(2)] = [...]
-    for extra in (None, True):
-        if rng.random() < 0.1:
-            key.insert(rng.integers(len(key) + 1), extra)
-    return tuple(key)
-
-
-def assert_same(lazy, expected):
-    assert isinstance(lazy, da.Array)
-    assert (lazy.shape, lazy.dtype) == (expected.shape, expected.dtype)
-    computed = dask.get(lazy.dask, [(lazy.name, *n) for n in np.ndindex(lazy.numblocks)])
-    for number, block in zip(np.ndindex(lazy.numblocks), computed, strict=True):
-        where = tuple(
-            slice(sum(sizes[:n]), sum(sizes[: n + 1]))
-            for sizes, n in zip(lazy.chunks, number, strict=True)
-        )
-        own = expected[(*where, ...)]
-        assert block.shape == own.shape
-        assert np.asarray(block, own.dtype).tobytes() == own.tobytes(), (block, own)
-
-
-def on_one_machine(verb, x, key, values=None):
-    view = ij.at(x)[key]
-    return view.get() if verb == "get" else getattr(view, verb)(values, copy=True)
 
 
 @pytest.mark.parametrize("fan", [2, 16])
@@ -179,11 +112,6 @@ def test_get_and_set_move_any_dtype(dtype):
     assert_same(ijd.set(da.from_array(x, 4), index, x[:4]), x[[1, 1, 2, 3, 3, 5, 6, 7, 8, 0]])
 
 
-def test_row_numbers_too_large_to_pack_are_still_grouped():
-    rows, slots = _rows.distinct(np.array([[2**62, 5], [2**62, 7]]), range(2**62 + 1))
-    assert (rows.tolist(), slots.tolist()) == ([5, 7, 2**62], [[2, 0], [2, 1]])
-
-
 @pytest.mark.parametrize("verb", ["get", *WRITES])
 @pytest.mark.parametrize("bad", [6, -7, 2**63])
 @pytest.mark.parametrize("columns", [slice(None), slice(0)])
@@ -257,42 +185,6 @@ def test_different_calls_on_the_same_arrays_can_share_a_graph():
     results = dask.compute(*(getattr(ijd, verb)(x, *rest) for verb, *rest in calls))
     for (verb, *rest), result in zip(calls, results, strict=True):
         assert np.array_equal(result, on_one_machine(verb, whole, *dask.compute(*rest)))
-
-
-def largest_result(lazy):
-    """The most bytes that one of our tasks returns, other than the last ones."""
-    sizes = []
-
-    def note(key, result, *_):
-        if key[0].startswith("indexjit") and key[0] != lazy.name:
-            sizes.append(dask.sizeof.sizeof(result))
-
-    with Callback(posttask=note):
-        lazy.compute(optimize_graph=False)
-    return max(sizes)
-
-
-@pytest.mark.parametrize("verb", ["get", *WRITES])
-def test_duplicates_are_combined_before_rows_are_sent(verb):
-    x = da.zeros((4000, 256), chunks=(1000, 256))
-    index = da.arange(2000, chunks=1000) % 3 * 1500
-    values = () if verb == "get" else (da.ones((2000, 256), chunks=(1000, 256)),)
-    assert largest_result(getattr(ijd, verb)(x, index, *values)) < 4 * 256 * 8
-
-
-def test_blocks_are_split_to_the_configured_chunk_size():
-    x = da.arange(64_000.0, chunks=6400).reshape(1000, 64)
-    with dask.config.set({"array.chunk-size": "64KiB"}):
-        lazy = ijd.get(x, da.arange(1000))
-    assert lazy.chunks == ((125,) * 8, (64,))
-    assert_same(lazy, x.compute())
-
-
-@pytest.mark.parametrize("verb", ["get", "add"])
-def test_tasks_grow_far_slower_than_the_pairs_of_chunks(verb):
-    x, index = da.zeros(3000, chunks=10), da.zeros(3000, dtype=int, chunks=10)
-    lazy = ijd.get(x, index) if verb == "get" else ijd.add(x, index, 1)
-    assert len(lazy.dask) < 300 * 300 / 4
 
 
 def test_dask_is_optional():

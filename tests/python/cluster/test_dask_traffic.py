@@ -1,0 +1,147 @@
+"""What travels between tasks, and how many tasks there are."""
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+from dask.callbacks import Callback
+from dask_cases import REDUCTIONS, WRITES, assert_same, on_one_machine
+
+import indexjit as ij
+import indexjit.dask as ijd
+from indexjit.dask import _network, _reduce, _rows
+
+
+def largest_result(lazy):
+    """The most bytes that one of our tasks returns, other than the last ones."""
+    sizes = []
+
+    def note(key, result, *_):
+        if key[0].startswith("indexjit") and key[0] != lazy.name:
+            sizes.append(dask.sizeof.sizeof(result))
+
+    with Callback(posttask=note):
+        lazy.compute(optimize_graph=False, scheduler="synchronous")
+    return max(sizes)
+
+
+@pytest.mark.parametrize("verb", ["get", *WRITES])
+def test_duplicates_are_combined_before_rows_are_sent(verb):
+    x = da.zeros((4000, 256), chunks=(1000, 256))
+    index = da.arange(2000, chunks=1000) % 3 * 1500
+    values = () if verb == "get" else (da.ones((2000, 256), chunks=(1000, 256)),)
+    assert largest_result(getattr(ijd, verb)(x, index, *values)) < 4 * 256 * 8
+
+
+def test_blocks_are_split_to_the_configured_chunk_size():
+    x = da.arange(64_000.0, chunks=6400).reshape(1000, 64)
+    with dask.config.set({"array.chunk-size": "64KiB"}):
+        lazy = ijd.get(x, da.arange(1000))
+    assert lazy.chunks == ((125,) * 8, (64,))
+    assert_same(lazy, x.compute())
+
+
+@pytest.mark.parametrize("verb", ["get", "add"])
+def test_tasks_grow_far_slower_than_the_pairs_of_chunks(verb):
+    x, index = da.zeros(3000, chunks=10), da.zeros(3000, dtype=int, chunks=10)
+    lazy = ijd.get(x, index) if verb == "get" else ijd.add(x, index, 1)
+    assert len(lazy.dask) < 300 * 300 / 4
+
+
+@pytest.mark.parametrize("name", REDUCTIONS)
+def test_groups_are_reduced_before_they_are_sent(name):
+    by = ijd.groups(da.arange(2000, chunks=1000) % 3 * 1500, 4000)
+    lazy = getattr(ijd, name)(da.ones((2000, 256), chunks=(1000, 256)), by=by)
+    assert largest_result(lazy) < 4 * 3 * 256 * 8
+
+
+def test_many_groups_are_spread_over_chunks_that_relays_serve():
+    labels = da.zeros(300 * 10**6, dtype=int, chunks=10**6)
+    lazy = ijd.sum(labels, by=ijd.groups(labels, 4 * 10**9))
+    assert lazy.numblocks == (300,)
+    assert len(lazy.dask) < 300 * 300 / 4
+    assert ijd.sum(labels, by=ijd.groups(labels, 1000)).numblocks == (1,)
+    with dask.config.set({"array.chunk-size": "16MB"}):
+        few = labels[: 10**6]
+        assert ijd.sum(few, by=ijd.groups(few, 10**7)).chunks == ((2 * 10**6,) * 5,)
+
+
+def blocks_of_every_kind(count):
+    """Each block, and whether it has many duplicates."""
+    rng = np.random.default_rng(0)
+    spread = rng.integers(0, 100 * count, count)
+    return {
+        "uniform": (spread, False),
+        "consecutive": (np.arange(count), False),
+        "strided": (np.arange(count) * 64, False),
+        "mostly void": (np.where(rng.random(count) < 0.9, -1, spread), False),
+        "one warm row": (np.where(rng.random(count) < 0.05, 7, spread), False),
+        "one hot row": (np.where(rng.random(count) < 0.8, 7, spread), True),
+        "sorted runs": (np.arange(count) // 4, True),
+        "repeats far apart": (np.tile(spread[: count // 4], 4), True),
+        "hot tail": (np.where(np.arange(count) < count // 4, spread, 7), True),
+    }
+
+
+@pytest.mark.parametrize("count", [400, 100_000])
+def test_the_sample_tells_many_duplicates_from_few(count):
+    outlet = _rows.Outlet(range(100 * count), (), 8)
+    blocks = blocks_of_every_kind(count)
+    found = {kind: _rows.has_many_duplicates(block, outlet) for kind, (block, _) in blocks.items()}
+    assert found == {kind: many for kind, (_, many) in blocks.items()}
+
+
+def test_wide_rows_are_combined_for_fewer_duplicates():
+    numbers = np.arange(100_000) % 70_000
+    assert not _rows.has_many_duplicates(numbers, _rows.Outlet(range(10**5), (), 8))
+    assert _rows.has_many_duplicates(numbers, _rows.Outlet(range(10**5), (), 256))
+
+
+def test_few_duplicates_are_sent_as_they_are_and_in_order():
+    rows, slots = _rows.listed(np.array([9, 4, -1, 7, 0, 9, 5]), _rows.Outlet(range(10), (5,), 8))
+    assert (rows.tolist(), slots.tolist()) == ([4, 0, 9, 7, 9, 5], [2, 0, -1, 3, 1, 4, 5])
+
+
+@pytest.mark.parametrize("listing", [_rows.distinct, _rows.partitioned])
+def test_row_numbers_too_large_to_pack_are_still_listed(listing):
+    numbers = np.array([[2**62, 5], [2**62, 7]])
+    rows, slots = listing(numbers, _rows.Outlet(range(2**62 + 1), (2**40,), 8))
+    assert rows.tolist()[:3] == [5, 7, 2**62]
+    assert np.array_equal(rows[slots], numbers)
+
+
+def test_relays_combine_duplicates_that_no_single_block_has(monkeypatch):
+    monkeypatch.setattr(_network, "FAN", 4)
+    index = da.arange(64 * 100, chunks=100) % 100
+    lazy = ijd.add(da.zeros((1000, 64), chunks=(1000, 64)), index, np.ones(64))
+    assert largest_result(lazy) < 1.1 * 100 * 64 * 8
+
+
+@pytest.mark.parametrize("name", ["get", *WRITES, *(f"{each} by" for each in REDUCTIONS)])
+def test_blocks_with_few_and_many_duplicates_meet_in_relays(name, monkeypatch):
+    monkeypatch.setattr(_network, "FAN", 2)
+    monkeypatch.setattr(_reduce, "_SMALL_CHUNK_BYTES", 1)
+    rng = np.random.default_rng(0)
+    # The last block is long enough to send every row.
+    sizes = (50, 50, 200, 50, 50, 50, 3000)
+    index = np.concatenate(
+        [rng.integers(-1, [600, 4][n % 3 == 1], size) for n, size in enumerate(sizes)]
+    )
+    values, x = rng.integers(0, 99, index.size), rng.integers(0, 99, 600)
+    spread, spread_values = da.from_array(index, (sizes,)), da.from_array(values, (sizes,))
+    if name.endswith(" by"):
+        name = name.removesuffix(" by")
+        lazy = getattr(ijd, name)(spread_values, by=ijd.groups(spread, 600))
+        expected = getattr(ij, name)(values, by=ij.groups(index, 600)).get()
+        assert lazy.numblocks == (7,)
+        assert_same(lazy, expected, lambda a, b: np.testing.assert_allclose(a, b, 1e-13))
+    else:
+        given = () if name == "get" else (spread_values,)
+        lazy = getattr(ijd, name)(da.from_array(x, 130), spread, *given, padding=-1)
+        assert_same(lazy, on_one_machine(name, x, index, values, padding=-1))
+
+
+def test_halves_that_are_sent_uncombined_are_still_rounded_once():
+    index = np.concatenate([np.arange(100), [0] * 8])
+    lazy = ijd.add(da.full(1000, 2048, dtype=np.float16, chunks=500), da.from_array(index), 0.5)
+    assert lazy.compute()[:2].tolist() == [2052, 2048]
