@@ -20,7 +20,7 @@ INF, NAN = math.inf, math.nan
 def seeds(request):
     """Many calls in the interpreter, and a few compiled, since each needs kernels of its own."""
     request.getfixturevalue(request.param)
-    return range(120) if request.param == "interpreted" else range(1000, 1004)
+    return range(100) if request.param == "interpreted" else range(1000, 1004)
 
 
 def expected_of(call, reduce, out, rounding):

@@ -119,7 +119,8 @@ def aligned(index: Tensor, shape: Sequence[int], dim: int) -> Tensor:
 
 def varying_dims(tensor: Tensor) -> list[int]:
     """The dimensions along which `tensor` is not just repeated."""
-    return [d for d in range(tensor.dim()) if tensor.shape[d] > 1 and tensor.stride(d) != 0]
+    shape = tensor.shape
+    return [d for d, stride in enumerate(tensor.stride()) if stride != 0 and shape[d] > 1]
 
 
 def _first_of_repeats(labels: Tensor, split: int) -> Tensor:
@@ -137,13 +138,15 @@ def of_labels(index: Tensor, shape: Sequence[int], dim: int, size: int | None) -
     """The layout of elements of `shape`. Without a `size`, the largest label decides it."""
     labels = _checks.integers(index, "index")
     if labels.dim() != 1 or labels.shape[0] != shape[dim] or 0 in shape:
-        labels = aligned(labels, shape, dim).expand(shape)
+        if labels.shape != shape:
+            labels = aligned(labels, shape, dim).expand(shape)
         varying = [d for d in varying_dims(labels) if d != dim]
         if 0 in shape:
             return _of_cells(index, labels, dim, len(shape), size)
         if varying:
             return _of_cells(index, labels, dim, max(dim, varying[-1]) + 1, size)
-        labels = _first_of_repeats(labels, dim + 1)[(0,) * dim]
+        labels = _first_of_repeats(labels, dim + 1)
+        labels = labels[(0,) * dim] if dim else labels
     if size is None:
         size = _needed_size(labels)
     return Layout("stacked rows" if dim else "rows", (labels, size), shape, dim, size, index)
@@ -156,9 +159,7 @@ def _of_cells(index: Tensor, labels: Tensor, dim: int, split: int, size: int | N
     labels = _first_of_repeats(labels, split).reshape(stacks, length, step)
     if size is None:
         size = _needed_size(labels)
-    starts = torch.arange(stacks, device=labels.device).view(stacks, 1, 1) * (size * step)
-    starts = starts + torch.arange(step, device=labels.device)
-    arguments = (size, labels, step, starts, stacks * size * step)
+    arguments = (size, labels, stacks, step, stacks * size * step)
     return Layout("cells", arguments, shape, dim, size, index, split)
 
 

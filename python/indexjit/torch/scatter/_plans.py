@@ -5,13 +5,20 @@ They are all compiled on import, since torch.compile traces only plans that exis
 
 from indexjit._core import Plan, compile
 
+# An element's total, numbered in C order among (stacks, size, step). `index` comes first, since the
+# first operand decides the library of a result such as `g.counts`.
+_CELL = """(
+    (arange(size)[index.astype(uint64)] + arange(stacks)[:, None, None] * size) * step
+    + arange(step)
+)"""
+
 # The forms of a grouping `g`: its text, and the axis of `src` at which its own axes start.
 # `groups` would leave out an element with a negative label. As an unsigned number, that label is
 # out of bounds instead. For cells, the lookup in a range does the check, and takes no memory.
 _LABELLED = {
     "rows": ("groups(index.astype(uint64), size)", 0),
     "stacked rows": ("groups(index.astype(uint64), size)", 1),
-    "cells": ("groups(arange(size)[index.astype(uint64)] * step + starts, cells)", 0),
+    "cells": (f"groups({_CELL}, cells)", 0),
 }
 _SEGMENTED = {
     "segments": ("segments(indptr, total=total)", 0),
@@ -82,22 +89,19 @@ SQUARED_DEVIATIONS = _job(
 # The root's slope at 0 is infinite. In the branch of `where` not taken, it contributes nothing.
 DEVIATION = compile("where(squares == 0, 0, sqrt(squares / (divisor + 1e-6)))")
 
-SOFTMAX = _job("softmax(src, {by})", _LABELLED)
-# `constant` is `src` without a gradient. The shift only keeps `exp` in range, and needs none.
-_SHIFTED = """
+# The softmaxes shift each group so that its largest element is 0, take `exp`, and use the sums of
+# those `powers`. Within one plan `exp` would run in each pass, and on narrow rows without vectors.
+# `constant` is `src` without a gradient: the shift only keeps `exp` in range, and needs none.
+_TOP = """
     top := max(where(constant > -{inf}, constant, -{inf}), {by})
-    shift := where(abs(top) < {inf}, top, 0)
-    shifted := src - shift[{own}]
+    shifted := src - where(abs(top) < {inf}, top, 0)[{own}]
 """
-LOG_SOFTMAX = _job(_SHIFTED + "shifted - log(sum(exp(shifted), {by}) + eps)[{own}]", _LABELLED)
-LOGSUMEXP = _job(
-    _SHIFTED
-    + """
-    total := sum(exp(where(constant > -{inf}, shifted, -{inf})), {by})
-    where(top > -{inf}, log(total + eps) + shift, empty)
-    """,
-    _LABELLED,
-)
+SHIFT = _job(_TOP + "shifted", _LABELLED)
+SHIFT_WITHOUT_NAN = _job(_TOP + "where(constant > -{inf}, shifted, -{inf}), top", _LABELLED)
+SOFTMAX = _job("powers / sum(powers, {by})[{own}]", _LABELLED)
+LOG_SUM = _job("log(sum(powers, {by}) + eps)", _LABELLED)
+SUBTRACT = _job("src - totals[{own}]", _LABELLED)
+LOGSUMEXP = _job("where(top > -{inf}, log(sum(powers, {by}) + eps) + top, empty)", _LABELLED)
 LOG_ADD_EXP = compile("""
     top := maximum(new, old)
     shift := where(abs(top) < 1e999, top, 0)

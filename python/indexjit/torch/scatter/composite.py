@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from indexjit.torch.scatter import _checks, _plans
-from indexjit.torch.scatter._layout import of_scatter
+from indexjit.torch.scatter._layout import Layout, of_scatter
 
 __all__ = ["scatter_log_softmax", "scatter_logsumexp", "scatter_softmax", "scatter_std"]
 
@@ -14,6 +14,13 @@ __all__ = ["scatter_log_softmax", "scatter_logsumexp", "scatter_softmax", "scatt
 def _widened(src: Tensor) -> Tensor:
     """float16 and bfloat16 as float32, so that only the final result is rounded to them."""
     return src.float() if src.dtype in (torch.float16, torch.bfloat16) else src
+
+
+def _shifted(layout: Layout, src: Tensor) -> Tensor:
+    """Each element less its group's largest, folded."""
+    elements = layout.fold_elements(_widened(src))
+    shifted: Tensor = layout.run(_plans.SHIFT, elements.detach(), elements)
+    return shifted
 
 
 def scatter_std(
@@ -57,10 +64,10 @@ def scatter_logsumexp(
     _checks.require_floats(src, "scatter_logsumexp")
     layout = of_scatter(src, index, dim, out, dim_size)
     elements = layout.fold_elements(_widened(src))
+    shifted, top = layout.run(_plans.SHIFT_WITHOUT_NAN, elements.detach(), elements)
     empty = 0.0 if out is None else -math.inf
-    totals = layout.unfold_totals(
-        layout.run(_plans.LOGSUMEXP, elements.detach(), elements, eps, empty)
-    )
+    totals = layout.run(_plans.LOGSUMEXP, top.detach(), shifted.exp_(), eps, empty)
+    totals = layout.unfold_totals(totals)
     if out is None:
         return totals.to(src.dtype)
     return out.copy_(_plans.LOG_ADD_EXP(totals, out.to(totals.dtype, copy=True)))
@@ -72,7 +79,8 @@ def scatter_softmax(
     """The softmax within each group, in the shape of `src`."""
     _checks.require_floats(src, "scatter_softmax")
     layout = of_scatter(src, index, dim, None, dim_size)
-    return layout.unfold_elements(layout.run(_plans.SOFTMAX, layout.fold_elements(src)))
+    shares = layout.run(_plans.SOFTMAX, _shifted(layout, src).exp_())
+    return layout.unfold_elements(shares).to(src.dtype)
 
 
 def scatter_log_softmax(
@@ -81,6 +89,7 @@ def scatter_log_softmax(
     """The logarithm of `scatter_softmax`, with `eps` as in `scatter_logsumexp`."""
     _checks.require_floats(src, "scatter_log_softmax")
     layout = of_scatter(src, index, dim, None, dim_size)
-    elements = layout.fold_elements(_widened(src))
-    logarithms = layout.run(_plans.LOG_SOFTMAX, elements.detach(), elements, eps)
+    shifted = _shifted(layout, src)
+    log_sums = layout.run(_plans.LOG_SUM, shifted.exp(), eps)
+    logarithms = layout.run(_plans.SUBTRACT, shifted, log_sums)
     return layout.unfold_elements(logarithms).to(src.dtype)
