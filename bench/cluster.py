@@ -1,4 +1,4 @@
-"""Times indexjit.dask beside Dask's own indexing, and counts the tasks of each.
+"""Times indexjit.dask beside Dask's own indexing and reductions, and counts the tasks of each.
 
 The operands are in the workers' memory beforehand, and the result stays there. A time runs from
 the call, so it includes building the graph. It is the best of a few runs, after a checked one.
@@ -31,6 +31,13 @@ def spread(array: np.ndarray, *counts: int) -> da.Array:
     return held
 
 
+def maxima(labels: np.ndarray, v: np.ndarray, size: int) -> np.ndarray:
+    """One block's greatest value for each label, as a row. Dask's arrays have no such function."""
+    row = np.full(size, -np.inf)
+    np.maximum.at(row, labels, v)
+    return row[None]
+
+
 def jobs(scale: float) -> Iterator[tuple[str, Build, Build]]:
     """Each job's name, Dask's way to do it, and ours."""
     rng = np.random.default_rng(0)
@@ -42,10 +49,27 @@ def jobs(scale: float) -> Iterator[tuple[str, Build, Build]]:
     def reading(name: str, x: da.Array, i: np.ndarray | da.Array) -> tuple[str, Build, Build]:
         return name, lambda: x[i], lambda: ijd.get(x, i)
 
-    def counting(name: str, bins: int, count: int) -> tuple[str, Build, Build]:
-        i, w = spread(uniform(bins, count)), spread(rng.integers(0, 9, count).astype(float))
+    def labelled(size: int, count: int) -> tuple[int, da.Array, da.Array]:
+        """Whole numbers as values, so that sums are exact in any order."""
+        return size, spread(uniform(size, count)), spread(rng.integers(0, 9, count).astype(float))
+
+    def counting(name: str, bins: int, i: da.Array, w: da.Array) -> tuple[str, Build, Build]:
         zeros = da.zeros(bins, chunks=1 << 20)
         return name, lambda: da.bincount(i, w, minlength=bins), lambda: ijd.add(zeros, i, w)
+
+    def averaging(name: str, size: int, labels: da.Array, v: da.Array) -> tuple[str, Build, Build]:
+        def theirs() -> da.Array:
+            return da.bincount(labels, v, minlength=size) / da.bincount(labels, minlength=size)
+
+        return name, theirs, lambda: ijd.mean(v, by=ijd.groups(labels, size))
+
+    def greatest(name: str, size: int, labels: da.Array, v: da.Array) -> tuple[str, Build, Build]:
+        def theirs() -> da.Array:
+            chunks, meta = ((1,) * CHUNKS, (size,)), np.empty((0, 0))
+            each = da.map_blocks(maxima, labels, v, size, new_axis=1, chunks=chunks, meta=meta)
+            return each.max(axis=0)
+
+        return name, theirs, lambda: ijd.max(v, by=ijd.groups(labels, size))
 
     x = spread(rng.random(2 * n))
     yield reading("x[i], scalars, Dask index", x, spread(uniform(2 * n, n)))
@@ -57,8 +81,11 @@ def jobs(scale: float) -> Iterator[tuple[str, Build, Build]]:
     grid = spread(rng.random((2048, 2048)), 4, 2)
     i, j = uniform(2048, n // 2), uniform(2048, n // 2)
     yield "vindex[i, j]", lambda: grid.vindex[i, j], lambda: ijd.get(grid, (i, j))
-    yield counting("bincount, few bins", 1000, 8 * n)
-    yield counting("bincount, many bins", 2 * n, n)
+    operands = labelled(1000, 8 * n)
+    yield counting("bincount, few bins", *operands)
+    yield averaging("mean by labels, few groups", *operands)
+    yield counting("bincount, many bins", *labelled(2 * n, n))
+    yield greatest("max by labels, many groups", *labelled(n // 2, n))
 
 
 def seconds(build: Build) -> float:

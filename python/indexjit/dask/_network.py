@@ -57,10 +57,11 @@ class Network:
         return range(self._starts[self._cells[cells[0]]], self._starts[self._cells[cells[-1]] + 1])
 
     def outlet(self, node: Node) -> Outlet:
-        is_last = node.stage == len(self.stages)
-        receivers = [] if is_last else self._splits[node.stage][node.cells]
-        cuts = tuple(self.span(cells).start for cells in receivers[1:])
-        return Outlet(self.span(node.cells), cuts, self._row_bytes)
+        return Outlet(self.span(node.cells), self._row_bytes)
+
+    def receivers(self, node: Node) -> tuple[range, ...]:
+        """The rows of each node that this one sends to."""
+        return tuple(map(self.span, self._splits[node.stage][node.cells]))
 
     def sends_every_row(self, region: Region) -> bool:
         """Whether the table is so small beside an index block that listing rows doesn't pay."""
@@ -89,7 +90,7 @@ class Network:
                     parts = [graph.task(split, how, outlet.span, part) for part in parts]
                 if stage is self.stages[-1]:
                     yield node.cells[0], outlet, parts
-                elif len(parts) == 1 and not outlet.cuts:
+                elif len(parts) == 1:
                     parcels[node] = parts[0]
                 else:
                     parcels[node] = graph.task(merge, how, outlet, *parts)

@@ -1,6 +1,6 @@
 """Reads: row numbers travel to the cells, and the rows come back the same way."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import dask.array
 import numpy as np
@@ -12,20 +12,26 @@ from indexjit.dask._grids import Region, common_grid, largest_block, regions
 from indexjit.dask._network import Network, Node
 from indexjit.dask._numbering import Numbering, Rules, skipping_void
 from indexjit.dask._operands import Array, Blocks, as_table, block_of, fingerprint, is_dask
-from indexjit.dask._rows import Outlet, Rows, listed, offsets, union, within
+from indexjit.dask._rows import (
+    Outlet,
+    Rows,
+    Union,
+    distinct,
+    is_within,
+    offsets,
+    pays_to_combine,
+    uncombined,
+    union,
+    within,
+)
 from indexjit.dask._selection import Selection, Tile, along
-
-
-class Request(NamedTuple):
-    rows: Rows
-    slots: list[Array | slice]  # For each party that asked, where its rows are among `rows`.
 
 
 def read(x: Any, key: Any, rules: Rules, fill_value: Any) -> dask.array.Array:
     x = as_table(x)
     selection = Selection(x, key, rules, fill_value)
     # A void element of an empty table is the fill value, cast as one machine casts it.
-    fill = skipping_void(np.empty(0, x.dtype), fill_value)[0].get()
+    fill = skipping_void(np.empty(0, x.dtype), fill_value if rules.can_void else 0)[0].get()
     row_bytes = largest_block(selection.tile_chunks) * x.dtype.itemsize
     chunks = [index.chunks for index in selection.indices if is_dask(index)]
     grid = common_grid(selection.index_shape, chunks, row_bytes)
@@ -56,10 +62,11 @@ def read(x: Any, key: Any, rules: Rules, fill_value: Any) -> dask.array.Array:
     for place, tile, sources in tiles:
         refs = [block_of(x, "x", chunk) for chunk in sources]
         replies = _return_rows(graph, network, requests, arrived, tile, refs)
-        for count, (block, _) in enumerate(regions(grid)):
+        for count, (block, region) in enumerate(regions(grid)):
             node = network.source(count)
+            asked = tile.axis, network.receivers(node), requests[node]
             where = selection.in_view(block, place)
-            graph.output(where, assemble, tile.axis, fill, requests[node], *replies[node])
+            graph.output(where, assemble, region, fill, *asked, *replies[node])
     return graph.array(result_chunks, x.dtype)
 
 
@@ -94,7 +101,8 @@ def _return_rows(
             replies.setdefault(sender, []).append(graph.task(serve, chunk, tile, span, rows))
     for stage in reversed(network.stages[:-1]):
         for node, senders in stage.items():
-            rows = graph.task(join, tile.axis, *replies.pop(node))
+            asked = tile.axis, network.receivers(node), requests[node]
+            rows = graph.task(join, *asked, *replies.pop(node))
             for party, sender in enumerate(senders):
                 reply = graph.task(pick, tile.axis, requests[node], party, rows)
                 replies.setdefault(sender, []).append(reply)
@@ -108,19 +116,23 @@ def number(numbering: Numbering, region: Region, *indices: Array) -> Array:
     return numbering.number(region, indices)
 
 
-def route(numbering: Numbering, region: Region, outlet: Outlet | None, *indices: Array) -> Request:
+def route(numbering: Numbering, region: Region, outlet: Outlet | None, *indices: Array) -> Union:
     """Without an outlet, asks for every row."""
     numbers = numbering.number(region, indices)
-    rows, slots = (numbering.rows, numbers) if outlet is None else listed(numbers, outlet)
-    return Request(rows, [slots])
+    if outlet is None:
+        return Union(numbering.rows, [numbers], combined=True)
+    if not pays_to_combine(numbers, outlet):
+        return Union(uncombined(numbers, outlet.span), [slice(None)], combined=False)
+    rows, slots = distinct(numbers, outlet.span)
+    return Union(rows, [slots], combined=True)
 
 
-def split(request: Request, span: range) -> Rows:
+def split(request: Union, span: range) -> Rows:
     return within(request.rows, span)[0]
 
 
-def merge(outlet: Outlet, *parts: Rows) -> Request:
-    return Request(*union(parts, outlet))
+def merge(outlet: Outlet, *parts: Rows) -> Union:
+    return union(parts, outlet)
 
 
 def serve(chunk: Array, tile: Tile, span: range, rows: Rows, fill: Any = 0) -> Any:
@@ -131,15 +143,33 @@ def serve(chunk: Array, tile: Tile, span: range, rows: Rows, fill: Any = 0) -> A
     return view.get().reshape(*shape[: tile.axis], len(rows), *shape[tile.axis + len(extents) :])
 
 
-def join(axis: int, *replies: Array) -> Array:
-    if len(replies) == 1:
-        return replies[0]
-    return np.concatenate(replies, axis=axis, dtype=replies[0].dtype)
+def join(
+    axis: int, spans: tuple[range, ...], request: Union, *replies: Array, fill: Array | None = None
+) -> Any:
+    """The contents of a request's rows, from the reply of the receiver of each span."""
+    first = replies[0]
+    if request.combined or isinstance(request.rows, range):
+        return first if len(replies) == 1 else np.concatenate(replies, axis, dtype=first.dtype)
+    shape = (*first.shape[:axis], len(request.rows), *first.shape[axis + 1 :])
+    rows = at(np.broadcast_to(np.zeros((), first.dtype) if fill is None else fill, shape)).get()
+    for span, reply in zip(spans, replies, strict=True):
+        at(rows)[along(axis, is_within(request.rows, span))].set(reply)
+    return rows
 
 
-def pick(axis: int, request: Request, party: int, rows: Array) -> Any:
+def pick(axis: int, request: Union, party: int, rows: Array) -> Any:
     return at(rows)[along(axis, request.slots[party])].get()
 
 
-def assemble(axis: int, fill: Array, request: Request, *replies: Array) -> Any:
-    return skipping_void(join(axis, *replies), fill)[along(axis, request.slots[0])].get()
+def assemble(
+    region: Region,
+    fill: Array,
+    axis: int,
+    spans: tuple[range, ...],
+    request: Union,
+    *replies: Array,
+) -> Any:
+    rows = join(axis, spans, request, *replies, fill=fill)
+    if request.combined:
+        return skipping_void(rows, fill)[along(axis, request.slots[0])].get()
+    return rows.reshape((*rows.shape[:axis], *map(len, region), *rows.shape[axis + 1 :]))

@@ -22,16 +22,15 @@ from indexjit.dask._grids import (
 )
 from indexjit.dask._groups import Grouping, LabelRules
 from indexjit.dask._network import Network
-from indexjit.dask._numbering import skipping_void
 from indexjit.dask._operands import Array, Blocks, checked, is_dask, stand_in, with_rank
 from indexjit.dask._rows import (
     Outlet,
     Rows,
     distinct,
-    has_many_duplicates,
     joined,
     offsets,
-    partitioned,
+    pays_to_combine,
+    uncombined,
     within,
 )
 from indexjit.dask._selection import along
@@ -131,24 +130,15 @@ def _positions(source: Source) -> Array:
 
 
 def _parcel(reduction: Reduction, outlet: Outlet, numbers: Array, totals: Totals) -> Parcel:
-    """Reduces the entries that share a number if many do, and otherwise only sorts them."""
-    if has_many_duplicates(numbers, outlet):
-        rows, slots = distinct(numbers, outlet)
+    """Reduces the entries that share a number if that pays, and otherwise sends them all."""
+    if pays_to_combine(numbers, outlet):
+        rows, slots = distinct(numbers, outlet.span)
         return Parcel(rows, reduction.reduce(totals, _groupings.groups(slots, len(rows))))
-    rows, slots = partitioned(numbers, outlet)
-    axis = reduction.axis
-
-    def placed(column: Any) -> Any:
-        target = np.empty(
-            (*column.shape[:axis], len(rows), *column.shape[axis + 1 :]), column.dtype
-        )
-        return skipping_void(target)[along(axis, slots)].set(column, duplicates="rare")
-
-    return Parcel(rows, totals.mapped(placed))
+    return Parcel(uncombined(numbers, outlet.span), totals.mapped(np.asarray))
 
 
 def _every_row(reduction: Reduction, span: range, parcels: tuple[Parcel, ...]) -> Totals:
-    numbers = offsets(joined([parcel.rows for parcel in parcels]), span)
+    numbers = offsets(joined([parcel.rows for parcel in parcels], span), span)
     totals = concatenated([parcel.totals for parcel in parcels], reduction.axis)
     return reduction.reduce(totals, _groupings.groups(numbers, len(span)))
 
@@ -190,7 +180,8 @@ def merge(reduction: Reduction, outlet: Outlet, *parcels: Parcel) -> Parcel:
     if any(isinstance(parcel.rows, range) for parcel in parcels):
         return Parcel(outlet.span, _every_row(reduction, outlet.span, parcels))
     totals = concatenated([parcel.totals for parcel in parcels], reduction.axis)
-    return _parcel(reduction, outlet, joined([parcel.rows for parcel in parcels]), totals)
+    numbers = joined([parcel.rows for parcel in parcels], outlet.span)
+    return _parcel(reduction, outlet, numbers, totals)
 
 
 def finish(reduction: Reduction, span: range, *parcels: Parcel) -> Any:

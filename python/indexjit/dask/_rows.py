@@ -1,17 +1,18 @@
 """Lists the rows that an index block names, for the receivers that own them.
 
-Each receiver's rows are one stretch of a list. Where a block has many duplicates, the list holds
-each row once, in order. Where it has few, finding them would cost more than sending them, so the
-list holds a row for each point, and each stretch keeps the order of the points.
+Where a block has many duplicates, the list holds each row once, in order. Where it has few, finding
+them would cost more than sending them, so the list is just the row at each point, void ones too.
 """
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from indexjit import _functions, _groupings
-from indexjit._core import at
+from indexjit._core import View, at
+from indexjit._functions import arange
+from indexjit.dask._grids import edges
 from indexjit.dask._numbering import VOID, skipping_void
 from indexjit.dask._operands import Array
 
@@ -31,10 +32,9 @@ _SPREADER = 0x9E3779B97F4A7C15 - 2**64
 
 
 class Outlet(NamedTuple):
-    """Where a sender's rows go."""
+    """What a sender's rows are."""
 
     span: range  # All of them lie within it.
-    cuts: tuple[int, ...]  # The first row of each receiver but the first.
     row_bytes: int
 
 
@@ -43,56 +43,42 @@ class Listing(NamedTuple):
     slots: Array  # For each point, where its row is among `rows`; or VOID.
 
 
-def listed(numbers: Array, outlet: Outlet) -> Listing:
-    """The cheaper list for these numbers. The choice depends on nothing else."""
-    return (distinct if has_many_duplicates(numbers, outlet) else partitioned)(numbers, outlet)
-
-
-def has_many_duplicates(numbers: Array, outlet: Outlet) -> bool:
-    """Whether a sample says that combining pays.
+def pays_to_combine(numbers: Array, outlet: Outlet) -> bool:
+    """Whether a sample finds enough duplicates and void points. It depends on nothing else.
 
     It samples rows, by a hash of their numbers, rather than points. Each distinct row is then as
     likely to be seen as any other, however often and wherever it occurs.
     """
-    named = numbers.size if numbers.min(initial=0) >= 0 else np.count_nonzero(numbers >= 0)
-    thinning = max(1, int(named) // _SAMPLE_SIZE)
-    view = at(numbers)
+    thinning = max(1, numbers.size // _SAMPLE_SIZE)
+    view = at(numbers).astype(np.int64)
     hashed_low = view * _SPREADER <= 2**64 // thinning - 2**63 - 1
     sample = np.sort(view[hashed_low & (view >= 0)].get())
     found = sample.size - np.count_nonzero(sample[1:] == sample[:-1])
     share = max(_LEAST_SHARE, _COMBINING_BYTES / (_COMBINING_BYTES + max(8, outlet.row_bytes)))
-    return bool(found <= (1 - share) * max(named / thinning, sample.size))
+    return bool(found <= (1 - share) * max(numbers.size / thinning, sample.size))
 
 
-def partitioned(numbers: Array, outlet: Outlet) -> Listing:
-    """Every number that isn't void, stably sorted by its receiver."""
-    flat = at(numbers.reshape(-1))
-    receivers = (flat >= 0).astype(np.int8) - 1
-    for cut in outlet.cuts:
-        receivers = receivers + (flat >= cut).astype(np.int8)
-    order = _groupings.groups(receivers.get(), len(outlet.cuts) + 1).order.get()
-    slots: Array = np.full(numbers.size, VOID, _narrowest(numbers.size))
-    at(slots)[order].set(_functions.arange(order.size), duplicates="rare")
-    rows = flat[order].get(dtype=_narrowest(outlet.span.stop))
-    return Listing(rows, slots.reshape(numbers.shape))
+def uncombined(numbers: Array, span: range) -> Array:
+    """The row at each point, as a flat list."""
+    rows: Array = at(numbers).get(dtype=_narrowest(span.stop))
+    return rows.reshape(-1)
 
 
-def distinct(numbers: Array, outlet: Outlet) -> Listing:
-    """The distinct numbers that aren't void, in order."""
-    span = outlet.span
+def distinct(numbers: Array, span: range) -> Listing:
+    """The distinct numbers that aren't void, in order; all lie within `span`."""
     if len(span) <= numbers.size * _MAX_MARKS_PER_INDEX:
         rows, slots = _by_marking(numbers, span)
     else:
-        rows, slots = _by_sorting(numbers.reshape(-1), span)
+        rows, slots = _by_sorting(numbers.reshape(-1).astype(np.int64, copy=False), span)
     return Listing(rows.astype(_narrowest(span.stop), copy=False), slots.reshape(numbers.shape))
 
 
 def _by_marking(numbers: Array, span: range) -> Listing:
-    offsets = numbers - span.start if span.start else numbers
-    found = np.flatnonzero(skipping_void(np.zeros(len(span), bool))[offsets].set(True))
+    own = offsets(numbers, span)
+    found = np.flatnonzero(skipping_void(np.zeros(len(span), bool))[own].set(True))
     ranks: Array = np.arange(found.size, dtype=_narrowest(found.size))
     slot_of = at(np.empty(len(span), ranks.dtype))[found].set(ranks)
-    return Listing(found + span.start, skipping_void(slot_of, VOID)[offsets].get())
+    return Listing(found + span.start, skipping_void(slot_of, VOID)[own].get())
 
 
 def _by_sorting(numbers: Array, span: range) -> Listing:
@@ -118,33 +104,46 @@ def _narrowest(stop: int) -> type:
     return np.int32 if stop < 2**31 else np.int64
 
 
-def union(
-    parts: Sequence[Rows], outlet: Outlet, listing: Callable[[Array, Outlet], Listing] = listed
-) -> tuple[Rows, list[Array | slice]]:
-    """One list of the rows in all the parts, and the slots in it of each part's rows."""
+class Union(NamedTuple):
+    rows: Rows
+    slots: list[Array | slice]  # For each part, where its rows are among `rows`.
+    combined: bool  # Then the rows are distinct and ascending.
+
+
+def union(parts: Sequence[Rows], outlet: Outlet, always_combine: bool = False) -> Union:
+    """One list for the rows of several."""
     span = outlet.span
     if any(isinstance(part, range) for part in parts):
-        return span, [slice(None) if isinstance(p, range) else offsets(p, span) for p in parts]
-    rows, slots = listing(joined(parts), outlet)
-    return rows, list(np.split(slots, np.cumsum([len(part) for part in parts[:-1]], dtype=int)))
+        own = [slice(None) if isinstance(part, range) else offsets(part, span) for part in parts]
+        return Union(span, list(own), combined=True)
+    numbers = joined(parts, span)
+    stretches = [slice(*ends) for ends in itertools.pairwise(edges([len(part) for part in parts]))]
+    if not always_combine and not pays_to_combine(numbers, outlet):
+        return Union(numbers, list(stretches), combined=False)
+    rows, slots = distinct(numbers, span)
+    return Union(rows, [slots[stretch] for stretch in stretches], combined=True)
 
 
-def joined(parts: Sequence[Rows]) -> Array:
+def joined(parts: Sequence[Rows], span: range) -> Array:
     arrays = [np.arange(p.start, p.stop) if isinstance(p, range) else p for p in parts]
-    return np.concatenate(arrays, dtype=np.int64)
+    return np.concatenate(arrays, dtype=_narrowest(span.stop))
 
 
 def offsets(rows: Array, span: range) -> Array:
     """Counts rows from the start of a span. Void ones stay negative."""
-    if span.start == 0:
-        return rows
-    return np.asarray(np.subtract(rows, span.start, dtype=np.int64))
+    return np.asarray(rows - span.start) if span.start else rows
 
 
-def within(rows: Rows, span: range) -> tuple[Rows, slice]:
-    """The rows of one receiver, sharing no memory with the rest, and their slots."""
+def is_within(rows: Array, span: range) -> View:
+    return (at(rows) >= span.start) & (at(rows) < span.stop)
+
+
+def within(rows: Rows, span: range) -> tuple[Rows, Array | slice]:
+    """The rows that lie in `span`, in their order, and their slots.
+
+    A scan for each of a few receivers is faster than one sort by receiver.
+    """
     if isinstance(rows, range):
         return span, slice(span.start - rows.start, span.stop - rows.start)
-    # A binary search needs only that the rows below a receiver's first come before the others.
-    slots = slice(*np.searchsorted(rows, np.array([span.start, span.stop], rows.dtype)))
-    return rows[slots].copy(), slots
+    slots = arange(len(rows))[is_within(rows, span)].get(dtype=_narrowest(len(rows)))
+    return at(rows)[slots].get(), slots

@@ -94,7 +94,8 @@ class Reduction:
         # The variance of complex numbers is the sum of their parts', which get a last axis.
         is_complex = values.dtype.kind == "c"
         parts = np.stack([values.real, values.imag], -1) if is_complex else values[..., None]
-        return Totals(at(parts).astype(self._wide), None if kept is None else kept[..., None])
+        wide = parts if parts.dtype == self._wide else at(parts).astype(self._wide)
+        return Totals(wide, None if kept is None else kept[..., None])
 
     def reduce(self, totals: Totals, by: Grouping) -> Totals:
         """One entry for each group. One of no elements holds a value that changes no other."""

@@ -23,7 +23,17 @@ from indexjit.dask._operands import (
     stand_in,
     with_rank,
 )
-from indexjit.dask._rows import Outlet, Rows, distinct, listed, offsets, union, within
+from indexjit.dask._rows import (
+    Outlet,
+    Rows,
+    Union,
+    distinct,
+    offsets,
+    pays_to_combine,
+    uncombined,
+    union,
+    within,
+)
 from indexjit.dask._selection import Selection, Tile, along
 
 
@@ -153,25 +163,33 @@ def combine(
         except IndexError:
             pass  # Numbering them raises the error again, with the position in the whole array.
     numbers = numbering.number(region, indices)
-    return gather(*((numbering.rows, numbers) if outlet is None else listed(numbers, outlet)))
+    if outlet is None:
+        return gather(numbering.rows, numbers)
+    if pays_to_combine(numbers, outlet):
+        return gather(*distinct(numbers, outlet.span))
+    if values.dtype != update.carried:  # Each verb has its own way to cast.
+        given, values = values, update.blank(values.shape)
+        update.into(at(values), given)
+    values = np.broadcast_to(values, update.shaped(values, len(region), numbers.shape))
+    flat = values.reshape(update.shaped(values, len(region), (numbers.size,)))
+    return Parcel(uncombined(numbers, outlet.span), flat)
 
 
 def split(update: Update, span: range, parcel: Parcel) -> Parcel:
     rows, slots = within(parcel.rows, span)
     # A copy, or the part would keep the whole parcel in memory where Dask can't see it.
-    return Parcel(rows, parcel.values[along(update.axis, slots)].copy())
+    return Parcel(rows, at(parcel.values)[along(update.axis, slots)].get())
 
 
 def merge(update: Update, outlet: Outlet, *parcels: Parcel) -> Parcel:
-    return _merged(update, parcels, *union([parcel.rows for parcel in parcels], outlet))
+    return _merged(update, parcels, union([parcel.rows for parcel in parcels], outlet))
 
 
-def _merged(
-    update: Update, parcels: Sequence[Parcel], rows: Rows, slots: list[Array | slice]
-) -> Parcel:
+def _merged(update: Update, parcels: Sequence[Parcel], listed: Union) -> Parcel:
+    rows, slots, _ = listed
     combined = update.blank(update.shaped(parcels[0].values, 1, (len(rows),)))
     for parcel, own in zip(parcels, slots, strict=True):
-        update.into(at(combined)[along(update.axis, own)], parcel.values)
+        update.into(skipping_void(combined)[along(update.axis, own)], parcel.values)
     return Parcel(rows, combined)
 
 
@@ -180,7 +198,8 @@ def apply(update: Update, outlet: Outlet, chunk: Array, tile: Tile, *parcels: Pa
     if not arrived:
         return chunk
     if update.widens:  # The table is rounded once, so each row needs its complete sum.
-        arrived = [_merged(update, arrived, *union([p.rows for p in arrived], outlet, distinct))]
+        listed = union([parcel.rows for parcel in arrived], outlet, always_combine=True)
+        arrived = [_merged(update, arrived, listed)]
     result: Array = at(chunk).get()
     for rows, values in arrived:
         own = rows if isinstance(rows, range) else offsets(rows, outlet.span)

@@ -67,14 +67,14 @@ def test_many_groups_are_spread_over_chunks_that_relays_serve():
 
 
 def blocks_of_every_kind(count):
-    """Each block, and whether it has many duplicates."""
+    """Each block, and whether combining it pays."""
     rng = np.random.default_rng(0)
     spread = rng.integers(0, 100 * count, count)
     return {
         "uniform": (spread, False),
         "consecutive": (np.arange(count), False),
         "strided": (np.arange(count) * 64, False),
-        "mostly void": (np.where(rng.random(count) < 0.9, -1, spread), False),
+        "mostly void": (np.where(rng.random(count) < 0.9, -1, spread), True),
         "one warm row": (np.where(rng.random(count) < 0.05, 7, spread), False),
         "one hot row": (np.where(rng.random(count) < 0.8, 7, spread), True),
         "sorted runs": (np.arange(count) // 4, True),
@@ -85,29 +85,49 @@ def blocks_of_every_kind(count):
 
 @pytest.mark.parametrize("count", [400, 100_000])
 def test_the_sample_tells_many_duplicates_from_few(count):
-    outlet = _rows.Outlet(range(100 * count), (), 8)
+    outlet = _rows.Outlet(range(100 * count), 8)
     blocks = blocks_of_every_kind(count)
-    found = {kind: _rows.has_many_duplicates(block, outlet) for kind, (block, _) in blocks.items()}
+    found = {kind: _rows.pays_to_combine(block, outlet) for kind, (block, _) in blocks.items()}
     assert found == {kind: many for kind, (_, many) in blocks.items()}
 
 
 def test_wide_rows_are_combined_for_fewer_duplicates():
     numbers = np.arange(100_000) % 70_000
-    assert not _rows.has_many_duplicates(numbers, _rows.Outlet(range(10**5), (), 8))
-    assert _rows.has_many_duplicates(numbers, _rows.Outlet(range(10**5), (), 256))
+    assert not _rows.pays_to_combine(numbers, _rows.Outlet(range(10**5), 8))
+    assert _rows.pays_to_combine(numbers, _rows.Outlet(range(10**5), 256))
 
 
-def test_few_duplicates_are_sent_as_they_are_and_in_order():
-    rows, slots = _rows.listed(np.array([9, 4, -1, 7, 0, 9, 5]), _rows.Outlet(range(10), (5,), 8))
-    assert (rows.tolist(), slots.tolist()) == ([4, 0, 9, 7, 9, 5], [2, 0, -1, 3, 1, 4, 5])
+@pytest.mark.parametrize("name", ["get", "add", "sum"])
+@pytest.mark.parametrize(("repeats", "combined"), [(1, False), (4, True)])
+def test_only_many_duplicates_are_looked_for(name, repeats, combined, monkeypatch):
+    calls = []
+    by_marking = _rows._by_marking
+    monkeypatch.setattr(_rows, "_by_marking", lambda *a: calls.append(a) or by_marking(*a))
+    x, index = da.ones(4000, chunks=1000), da.arange(4000, chunks=2000) // repeats
+    lazy = {
+        "get": ijd.get(x, index),
+        "add": ijd.add(x, index, 1) - 1,
+        "sum": ijd.sum(x, by=ijd.groups(index, 4000)),
+    }
+    assert lazy[name].sum().compute() == 4000
+    assert bool(calls) == combined
 
 
-@pytest.mark.parametrize("listing", [_rows.distinct, _rows.partitioned])
-def test_row_numbers_too_large_to_pack_are_still_listed(listing):
-    numbers = np.array([[2**62, 5], [2**62, 7]])
-    rows, slots = listing(numbers, _rows.Outlet(range(2**62 + 1), (2**40,), 8))
-    assert rows.tolist()[:3] == [5, 7, 2**62]
-    assert np.array_equal(rows[slots], numbers)
+def test_row_numbers_too_large_to_pack_are_still_grouped():
+    rows, slots = _rows.distinct(np.array([[2**62, 5], [2**62, 7]]), range(2**62 + 1))
+    assert (rows.tolist(), slots.tolist()) == ([5, 7, 2**62], [[2, 0], [2, 1]])
+
+
+@pytest.mark.parametrize("repeats", [1, 5])
+def test_rows_on_both_sides_of_the_int32_limit_are_found(repeats):
+    chunks = ((2**31 - 2, 3, 2**31),)
+    x = da.map_blocks(
+        lambda block_id: np.broadcast_to(np.int8(block_id[0]), chunks[0][block_id[0]]),
+        chunks=chunks,
+        meta=np.empty(0, np.int8),
+    )
+    index = da.from_array(np.tile([2**31, 2**31 - 3, -1, 2**31 + 1, 0, 2**31 - 2], repeats))
+    assert ijd.get(x, index).compute().tolist() == [1, 0, 2, 2, 0, 1] * repeats
 
 
 def test_relays_combine_duplicates_that_no_single_block_has(monkeypatch):
