@@ -14,8 +14,8 @@ from indexjit.dask._numbering import Numbering, Rules, skipping_void
 from indexjit.dask._operands import Array, Blocks, as_table, block_of, fingerprint, is_dask
 from indexjit.dask._rows import (
     Outlet,
+    RowList,
     Rows,
-    Union,
     distinct,
     is_within,
     offsets,
@@ -116,22 +116,22 @@ def number(numbering: Numbering, region: Region, *indices: Array) -> Array:
     return numbering.number(region, indices)
 
 
-def route(numbering: Numbering, region: Region, outlet: Outlet | None, *indices: Array) -> Union:
+def route(numbering: Numbering, region: Region, outlet: Outlet | None, *indices: Array) -> RowList:
     """Without an outlet, asks for every row."""
     numbers = numbering.number(region, indices)
     if outlet is None:
-        return Union(numbering.rows, [numbers], combined=True)
+        return RowList(numbering.rows, [numbers], combined=True)
     if not pays_to_combine(numbers, outlet):
-        return Union(uncombined(numbers, outlet.span), [slice(None)], combined=False)
+        return RowList(uncombined(numbers, outlet.span), [slice(None)], combined=False)
     rows, slots = distinct(numbers, outlet.span)
-    return Union(rows, [slots], combined=True)
+    return RowList(rows, [slots], combined=True)
 
 
-def split(request: Union, span: range) -> Rows:
+def split(request: RowList, span: range) -> Rows:
     return within(request.rows, span)[0]
 
 
-def merge(outlet: Outlet, *parts: Rows) -> Union:
+def merge(outlet: Outlet, *parts: Rows) -> RowList:
     return union(parts, outlet)
 
 
@@ -144,7 +144,11 @@ def serve(chunk: Array, tile: Tile, span: range, rows: Rows, fill: Any = 0) -> A
 
 
 def join(
-    axis: int, spans: tuple[range, ...], request: Union, *replies: Array, fill: Array | None = None
+    axis: int,
+    spans: tuple[range, ...],
+    request: RowList,
+    *replies: Array,
+    fill: Array | None = None,
 ) -> Any:
     """The contents of a request's rows, from the reply of the receiver of each span."""
     first = replies[0]
@@ -157,7 +161,7 @@ def join(
     return rows
 
 
-def pick(axis: int, request: Union, party: int, rows: Array) -> Any:
+def pick(axis: int, request: RowList, party: int, rows: Array) -> Any:
     return at(rows)[along(axis, request.slots[party])].get()
 
 
@@ -166,7 +170,7 @@ def assemble(
     fill: Array,
     axis: int,
     spans: tuple[range, ...],
-    request: Union,
+    request: RowList,
     *replies: Array,
 ) -> Any:
     rows = join(axis, spans, request, *replies, fill=fill)

@@ -104,24 +104,26 @@ def _narrowest(stop: int) -> type:
     return np.int32 if stop < 2**31 else np.int64
 
 
-class Union(NamedTuple):
+class RowList(NamedTuple):
+    """The rows that several parties name."""
+
     rows: Rows
-    slots: list[Array | slice]  # For each part, where its rows are among `rows`.
+    slots: list[Array | slice]  # For each party, where its rows are among `rows`.
     combined: bool  # Then the rows are distinct and ascending.
 
 
-def union(parts: Sequence[Rows], outlet: Outlet, always_combine: bool = False) -> Union:
+def union(parts: Sequence[Rows], outlet: Outlet, always_combine: bool = False) -> RowList:
     """One list for the rows of several."""
     span = outlet.span
     if any(isinstance(part, range) for part in parts):
         own = [slice(None) if isinstance(part, range) else offsets(part, span) for part in parts]
-        return Union(span, list(own), combined=True)
+        return RowList(span, list(own), combined=True)
     numbers = joined(parts, span)
     stretches = [slice(*ends) for ends in itertools.pairwise(edges([len(part) for part in parts]))]
     if not always_combine and not pays_to_combine(numbers, outlet):
-        return Union(numbers, list(stretches), combined=False)
+        return RowList(numbers, list(stretches), combined=False)
     rows, slots = distinct(numbers, span)
-    return Union(rows, [slots[stretch] for stretch in stretches], combined=True)
+    return RowList(rows, [slots[stretch] for stretch in stretches], combined=True)
 
 
 def joined(parts: Sequence[Rows], span: range) -> Array:

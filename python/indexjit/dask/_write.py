@@ -25,8 +25,8 @@ from indexjit.dask._operands import (
 )
 from indexjit.dask._rows import (
     Outlet,
+    RowList,
     Rows,
-    Union,
     distinct,
     offsets,
     pays_to_combine,
@@ -185,7 +185,7 @@ def merge(update: Update, outlet: Outlet, *parcels: Parcel) -> Parcel:
     return _merged(update, parcels, union([parcel.rows for parcel in parcels], outlet))
 
 
-def _merged(update: Update, parcels: Sequence[Parcel], listed: Union) -> Parcel:
+def _merged(update: Update, parcels: Sequence[Parcel], listed: RowList) -> Parcel:
     rows, slots, _ = listed
     combined = update.blank(update.shaped(parcels[0].values, 1, (len(rows),)))
     for parcel, own in zip(parcels, slots, strict=True):
