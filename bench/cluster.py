@@ -108,8 +108,9 @@ def count_tasks() -> None:
     warnings.simplefilter("ignore", da.PerformanceWarning)
     print(f"\n{'chunks of x, and of i':22}{'Dask x[i]':>10}{'get':>10}{'add':>10}")
     for chunks in (4, 16, 64, 256):
-        x = da.zeros(chunks * 1000, chunks=1000)
-        i = da.zeros(chunks * 1000, dtype=int, chunks=1000)
+        # Nothing is computed. Small chunks would flatter `add`, which has fewer tasks for them.
+        x = da.zeros(chunks << 22, chunks=1 << 22)
+        i = da.zeros(chunks << 22, dtype=int, chunks=1 << 22)
         results = x[i], ijd.get(x, i), ijd.add(x, i, x)
         counts = (sum(map(len, result.dask.layers.values())) - 2 * chunks for result in results)
         print(f"{chunks:<22}" + "".join(f"{count:10,}" for count in counts))

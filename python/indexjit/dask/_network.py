@@ -5,15 +5,16 @@ travel in stages instead: each relay merges those of a few senders, and splits t
 receivers.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from dask.task_spec import TaskRef
+from dask.task_spec import Task, TaskRef
 
 from indexjit.dask._graph import Graph
-from indexjit.dask._grids import Chunks, Region, edges, regular
+from indexjit.dask._grids import Chunks, Region, edges, points_in_a_chunk, regular
 from indexjit.dask._rows import Outlet
 
 # The most senders or receivers of one relay. More make more tasks; fewer move the data more often.
@@ -34,6 +35,7 @@ class Network:
     ) -> None:
         """Joins the blocks of `grid` to some `cells`. `starts` ends with the number of rows."""
         self._starts, self._cells, self._row_bytes = starts, cells, row_bytes
+        self._points = math.prod(map(sum, grid))
         blocks = math.prod(map(len, grid))
         depth = next(n for n in itertools.count(1) if FAN**n >= max(blocks, len(cells)))
         self._splits = _tree(len(cells), depth)
@@ -69,28 +71,38 @@ class Network:
         table_bytes = self._starts[-1] * self._row_bytes
         return complete and 0 < table_bytes <= math.prod(map(len, region)) * 8
 
+    def is_small(self, tiles: int) -> bool:
+        """Whether all of a call's parcels, with their row numbers, fit in one of Dask's chunks.
+
+        Scheduling a task to cut out each part then takes longer than sending the parcels whole.
+        """
+        return self._points * tiles <= points_in_a_chunk(self._row_bytes + 8)
+
     def deliver(
         self,
         graph: Graph,
+        is_small: bool,
         sent: Sequence[TaskRef],
         split: Callable[..., Any],
         merge: Callable[..., Any],
         how: Any,
-    ) -> Iterator[tuple[int, Outlet, list[TaskRef]]]:
+    ) -> Iterator[tuple[int, Outlet, list[Any]]]:
         """Takes a parcel from each block, and gives each cell's parts in the order of the blocks.
 
         The tasks on the way are `split(how, span, parcel)` and `merge(how, outlet, *parcels)`.
         """
+        # A task without a key runs as part of the one that it is an argument of.
+        cut = functools.partial(Task, None) if is_small else graph.task
         parcels = {self.source(block): parcel for block, parcel in enumerate(sent)}
         for stage in self.stages:
             for node, senders in stage.items():
                 outlet = self.outlet(node)
-                parts = [parcels[sender] for sender in senders]
+                parts: list[Any] = [parcels[sender] for sender in senders]
                 if node.cells != senders[0].cells:
-                    parts = [graph.task(split, how, outlet.span, part) for part in parts]
+                    parts = [cut(split, how, outlet.span, part) for part in parts]
                 if stage is self.stages[-1]:
                     yield node.cells[0], outlet, parts
-                elif len(parts) == 1:
+                elif len(parts) == 1 and isinstance(parts[0], TaskRef):
                     parcels[node] = parts[0]
                 else:
                     parcels[node] = graph.task(merge, how, outlet, *parts)

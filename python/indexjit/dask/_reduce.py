@@ -82,16 +82,18 @@ def reduce(name: str, v: Any, axis: Any, by: Any, where: Any, **options: Any) ->
     operands = [Blocks(v, "the data", before + grid + after)]
     operands += [] if where is None else [Blocks(where, "where=", before + grid + after)]
     inputs = [each.array for each in (label_blocks, *operands)]
-    graph = Graph(name, inputs, reduction, rules, cells)
+    tiles = list(np.ndindex(*map(len, before + after)))
+    is_small = network.is_small(len(tiles))
+    graph = Graph(name, inputs, reduction, rules, cells, is_small)
 
     outlet = network.outlet(network.source(0))
-    for tile in np.ndindex(*map(len, before + after)):
+    for tile in tiles:
         sent = []
         for block, region in regions(grid):
             source = Source(rules, labels.shape, region, outlet, network.sends_every_row(region))
             blocks = (each[(*tile[:first], *block, *tile[first:])] for each in operands)
             sent.append(graph.task(combine, reduction, source, label_blocks[block], *blocks))
-        for cell, last, parts in network.deliver(graph, sent, split, merge, reduction):
+        for cell, last, parts in network.deliver(graph, is_small, sent, split, merge, reduction):
             graph.output((*tile[:first], cell, *tile[first:]), finish, reduction, last.span, *parts)
     return graph.array((*before, cells, *after), reduction.dtype)
 

@@ -100,7 +100,8 @@ def write(
     network = Network(grid, numbering.cell_starts().tolist(), cells, row_bytes)
     tiles = list(selection.tiles(cells))
     inputs = [x, blocks.array, *(index.array for index in indices)]
-    graph = Graph(verb, inputs, tiles, grid, numbering)
+    is_small = network.is_small(len(tiles))
+    graph = Graph(verb, inputs, tiles, grid, numbering, is_small)
 
     for place, tile, targets in tiles:
         sent = []
@@ -109,7 +110,7 @@ def write(
             outlet = None if every_row else network.outlet(network.source(count))
             operands = blocks[selection.in_view(block, place)], *(i[block] for i in indices)
             sent.append(graph.task(combine, update, numbering, region, outlet, *operands))
-        for cell, last, parts in network.deliver(graph, sent, split, merge, update):
+        for cell, last, parts in network.deliver(graph, is_small, sent, split, merge, update):
             chunk = block_of(x, "x", targets[cell])
             graph.output(targets[cell], apply, update, last, chunk, tile, *parts)
     keep_the_rest(graph, x, "x")

@@ -116,7 +116,7 @@ def test_a_worker_killed_midway_changes_no_bit(client):
         assert time.monotonic() < deadline
         time.sleep(0.05)
         held = client.has_what().items()
-        holders = [w for w, keys in held if any("indexjit-split" in str(key) for key in keys)]
+        holders = [w for w, keys in held if any("indexjit-combine" in str(key) for key in keys)]
     victim = client.run(os.getpid)[holders[0]]
     assert not running.done()
     os.kill(victim, signal.SIGKILL)

@@ -43,7 +43,7 @@ def test_blocks_are_split_to_the_configured_chunk_size():
 
 @pytest.mark.parametrize("verb", ["get", "add"])
 def test_tasks_grow_far_slower_than_the_pairs_of_chunks(verb):
-    x, index = da.zeros(3000, chunks=10), da.zeros(3000, dtype=int, chunks=10)
+    x, index = da.zeros(300 << 20, chunks=1 << 20), da.zeros(300 << 20, dtype=int, chunks=1 << 20)
     lazy = ijd.get(x, index) if verb == "get" else ijd.add(x, index, 1)
     assert len(lazy.dask) < 300 * 300 / 4
 
@@ -64,6 +64,15 @@ def test_many_groups_are_spread_over_chunks_that_relays_serve():
     with dask.config.set({"array.chunk-size": "16MB"}):
         few = labels[: 10**6]
         assert ijd.sum(few, by=ijd.groups(few, 10**7)).chunks == ((2 * 10**6,) * 5,)
+
+
+@pytest.mark.parametrize(("limit", "splits"), [("1MB", 0), ("50kB", 16)])
+def test_only_parcels_that_all_fit_in_a_chunk_travel_whole(limit, splits):
+    x = da.arange(4000, chunks=1000)
+    with dask.config.set({"array.chunk-size": limit}):
+        lazy = ijd.add(x, x[::-1], x)
+    assert sum(key[0].startswith("indexjit-split") for key in lazy.dask) == splits
+    assert_same(lazy, np.full(4000, 3999))
 
 
 def blocks_of_every_kind(count):
@@ -138,7 +147,9 @@ def test_relays_combine_duplicates_that_no_single_block_has(monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["get", *WRITES, *(f"{each} by" for each in REDUCTIONS)])
-def test_blocks_with_few_and_many_duplicates_meet_in_relays(name, monkeypatch):
+@pytest.mark.parametrize("is_small", [False, True])
+def test_blocks_with_few_and_many_duplicates_meet_in_relays(name, is_small, monkeypatch):
+    monkeypatch.setattr(_network.Network, "is_small", lambda *_: is_small)
     monkeypatch.setattr(_network, "FAN", 2)
     monkeypatch.setattr(_reduce, "_SMALL_CHUNK_BYTES", 1)
     rng = np.random.default_rng(0)
