@@ -74,9 +74,9 @@ def _call_plan(self: Plan, /, *args: _typing.Any, **named: _typing.Any) -> _typi
     # `plan(...)` goes straight to the extension. torch.compile reads this function instead, and
     # registers the operators as it follows the import.
     if "torch" in _sys.modules and _sys.modules["torch"].compiler.is_dynamo_compiling():
-        from indexjit.torch import _calls
+        from indexjit.torch._dynamo import trace_call
 
-        return _calls.trace_call(self, args, named)
+        return trace_call(self, args, named)
     return self(*args, **named)
 
 

@@ -85,8 +85,10 @@ nb::object PythonCall::run_watched(const Request& request) {
     if (out_object_ != nullptr) return out_.traits.torch;
     return !numpy_result && std::ranges::all_of(needs_of(request).origins, is_tensor);
   };
-  if (nb::cast<bool>(watchers.attr("has_tangent")(arrays)) ||
-      (nb::cast<bool>(watchers.attr("is_in_mode")()) && gives_tensors())) {
+  // A transform must know new tensors as its own, but needn't see a write to one that isn't.
+  const bool seen = nb::cast<bool>(watchers.attr("is_in_mode")()) ||
+                    (is_transformed() && written_by(request).size() == 0);
+  if (nb::cast<bool>(watchers.attr("has_tangent")(arrays)) || (seen && gives_tensors())) {
     return run_traced(*this, request);
   }
   constexpr std::array kVerbs{"get", "set", "add", "multiply", "min", "max", "grad"};
@@ -97,8 +99,10 @@ nb::object PythonCall::run_watched(const Request& request) {
                                    nb::cpp_function([&] { return run_joining_graph(request); }));
 }
 
+bool PythonCall::needs_graph() const { return reader_.saw_gradient() && is_grad_enabled(); }
+
 nb::object PythonCall::run_joining_graph(const Request& request) {
-  if (!reader_.saw_gradient() || !is_grad_enabled()) return run_plainly(request);
+  if (!needs_graph()) return run_plainly(request);
   if (numpy_result)
     fail(ErrorKind::Runtime,
          "a NumPy array can't carry a gradient: call .get(), or detach() first");

@@ -32,6 +32,8 @@ class PythonCall final : public Host {
 
   /// Whether an operand has no elements to read; see tracing.h.
   [[nodiscard]] bool is_traced() const { return reader_.saw_traced(); }
+  /// Whether autograd must record the call.
+  [[nodiscard]] bool needs_graph() const;
   [[nodiscard]] PyObject* out_object() const { return out_object_; }
 
   /// Null if `object` is null or None.

@@ -217,19 +217,6 @@ nb::object key(PyObject* self) {
   return state.key;
 }
 
-/// The places of the parameters that it writes to.
-nb::object written(PyObject* self) {
-  nb::list slots;
-  for (const int slot : state_of(self).plan.written) slots.append(slot);
-  return nb::tuple(slots);
-}
-
-nb::object expressions(PyObject* self) {
-  return nb::int_(state_of(self).plan.parsed.expressions());
-}
-
-nb::object copies(PyObject* self) { return nb::bool_(state_of(self).plan.options.copy); }
-
 nb::list sparse_names(PyObject* given) {
   if (!is_given(given)) return {};
   if (!PyList_Check(given) && !PyTuple_Check(given) && PyAnySet_Check(given) == 0)
@@ -308,11 +295,7 @@ PyTypeObject* make_plan_type() {
       method<reduce_plan>("__reduce__", nullptr), PyMethodDef{}};
   static std::array attributes{
       attribute<parameters>("parameters", "The names in the text, in order of first appearance."),
-      attribute<key>("_key", nullptr),
-      attribute<written>("_written", nullptr),
-      attribute<expressions>("_expressions", nullptr),
-      attribute<copies>("_copies", nullptr),
-      PyGetSetDef{}};
+      attribute<key>("_key", nullptr), PyGetSetDef{}};
   static std::array members{PyMemberDef{"__vectorcalloffset__", T_PYSSIZET,
                                         offsetof(PlanObject, vectorcall), READONLY, nullptr},
                             PyMemberDef{"__weaklistoffset__", T_PYSSIZET,

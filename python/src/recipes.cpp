@@ -6,6 +6,7 @@
 
 #include "python/src/inference.h"
 #include "python/src/plan.h"
+#include "python/src/tensors.h"
 
 namespace indexjit::python {
 namespace {
@@ -28,6 +29,21 @@ nb::object run(const Recipe& recipe, const nb::list& arguments, nb::handle like,
   PythonCall call;
   call.result_like = like.ptr();
   call.add_recipe(recipe, arguments);
+  return call.run_for_tuple(recipe.request(call.operands(), copy));
+}
+
+/// The same for tensors, or None unless they are plain and nothing else need know of the call.
+nb::object run_unwatched(const Recipe& recipe, const nb::list& arguments, nb::handle like,
+                         bool copy) {
+  const auto is_plain = [](nb::handle each) {
+    return is_number(each.ptr()) || is_plain_tensor(each.ptr());
+  };
+  if (may_be_watched() || !std::all_of(arguments.begin(), arguments.end(), is_plain))
+    return nb::none();
+  PythonCall call;
+  call.result_like = like.ptr();
+  call.add_recipe(recipe, arguments);
+  if (call.is_traced() || call.needs_graph()) return nb::none();
   return call.run_for_tuple(recipe.request(call.operands(), copy));
 }
 
@@ -77,6 +93,7 @@ void add_recipes(nb::module_& module) {
            [](const Recipe& self, const nb::sequence& types, int jax) {
              return runs_as_batch({self, types, static_cast<Jax>(jax)});
            })
+      .def("run_unwatched", run_unwatched)
       .def("run", run);
 }
 

@@ -34,6 +34,8 @@ struct Torch {
   nb::object is_inference_mode_enabled = core.attr("is_inference_mode_enabled");
   nb::object increment_version = core.attr("_increment_version");
   nb::object base = core.attr("TensorBase");
+  nb::object tensor = nb::module_::import_("torch").attr("Tensor");
+  nb::object parameter = nb::module_::import_("torch.nn").attr("Parameter");
   nb::object is_neg = base.attr("is_neg");
   nb::object is_conj = base.attr("is_conj");
   nb::object is_inference = base.attr("is_inference");
@@ -87,10 +89,16 @@ bool may_be_watched() {
   // The flag is for modes that come before dispatch too, but another thread's exit can clear it.
   return names.in_mode.value() != Py_False || names.profiling.value() != Py_False ||
          PyLong_AsLong(names.dual_level.value()) >= 0 || ask(names.is_tracing) ||
+         ask(names.is_transformed) ||
          PyLong_AsLong(own(PyObject_CallNoArgs(names.count_modes.ptr())).ptr()) > 0;
 }
 
 bool is_transformed() { return ask(torch().is_transformed); }
+
+bool is_plain_tensor(PyObject* object) {
+  const nb::handle type = nb::handle(object).type();
+  return type.is(torch().tensor) || type.is(torch().parameter);
+}
 
 bool is_tensor_view(PyObject* tensor) { return !nb::handle(tensor).attr("_base").is_none(); }
 

@@ -14,12 +14,15 @@ bool requires_gradient(PyObject* tensor);
 /// Whether autograd records operations in this thread.
 bool is_grad_enabled();
 
-/// Whether a dispatch mode, a tracer, forward-mode differentiation or the profiler may want to see
+/// Whether a dispatch mode, a tracer, a transform, forward mode or the profiler may want to see
 /// a call.
 bool may_be_watched();
 
 /// Whether one of `torch.func`'s transforms is under way.
 bool is_transformed();
+
+/// Whether it is a tensor or a parameter, and no subclass.
+bool is_plain_tensor(PyObject* object);
 
 /// Whether it shares the memory and the history of another tensor.
 bool is_tensor_view(PyObject* tensor);

@@ -16,7 +16,6 @@ NOT_JAX = 0  # As a recipe's methods take it.
 
 
 def pack(arguments: Sequence[Any]) -> Packed:
-    """Dynamo traces this, so it keeps to simple Python."""
     kinds = ""
     tensors: list[Tensor] = []
     integers: list[Any] = []
@@ -25,13 +24,13 @@ def pack(arguments: Sequence[Any]) -> Packed:
         if isinstance(value, Tensor):
             kinds += "t"
             tensors.append(value)
-        elif isinstance(value, (bool, torch.SymBool)):
+        elif isinstance(value, bool | torch.SymBool):
             kinds += "b"
             integers.append(int(value))
-        elif isinstance(value, (int, torch.SymInt)):
+        elif isinstance(value, int | torch.SymInt):
             kinds += "i"
             integers.append(value)
-        elif isinstance(value, (float, torch.SymFloat)):
+        elif isinstance(value, float | torch.SymFloat):
             kinds += "f"
             reals.append(value)  # type: ignore[arg-type]
         else:

@@ -1,53 +1,21 @@
-"""Makes a call through the operators: for the extension, and for Dynamo."""
+"""Makes a call through the operators, when the extension finds that something traces it."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from indexjit._core import Plan
 from indexjit._recipes import as_numpy, recipe_of, refuse_foreign_writes
 from indexjit.torch._arguments import Tensor, pack, run
-from indexjit.torch._derivatives import in_dual_level
 from indexjit.torch._operators import infer
 
 _core: Any = torch._C
 
 
-def _apply(key: str, arguments: list[Any], written: Sequence[int], only_writes: bool) -> list[Any]:
-    """Writes in place to the arguments at `written`, and gives those and the other results."""
+def _write(key: str, arguments: list[Any], written: list[int]) -> None:
+    kinds, _, integers, reals = pack(arguments)
     destinations = [arguments[place] for place in written]
-    dual = in_dual_level()
-    # A transform would miss a write to a tensor from outside it, whereas `copy_` is refused.
-    if only_writes and destinations and not dual and not _core._are_functorch_transforms_active():
-        kinds, _, integers, reals = pack(arguments)
-        others = pack([each for place, each in enumerate(arguments) if place not in written])[1]
-        torch.ops.indexjit.write.default(destinations, key, kinds, others, integers, reals)
-        return destinations
-    results = list(
-        torch.ops.indexjit.run_dual(key, *pack(arguments)) if dual else run(key, arguments)
-    )
-    for place, destination in enumerate(destinations):
-        results[place] = destination.copy_(results[place])
-    return results
-
-
-def trace_call(plan: Plan, args: tuple[Any, ...], named: dict[str, Any]) -> Any:
-    """Dynamo traces this in place of a plan's call, so it keeps to simple Python."""
-    names = plan.parameters
-    if len(args) > len(names) or sorted(named) != sorted(names[len(args) :]):
-        raise TypeError(f"in torch.compile this plan takes exactly the arguments {names}")
-    arguments = [*args, *(named[name] for name in names[len(args) :])]
-    for name, value in zip(names, arguments, strict=True):
-        if not isinstance(value, (Tensor, int, float, complex)):
-            raise TypeError(f"in torch.compile a plan takes tensors and numbers, unlike '{name}'")
-    if not all(isinstance(arguments[place], Tensor) for place in plan._written):
-        raise TypeError("the destination must be an array")
-    if not any(isinstance(value, Tensor) for value in arguments):
-        raise TypeError("in torch.compile each result of a plan must come from a tensor")
-    written = () if plan._copies else plan._written
-    returned = _apply(plan._key, arguments, written, plan._expressions == 0)[-plan._expressions :]
-    return returned[0] if len(returned) == 1 else tuple(returned)
+    others = pack([each for place, each in enumerate(arguments) if place not in written])[1]
+    torch.ops.indexjit.write.default(destinations, key, kinds, others, integers, reals)
 
 
 def _converted(arguments: list[Any], foreign: list[bool]) -> list[Any]:
@@ -63,7 +31,14 @@ def call(key: str, arguments: list[Any], foreign: list[bool], copy: bool, out: A
     arguments = _converted(arguments, foreign)
     if not any(isinstance(each, Tensor) for each in arguments):
         raise TypeError("a traced call needs a tensor among its arrays")
-    results = _apply(key, arguments, () if copy else recipe.written, recipe.only_writes)
+    written = [] if copy else recipe.written
+    # A transform would miss a write to a tensor from outside it, whereas it refuses `copy_`.
+    if written and recipe.only_writes and not _core._are_functorch_transforms_active():
+        _write(key, arguments, written)
+        return [arguments[place] for place in written]
+    results = list(run(key, arguments))
+    for at, place in enumerate(written):
+        results[at] = arguments[place].copy_(results[at])
     return results if out is None else [_store(results[0], out)]
 
 

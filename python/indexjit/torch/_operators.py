@@ -3,7 +3,6 @@
 Saved programs hold their names and schemas, so those never change.
 """
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +13,6 @@ from indexjit.torch import _batches, _derivatives
 from indexjit.torch._arguments import NOT_JAX, Tensor, run, types_of, unpack
 
 _core: Any = torch._C
-_Key = _core.DispatchKey
 _OPERATIONS = formula_operations(torch.sym_min, torch.sym_max)
 _CALL = "str key, str kinds, Tensor[] tensors, SymInt[] integers, float[] reals"
 # On a device they wait to learn of a bad index, which no CUDA graph can capture.
@@ -23,8 +21,6 @@ _TAGS = (torch.Tag.pt2_compliant_tag, torch.Tag.cudagraph_unsafe)
 _library = torch.library.Library("indexjit", "DEF")
 # Gives updated copies of what the call writes to, and then its other results.
 _library.define(f"run({_CALL}) -> Tensor[]", tags=_TAGS)
-# The same, for where a tensor may have a tangent though `in_dual_level` won't say so.
-_library.define(f"run_dual({_CALL}) -> Tensor[]", tags=_TAGS)
 # For a call that only writes, in place. `tensors` are those that it doesn't write to.
 _library.define(f"write(Tensor(a!)[] written, {_CALL}) -> ()", tags=_TAGS)
 _RUN, _WRITE = torch.ops.indexjit.run.default, torch.ops.indexjit.write.default
@@ -69,43 +65,29 @@ def _empty_results(key: str, kinds: str, tensors: list[Tensor], *numbers: Any) -
     return [like.new_empty(shape, dtype=dtype) for dtype, shape in types]
 
 
-@functools.cache
-def _is_plain(keys: int) -> bool:
-    """Whether nothing lies between autograd and the device's kernel."""
-    below = _core.DispatchKeySet.from_raw_repr(keys) & _core._after_autograd_keyset
-    return below.highestPriorityTypeId() in (_Key.CPU, _Key.CUDA)
-
-
 def _is_being_compiled() -> bool:
     return torch.compiler.is_compiling() and not torch.compiler.is_exporting()
 
 
-def _needs_derivative(tensors: list[Tensor], plain: bool) -> bool:
+def _needs_derivative(tensors: list[Tensor]) -> bool:
     if _core.is_grad_enabled() and _core._any_requires_grad(*tensors):
         return True
-    hidden = not plain and (_core._are_functorch_transforms_active() or _is_being_compiled())
+    hidden = _core._are_functorch_transforms_active() or _is_being_compiled()
     return (hidden or _derivatives.in_dual_level()) and _derivatives.has_tangent(tensors)
 
 
 def _run_above_autograd(keys: Any, key: str, kinds: str, tensors: list[Tensor], *rest: Any) -> Any:
-    plain = _is_plain(keys.raw_repr())
-    if _needs_derivative(tensors, plain):
+    if _needs_derivative(tensors):
         return _derivatives.run_as_node(keys, key, kinds, tensors, *rest)
-    if plain:  # Another way through the dispatcher would double the cost of a small call.
-        return _run(key, kinds, tensors, *rest)
     with _core._AutoDispatchBelowAutograd():
         return _RUN.redispatch(keys & _core._after_autograd_keyset, key, kinds, tensors, *rest)
 
 
 def _write_above_autograd(keys: Any, written: list[Tensor], *call: Any) -> None:
-    plain = _is_plain(keys.raw_repr())
-    if _needs_derivative([*written, *call[2]], plain):
-        _write_by_copy(written, *call)
-    elif plain:
-        _write(written, *call)
-    else:
-        with _core._AutoDispatchBelowAutograd():
-            _WRITE.redispatch(keys & _core._after_autograd_keyset, written, *call)
+    if _needs_derivative([*written, *call[2]]):
+        return _write_by_copy(written, *call)
+    with _core._AutoDispatchBelowAutograd():
+        _WRITE.redispatch(keys & _core._after_autograd_keyset, written, *call)
 
 
 _library.impl("run", _run, "CompositeExplicitAutograd")
@@ -113,10 +95,6 @@ _library.impl("run", _run_above_autograd, "Autograd", with_keyset=True)
 _library.impl("run", _batches.run_legacy_batch, "Batched")
 torch.library.register_vmap(_RUN, _batches.run_batch, lib=_library)
 torch.library.register_fake(_RUN, _empty_results, lib=_library)
-
-_library.impl("run_dual", _RUN, "CompositeExplicitAutograd")
-_library.impl("run_dual", _derivatives.run_as_node, "Autograd", with_keyset=True)
-_library.impl("run_dual", _RUN, "FuncTorchBatchedDecomposition")
 
 _library.impl("write", _write, "CompositeExplicitAutograd")
 _library.impl("write", _write_above_autograd, "Autograd", with_keyset=True)
@@ -126,6 +104,27 @@ torch.library.register_fake(_WRITE, lambda *call: None, lib=_library)
 for _name in ("run", "write"):  # The kernels heed these bits themselves.
     _library.impl(_name, torch.library.fallthrough_kernel, "Conjugate")
     _library.impl(_name, torch.library.fallthrough_kernel, "Negative")
+
+
+# The way through the dispatcher and back into Python costs five times a small call. A compiled graph
+# calls the operators on plain tensors while nothing watches, and there they skip it.
+_dispatch_run, _dispatch_write = _RUN._op, _WRITE._op
+
+
+def _run_directly(*call: Any, **named: Any) -> Any:
+    if not named and call[2]:
+        results = recipe_of(call[0]).run_unwatched(unpack(*call[1:]), call[2][0], True)
+        if results is not None:
+            return list(results)
+    return _dispatch_run(*call, **named)
+
+
+def _write_directly(*call: Any, **named: Any) -> None:
+    if named or not recipe_of(call[1]).run_unwatched(_with_written(*call), call[0][0], False):
+        _dispatch_write(*call, **named)
+
+
+_RUN._op, _WRITE._op = _run_directly, _write_directly
 
 
 def _differentiate(upstream: Tensor, wanted: list[int], key: str, *packed: Any) -> list[Tensor]:

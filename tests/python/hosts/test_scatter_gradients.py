@@ -5,6 +5,7 @@ import math
 import pytest
 import scatter_model as model
 import torch
+from torch._dynamo.testing import CompileCounterWithBackend
 from torch.autograd import gradcheck, gradgradcheck
 from torch.testing import assert_close
 
@@ -187,12 +188,31 @@ def test_functions_trace_into_one_graph(function):
     assert_close(*outcomes)
 
 
-def test_a_traced_function_takes_other_sizes():
-    def pooled(x, index, size):
-        return [ts.scatter(x, index, 0, None, size, reduce) for reduce in ("mean", "max")]
+def test_one_graph_takes_all_sizes():
+    def pooled(x, index, size, indptr):
+        return [
+            *(ts.scatter(x, index[:, 0], 0, None, size, reduce) for reduce in ("mean", "max")),
+            ts.scatter_sum(x, index, 0, dim_size=size),
+            ts.segment_csr(x, indptr),
+        ]
 
     torch.compiler.reset()
-    traced = torch.compile(pooled, fullgraph=True, dynamic=True, backend="aot_eager")
-    for length, size in ((7, 4), (9, 5)):
-        x, index = distinct((length, 3), 0), torch.arange(length) % size
-        assert_close(traced(x, index, size), pooled(x, index, size))
+    counter = CompileCounterWithBackend("aot_eager")
+    traced = torch.compile(pooled, fullgraph=True, dynamic=True, backend=counter)
+    for length, size in ((7, 4), (9, 5), (11, 8)):
+        index = torch.randint(size, (length, 3), generator=torch.Generator().manual_seed(0))
+        arguments = distinct((length, 3), 0), index, size, torch.arange(size + 1)
+        assert_close(traced(*arguments), pooled(*arguments))
+    assert counter.frame_count == 1
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.script`")
+@pytest.mark.parametrize("name", ["scatter", "broadcasts", "out", "composite"])
+def test_functions_take_the_transforms(name):
+    def function(x):
+        return tuple(each for each in TRACED[name](x) if each.is_floating_point())
+
+    x = distinct((6, 3), 0).detach()
+    expected = torch.autograd.functional.jacobian(function, x)
+    assert_close(torch.func.jacrev(function)(x), expected)
+    assert_close(torch.func.jacfwd(function)(x), expected)

@@ -132,9 +132,9 @@ def test_a_captured_parameter_keeps_its_gradient_under_a_transform():
     assert torch.autograd.grad(scaled.sum(), table)[0].tolist() == [3, 0, 6]
 
 
-def test_plain_tensors_are_read_under_a_transform():
+def test_a_read_of_plain_tensors_belongs_to_the_transform_around_it():
     table = torch.arange(3.0)
-    assert func.grad(lambda s: (READ(table, ROWS) * s).sum())(torch.tensor(1.0)) == 4
+    assert func.grad(lambda s: READ(table, ROWS).mul_(s).sum())(torch.tensor(1.0)) == 4
 
 
 def test_a_batch_of_masks_must_select_equally_many():

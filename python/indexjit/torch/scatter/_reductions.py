@@ -25,14 +25,9 @@ def _may_be_differentiated(tensor: Tensor) -> bool:
 
 
 def _update(layout: Layout, job: _plans.Job, src: Tensor, out: Tensor) -> Tensor:
-    """Runs a plan that writes to `out`.
-
-    It writes to a copy if `out` has no folded view, or if there is a gradient: `out` may be a
-    view, and `copy_` leaves autograd's bookkeeping for views to PyTorch.
-    """
+    """Runs a plan that writes to `out`; to a copy, if `out` has no folded view."""
     elements, totals = layout.fold_elements(src), layout.fold_totals(out)
-    has_view = not layout.is_folded() or out.is_contiguous()
-    if has_view and not (_may_be_differentiated(src) or _may_be_differentiated(out)):
+    if not layout.is_folded() or out.is_contiguous():
         layout.run(job, totals, elements)
         return out
     updated = layout.run(job, totals.clone(memory_format=torch.contiguous_format), elements)

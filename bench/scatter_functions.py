@@ -1,4 +1,4 @@
-"""Times indexjit.torch.scatter beside PyTorch's own idioms: python scatter.py [PREFIX ...]
+"""Times indexjit.torch.scatter beside PyTorch: python scatter_functions.py [PREFIX ...]
 
 Each job runs forward without gradients, and then forward and backward. Results and gradients are
 checked against those of the job's first peer.
