@@ -54,7 +54,7 @@ def translate(node: Node, draft: Draft) -> Node:
     bags = node.meta["val"][0] if node.target in FORWARD else fake(named["grad"])
     count = fake(named["indices"]).shape[0]
     offsets = draft.parameter(_with_end(named["offsets"], bags.shape[0], count, draft.inserter))
-    bag = draft.define(f"segments({offsets}, total={draft.extent(count)})")
+    grouping = f"segments({offsets})"
     i, padding = draft.parameter(named["indices"]), named["padding_idx"]
     counts = f"({i} != {padding})" if padding >= 0 else None
     weights = named.get("per_sample_weights")
@@ -66,9 +66,12 @@ def translate(node: Node, draft: Draft) -> Node:
         rows = f"{draft.parameter(named['weight'])}[{i}]{scale}"
         # As in ATen, the first offset must be 0: any other is out of bounds for one element.
         check = f"{offsets}[:1][{offsets}[:1]]"
-        draft.lines.append(f"{reduce}({rows}, by={bag}{where}, empty=0), {check}")
+        draft.lines.append(f"{reduce}({rows}, by={grouping}{where}, empty=0), {check}")
         return draft.run()[0]
 
+    # Tracing keeps this integer symbolic, because it is only in subscripts of a single line.
+    total = draft.inserter.extent(count)
+    bag = f"segments({offsets}, total={total if isinstance(total, int) else draft.parameter(total)})"
     upstream = draft.parameter(named["grad"])
     if node.target is _WEIGHTS_GRADIENT:
         dots = f"sum({upstream}[{bag}] * {draft.parameter(named['weight'])}[{i}], axis=1)"
@@ -76,7 +79,7 @@ def translate(node: Node, draft: Draft) -> Node:
         return draft.run()[0]
 
     if named["mode"] == _MEAN:
-        sizes = f"sum({counts}, by={bag})" if counts else f"{bag}.counts"
+        sizes = f"sum({counts}, by={grouping})" if counts else f"{grouping}.counts"
         scale = f" / {sizes}[{bag}][:, None]"
     rows = f"{upstream}[{bag}]{scale}"
     rows = f"where({counts}[:, None], {rows}, 0)" if counts else rows

@@ -10,7 +10,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 from indexjit.torch._backend import accesses, elementwise
 from indexjit.torch._backend.accesses import Access, Index
 from indexjit.torch._backend.expressions import Translator
-from indexjit.torch._backend.nodes import Extent, Inserter, aten, fake, is_backward, same_shape
+from indexjit.torch._backend.nodes import IOTA, Extent, Inserter, aten, fake, is_backward, same_shape
 from indexjit.torch._backend.regions import Regions, has_plain_tensors
 from indexjit.torch._backend.text import Draft
 
@@ -46,7 +46,7 @@ def _counts_within(index: Node, extent: Extent) -> bool:
     while elementwise.is_view(index):
         index = index.all_input_nodes[0]
     return (
-        index.target is elementwise.IOTA
+        index.target is IOTA
         and (index.kwargs["start"], index.kwargs["step"]) == (0, 1)
         and statically_known_true(fake(index).shape[0] <= extent)
     )

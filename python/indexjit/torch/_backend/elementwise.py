@@ -11,7 +11,6 @@ from indexjit.torch._backend.nodes import aten, fake, is_tensor, long_axes, same
 from indexjit.torch._backend.text import DTYPES, FLOATS, Draft, Term, dtype_name, literal
 
 CAST = torch.ops.prims.convert_element_type.default
-IOTA = torch.ops.prims.iota.default
 
 _NUMBERS = (*FLOATS, torch.int64)
 _BOOL = (torch.bool,)
@@ -168,7 +167,7 @@ def spell(node: Node, term_of: Callable[[Node], Term], draft: Draft) -> Term:
         if not isinstance(argument, Node):
             return literal(argument)
         if argument not in terms:
-            return draft.parameter(argument)
+            return draft.integer(argument).cast(torch.float32 if widened else dtype).text
         term = terms[argument]
         if not is_condition:
             # A 0-d tensor is like a Python number, and isn't rounded to a half first.

@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Mapping
 
+import torch
 from torch.fx import Node
 
 from indexjit.torch._backend import elementwise
 from indexjit.torch._backend.accesses import Access, Index
-from indexjit.torch._backend.nodes import Extent, Shape, fake, long_axes, same
+from indexjit.torch._backend.nodes import Extent, Shape, fake, is_fixed, long_axes, same
 from indexjit.torch._backend.text import Draft, Term, constant, subscript
 
 
@@ -58,9 +59,12 @@ class Translator:
             for at, item in enumerate(access.key)
             if isinstance(item, int) and not same(access.shape[item], 1)
         }
-        # A coordinate is a slice, unless an index varies along it too, or the axes of the
-        # subscript would then come in another order.
+        # A coordinate is a slice, unless an index varies along it too, its end is a symbol, or the
+        # axes of the subscript would then come in another order.
         block = {axis for term in indices.values() for axis in term.axes}
+        for at, axis in coordinates.items():
+            if not is_fixed(access.shape[axis]) and not same(access.shape[axis], extents[at]):
+                block.add(axis)
         slices = {at: axis for at, axis in coordinates.items() if axis not in block}
         axes = tuple(sorted(block | set(slices.values())))
         arrays = [at for at in sorted({*indices, *coordinates}) if at not in slices]
@@ -78,9 +82,9 @@ class Translator:
                 return "0"
             extent = access.shape[coordinates[at]]
             if at in slices:
-                return ":" if same(extent, extents[at]) else f":{self.draft.extent(extent)}"
-            counter = f"arange({self.draft.extent(extent)})"
-            return Term(counter, (coordinates[at],), indices[min(indices)].dtype).over(sorted(block))
+                return ":" if same(extent, extents[at]) else f":{extent}"
+            counter = Term(self.draft.arange(extent), (coordinates[at],), torch.int64)
+            return counter.over(sorted(block))
 
         return [item(at) for at in range(len(extents))], axes
 
@@ -89,20 +93,22 @@ class Translator:
         if self.draft.wraps or not wraps:
             return term
         # The plan has an access that refuses negative indices, so this one wraps its own.
-        i, n = self.draft.define(f"int({term.text})"), self.draft.extent(extent)
-        text = self.draft.define(f"where(({i} < 0) & ({i} >= -{n}), {i} + {n}, {i})")
-        return Term(text, term.axes, term.dtype)
+        i = term.cast(torch.int64).text
+        n = self.draft.integer(self.draft.inserter.extent(extent)).text
+        text = f"where(({i} < 0) & ({i} >= -{n}), {i} + {n}, {i})"
+        return Term(self.draft.define(text), term.axes, torch.int64)
 
     def within(self, node: Node, shape: Shape) -> Term:
         """The node's term, with its last axes those of `shape`, and cut to those extents."""
         shift = len(shape) - fake(node).ndim
         term = self.term(node).shifted(shift)
-
-        def item(axis: int) -> str:
-            if same(shape[axis], fake(node).shape[axis - shift]):
-                return ":"
-            return "0" if same(shape[axis], 1) else f":{self.draft.extent(shape[axis])}"
-
-        items = [item(axis) for axis in term.axes]
-        axes = tuple(axis for axis, each in zip(term.axes, items, strict=True) if each != "0")
-        return Term(subscript(term.text, items), axes, term.dtype)
+        text, axes = term.text, list(term.axes)
+        for axis in term.axes:
+            extent, before = shape[axis], [":"] * axes.index(axis)
+            if same(extent, 1):
+                text = subscript(text, [*before, "0"])
+                axes.remove(axis)
+            elif not same(extent, fake(node).shape[axis - shift]):
+                start = f":{extent}" if is_fixed(extent) else self.draft.arange(extent)
+                text = subscript(text, [*before, start])
+        return Term(text, tuple(axes), term.dtype)

@@ -14,6 +14,7 @@ import indexjit.torch._operators  # noqa: F401  (It registers the operator.)
 from indexjit._core import Plan
 
 aten = torch.ops.aten
+IOTA = torch.ops.prims.iota.default
 
 Extent = int | torch.SymInt
 Shape = Sequence[Extent]
@@ -51,6 +52,10 @@ def named_arguments(node: Node) -> dict[str, Any]:
     )
     assert found is not None
     return found.kwargs
+
+
+def is_fixed(extent: Extent) -> bool:
+    return isinstance(extent, int) or bool(extent.node.expr.is_number)
 
 
 def same(a: Extent, b: Extent) -> bool:
@@ -97,8 +102,9 @@ class Inserter:
 
     def extent(self, extent: Extent) -> int | Node:
         """An extent as an argument. A symbolic one comes from the first node that knows it."""
-        if isinstance(extent, int) or extent.node.expr.is_number:
+        if is_fixed(extent):
             return int(extent)
+        assert isinstance(extent, torch.SymInt)
 
         def matches(other: object) -> bool:
             return isinstance(other, torch.SymInt) and other.node.expr == extent.node.expr
@@ -115,13 +121,13 @@ class Inserter:
                     return self.call(aten.sym_size.int, node, axis)
         raise Refusal(f"no earlier node has the extent {extent}")
 
-    def scalar(self, value: complex, dtype: torch.dtype) -> Node:
+    def scalar(self, value: float | Node, dtype: torch.dtype) -> Node:
         return self.call(aten.scalar_tensor.default, value, dtype=dtype, device=torch.device("cpu"))
 
     def expand(self, node: Node, shape: Shape) -> Node:
         return self.call(aten.expand.default, node, [self.extent(each) for each in shape])
 
-    def filled(self, value: complex, dtype: torch.dtype, shape: Shape) -> Node:
+    def filled(self, value: float, dtype: torch.dtype, shape: Shape) -> Node:
         """One element of memory that stands for a whole tensor."""
         return self.expand(self.scalar(value, dtype), shape)
 

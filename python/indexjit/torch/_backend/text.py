@@ -9,7 +9,7 @@ from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from indexjit._core import compile
-from indexjit.torch._backend.nodes import Extent, Inserter, Refusal, fake, long_axes, same
+from indexjit.torch._backend.nodes import IOTA, Extent, Inserter, Refusal, fake, is_fixed, long_axes, same
 
 FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
@@ -105,9 +105,19 @@ class Draft:
         items = [":" if axis in axes else "0" for axis in range(tensor.ndim)]
         return Term(subscript(self.parameter(node), items), axes, tensor.dtype)
 
-    def extent(self, extent: Extent) -> str:
-        found = self.inserter.extent(extent)
-        return self.parameter(found) if isinstance(found, Node) else str(found)
+    # Tracing may fix the value of a plan's integer argument, so symbols go in as tensors.
+
+    def integer(self, number: int | Node) -> Term:
+        if isinstance(number, int):
+            return constant(number, torch.int64)
+        return self.tensor(self.inserter.scalar(number, torch.int64))
+
+    def arange(self, extent: Extent) -> str:
+        if is_fixed(extent):
+            return f"arange({int(extent)})"
+        like = {"dtype": torch.int64, "device": torch.device("cpu"), "requires_grad": False}
+        length = self.inserter.extent(extent)
+        return self.parameter(self.inserter.call(IOTA, length, start=0, step=1, **like))
 
     def define(self, text: str) -> str:
         """A name for an expression, so that using it twice doesn't double the text."""
