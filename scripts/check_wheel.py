@@ -1,6 +1,7 @@
 """Builds the wheel into dist/, inspects it, and runs the README's first example in two clean
 environments: one with that wheel, and one installed from the checkout's last commit."""
 
+import importlib.metadata
 import os
 import re
 import subprocess
@@ -42,6 +43,13 @@ def inspect(wheel: Path, folder: Path) -> None:
     binaries = [file for file in files if file.suffix not in (".py", ".pyi", ".typed")]
     require(len(binaries) == 1, f"expected only the extension, but found {binaries}")
     require(len(list(folder.iterdir())) == 2, "the wheel holds more than the package")
+    (metadata,) = folder.glob("*.dist-info")
+    entries = importlib.metadata.Distribution.at(metadata).entry_points
+    backends = entries.select(group="torch_dynamo_backends", name="indexjit")
+    require(backends, "the wheel lacks the entry point of the torch.compile backend")
+    for backend in backends:
+        source = folder.joinpath(*backend.module.split("."), "__init__.py")
+        require(source.exists(), f"the wheel lacks {backend.module}")
     headers = run("readelf", "--wide", "--dynamic", "--sections", binaries[0])
     require(".symtab" not in headers, "the extension is not stripped")
     require(not re.search("RPATH|RUNPATH", headers), "the extension has a search path")

@@ -51,6 +51,16 @@ install_lint_packages() {
   install_packages "clang-format-$llvm" "clang-tidy-$llvm" "libclang-rt-$llvm-dev"
 }
 
+# Makes python/ importable from a site-packages folder, with the entry points of pyproject.toml.
+link_package() {
+  echo "$PWD/python" >"$1/indexjit.pth"
+  local metadata=$1/indexjit_checkout-0.dist-info
+  mkdir -p "$metadata"
+  printf 'Metadata-Version: 2.1\nName: indexjit-checkout\nVersion: 0\n' >"$metadata/METADATA"
+  sed -n '/^\[project\.entry-points\./,/^$/{s/^\[project\.entry-points\./[/; s/"//g; p}' \
+    pyproject.toml >"$metadata/entry_points.txt"
+}
+
 # Installs the named dependency groups of pyproject.toml, once for each version of that file.
 install_python_packages() {
   if [ ! -x .venv/bin/uv ]; then
@@ -58,7 +68,7 @@ install_python_packages() {
     "${PYTHON:-python3}" -m venv .venv
     .venv/bin/python -m pip install --quiet --disable-pip-version-check uv
   fi
-  echo "$PWD/python" >"$(.venv/bin/python -c 'import site; print(site.getsitepackages()[0])')/indexjit.pth"
+  link_package "$(.venv/bin/python -c 'import site; print(site.getsitepackages()[0])')"
   local group
   for group in "$@"; do
     cmp -s pyproject.toml ".venv/$group.installed" && continue

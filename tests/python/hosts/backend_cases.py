@@ -44,8 +44,8 @@ class Rewritten:
         torch.compiler.reset()
         self.function = torch.compile(function, backend=backend, dynamic=dynamic)
 
-    def __call__(self, *args):
-        return self.function(*args)
+    def __call__(self, *args, **named):
+        return self.function(*args, **named)
 
     @property
     def nodes(self):
@@ -61,7 +61,9 @@ class Rewritten:
     def left(self):
         """The indexing operators that are still in the graphs."""
         indexing = accesses.OPERATORS | bags.OPERATORS
-        return [node.target.overloadpacket.__name__ for node in self.nodes if node.target in indexing]
+        return [
+            node.target.overloadpacket.__name__ for node in self.nodes if node.target in indexing
+        ]
 
 
 def generator(seed=0):

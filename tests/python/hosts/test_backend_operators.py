@@ -37,7 +37,11 @@ def cases(**named):
     embedding=(lambda x, i: functional.embedding(i, x, padding_idx=5), X, I.view(3, 3)),
     gather=(lambda x, i: x.gather(1, i), CUBE, positions(6, 5, 7, 4)),
     gather_of_a_corner=(lambda x, i: x.gather(-1, i), CUBE, positions(4, 1, 3, 50)),
-    gather_of_rows=(lambda x, i: x.gather(1, i[..., None].expand(5, 7, 3)), CUBE, positions(6, 5, 7)),
+    gather_of_rows=(
+        lambda x, i: x.gather(1, i[..., None].expand(5, 7, 3)),
+        CUBE,
+        positions(6, 5, 7),
+    ),
     gather_around=(lambda x, i: x.gather(0, i.expand(7, 6, 4)), CUBE, positions(5, 7, 1, 4)),
     expanded_outside=(lambda x, i: x.gather(0, i), X, along(I, ROWS)),
     strided=(lambda x, i: x[i], floats(8, 6).T[:, ::2], torch.stack([I, J], 1)[:, 0]),
@@ -86,11 +90,11 @@ def test_a_maximum_keeps_nan_infinities_and_empty_groups():
 
 
 def test_the_gradient_of_a_maximum_finds_the_elements_that_inexact_arithmetic_gave():
-    def function(x, i, j, w):
+    def function(x, i, j):
         rows = x[j].exp()
-        return x.new_zeros(6, 4).scatter_reduce(0, along(i, rows), rows, "amax"), rows @ w
+        return x.new_zeros(6, 4).scatter_reduce(0, along(i, rows), rows, "amax"), rows.cos()
 
-    rewritten = checked(function, X.float(), I, J, floats(4, 4).float())
+    rewritten = checked(function, X.float(), I, J)
     assert "max=" in rewritten.plans[0]
     assert not any("exp" in plan for plan in rewritten.plans)
 
@@ -121,8 +125,13 @@ def test_a_reduction_of_reads_is_one_plan(case):
     assert len(rewritten.plans) == len(rewritten.nodes[-1].args[0])
 
 
+def test_reads_with_their_arithmetic_are_one_plan():
+    rewritten = checked(lambda x, i, j: (x[i] + x[j]).relu() @ x.T, X, I, J, gradients=False)
+    assert (len(rewritten.plans), rewritten.left) == (1, [])
+
+
 @cases(
-    arithmetic=lambda a, b, w: torch.sub(-a, b, alpha=3) / (w.abs() + 1) + a.reciprocal(),
+    arithmetic=lambda a, b, w: torch.sub(-a, b, alpha=3) / (w.abs() + 1) + (1 - a.reciprocal()),
     functions=lambda a, b, w: a.exp().log().sigmoid() + b.abs().sqrt() * (a * a + 1).rsqrt(),
     bounds=lambda a, b, w: a.clamp(-0.5, 0.5) + a.minimum(b) + b.maximum(w) + a.relu() + b**3,
     choices=lambda a, b, w: torch.where(((a > b) | ~(w <= 0)) & (a != 0.5), a, -math.inf),
@@ -145,7 +154,9 @@ def test_each_float_type_is_kept(dtype):
         return torch.zeros_like(x).index_add(0, i, x[j] * w[:, None] * 0.5)
 
     tolerance = 8 * torch.finfo(dtype).eps
-    assert checked(function, X.to(dtype), floats(9, dtype=dtype), I, J, tolerance=tolerance).left == []
+    assert (
+        checked(function, X.to(dtype), floats(9, dtype=dtype), I, J, tolerance=tolerance).left == []
+    )
 
 
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.int32, torch.int64], ids=str)
@@ -210,7 +221,9 @@ def test_bad_offsets_of_bags_raise(offsets):
     ],
 )
 def test_bad_indices_raise_and_negative_ones_follow_the_operator(function, wraps, min_elements):
-    rewritten = checked(function, X, I[:6], gradients=False, min_elements=min_elements, check_bounds=True)
+    rewritten = checked(
+        function, X, I[:6], gradients=False, min_elements=min_elements, check_bounds=True
+    )
     assert bool(rewritten.left) == bool(min_elements)
     for index in (6, -1, -6, -7):
         i = torch.tensor([0, 1, index, 2, 3, 4])

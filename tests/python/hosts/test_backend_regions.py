@@ -37,7 +37,9 @@ def test_one_graph_serves_every_size():
             pass_messages(x, torch.cat([w, w]), src, dst),
             top.scatter_reduce(0, wide, x[src] * x.shape[0], "amax", include_self=False),
             x.gather(1, (x > 0).long()),
-            x.scatter_add(0, wide[:, 1:], x[src].detach()),  # The index is narrower than the others.
+            x.scatter_add(
+                0, wide[:, 1:], x[src].detach()
+            ),  # The index is narrower than the others.
             functional.embedding_bag(src, x, bags, mode="mean"),
         )
 
@@ -46,6 +48,15 @@ def test_one_graph_serves_every_size():
         indices = positions(nodes, edges), positions(nodes, edges, seed=1), torch.tensor(bags)
         assert_as_eager(rewritten, function, floats(nodes, width), floats(edges), *indices)
     assert (len(rewritten.graphs), rewritten.left) == (1, [])
+
+
+def test_a_symbolic_extent_that_is_broadcast_counts_in_full():
+    def function(x, i):
+        rows = x[i[: i.shape[0] // 8]]
+        return rows.expand(i.shape[0], -1).sum(0), x.index_put((i,), rows, accumulate=True)
+
+    rewritten = checked(function, X, SRC, dynamic=True)
+    assert_as_eager(rewritten, function, X, positions(6, 12))
 
 
 def test_a_count_of_edges_may_depend_on_data():
@@ -102,14 +113,17 @@ def test_a_long_expression_is_cut_into_arguments():
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
-        (lambda x, i: x[i[:2]], "it has 8 elements, and a plan pays from 10"),
+        (lambda x, i: x[i[:1]], "it has 4 elements, and a plan pays from 8"),
         (lambda x, i: x[i].tanh(), "Inductor fuses it"),
-        (lambda x, i: (lambda rows: rows * rows.sum(1, True))(x[i]), "gathered for other uses"),
+        (lambda x, i: (lambda rows: (rows.tanh(), rows.sum(1)))(x[i]), "gathered for other uses"),
         (lambda x, i: x.repeat(9, 1).index_add(0, i[:6], x), "updates 24 of 216 elements"),
         (lambda x, i: x.index_put_((i,), x.new_ones(())), "may do in place"),
         (lambda x, i: x.index_put((x > 0,), x[0, 0], True), "a mask"),
         (lambda x, i: x.index_add(0, i[:6], x).to(torch.complex128)[i], "complex"),
-        (lambda x, i: x.long().scatter_reduce(0, i[:6, None].expand(6, 4), x.long(), "mean"), "mean of"),
+        (
+            lambda x, i: x.long().scatter_reduce(0, i[:6, None].expand(6, 4), x.long(), "mean"),
+            "mean of",
+        ),
         (lambda x, i: x.scatter_add(0, i[:4].expand(6, 4), x), "broadcast along the axis"),
         (lambda x, i: functional.embedding_bag(i.view(3, 3), x.float()), "ATen's own kernel"),
         (lambda x, i: functional.embedding_bag(i.view(3, 3), x, mode="max"), "maxima"),
@@ -118,7 +132,7 @@ def test_a_long_expression_is_cut_into_arguments():
 )
 def test_the_log_says_why_a_node_is_left(function, reason, caplog):
     with caplog.at_level(logging.INFO, "indexjit"):
-        assert checked(function, X, SRC, gradients=False, min_elements=10).left
+        assert checked(function, X, SRC, gradients=False, min_elements=1).left
     assert any("to Inductor" in line and reason in line for line in caplog.messages)
 
 
@@ -162,7 +176,9 @@ def random_program(seed):
     for name in ("p", "q"):
         rows, base = on_edges(rng.randint(1, 2), nodes), rng.choice([*nodes, "torch.zeros_like(x)"])
         index = rng.choice([f"dst.view(9, *{ones}).expand(9, *{width})", "scattered"])
-        reduce = f"{rng.choice(['sum', 'mean', 'amax', 'amin'])!r}, include_self={rng.random() < 0.5}"
+        reduce = (
+            f"{rng.choice(['sum', 'mean', 'amax', 'amin'])!r}, include_self={rng.random() < 0.5}"
+        )
         write = rng.choice(
             [
                 f"index_add(0, src, {rows})",

@@ -24,13 +24,15 @@ from indexjit.torch._backend.rewrite import log, rewrite
 _PREFIX = "indexjit."
 
 
-@dataclass(frozen=True)
+@dataclass
 class IndexingPass(CustomGraphPass):
     min_elements: int = costs.MIN_ELEMENTS
     check_bounds: bool = True
     users_pass: Callable[[Graph], None] | None = None  # It runs first.
+    has_run: bool = False
 
     def __call__(self, graph: Graph) -> None:
+        self.has_run = True
         if self.users_pass is not None:
             self.users_pass(graph)
         rewrite(graph, min_elements=self.min_elements, check_bounds=self.check_bounds)
@@ -38,12 +40,18 @@ class IndexingPass(CustomGraphPass):
     def uuid(self) -> Any:
         """The pass's part in the keys of PyTorch's caches. None turns them off."""
         users = self.users_pass.uuid() if isinstance(self.users_pass, CustomGraphPass) else None
-        # A cached graph skips the pass, and would leave the log empty.
-        if log.isEnabledFor(logging.INFO) or (self.users_pass is not None and not users):
+        if _log_was_asked_for() or (self.users_pass is not None and not users):
             return None
         sources = sorted(Path(__file__).parent.parent.rglob("*.py"))
         digest = hashlib.sha256(b"".join(file.read_bytes() for file in sources)).hexdigest()
         return __version__, digest, self.min_elements, self.check_bounds, users
+
+
+def _log_was_asked_for() -> bool:
+    """A cached graph skips the pass, and so the log. A root at INFO is too common to count."""
+    names = ("indexjit", "indexjit.torch", log.name)
+    named = any(logging.getLogger(name).level != logging.NOTSET for name in names)
+    return log.isEnabledFor(logging.INFO if named else logging.DEBUG)
 
 
 def compile_graph(
@@ -68,5 +76,9 @@ def compile_graph(
     theirs = {k: v for k, v in options.items() if not k.startswith(_PREFIX)}
     inductor = torch._TorchCompileInductorWrapper(mode, theirs, None)  # type: ignore[no-untyped-call]
     users_pass = inductor.config.get("joint_custom_pre_pass", config.joint_custom_pre_pass)
-    inductor.config["joint_custom_pre_pass"] = IndexingPass(**ours, users_pass=users_pass)
-    return inductor(graph, inputs)
+    indexing = IndexingPass(**ours, users_pass=users_pass)
+    inductor.config["joint_custom_pre_pass"] = indexing
+    compiled = inductor(graph, inputs)
+    if not indexing.has_run:
+        log.info("a graph came from PyTorch's cache; set this logger's own level to see its plans")
+    return compiled

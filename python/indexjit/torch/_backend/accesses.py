@@ -6,7 +6,14 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from indexjit.torch._backend.nodes import Shape, aten, fake, is_tensor, named_arguments
+from indexjit.torch._backend.nodes import (
+    Shape,
+    aten,
+    fake,
+    has_typed_inputs,
+    is_tensor,
+    named_arguments,
+)
 
 
 @dataclass(frozen=True)
@@ -68,11 +75,11 @@ def origin(node: Node) -> Any:
 
 def describe(node: Node) -> Access | None:
     """None if the node isn't an access, or is one through a mask or to a 0-d tensor."""
-    if node.target not in OPERATORS or not is_tensor(node):
+    if node.target not in OPERATORS or not is_tensor(node) or not has_typed_inputs(node):
         return None
     named = named_arguments(node)
-    array = named.get("input", named.get("weight"))
-    given = named.get("indices", named.get("index"))
+    array: Any = named.get("input", named.get("weight"))
+    given: Any = named.get("indices", named.get("index"))
     indices = list(given) if isinstance(given, list | tuple) else [given]
     dtypes = {fake(each).dtype for each in indices if each is not None}
     if fake(array).ndim == 0 or not dtypes or not dtypes <= {torch.int32, torch.int64}:

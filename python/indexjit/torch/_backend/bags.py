@@ -20,7 +20,8 @@ from indexjit.torch._backend.text import Draft
 FORWARD = (aten._embedding_bag.default, aten._embedding_bag_forward_only.default)
 _TABLE_GRADIENT = aten._embedding_bag_backward.default
 _WEIGHTS_GRADIENT = aten._embedding_bag_per_sample_weights_backward.default
-OPERATORS = frozenset((*FORWARD, _TABLE_GRADIENT, _WEIGHTS_GRADIENT))
+GRADIENTS = (_TABLE_GRADIENT, _WEIGHTS_GRADIENT)
+OPERATORS = frozenset((*FORWARD, *GRADIENTS))
 
 _SUM, _MEAN = 0, 1
 
@@ -43,7 +44,9 @@ def has_fast_kernel(node: Node) -> bool:
         return False
     named = named_arguments(node)
     table = fake(named["weight"])
-    return table.dtype != torch.float64 and same(table.stride(1), 1) and named["padding_idx"] < 0
+    is_double = table.dtype is torch.float64
+    is_padded: bool = named["padding_idx"] >= 0
+    return not is_double and same(table.stride()[1], 1) and not is_padded
 
 
 def translate(node: Node, draft: Draft) -> Node:
@@ -71,7 +74,9 @@ def translate(node: Node, draft: Draft) -> Node:
 
     # Tracing keeps this integer symbolic, because it is only in subscripts of a single line.
     total = draft.inserter.extent(count)
-    bag = f"segments({offsets}, total={total if isinstance(total, int) else draft.parameter(total)})"
+    bag = (
+        f"segments({offsets}, total={total if isinstance(total, int) else draft.parameter(total)})"
+    )
     upstream = draft.parameter(named["grad"])
     if node.target is _WEIGHTS_GRADIENT:
         dots = f"sum({upstream}[{bag}] * {draft.parameter(named['weight'])}[{i}], axis=1)"

@@ -10,7 +10,16 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 from indexjit.torch._backend import accesses, elementwise
 from indexjit.torch._backend.accesses import Access, Index
 from indexjit.torch._backend.expressions import Translator
-from indexjit.torch._backend.nodes import IOTA, Extent, Inserter, aten, fake, is_backward, same_shape
+from indexjit.torch._backend.nodes import (
+    IOTA,
+    Extent,
+    Inserter,
+    aten,
+    fake,
+    is_backward,
+    named_arguments,
+    same_shape,
+)
 from indexjit.torch._backend.regions import Regions, has_plain_tensors
 from indexjit.torch._backend.text import Draft
 
@@ -33,7 +42,7 @@ def check_indices(node: Node, access: Access, regions: Regions) -> None:
         for at, (item, extent) in enumerate(zip(access.key, fake(access.array).shape, strict=True))
         if isinstance(item, Index) and not _counts_within(item.node, extent)
     }
-    place = next(at for at, each in enumerate(node.target._schema.arguments) if each.name in ("index", "indices"))  # type: ignore[union-attr]
+    place = 1 if "indices" in named_arguments(node) else 2  # An `index` comes after its `dim`.
     given = node.args[place]
     if isinstance(given, list | tuple):
         node.update_arg(place, [checked.get(at, each) for at, each in enumerate(given)])
@@ -52,7 +61,9 @@ def _counts_within(index: Node, extent: Extent) -> bool:
     )
 
 
-def _checked(index: Node, extent: Extent, wraps: bool, inserter: Inserter, regions: Regions) -> Node:
+def _checked(
+    index: Node, extent: Extent, wraps: bool, inserter: Inserter, regions: Regions
+) -> Node:
     """A copy of the index, which is broadcast as it was."""
     views, source = [], index
     while elementwise.is_view(source) and regions.can_move(source):

@@ -10,7 +10,10 @@ from indexjit.torch._backend.nodes import Refusal, elements, fake
 from indexjit.torch._backend.regions import REDUCTIONS, Regions
 
 # A plan is a call from Python and ends Inductor's loops, which a smaller region doesn't earn back.
+# This is for writes that combine, which Inductor's threads do with atomics or leave to ATen.
 MIN_ELEMENTS = 32_768
+# Inductor's other loops are plain ones, so they take this many times the elements to beat.
+_PLAIN_LOOP_FACTOR = 8
 # A plan writes to a copy, where Inductor may write in place. The copy pays while it has at most
 # this many elements for each one that is combined into it.
 _COPIED_PER_UPDATE = 4
@@ -19,11 +22,15 @@ _COPIED_PER_UPDATE = 4
 def judge_alone(root: Node, regions: Regions, min_elements: int) -> None:
     """Raises a `Refusal` for a root that wouldn't win, whatever its region."""
     points = bags.points(root) if root.target in bags.OPERATORS else regions.points(root)
+    access = regions.accesses.get(root)
+    combines = access is not None and access.combine not in (None, "set")
+    has_atomics = combines and torch.get_num_threads() > 1
+    if not has_atomics and root.target not in bags.GRADIENTS:
+        min_elements *= _PLAIN_LOOP_FACTOR
     if points < min_elements:
         raise Refusal(f"it has {points} elements, and a plan pays from {min_elements}")
     if bags.has_fast_kernel(root):
         raise Refusal("ATen's own kernel is as fast")
-    access = regions.accesses.get(root)
     if access is None or access.combine is None:
         return
     size = elements(fake(root).shape)
@@ -35,11 +42,12 @@ def judge_alone(root: Node, regions: Regions, min_elements: int) -> None:
 
 def judge_region(root: Node, members: Collection[Node], regions: Regions) -> None:
     """The same, now that it is known what the root's plan would save."""
-    if root.target in REDUCTIONS:
-        if not any(regions.is_read(each) and each in regions.absorbed for each in members):
-            raise Refusal("what it reads is gathered for other uses anyway")
-    elif regions.is_read(root) and any(_fuses(user, regions) for user in root.users):
-        raise Refusal("Inductor fuses it with the arithmetic that follows")
+    is_arithmetic = elementwise.is_elementwise(root)
+    saves_a_read = any(regions.is_read(each) and each in regions.absorbed for each in members)
+    if (is_arithmetic or root.target in REDUCTIONS) and not saves_a_read:
+        raise Refusal("what it reads is gathered for other uses anyway")
+    if (is_arithmetic or regions.is_read(root)) and any(_fuses(u, regions) for u in root.users):
+        raise Refusal("Inductor fuses it with what follows")
 
 
 def _is_an_input(node: Node) -> bool:

@@ -7,7 +7,14 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from indexjit.torch._backend.nodes import aten, fake, is_tensor, long_axes, same_shape
+from indexjit.torch._backend.nodes import (
+    aten,
+    fake,
+    has_typed_inputs,
+    is_tensor,
+    long_axes,
+    same_shape,
+)
 from indexjit.torch._backend.text import DTYPES, FLOATS, Draft, Term, dtype_name, literal
 
 CAST = torch.ops.prims.convert_element_type.default
@@ -20,7 +27,6 @@ _BOOL = (torch.bool,)
 class _Spelling:
     text: str
     dtypes: tuple[torch.dtype, ...]  # What it may compute in.
-    costly: bool = False  # Too slow to repeat for each element of a broadcast.
 
 
 _SPELLINGS: dict[Any, _Spelling] = {
@@ -38,11 +44,11 @@ _SPELLINGS: dict[Any, _Spelling] = {
     aten.clamp_max: _Spelling("minimum({}, {})", _NUMBERS),
     aten.pow: _Spelling("{} ** {}", FLOATS),
     aten.remainder: _Spelling("{} % {}", (torch.int64,)),
-    aten.sqrt: _Spelling("sqrt({})", FLOATS, costly=True),
-    aten.rsqrt: _Spelling("1 / sqrt({})", FLOATS, costly=True),
-    aten.exp: _Spelling("exp({})", FLOATS, costly=True),
-    aten.log: _Spelling("log({})", FLOATS, costly=True),
-    aten.sigmoid: _Spelling("1 / (1 + exp(-{}))", FLOATS, costly=True),
+    aten.sqrt: _Spelling("sqrt({})", FLOATS),
+    aten.rsqrt: _Spelling("1 / sqrt({})", FLOATS),
+    aten.exp: _Spelling("exp({})", FLOATS),
+    aten.log: _Spelling("log({})", FLOATS),
+    aten.sigmoid: _Spelling("1 / (1 + exp(-{}))", FLOATS),
     aten.bitwise_and: _Spelling("{} & {}", _BOOL),
     aten.bitwise_or: _Spelling("{} | {}", _BOOL),
     aten.bitwise_not: _Spelling("~{}", _BOOL),
@@ -58,7 +64,8 @@ _SPELLINGS |= {op: _Spelling(f"{{}} {sign} {{}}", _NUMBERS) for op, sign in _COM
 _FLOOR_DIVIDE = _Spelling("{} // {}", (torch.int64,))
 
 _RESHAPES = (
-    aten.view, aten._unsafe_view, aten.reshape, aten.unsqueeze, aten.squeeze, aten.alias, aten.clone,
+    aten.view, aten._unsafe_view, aten.reshape, aten.unsqueeze, aten.squeeze, aten.alias,
+    aten.clone,
 )  # fmt: skip
 
 
@@ -129,23 +136,18 @@ def _computed_in(node: Node) -> torch.dtype:
 
 def is_elementwise(node: Node) -> bool:
     """Whether `spell` takes the node."""
-    if node.op != "call_function" or not is_tensor(node):
+    if node.op != "call_function" or not is_tensor(node) or not has_typed_inputs(node):
         return False
     if node.target is CAST:  # What a NaN or a huge float becomes as an integer is undefined.
         before, after = fake(node.all_input_nodes[0]).dtype, fake(node).dtype
         return after in FLOATS or (before not in FLOATS and after == torch.int64)
     spelling = _spelling(node)
-    if spelling is None or not is_tensor(node.args[0]):
+    if spelling is None:
         return False
     if fake(node).dtype == torch.bool and any(map(_is_number, node.args)):
         return _packet(node) in _COMPARISONS and _computed_in(node) in _NUMBERS
     operands_fit = all(is_tensor(each) or _is_number(each) for each in node.args)
     return operands_fit and _computed_in(node) in spelling.dtypes
-
-
-def is_costly(node: Node) -> bool:
-    spelling = _spelling(node)
-    return spelling is not None and spelling.costly
 
 
 def spell(node: Node, term_of: Callable[[Node], Term], draft: Draft) -> Term:

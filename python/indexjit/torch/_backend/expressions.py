@@ -31,12 +31,12 @@ class Translator:
         if (value := elementwise.constant_value(node)) is not None:
             return constant(value, fake(node).dtype)
         if node in self._accesses:
-            return self.read(self._accesses[node])
+            return self._read(self._accesses[node])
         if elementwise.is_view(node):
             return elementwise.viewed(node, self.term(node.all_input_nodes[0]))
         return elementwise.spell(node, self.term, self.draft)
 
-    def read(self, access: Access) -> Term:
+    def _read(self, access: Access) -> Term:
         array = fake(access.array)
         inner = self.term(access.array) if access.array in self._accesses else None
         if inner and access.array in self._members and inner.axes == long_axes(array.shape):

@@ -38,6 +38,11 @@ def is_tensor(argument: object) -> bool:
     return isinstance(argument, Node) and isinstance(argument.meta.get("val"), torch.Tensor)
 
 
+def has_typed_inputs(node: Node) -> bool:
+    """A pass of the user's may have added nodes without types."""
+    return all("val" in each.meta for each in node.all_input_nodes)
+
+
 def is_backward(node: Node) -> bool:
     return node.meta.get("partitioner_tag") in ("is_backward", "must_be_in_backward")
 
@@ -135,7 +140,7 @@ class Inserter:
         """Later nodes were traced for the strides of `like`, and some depend on them."""
         if all(same(fake(node).stride(a), like.stride(a)) for a in long_axes(like.shape)):
             return node
-        order = sorted(range(like.ndim), key=lambda axis: -elements([like.stride(axis)]))
+        order = sorted(range(like.ndim), key=lambda axis: -elements([like.stride()[axis]]))
         ordered = self.call(aten.permute.default, node, order)
         ordered = self.call(aten.clone.default, ordered, memory_format=torch.contiguous_format)
         return self.call(aten.permute.default, ordered, [*map(order.index, range(like.ndim))])

@@ -1,6 +1,7 @@
 """Finds which nodes each plan evaluates.
 
-A *root* is a node that a plan replaces: a write, a reduction or a read. Its *region* is the root
+A *root* is a node that a plan replaces: a write, a reduction, or a read with the arithmetic
+that follows it. Its *region* is the root
 with the nodes that the plan works out on the way. Whatever those read is an argument.
 
 Reads, views and constants are exact, so any number of plans may repeat them, beside Inductor.
@@ -15,7 +16,7 @@ from torch.fx import Graph, Node
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from indexjit.torch._backend import accesses, bags, elementwise
-from indexjit.torch._backend.nodes import aten, elements, fake, is_tensor
+from indexjit.torch._backend.nodes import Extent, aten, elements, fake, is_tensor, same
 from indexjit.torch._backend.text import DTYPES
 
 REDUCTIONS: dict[Any, str] = {
@@ -30,6 +31,11 @@ REDUCTIONS: dict[Any, str] = {
 
 def has_plain_tensors(node: Node) -> bool:
     """Whether the node takes and gives only non-empty CPU tensors of real numbers."""
+
+    def is_plain(extent: Extent) -> bool:
+        """A formula such as `n // 8` that is 1 in this call may be broadcast, without showing."""
+        return elements([extent]) > 1 or same(extent, 1)
+
     inputs = node.all_input_nodes
     if node.target in bags.OPERATORS:  # Some of the forward pass's results are empty.
         inputs = [each for each in inputs if not bags.is_bookkeeping(each)]
@@ -38,7 +44,7 @@ def has_plain_tensors(node: Node) -> bool:
         each.device.type == "cpu"
         and each.layout == torch.strided
         and each.dtype in DTYPES
-        and elements(each.shape) > 0
+        and all(map(is_plain, each.shape))
         for each in tensors
     )
 
@@ -126,14 +132,15 @@ class Regions:
                 and all(user in loop and node in self._operands(user) for user in users)
             ):
                 points = max(loop[user] for user in users)
-                # What is broadcast, such as a weight for each row, is cheap to store.
+                # What is broadcast, such as a weight for each row, is faster to work out first,
+                # in whole vectors. Arithmetic on an index costs little beside its lookup.
                 is_broadcast = elements(fake(node).shape) < points
-                is_cheap = len(users) == 1 and not elementwise.is_costly(node)
-                if self._is_exact(node) or is_cheap or not is_broadcast:
+                is_index = len(users) == 1 and fake(node).dtype == torch.int64
+                if self._is_exact(node) or is_index or not is_broadcast:
                     self.absorbed.add(node)
                     loop[node] = max(points, self.points(node))
                     continue
-            if node in self.roots and (node in self.accesses or node.target in REDUCTIONS):
+            if node in self.roots and node.target not in bags.OPERATORS:
                 loop[node] = self.points(node)
 
     def members(self, root: Node) -> list[Node]:

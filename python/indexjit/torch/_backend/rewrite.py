@@ -5,20 +5,31 @@ import operator
 
 from torch.fx import Graph, Node
 
-from indexjit.torch._backend import accesses, bags, checks, costs, roots
+from indexjit.torch._backend import accesses, bags, checks, costs, elementwise, roots
 from indexjit.torch._backend.expressions import Translator
-from indexjit.torch._backend.nodes import Inserter, Refusal, fake, is_backward, is_tensor, same_shape
+from indexjit.torch._backend.nodes import (
+    Inserter,
+    Refusal,
+    fake,
+    has_typed_inputs,
+    is_backward,
+    is_tensor,
+    same_shape,
+)
 from indexjit.torch._backend.regions import REDUCTIONS, Regions, has_plain_tensors
 from indexjit.torch._backend.text import Draft
 
 log = logging.getLogger("indexjit.torch.backend")
 
+_INDEXING = accesses.OPERATORS | bags.OPERATORS
 # Keeps a plan's arrays within indexjit's limit, and its loop in vectors. The rest is an argument.
 _MAX_MEMBERS = 32
 
 
 def rewrite(graph: Graph, *, min_elements: int, check_bounds: bool) -> None:
     """The graph holds the forward pass, and the backward pass too if there is one."""
+    if not any(node.target in _INDEXING for node in graph.nodes):
+        return
     regions = Regions(graph)
     left: dict[Node, str] = {}
     for node in regions.nodes:
@@ -44,23 +55,25 @@ def rewrite(graph: Graph, *, min_elements: int, check_bounds: bool) -> None:
     for node in regions.nodes:
         if node in plans:
             log.info("took %s: %s", _describe(node), plans[node][1])
-        elif node in left and node in remaining:
+        elif node in left and node in remaining and not elementwise.is_elementwise(node):
             log.info("left %s to Inductor: %s", _describe(node), left[node])
     if check_bounds:
         _check_the_rest(graph)
 
 
 def _is_candidate(node: Node, regions: Regions) -> bool:
-    if node.target in REDUCTIONS:
+    if node.target in REDUCTIONS or elementwise.is_elementwise(node):
         return is_tensor(node) and regions.follows_a_read(node)
-    return node.target in accesses.OPERATORS or node.target in bags.OPERATORS
+    return node.target in _INDEXING and "val" in node.meta and has_typed_inputs(node)
 
 
 def _require_support(node: Node, regions: Regions) -> None:
     if node.target in accesses.OPERATORS and node not in regions.accesses:
         raise Refusal("it has a mask, a 0-d tensor or a scale")
     if not has_plain_tensors(node):
-        raise Refusal("its tensors are empty, complex, or not on the CPU")
+        raise Refusal(
+            "it has a tensor that is empty, complex, not on the CPU, or perhaps broadcast"
+        )
 
 
 def _translate_all(regions: Regions, left: dict[Node, str]) -> dict[Node, tuple[Node, str]] | None:
@@ -99,13 +112,13 @@ def _translate_all(regions: Regions, left: dict[Node, str]) -> dict[Node, tuple[
 def _translate(root: Node, members: list[Node], regions: Regions) -> tuple[Node, str]:
     within = [regions.accesses[node] for node in (root, *members) if node in regions.accesses]
     draft = Draft(Inserter(root), wraps=bool(within) and all(each.wraps for each in within))
-    translator = Translator(draft, members, regions.accesses)
+    translator = Translator(draft, [root, *members], regions.accesses)
     if root.target in bags.OPERATORS:
         result = bags.translate(root, draft)
     elif root.target in REDUCTIONS:
         result = roots.reduction(root, translator)
-    elif regions.is_read(root):
-        result = roots.read(root, regions.accesses[root], translator)
+    elif regions.is_read(root) or root not in regions.accesses:
+        result = roots.expression(root, translator)
     else:
         result = roots.write(regions.accesses[root], translator)
     expected = root.meta["val"][0] if root.target in bags.FORWARD else fake(root)

@@ -15,14 +15,14 @@ from indexjit.torch._backend.text import FLOATS, Term, constant, subscript
 _OPERATORS = {"set": "=", "sum": "+=", "mean": "+=", "prod": "*=", "amin": "min=", "amax": "max="}
 
 
-def read(root: Node, access: Access, translator: Translator) -> Node:
-    return _result(root, translator.read(access), translator)
+def expression(root: Node, translator: Translator) -> Node:
+    return _result(root, translator.term(root), translator)
 
 
 def reduction(root: Node, translator: Translator) -> Node:
     named, result = named_arguments(root), fake(root)
     shape = fake(named["input"]).shape
-    reduced = {axis % len(shape) for axis in named.get("dim") or range(len(shape))}
+    reduced = {axis % max(len(shape), 1) for axis in named.get("dim") or range(len(shape))}
     if result.dtype not in (*FLOATS, torch.int64):
         raise Refusal(f"it gives {result.dtype}")
     term = translator.term(named["input"])
@@ -76,7 +76,9 @@ def write(access: Access, translator: Translator) -> Node:
         result = inserter.call(aten.div.Tensor, result, divisor)
     if access.include_self:
         return result
-    return inserter.call(aten.where.self, inserter.call(aten.gt.Scalar, count, 0), result, access.array)
+    return inserter.call(
+        aten.where.self, inserter.call(aten.gt.Scalar, count, 0), result, access.array
+    )
 
 
 def _value(access: Access, translator: Translator) -> Term:

@@ -9,7 +9,16 @@ from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from indexjit._core import compile
-from indexjit.torch._backend.nodes import IOTA, Extent, Inserter, Refusal, fake, is_fixed, long_axes, same
+from indexjit.torch._backend.nodes import (
+    IOTA,
+    Extent,
+    Inserter,
+    Refusal,
+    fake,
+    is_fixed,
+    long_axes,
+    same,
+)
 
 FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
