@@ -41,10 +41,11 @@ def test_one_graph_serves_every_size():
                 0, wide[:, 1:], x[src].detach()
             ),  # The index is narrower than the others.
             functional.embedding_bag(src, x, bags, mode="mean"),
+            functional.embedding_bag(src, x, bags, mode="sum", per_sample_weights=x[dst, 0]),
         )
 
     rewritten = Rewritten(function, dynamic=True)
-    for nodes, edges, width, bags in [(6, 9, 4, [0, 2, 5]), (7, 30, 5, [0, 9]), (5, 5, 5, [0, 1])]:
+    for nodes, edges, width, bags in [(6, 9, 4, [0, 0, 18]), (7, 30, 5, [0, 9]), (5, 5, 5, [0, 1])]:
         indices = positions(nodes, edges), positions(nodes, edges, seed=1), torch.tensor(bags)
         assert_as_eager(rewritten, function, floats(nodes, width), floats(edges), *indices)
     assert (len(rewritten.graphs), rewritten.left) == (1, [])
@@ -134,6 +135,17 @@ def test_the_log_says_why_a_node_is_left(function, reason, caplog):
     with caplog.at_level(logging.INFO, "indexjit"):
         assert checked(function, X, SRC, gradients=False, min_elements=1).left
     assert any("to Inductor" in line and reason in line for line in caplog.messages)
+
+
+def test_positions_that_fit_need_no_check():
+    def function(table, tokens):
+        return functional.embedding(torch.arange(len(tokens))[None] + 1, table)
+
+    rewritten = checked(function, X, SRC[:3], dynamic=True, min_elements=99, check_bounds=True)
+    assert_as_eager(rewritten, function, X, SRC[:5])
+    assert (len(rewritten.graphs), rewritten.plans) == (1, [])
+    with pytest.raises(IndexError, match="index 6 "):
+        rewritten(X, SRC[:6])
 
 
 def test_empty_tensors_are_left():

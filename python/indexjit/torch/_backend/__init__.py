@@ -44,7 +44,8 @@ class IndexingPass(CustomGraphPass):
             return None
         sources = sorted(Path(__file__).parent.parent.rglob("*.py"))
         digest = hashlib.sha256(b"".join(file.read_bytes() for file in sources)).hexdigest()
-        return __version__, digest, self.min_elements, self.check_bounds, users
+        is_threaded = torch.get_num_threads() > 1  # The costs depend on it.
+        return __version__, digest, self.min_elements, self.check_bounds, is_threaded, users
 
 
 def _log_was_asked_for() -> bool:

@@ -5,6 +5,7 @@ import operator
 import torch
 from torch.fx import Node
 
+from indexjit._core import compile
 from indexjit.torch._backend.nodes import (
     Extent,
     Inserter,
@@ -12,6 +13,7 @@ from indexjit.torch._backend.nodes import (
     aten,
     elements,
     fake,
+    is_fixed,
     named_arguments,
     same,
 )
@@ -35,7 +37,7 @@ def points(node: Node) -> int:
 def is_bookkeeping(node: Node) -> bool:
     """Whether the node is one of the results that ATen keeps for its own backward pass."""
     source = node.args[0] if node.target is operator.getitem else None
-    return isinstance(source, Node) and source.target in FORWARD and node.args[1] != 0
+    return isinstance(source, Node) and source.target in FORWARD and bool(node.args[1])
 
 
 def has_fast_kernel(node: Node) -> bool:
@@ -44,9 +46,7 @@ def has_fast_kernel(node: Node) -> bool:
         return False
     named = named_arguments(node)
     table = fake(named["weight"])
-    is_double = table.dtype is torch.float64
-    is_padded: bool = named["padding_idx"] >= 0
-    return not is_double and same(table.stride()[1], 1) and not is_padded
+    return table.dtype != torch.float64 and same(table.stride()[1], 1) and named["padding_idx"] < 0
 
 
 def translate(node: Node, draft: Draft) -> Node:
@@ -56,7 +56,8 @@ def translate(node: Node, draft: Draft) -> Node:
         raise Refusal("it takes maxima, scales by frequency, or has a sparse gradient")
     bags = node.meta["val"][0] if node.target in FORWARD else fake(named["grad"])
     count = fake(named["indices"]).shape[0]
-    offsets = draft.parameter(_with_end(named["offsets"], bags.shape[0], count, draft.inserter))
+    ends = _with_end(named["offsets"], bags.shape[0], count, draft.inserter)
+    offsets = draft.parameter(ends)
     grouping = f"segments({offsets})"
     i, padding = draft.parameter(named["indices"]), named["padding_idx"]
     counts = f"({i} != {padding})" if padding >= 0 else None
@@ -72,11 +73,10 @@ def translate(node: Node, draft: Draft) -> Node:
         draft.lines.append(f"{reduce}({rows}, by={grouping}{where}, empty=0), {check}")
         return draft.run()[0]
 
-    # Tracing keeps this integer symbolic, because it is only in subscripts of a single line.
-    total = draft.inserter.extent(count)
-    bag = (
-        f"segments({offsets}, total={total if isinstance(total, int) else draft.parameter(total)})"
-    )
+    if is_fixed(count):
+        bag = f"segments({offsets}, total={count})"
+    else:
+        bag = draft.parameter(_bag_numbers(ends, count, draft.inserter))
     upstream = draft.parameter(named["grad"])
     if node.target is _WEIGHTS_GRADIENT:
         dots = f"sum({upstream}[{bag}] * {draft.parameter(named['weight'])}[{i}], axis=1)"
@@ -102,3 +102,10 @@ def _with_end(offsets: Node, bags: Extent, count: Extent, inserter: Inserter) ->
     like = {"dtype": fake(offsets).dtype, "device": fake(offsets).device}
     end = inserter.call(aten.full.default, [1], inserter.extent(count), **like)
     return inserter.call(aten.cat.default, [offsets, end])
+
+
+def _bag_numbers(offsets: Node, count: Extent, inserter: Inserter) -> Node:
+    """Each element's bag, as the number of bags that end before it. It needs no `total`."""
+    zeros = inserter.filled(0, torch.int64, [count])
+    plan = compile("ended[offsets[1:]] += 1", dialect="torch", mode="fill")
+    return inserter.call(aten.cumsum.default, inserter.run(plan, [zeros, offsets])[0], 0)

@@ -4,8 +4,10 @@ Inductor's CPU code wraps every negative index, also where PyTorch refuses one, 
 one of its parallel loops ends the process. So it gets indices that a plan has checked.
 """
 
+from typing import Any
+
 from torch.fx import Node
-from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.fx.experimental.symbolic_shapes import guard_or_false
 
 from indexjit.torch._backend import accesses, elementwise
 from indexjit.torch._backend.accesses import Access, Index
@@ -17,6 +19,7 @@ from indexjit.torch._backend.nodes import (
     aten,
     fake,
     is_backward,
+    is_tensor,
     named_arguments,
     same_shape,
 )
@@ -51,14 +54,26 @@ def check_indices(node: Node, access: Access, regions: Regions) -> None:
 
 
 def _counts_within(index: Node, extent: Extent) -> bool:
-    """Whether the index is an `arange` that fits."""
-    while elementwise.is_view(index):
+    """Whether the index is a shifted `arange` that fits, as positions in a sequence are.
+
+    With dynamic shapes that becomes a guard, so a call where it doesn't fit compiles a check.
+    """
+
+    def number(argument: Any) -> Any:
+        return argument.meta.get("val") if isinstance(argument, Node) else argument
+
+    shift = 0
+    while index.target is not IOTA:
+        adds = index.target is aten.add.Tensor and not index.kwargs
+        if adds and is_tensor(index.args[0]) and not is_tensor(index.args[1]):
+            shift += number(index.args[1])
+        elif not elementwise.is_view(index):
+            return False
         index = index.all_input_nodes[0]
-    return (
-        index.target is IOTA
-        and (index.kwargs["start"], index.kwargs["step"]) == (0, 1)
-        and statically_known_true(fake(index).shape[0] <= extent)
-    )
+    if index.kwargs["step"] != 1:
+        return False
+    start = shift + number(index.kwargs["start"])
+    return guard_or_false(start >= 0) and guard_or_false(start + fake(index).shape[0] <= extent)
 
 
 def _checked(

@@ -145,14 +145,10 @@ class Inserter:
         ordered = self.call(aten.clone.default, ordered, memory_format=torch.contiguous_format)
         return self.call(aten.permute.default, ordered, [*map(order.index, range(like.ndim))])
 
-    def run(self, plan: Plan, arguments: Sequence[Node]) -> list[Node]:
+    def run(self, plan: Plan, tensors: list[Node]) -> list[Node]:
         """Updated copies of what the plan writes to, and then its results."""
-        kinds = "".join("t" if is_tensor(each) else "i" for each in arguments)
-        tensors = [each for each in arguments if is_tensor(each)]
-        integers = [each for each in arguments if not is_tensor(each)]
+        arguments: tuple[Any, ...] = plan._key, "t" * len(tensors), tensors, [], []
         if plan._lines is None:
-            run = torch.ops.indexjit.evaluate.default
-            return [self.call(run, plan._key, kinds, tensors, integers, [])]
-        run = torch.ops.indexjit.evaluate_lines.default
-        results = self.call(run, plan._key, kinds, tensors, integers, [])
+            return [self.call(torch.ops.indexjit.evaluate.default, *arguments)]
+        results = self.call(torch.ops.indexjit.evaluate_lines.default, *arguments)
         return [self.call(operator.getitem, results, at) for at in range(len(results.meta["val"]))]
