@@ -62,7 +62,7 @@ def decoding() -> dict[str, Callable]:
         @torch.no_grad()
         def decode() -> list:
             tokens = prompt
-            for _ in range(12):
+            for _ in range(8):
                 logits = model(tokens, use_cache=False, logits_to_keep=1).logits
                 tokens = torch.cat([tokens, logits.argmax(-1)], 1)
             return tokens.tolist()

@@ -75,6 +75,11 @@ def test_a_language_model_has_the_same_loss_gradients_and_tokens():
     torch.testing.assert_close(*outcomes)
     assert any("+=" in plan for plan in rewritten.plans)
 
+    at_usual_costs = Rewritten(model, dynamic=True, min_elements=32_768, check_bounds=True)
+    with torch.no_grad():
+        at_usual_costs(tokens, use_cache=False)
+    assert len(at_usual_costs.plans) == 1  # The check of the tokens, and none of the positions.
+
 
 def test_a_layer_trains_under_inductor_at_any_size(caplog):
     layer = LAYERS["sage-max"]().double()

@@ -181,6 +181,7 @@ def random_program(seed):
                 f"({a}.unsqueeze(1) * w[:2].view(2, *{ones})).sum(1)",
                 f"({a} * {b}.mean(-1, keepdim=True))",
                 f"{a}.flip(0)",
+                f"({a}[None, :9][0] - {b}[1:2])",
             ]
         )
 

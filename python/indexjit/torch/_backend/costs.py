@@ -6,7 +6,7 @@ import torch
 from torch.fx import Node
 
 from indexjit.torch._backend import bags, elementwise
-from indexjit.torch._backend.nodes import Refusal, elements, fake
+from indexjit.torch._backend.nodes import Refusal, aten, elements, fake
 from indexjit.torch._backend.regions import REDUCTIONS, Regions
 
 # A plan is a call from Python and ends Inductor's loops, which a smaller region doesn't earn back.
@@ -17,6 +17,15 @@ _PLAIN_LOOP_FACTOR = 8
 # A plan writes to a copy, where Inductor may write in place. The copy pays while it has at most
 # this many elements for each one that is combined into it.
 _COPIED_PER_UPDATE = 4
+# Inductor calls a library for these, so their operands have to be in memory.
+_CALLS = (
+    aten.mm,
+    aten.addmm,
+    aten.bmm,
+    aten.baddbmm,
+    aten.convolution,
+    aten._scaled_dot_product_flash_attention_for_cpu,
+)
 
 
 def judge_alone(root: Node, regions: Regions, min_elements: int) -> None:
@@ -63,14 +72,3 @@ def _fuses(user: Node, regions: Regions) -> bool:
     if getattr(user.target, "is_view", False) or elementwise.is_view(user):
         return any(_fuses(each, regions) for each in user.users)
     return user.op == "call_function" and getattr(user.target, "overloadpacket", None) not in _CALLS
-
-
-# Inductor calls a library for these, so their operands have to be in memory.
-_CALLS = (
-    torch.ops.aten.mm,
-    torch.ops.aten.addmm,
-    torch.ops.aten.bmm,
-    torch.ops.aten.baddbmm,
-    torch.ops.aten.convolution,
-    torch.ops.aten._scaled_dot_product_flash_attention_for_cpu,
-)

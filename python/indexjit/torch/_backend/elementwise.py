@@ -63,9 +63,10 @@ _COMPARISONS = {
 _SPELLINGS |= {op: _Spelling(f"{{}} {sign} {{}}", _NUMBERS) for op, sign in _COMPARISONS.items()}
 _FLOOR_DIVIDE = _Spelling("{} // {}", (torch.int64,))
 
+# These keep every element in its place if they keep the extents other than 1.
 _RESHAPES = (
     aten.view, aten._unsafe_view, aten.reshape, aten.unsqueeze, aten.squeeze, aten.alias,
-    aten.clone,
+    aten.clone, aten.slice, aten.select,
 )  # fmt: skip
 
 
