@@ -13,27 +13,36 @@ from workloads import Rng, floats
 
 READ = ij.compile("x[i]")
 STEP = ij.compile("out[dst] += w[:, None] * h[src]")
+SUM = ij.compile("sum(w[:, None] * h[src], by=groups(dst, n))")
 
 
-def message_passing(rng: Rng, weighted: bool) -> Case:
+def by_statement(h, w, src, dst):
+    return STEP(jax.numpy.zeros_like(h), dst, w, h, src)
+
+
+def by_sum(h, w, src, dst):
+    return SUM(w, h, src, dst, len(h))
+
+
+def by_xla(h, w, src, dst):
+    return jax.numpy.zeros_like(h).at[dst].add(w[:, None] * h[src])
+
+
+def message_passing(rng: Rng, ours: Callable, weights_too: bool) -> Case:
     """The gradient of a squared loss under `jit`, which needs the forward pass too."""
 
     def gradient(aggregate: Callable) -> Callable:
-        def loss(h, w, src, dst):
-            return (aggregate(jax.numpy.zeros_like(h), dst, w, h, src) ** 2).sum()
-
         def both(*arguments):
-            dh, dw = jax.grad(loss, (0, 1))(*arguments)
-            return jax.numpy.concatenate([dh.ravel(), dw]) if weighted else dh
+            dh, dw = jax.grad(lambda *a: (aggregate(*a) ** 2).sum(), (0, 1))(*arguments)
+            return jax.numpy.concatenate([dh.ravel(), dw]) if weights_too else dh
 
         return both
 
     src, dst = (each.astype(np.int32) for each in random_edges(rng, 100_000, 1_000_000))
     arguments = floats(rng, 100_000, 64), floats(rng, len(src)), src, dst
-    theirs = gradient(lambda out, dst, w, h, src: out.at[dst].add(w[:, None] * h[src]))
-    case = Case(np.asarray(jitted(theirs, *arguments)()), tolerance=1e-4)
-    case.enter("indexjit", lambda: jitted(gradient(STEP), *arguments))
-    case.enter("jax", lambda: jitted(theirs, *arguments))
+    case = Case(np.asarray(jitted(gradient(by_xla), *arguments)()), tolerance=1e-4)
+    case.enter("indexjit", lambda: jitted(gradient(ours), *arguments))
+    case.enter("jax", lambda: jitted(gradient(by_xla), *arguments))
     return case
 
 
@@ -62,8 +71,10 @@ def batched(function: Callable) -> Callable:
 
 
 JOBS = {
-    "jax/gradient": lambda rng: message_passing(rng, weighted=False),
-    "jax/gradient-with-weights": lambda rng: message_passing(rng, weighted=True),
+    "jax/statement": lambda rng: message_passing(rng, by_statement, weights_too=False),
+    "jax/statement-and-weights": lambda rng: message_passing(rng, by_statement, weights_too=True),
+    "jax/sum": lambda rng: message_passing(rng, by_sum, weights_too=False),
+    "jax/sum-and-weights": lambda rng: message_passing(rng, by_sum, weights_too=True),
     "torch/eager-8-rows": lambda rng: small(rng, READ, index, lambda f: f, 8),
     "torch/compiled-8-rows": lambda rng: small(rng, read, index, compiled, 8),
     "torch/vmap-2000-of-50-rows": lambda rng: small(rng, read, index, batched, 2000, 50),

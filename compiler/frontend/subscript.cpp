@@ -311,7 +311,7 @@ class Link {
     // Lookups come first, since the base's nodes now depend on them.
     Lazy result{.lineage = base_.lineage, .links = base_.links + 1, .writable = base_.writable};
     check_links(result.links);
-    result.lineage.priority = 2;
+    if (base_.lineage.origin >= 0 || !arrays_.empty()) result.lineage.priority = 2;
     result.void_fill = base_.present >= 0 ? base_.void_fill : base_.lineage.fill;
     result.limit = base_.limit;
     for (IndexArray& array : arrays_) {

@@ -117,11 +117,11 @@ Pipeline symbolic_pipeline(const TypedRecipe& typed, Symbols& symbols, bool vari
 
 }  // namespace
 
-nb::object infer_results(const TypedRecipe& typed, nb::handle operations) {
+nb::object infer_results(const TypedRecipe& typed, nb::handle operations, bool broadcast) {
   const bool torch = typed.jax == Jax::No;
   const char* where = torch ? "under torch.compile" : "under jax.jit";
   Symbols symbols(operations);
-  const Pipeline pipeline = symbolic_pipeline(typed, symbols, false);
+  const Pipeline pipeline = symbolic_pipeline(typed, symbols, broadcast);
   require_bounded(pipeline, where);
   for (const Pipeline::Stage& stage : pipeline.stages) {
     for (const Requirement& requirement : stage.requirements) {

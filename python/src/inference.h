@@ -15,8 +15,9 @@ struct TypedRecipe {
 };
 
 /// Each result's dtype and shape, or None if two symbolic extents turn out to differ. `operations`
-/// has the host's function for each operation of a formula.
-nb::object infer_results(const TypedRecipe& typed, nb::handle operations);
+/// has the host's function for each operation of a formula. With `broadcast`, a symbolic extent
+/// may be 1 and broadcast, which makes for longer formulas.
+nb::object infer_results(const TypedRecipe& typed, nb::handle operations, bool broadcast);
 
 /// The arguments whose elements are read.
 std::vector<int> read_arguments(const TypedRecipe& typed);

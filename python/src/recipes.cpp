@@ -85,7 +85,9 @@ void add_recipes(nb::module_& module) {
       .def("primal", primal)
       .def("infer",
            [](const Recipe& self, const nb::sequence& types, int jax, nb::handle operations) {
-             return infer_results({self, types, static_cast<Jax>(jax)}, operations);
+             const TypedRecipe typed{self, types, static_cast<Jax>(jax)};
+             nb::object found = infer_results(typed, operations, false);
+             return found.is_none() ? infer_results(typed, operations, true) : found;
            })
       .def("reads", [](const Recipe& self, const nb::sequence& types,
                        int jax) { return read_arguments({self, types, static_cast<Jax>(jax)}); })

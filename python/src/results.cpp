@@ -140,11 +140,7 @@ Allocated allocate_tensor(const NewArray& array, const DLPackExchangeAPI& exchan
   if (exchange.dltensor_from_py_object_no_sync(tensor.ptr(), &borrowed) != 0)
     throw nb::python_error();
   char* data = static_cast<char*>(borrowed.data) + borrowed.byte_offset;
-  if (array.bytes >= kLargeTensor) {
-    adopt_block(data, array.bytes, array.zeroed);
-  } else if (array.zeroed) {
-    std::fill_n(data, array.bytes, 0);
-  }
+  adopt_block(data, array.bytes, array.zeroed);
   return {std::move(tensor), data};
 }
 

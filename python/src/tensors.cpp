@@ -8,6 +8,9 @@
 namespace indexjit::python {
 namespace {
 
+/// From this size on, the memory of freed tensors is reused. Below, malloc mostly does that.
+constexpr std::size_t kLargeTensor = std::size_t{4} << 20;
+
 nb::object interned(const char* name) { return own(PyUnicode_InternFromString(name)); }
 
 /// A variable of a module.

@@ -27,9 +27,6 @@ bool is_plain_tensor(PyObject* object);
 /// Whether it shares the memory and the history of another tensor.
 bool is_tensor_view(PyObject* tensor);
 
-/// From this size on, the memory of freed tensors is reused. Below, malloc mostly does that.
-inline constexpr std::size_t kLargeTensor = std::size_t{4} << 20;
-
 /// An uninitialised, dense tensor on the CPU. It comes from PyTorch's own allocator, since only
 /// then can its storage be resized. The strides count elements.
 nb::object empty_tensor(std::span<const std::int64_t> shape, std::span<const std::int64_t> strides,

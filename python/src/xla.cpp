@@ -1,12 +1,12 @@
 // Nothing here touches Python.
 #include "python/src/xla.h"
 
-#include <cstring>
 #include <forward_list>
 #include <map>
 
 #include "runtime/api/dlpack_types.h"
 #include "runtime/api/recipe.h"
+#include "runtime/system/memory.h"
 
 namespace indexjit::xla {
 namespace {
@@ -114,7 +114,7 @@ class XlaCall final : public Host {
     require(bytes_of(result) == array.bytes);
     static char nothing = 0;  // An empty buffer may have no address.
     if (array.bytes == 0) return &nothing;
-    if (array.zeroed) std::memset(result.data, 0, array.bytes);
+    adopt_block(result.data, array.bytes, array.zeroed);
     return static_cast<char*>(result.data);
   }
 

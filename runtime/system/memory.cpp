@@ -105,6 +105,10 @@ void drop_recycled_blocks() noexcept {
 }
 
 void adopt_block(void* block, std::size_t bytes, bool zeroed) noexcept {
+  if (bytes < 2 * kHugePage) {  // It may hold no whole one.
+    std::fill_n(static_cast<char*>(block), zeroed ? bytes : 0, 0);
+    return;
+  }
   // Up to here even a sparse write touches most huge pages, which the system then has to clear.
   constexpr std::size_t kMaxCleared = std::size_t{32} << 20;
   const auto page = static_cast<std::size_t>(getpagesize());

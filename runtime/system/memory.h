@@ -17,7 +17,7 @@ void* allocate_block(std::size_t bytes, bool zeroed) noexcept;
 void release_block(void* block, std::size_t bytes) noexcept;
 void drop_recycled_blocks() noexcept;
 
-/// Makes a large block from another allocator as cheap to fill as one of ours.
+/// Readies a block from another allocator. A large one becomes as cheap to fill as one of ours.
 void adopt_block(void* block, std::size_t bytes, bool zeroed) noexcept;
 
 /// A block from the host's allocator if it has one. Raises `MemoryError` on failure.

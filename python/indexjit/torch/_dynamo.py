@@ -9,12 +9,12 @@ from typing import Any
 
 import torch
 import torch._inductor.config
+from numpy import ndarray
 from torch.autograd import forward_ad
 
 from indexjit._core import Plan, version
 from indexjit._pickle import plan_from_key
 
-_TAKEN = (torch.Tensor, int, float, complex)
 _plan = functools.lru_cache(256)(plan_from_key)
 
 
@@ -38,6 +38,6 @@ torch._inductor.config.unsafe_marked_cacheable_functions[f"{__name__}.call_plan"
 
 def trace_call(plan: Plan, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
     for value in (*arguments, *named.values()):
-        if not isinstance(value, _TAKEN):
-            raise TypeError("in torch.compile a plan takes only tensors and numbers")
+        if isinstance(value, ndarray):  # Dynamo would pass it as a tensor, which has other rules.
+            raise TypeError("in torch.compile a plan takes no NumPy arrays")
     return call_plan(plan._key, forward_ad._current_level, arguments, named)

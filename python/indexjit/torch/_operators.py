@@ -53,7 +53,7 @@ def _write_by_copy(written: list[Tensor], key: str, *packed: Any) -> None:
 def infer(key: str, arguments: list[Any]) -> list[tuple[torch.dtype, tuple[Any, ...]]]:
     recipe = recipe_of(key)
     found = recipe.infer(types_of(arguments), NOT_JAX, _OPERATIONS)
-    # Symbolic extents never broadcast, so plain numbers settle whether this is an error.
+    # If the extents don't fit together, plain numbers give the error its message.
     found = found or recipe.infer(types_of(arguments, symbolic=False), NOT_JAX, _OPERATIONS)
     assert found is not None
     return found
@@ -106,17 +106,15 @@ for _name in ("run", "write"):  # The kernels heed these bits themselves.
     _library.impl(_name, torch.library.fallthrough_kernel, "Negative")
 
 
-# The way through the dispatcher and back into Python costs five times a small call. A compiled graph
+# The way through the dispatcher and back into Python costs five times a small call. A graph
 # calls the operators on plain tensors while nothing watches, and there they skip it.
 _dispatch_run, _dispatch_write = _RUN._op, _WRITE._op
 
 
-def _run_directly(*call: Any, **named: Any) -> Any:
-    if not named and call[2]:
-        results = recipe_of(call[0]).run_unwatched(unpack(*call[1:]), call[2][0], True)
-        if results is not None:
-            return list(results)
-    return _dispatch_run(*call, **named)
+def _run_directly(key: str, kinds: str, tensors: Any, integers: Any, reals: Any) -> Any:
+    arguments = unpack(kinds, tensors, integers, reals) if integers or reals else [*tensors]
+    results = recipe_of(key).run_unwatched(arguments, tensors[0], True)
+    return _dispatch_run(key, kinds, tensors, integers, reals) if results is None else [*results]
 
 
 def _write_directly(*call: Any, **named: Any) -> None:

@@ -161,8 +161,9 @@ def test_a_subclass_with_subscripts_of_its_own_is_refused():
     assert ij.at(torch.ones(2).as_subclass(Plain))[[0]].get().tolist() == [1]
 
 
-def test_a_range_among_tensors_is_a_tensor():
+def test_a_range_or_a_constant_among_tensors_is_a_tensor():
     x = torch.tensor([4.0, 5.0])
+    assert torch.equal(ij.compile("c := (2).astype(float32); c[None] * x")(x), 2 * x)
     assert torch.equal(ij.compile("arange(2)[::-1] / 2 * x")(x), torch.tensor([2.0, 0.0]))
 
 

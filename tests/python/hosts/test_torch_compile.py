@@ -2,6 +2,7 @@
 
 import copy
 
+import numpy as np
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
@@ -139,8 +140,8 @@ def test_a_bad_index_raises_when_the_graph_runs():
     ("text", "argument", "message"),
     [
         ("x[i]", torch.tensor([True, False]), "through a mask"),
-        ("x[i]", [0], "tensors and numbers"),
-        ("x[i, j]", 0, "exactly the arguments"),
+        ("x[i]", np.array([0]), "no NumPy arrays"),
+        ("x[i, j]", 0, "missing the argument 'j'"),
         ("sum(x, by=groups(i))", torch.tensor([0, 1]), "give size"),
     ],
 )
@@ -160,6 +161,12 @@ def test_a_view_runs_between_graphs():
 
 def test_the_traceable_call_also_runs_eagerly():
     assert ij.compile("x[i]").__call__(torch.arange(4), i=ROWS).tolist() == [3, 0, 3, 3, 1]
+
+
+def test_a_traced_plan_takes_lists_and_out():
+    plan, (x,), out = ij.compile("x[i]"), tensors((4, 3)), torch.zeros(2, 3)
+    compiled(lambda x, out: plan(x, i=[3, 0], out=out))(x, out)
+    assert torch.equal(out, x[[3, 0]])
 
 
 def test_the_sizes_of_groupings_and_ranges_may_be_dynamic():

@@ -10,7 +10,6 @@ from torch.fx import Node, map_arg
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.fx.operator_schemas import normalize_function
 
-import indexjit.torch._operators  # noqa: F401  (It registers the operator.)
 from indexjit._core import Plan
 
 aten = torch.ops.aten
@@ -148,7 +147,5 @@ class Inserter:
     def run(self, plan: Plan, tensors: list[Node]) -> list[Node]:
         """Updated copies of what the plan writes to, and then its results."""
         arguments: tuple[Any, ...] = plan._key, "t" * len(tensors), tensors, [], []
-        if plan._lines is None:
-            return [self.call(torch.ops.indexjit.evaluate.default, *arguments)]
-        results = self.call(torch.ops.indexjit.evaluate_lines.default, *arguments)
+        results = self.call(torch.ops.indexjit.run.default, *arguments)
         return [self.call(operator.getitem, results, at) for at in range(len(results.meta["val"]))]
