@@ -225,7 +225,10 @@ def current_stream(array: Any) -> int:
         return int(_package(array).cuda.get_current_stream().ptr)
 
 
-def empty_like(array: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+def empty_like(array: Any, shape: tuple[int, ...], dtype: Any, device: int) -> Any:
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(array, torch.Tensor):
+        return torch.empty(shape, dtype=dtype, device=torch.device("cuda", device))
     with array.device:
         return _package(array).empty(shape, dtype)
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "python/src/autograd.h"
+#include "python/src/device.h"
 #include "python/src/tensors.h"
 #include "python/src/tracing.h"
 
@@ -232,16 +233,35 @@ char* PythonCall::allocate_result(const NewArray& array) {
   const bool foreign = !numpy_result && array.origin >= 0 && array.origin < std::ssize(objects_);
   if (result_buffer_ >= 0) [[unlikely]]
     earlier_results_.emplace_back(result_buffer_, std::move(result_));
-  result_ = allocate_array(array, result_like != nullptr ? result_like
-                                  : foreign              ? objects_[array.origin]
-                                                         : nullptr);
+  PyObject* like = result_like != nullptr || !foreign ? result_like : objects_[array.origin];
+  result_ = array.device.type == DeviceType::Cuda
+                ? allocate_on_device(array, like, stream(array.device))
+                : allocate_array(array, like);
   result_buffer_ = array.buffer;
   return result_.data;
 }
 
 void* PythonCall::stream(Device device) {
+  if (device_work_) return device_work_->stream();
   take_gil();
-  return current_stream(objects_, operands_, device);
+  InlineVector<PyObject*, 8> arrays;
+  for (std::size_t slot = 0; slot < objects_.size(); ++slot) {
+    if (objects_[slot] != nullptr && operands_[slot].device == device)
+      arrays.push_back(objects_[slot]);
+  }
+  if (out_object_ != nullptr && out_.device == device) arrays.push_back(out_object_);
+  device_work_ = std::make_unique<DeviceWork>(device, arrays);
+  resources = device_work_->resources();
+  return device_work_->stream();
+}
+
+void PythonCall::finish_device_work(bool failed) {
+  resources = nullptr;
+  try {
+    std::exchange(device_work_, nullptr)->finish(reader_.kept());
+  } catch (const Error&) {
+    if (!failed) throw;  // Otherwise the call's own error says more.
+  }
 }
 
 void PythonCall::will_take_long() {

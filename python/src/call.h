@@ -3,6 +3,7 @@
 
 #include "python/src/operands.h"
 #include "python/src/results.h"
+#include "python/src/streams.h"
 #include "runtime/api/recipe.h"
 
 namespace indexjit::python {
@@ -57,9 +58,12 @@ class PythonCall final : public Host {
       act(*this);
     } catch (const std::exception&) {
       take_gil();
+      if (device_work_) finish_device_work(true);
       throw;
     }
     take_gil();
+    if (device_work_) [[unlikely]]
+      finish_device_work(false);
   }
 
   /// Makes a new result NumPy's, whatever its array's library.
@@ -94,6 +98,7 @@ class PythonCall final : public Host {
       restore_thread();
   }
   void restore_thread();
+  void finish_device_work(bool failed);
 
   OperandReader reader_;
   InlineVector<Operand, 8> operands_;
@@ -103,6 +108,7 @@ class PythonCall final : public Host {
   Allocated result_;  ///< The latest new array.
   int result_buffer_ = -1;
   std::vector<std::pair<int, Allocated>> earlier_results_;
+  std::unique_ptr<DeviceWork> device_work_;  ///< From when a stream is first asked for.
   PyThreadState* released_ = nullptr;
 };
 

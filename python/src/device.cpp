@@ -32,28 +32,10 @@ struct Described {
   std::shared_ptr<void> memory;
 };
 
-/// PyTorch's caching allocator follows the current stream, and works while a graph is captured.
-Allocated allocate_by_exchange(const NewArray& array, const DLPackExchangeAPI& exchange) {
-  Described described(array);
-  DLManagedTensorVersioned* managed = nullptr;
-  std::string problem;
-  const auto note = [](void* into, const char* /*kind*/, const char* message) {
-    *static_cast<std::string*>(into) = message;
-  };
-  if (exchange.managed_tensor_allocator(&described.managed.dl_tensor, &managed, &problem, note) !=
-      0) {
-    fail(ErrorKind::Memory, "could not allocate ", array.bytes, " bytes on CUDA device ",
-         array.device.index, ": ", problem);
-  }
-  char* data = static_cast<char*>(managed->dl_tensor.data) + managed->dl_tensor.byte_offset;
-  void* tensor = nullptr;
-  if (exchange.managed_tensor_to_py_object_no_sync(managed, &tensor) != 0) throw nb::python_error();
-  return {nb::steal(static_cast<PyObject*>(tensor)), data};
-}
-
+/// Only a tensor from PyTorch's own `empty` takes `record_stream`, and may be a graph's output.
 Allocated allocate_by_library(const NewArray& array, PyObject* like) {
   nb::object result = interop("empty_like")(nb::handle(like), tuple_of_extents(array.shape),
-                                            library_dtype(array.dtype, like));
+                                            library_dtype(array.dtype, like), array.device.index);
   OperandReader reader;
   Operand operand;
   reader.read(result.ptr(), operand);
@@ -78,48 +60,18 @@ Allocated allocate_capsule(const NewArray& array, PyObject* like, void* stream) 
           like};
 }
 
-/// A producer that shows no stream has made its array ready for the legacy default stream.
-void* stream_of(PyObject* object, Device device) {
-  const Library& library = library_of(object);
-  void* stream = nullptr;
-  if (library.exchange != nullptr) {
-    if (library.exchange->current_work_stream(kDLCUDA, device.index, &stream) != 0) {
-      throw nb::python_error();
-    }
-  } else if (library.has_streams) {
-    stream = reinterpret_cast<void*>(
-        nb::cast<std::uintptr_t>(interop("current_stream")(nb::handle(object))));
-  }
-  return stream;
-}
-
-/// The stream that the call in progress on this thread has joined.
-thread_local void* joined_stream = nullptr;
-
 }  // namespace
 
-Allocated allocate_on_device(const NewArray& array, PyObject* like) {
+Allocated allocate_on_device(const NewArray& array, PyObject* like, void* stream) {
   if (like == nullptr || is_number(like) ||
       (library_of(like).wrap == nullptr && !library_of(like).has_streams)) {
     fail(ErrorKind::Type, "the result is on CUDA device ", array.device.index,
          ", where NumPy can't hold it: use get() on a library's array, or get(out=...)");
   }
   const Library& library = library_of(like);
-  if (library.exchange != nullptr) return allocate_by_exchange(array, *library.exchange);
-  return library.has_streams ? allocate_by_library(array, like)
-                             : allocate_capsule(array, like, joined_stream);
-}
-
-void* current_stream(std::span<PyObject* const> objects, std::span<const Operand> operands,
-                     Device device) {
-  std::optional<void*> first;
-  for (std::size_t slot = 0; slot < objects.size(); ++slot) {
-    if (objects[slot] == nullptr || operands[slot].device != device) continue;
-    void* const stream = stream_of(objects[slot], device);
-    if (!first) first = stream;
-    cuda::order_streams(device, stream, *first);
-  }
-  return joined_stream = first.value_or(nullptr);
+  return library.protocol == Protocol::Torch || library.has_streams
+             ? allocate_by_library(array, like)
+             : allocate_capsule(array, like, stream);
 }
 
 void note_package_folders() {

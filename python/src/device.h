@@ -1,4 +1,4 @@
-// Results on a CUDA device, and the streams of the libraries that have arrays there.
+// Results on a CUDA device.
 #pragma once
 
 #include "python/src/libraries.h"
@@ -6,8 +6,9 @@
 
 namespace indexjit::python {
 
-/// A result in `like`'s library, from that library's own allocator where it offers one.
-Allocated allocate_on_device(const NewArray& array, PyObject* like);
+/// A result in `like`'s library, from that library's own allocator where it offers one. The
+/// call fills it on `stream`.
+Allocated allocate_on_device(const NewArray& array, PyObject* like, void* stream);
 
 /// Lets the runtime find NVRTC in NVIDIA's wheels. Called once, at import.
 void note_package_folders();

@@ -124,7 +124,15 @@ void OperandReader::read_tensor(PyObject* tensor, const Library& library, Operan
     PyErr_Clear();
     nb::object plain = interop("plain_tensor")(nb::handle(tensor));
     if (plain.is_none()) return read_traced(tensor, operand);
-    read_capsule(keep(std::move(plain)), operand);
+    // A capsule can't be had of a tensor on another GPU than the current one, even an empty one.
+    PyObject* own = keep(std::move(plain));
+    if (library.exchange != nullptr &&
+        library.exchange->dltensor_from_py_object_no_sync(own, &borrowed) == 0) {
+      read_dlpack(borrowed, operand);
+    } else {
+      PyErr_Clear();
+      read_capsule(own, operand);
+    }
   }
   operand.traits.torch = true;
   operand.traits.negated = is_negated(tensor);

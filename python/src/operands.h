@@ -23,6 +23,8 @@ class OperandReader {
   /// Keeps `object` alive for the call.
   PyObject* keep(nb::object object) { return kept_.emplace_back(std::move(object)).ptr(); }
 
+  [[nodiscard]] std::span<const nb::object> kept() const { return kept_; }
+
   /// Whether any operand was a tensor that requires a gradient.
   [[nodiscard]] bool saw_gradient() const { return saw_gradient_; }
   /// Whether any operand has no elements to read. Its `Operand` then has only a dtype and traits.

@@ -3,7 +3,6 @@
 #include <cstring>
 #include <unordered_map>
 
-#include "python/src/device.h"
 #include "python/src/dtypes.h"
 #include "python/src/operands.h"
 #include "python/src/tensors.h"
@@ -162,8 +161,6 @@ nb::object capsule_of(DLManagedTensor* managed) {
 }
 
 Allocated allocate_array(const NewArray& array, PyObject* like) {
-  if (array.device.type == DeviceType::Cuda) [[unlikely]]
-    return allocate_on_device(array, like);
   if (like == nullptr || PyArray_CheckExact(like) || is_number(like)) [[likely]]
     return allocate_numpy(array, like);
   const Library& library = library_of(like);

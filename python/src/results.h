@@ -19,16 +19,11 @@ struct Allocated {
   }
 };
 
-/// `like` is the array that decides the library, or null for NumPy.
+/// On the CPU. `like` is the array that decides the library, or null for NumPy.
 Allocated allocate_array(const NewArray& array, PyObject* like);
 
 /// Takes over `managed`, also on failure.
 nb::object capsule_of(DLManagedTensor* managed);
-
-/// The current stream of the first array on `device`, once it is set to wait for the other
-/// arrays' streams. Some of `objects` may be null.
-void* current_stream(std::span<PyObject* const> objects, std::span<const Operand> operands,
-                     Device device);
 
 /// The element type as `like`'s library spells it.
 nb::object library_dtype(DType dtype, PyObject* like);

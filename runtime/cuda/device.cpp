@@ -19,7 +19,6 @@ constexpr std::uint64_t kKeptScratch = std::uint64_t{1} << 30;
 
 struct Driver {
   Api api{};
-  int version = 0;
   int devices = 0;
   std::string problem;  ///< Why there is no GPU, if there is none.
 };
@@ -28,6 +27,13 @@ std::string error_text(const Api& api, Result result) {
   const char* message = nullptr;
   api.error_text(result, &message);
   return text(message != nullptr ? message : "unknown error", " (error ", result, ")");
+}
+
+/// Null without a driver.
+template <class Function>
+Function* driver_function(const char* name) {
+  void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  return library == nullptr ? nullptr : reinterpret_cast<Function*>(dlsym(library, name));
 }
 
 Driver load_driver() {
@@ -47,7 +53,6 @@ Driver load_driver() {
                                     : text("NVIDIA's driver lacks ", missing)};
   }
   if (started != 0) return {.problem = "NVIDIA's driver says: " + error_text(driver.api, started)};
-  driver.api.driver_version(&driver.version);
   driver.api.device_count(&driver.devices);
   if (driver.devices == 0) driver.problem = "NVIDIA's driver found no device";
   return driver;
@@ -131,7 +136,11 @@ const Api& api() {
   return driver().api;
 }
 
-int driver_version() { return driver().version; }
+int driver_version() {
+  int version = 0;
+  auto* ask = driver_function<Result(int*)>("cuDriverGetVersion");
+  return ask != nullptr && ask(&version) == 0 ? version : 0;
+}
 
 void check(Result result, const char* action) {
   if (result == 0) return;
@@ -152,7 +161,12 @@ const Gpu& gpu(int index) {
   return opened[index].compare_exchange_strong(known, fresh.get()) ? *fresh.release() : *known;
 }
 
-Gpu default_gpu() { return driver().problem.empty() ? properties(0) : Gpu{}; }
+Gpu default_gpu() {
+  int devices = 0;
+  auto* count = driver_function<Result(int*)>("cuDeviceGetCount");  // It fails until the start.
+  return count != nullptr && count(&devices) == 0 && driver().problem.empty() ? properties(0)
+                                                                              : Gpu{};
+}
 
 Current::Current(const Gpu& gpu) { check(api().push_context(gpu.context), "select the device"); }
 
@@ -179,14 +193,30 @@ std::shared_ptr<void> allocate_result(const Resources* resources, Device device,
       [](void* memory) { driver().api.release(memory); });
 }
 
-void order_streams(Device device, void* busy, void* waiting) {
-  if (busy == waiting) return;
+Event::Event(Device device, void* stream) : device_(device) {
   const Current current(gpu(device.index));
   void* event = nullptr;
   check(api().create_event(&event, kEventWithoutTiming), "create an event");
-  const std::unique_ptr<void, Result (*)(void*)> owner(event, api().destroy_event);
-  check(api().record_event(event, busy), "record an event");
-  check(api().wait_for_event(waiting, event, 0), "order two streams");
+  handle_.reset(event, api().destroy_event);
+  check(api().record_event(event, stream), "record an event");
+}
+
+bool Event::is_over() const { return api().query_event(handle_.get()) != kNotReady; }
+
+void Event::precede(void* stream) const {
+  const Current current(gpu(device_.index));
+  check(api().wait_for_event(stream, handle_.get(), 0), "order two streams");
+}
+
+bool is_capturing(Device device, void* stream) {
+  const Current current(gpu(device.index));
+  int status = 0;
+  check(api().is_capturing(stream, &status), "use the stream");
+  return status != 0;
+}
+
+void order_streams(Device device, void* busy, void* waiting) {
+  if (busy != waiting) Event(device, busy).precede(waiting);
 }
 
 }  // namespace cuda
@@ -202,7 +232,8 @@ std::string describe_cuda() {
   const auto devices = [] {
     const cuda::Driver& driver = cuda::driver();
     if (!driver.problem.empty()) return "no GPU: " + driver.problem;
-    std::string line = text("driver ", driver.version / 1000, ".", driver.version % 1000 / 10);
+    const int version = cuda::driver_version();
+    std::string line = text("driver ", version / 1000, ".", version % 1000 / 10);
     for (int index = 0; index < driver.devices; ++index) {
       const cuda::Gpu device = cuda::properties(index);
       line += text(", ", device.name, " (sm_", device.architecture, ")");

@@ -16,7 +16,7 @@ namespace cuda {
 
 /// Raises if there is no driver.
 const Api& api();
-/// Such as 13000 for CUDA 13.0; 0 if there is no driver.
+/// Such as 13000 for CUDA 13.0; 0 if there is no driver. It doesn't start the driver.
 int driver_version();
 /// Raises the driver's error, if there is one. `action` completes "CUDA failed to ...".
 void check(Result result, const char* action);
@@ -32,7 +32,8 @@ struct Gpu {
 
 /// Raises if there is no such device.
 const Gpu& gpu(int index);
-/// The first device's properties, or sm_80's if there is none. It has no context.
+/// The first device's properties if the driver has been started, and otherwise sm_80's: once it is
+/// started, no forked process can use CUDA. It has no context.
 Gpu default_gpu();
 
 /// Makes a device's context current for a scope.
@@ -50,6 +51,23 @@ std::shared_ptr<void> allocate_scratch(const Resources* resources, Device device
                                        std::size_t bytes);
 /// Memory that may outlive any stream. Freeing it waits for the device.
 std::shared_ptr<void> allocate_result(const Resources* resources, Device device, std::size_t bytes);
+
+/// Marks the work that is on a stream now.
+class Event {
+ public:
+  Event(Device device, void* stream);
+
+  /// Whether that work has ended, if only by failing. It doesn't wait.
+  [[nodiscard]] bool is_over() const;
+  /// Makes later work on `stream` wait for it.
+  void precede(void* stream) const;
+
+ private:
+  Device device_;
+  std::shared_ptr<void> handle_;
+};
+
+bool is_capturing(Device device, void* stream);
 
 /// Makes later work on `waiting` wait for the work that is on `busy` now. The host doesn't wait.
 void order_streams(Device device, void* busy, void* waiting);

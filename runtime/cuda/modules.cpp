@@ -71,7 +71,7 @@ Module& build_module(KernelEntry& entry, const Program& program, Variant variant
           [&] { return text(nvrtc_version(), " sm_", gpu.architecture, " warp ", gpu.warp); },
       .compile =
           [&] {
-            return compile(kernel_source(program, variant, gpu.warp), gpu.architecture).binary;
+            return compile_for_driver(kernel_source(program, variant, gpu.warp), gpu.architecture);
           },
       .load = [&](const std::string& binary) { return load(binary, variant.skeleton, gpu.index); }};
   return *static_cast<Module*>(build_kernel(entry, recipe));

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <array>
 #include <filesystem>
 #include <memory>
@@ -85,6 +86,14 @@ struct Nvrtc {
     return number;
   }
 
+  [[nodiscard]] int newest_architecture() const {
+    int count = 0;
+    find<int(int*)>("nvrtcGetNumSupportedArchs")(&count);
+    std::vector<int> architectures(std::max(count, 1));
+    find<int(int*)>("nvrtcGetSupportedArchs")(architectures.data());
+    return std::ranges::max(architectures);
+  }
+
   void* library = open_library();
 };
 
@@ -133,6 +142,18 @@ Compiled compile(const std::string& source, int architecture) {
   if (result != 0) internal_error(text(nvrtc_version(), " refused a kernel: ", log));
   return {text(library.output(program, "CUBIN"), source) + '\0',
           up_to_null(library.output(program, "PTX")), log};
+}
+
+std::string compile_for_driver(const std::string& source, int architecture) {
+  const int driver = driver_version() / 1000;
+  if (nvrtc().version().first > driver) {
+    fail(ErrorKind::Runtime, "a driver for CUDA ", driver, " can't run the code of ",
+         nvrtc_version(), ": update the driver, or install the nvidia-cuda-nvrtc-cu", driver,
+         " wheel");
+  }
+  const int newest = nvrtc().newest_architecture();
+  if (architecture <= newest) return compile(source, architecture).binary;
+  return compile(source, newest).ptx + '\0' + source + '\0';
 }
 
 std::string nvrtc_version() {

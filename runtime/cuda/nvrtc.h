@@ -19,6 +19,10 @@ struct Compiled {
 /// `architecture` is 80 for sm_80. Raises if NVRTC is missing or doesn't know the architecture.
 Compiled compile(const std::string& source, int architecture);
 
+/// An image that this machine's driver loads for such a device: a CUBIN, or PTX if the device is
+/// newer than NVRTC. Its source follows it too.
+std::string compile_for_driver(const std::string& source, int architecture);
+
 /// Such as "NVRTC 13.0". Raises if it is missing.
 std::string nvrtc_version();
 

@@ -8,7 +8,7 @@ namespace indexjit::cuda {
 
 /// A `CUresult`, which is 0 on success. Handles and device addresses are plain pointers.
 using Result = int;
-inline constexpr Result kOutOfMemory = 2;
+inline constexpr Result kOutOfMemory = 2, kNotReady = 600;
 
 /// Values of `CUdevice_attribute`.
 inline constexpr int kWarpSizeAttribute = 10, kMajorAttribute = 75, kMinorAttribute = 76;
@@ -59,6 +59,7 @@ struct Api {
   Result (*create_event)(void** event, unsigned flags);
   Result (*record_event)(void* event, void* stream);
   Result (*wait_for_event)(void* stream, void* event, unsigned flags);
+  Result (*query_event)(void* event);
   Result (*destroy_event)(void* event);
 };
 
@@ -113,6 +114,7 @@ inline const char* load_api(Api& api, GetProcAddress get) {
   find(api.create_event, "cuEventCreate");
   find(api.record_event, "cuEventRecord");
   find(api.wait_for_event, "cuStreamWaitEvent");
+  find(api.query_event, "cuEventQuery");
   find(api.destroy_event, "cuEventDestroy");
   return missing;
 }

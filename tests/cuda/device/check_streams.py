@@ -1,6 +1,7 @@
 import contextlib
 import ctypes
 import gc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import devices
@@ -61,6 +62,40 @@ def test_a_result_is_handed_over_to_the_consumers_stream(monkeypatch):
     x, i = GPU(X), GPU(INDEX)
     monkeypatch.setattr(devices.Array, "stream", GPU.new_stream())
     assert_same(ij.at(x, mode="clip")[i].get().numpy(), X[INDEX])
+
+
+def test_the_stream_of_out_waits_for_the_call(stream):
+    x, i, (out,) = GPU(X), GPU(INDEX), on_stream(np.zeros_like(VALUES))
+    ij.at(x, mode="clip")[i].get(out=out)
+    assert_same(out.numpy(), X[INDEX])
+
+
+def test_a_call_waits_for_the_stream_of_out(stream):
+    x, i, (out,) = GPU(X), GPU(INDEX), on_stream(VALUES)
+    ij.at(out, mode="clip").set(7)
+    ij.at(x, mode="clip")[i].get(out=out)
+    GPU.call("cuStreamSynchronize", 0)
+    assert_same(out.numpy(), X[INDEX])
+
+
+def test_a_later_write_to_an_input_on_its_own_stream_waits_for_the_call(stream):
+    x, (i,) = GPU(X), on_stream(INDEX)
+    result = ij.at(x, mode="clip")[i].get()
+    ij.at(i).set(0)
+    GPU.call("cuStreamSynchronize", stream)
+    assert_same(result.numpy(), X[INDEX])
+
+
+@stand_in_only
+def test_an_input_without_a_stream_is_kept_until_the_work_is_done():
+    x, i, out = GPU(X), GPU(INDEX), GPU(VALUES)
+    alive = weakref.ref(x)
+    ij.at(x, mode="clip")[i].get(out=out)
+    del x
+    assert alive() is not None
+    assert_same(out.numpy(), X[INDEX])
+    ij.at(i).set(0)
+    assert alive() is None
 
 
 def test_host_indices_may_index_a_device_array():
@@ -177,6 +212,7 @@ def test_calls_leave_no_memory_and_no_context_behind():
     def allocated():
         gc.collect()
         GPU.call("cuCtxSynchronize")
+        ij.at(x)[:0].set(0)  # A call lets go of the arrays of earlier ones.
         return driver.stand_in_allocated()
 
     before = allocated()

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <list>
 #include <mutex>
@@ -20,12 +21,18 @@ struct Device {
   int index, architecture;
   unsigned warp;
 };
-constexpr std::array<Device, 2> kDevices{{{0, 80, 32}, {1, 90, 64}}};
+
+int setting(const char* name, int usual) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+  return value != nullptr ? static_cast<int>(std::strtol(value, nullptr, 10)) : usual;
+}
+
+const std::array<Device, 2> kDevices{{{0, setting("STAND_IN_ARCHITECTURE", 80), 32}, {1, 90, 64}}};
 
 std::mutex mutex;
 auto& streams = *new std::list<Stream>{{.device = 0}, {.device = 1}};  // The default ones first.
 auto& last_fault = *new Fault{kSuccess, ""};
-bool ruined = false;
+bool started = false, ruined = false;
 std::uint64_t waits = 0, launches = 0;
 
 /// Trivially destructible, since memory is also freed while a thread exits.
@@ -91,9 +98,11 @@ void enqueue_on(Stream& stream, const void* memory, std::size_t bytes, Work work
 
 // NOLINTBEGIN(readability-identifier-naming): the driver's own names.
 
-STAND_IN_API int cuInit(unsigned /*flags*/) { return kSuccess; }
+STAND_IN_API int cuInit(unsigned /*flags*/) {
+  return guarded([] { started = true; });
+}
 STAND_IN_API int cuDriverGetVersion(int* version) {
-  return guarded([&] { *version = 13000; });
+  return guarded([&] { *version = setting("STAND_IN_VERSION", 13000); });
 }
 STAND_IN_API int cuGetErrorString(int /*code*/, const char** text) {
   *text = last_fault.message.c_str();
@@ -101,7 +110,8 @@ STAND_IN_API int cuGetErrorString(int /*code*/, const char** text) {
 }
 
 STAND_IN_API int cuDeviceGetCount(int* count) {
-  return guarded([&] { *count = kDevices.size(); });
+  constexpr int kNotInitialised = 3;
+  return started ? guarded([&] { *count = kDevices.size(); }) : kNotInitialised;
 }
 STAND_IN_API int cuDeviceGet(int* device, int index) {
   return guarded([&] { *device = device_at(index).index; });
@@ -246,6 +256,12 @@ STAND_IN_API int cuStreamWaitEvent(void* stream, Event* event, unsigned /*flags*
   return guarded(
       [&] { live_stream(stream).enqueue([at = *event] { at.stream->drain(at.count); }); });
 }
+STAND_IN_API int cuEventQuery(Event* event) {
+  constexpr int kNotReady = 600;
+  const std::scoped_lock lock(mutex);
+  return event->stream->enqueued - event->stream->queue.size() < event->count ? kNotReady
+                                                                              : kSuccess;
+}
 STAND_IN_API int cuEventDestroy_v2(Event* event) {
   return guarded([&] { delete event; });
 }
@@ -293,6 +309,7 @@ STAND_IN_API int stand_in_mutate(const char* original, const char* replacement) 
   return mutate(original, replacement);
 }
 STAND_IN_API void stand_in_recover() { ruined = false; }
+STAND_IN_API int stand_in_started() { return started ? 1 : 0; }
 STAND_IN_API int stand_in_waits() { return static_cast<int>(waits); }
 STAND_IN_API int stand_in_launches() { return static_cast<int>(launches); }
 STAND_IN_API int stand_in_allocated() { return static_cast<int>(allocated_bytes()); }

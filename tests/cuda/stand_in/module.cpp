@@ -38,8 +38,15 @@ struct Mutation {
   int applied = 0;
 } mutation;
 
-/// The source follows the ELF file, whose last part is a table of headers.
+/// The source follows the ELF file, whose last part is a table of headers; or it follows PTX.
 std::string source_of(const void* cubin, int architecture) {
+  if (const auto* ptx = static_cast<const char*>(cubin); std::strncmp(ptx, "//", 2) == 0) {
+    const char* target = std::strstr(ptx, ".target sm_");
+    require(
+        target != nullptr && std::strtol(std::strchr(target, '_') + 1, nullptr, 10) <= architecture,
+        kNoBinaryForGpu, "the PTX is for a later architecture");
+    return ptx + std::strlen(ptx) + 1;
+  }
   Elf64_Ehdr header;
   std::memcpy(&header, cubin, sizeof header);
   require(std::memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && header.e_machine == EM_CUDA,

@@ -16,6 +16,7 @@ TEST(Batch, GivesTheStageAFirstAxis) {
   const Example read("x[i]", {"x:f32[9,4]", "i:i64[2,5]"});
   EXPECT_EQ(read.show(batched(read, {1})), R"(
 result out: float32 (2, 5, 4)
+checks: 1
   for p0 < 2, p1 < 5, p2 < 4:
     t0: int64 = i[40*p0 + 8*p1]
     t1: int64 = lookup(t0 < 9, raise)
