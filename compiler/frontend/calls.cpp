@@ -6,13 +6,16 @@
 namespace indexjit {
 namespace {
 
-/// A range has no library of its own. Among tensors it is one, and likewise among JAX's arrays.
+/// A range has no library of its own. If all arrays are tensors it is one, and likewise for JAX.
 Lineage lineage_of_range(Folding& folding) {
-  for (int slot = 0; slot < std::ssize(folding.source.operands); ++slot) {
+  int first = -1;
+  for (int slot = static_cast<int>(folding.source.operands.size()) - 1; slot >= 0; --slot) {
     const Traits traits = folding.type_of(slot).traits;
-    if (traits.torch || traits.jax != Jax::No) return folding.load(slot).lineage;
+    if (traits.role != Role::Array || traits.literal) continue;
+    if (!traits.torch && traits.jax == Jax::No) return {};
+    first = slot;
   }
-  return {};
+  return first < 0 ? Lineage{} : folding.load(first).lineage;
 }
 
 Lazy arange(Folding& folding, Item end) {

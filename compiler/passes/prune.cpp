@@ -1,6 +1,20 @@
 #include "compiler/passes/prune.h"
 
 namespace indexjit {
+namespace {
+
+/// Only a stage that stores something is run, so this one gets a byte to clear.
+void keep_checks(Pipeline& pipeline, Pipeline::Stage& stage) {
+  const int byte =
+      pipeline.add({.type = dense(boolean, {}), .use = Buffer::Use::Scratch, .purpose = "checked"});
+  Pipeline::Stage checking = fill_stage(pipeline, byte, {});
+  checking.checks = std::move(stage.checks);
+  for (Check& check : checking.checks) check.within = check.covered = false;
+  checking.requirements = std::move(stage.requirements);
+  stage = std::move(checking);
+}
+
+}  // namespace
 
 Pipeline drop_dead_stores(Pipeline pipeline) {
   std::vector<bool> live(pipeline.buffers.size());
@@ -25,6 +39,8 @@ Pipeline drop_dead_stores(Pipeline pipeline) {
         if (node.op == Op::Load) live[node.operand.value()] = true;
       }
     }
+    if (stage->stores.empty() && next == nullptr && !stage->checks.empty())
+      keep_checks(pipeline, *stage);
     if (!stage->stores.empty()) {
       next = &*stage;
     } else if (next != nullptr) {

@@ -111,6 +111,7 @@ Pipeline symbolic_pipeline(const TypedRecipe& typed, Symbols& symbols, bool vari
   }
   source.variables = symbols.size();
   source.variables_broadcast = variables_broadcast;
+  source.checks_again = jax != Jax::No;  // As xla.cpp will run it.
   return recipe.transforms.empty() ? fold(std::move(source))
                                    : fold_transformed(std::move(source), recipe.transforms);
 }

@@ -77,7 +77,9 @@ class XlaCall final : public Host {
     known_.recipe.lay_out(given, operands);
     Request request = known_.recipe.request(operands, false);
     request.checks_again = true;
-    buffers_ = needs_of(request).results;
+    Needs needs = needs_of(request);
+    for (const int slot : needs.loaded) require(operands[slot].data != &blank_);
+    buffers_ = std::move(needs.results);
     require(buffers_.size() == results_.size());
     execute(request, *this);
   }
@@ -93,7 +95,10 @@ class XlaCall final : public Host {
                     .traits = {.jax = jax_}};
     std::span<const std::int64_t> shape(buffer.shape, buffer.rank);
     require(carrier == 'a' || !shape.empty());
-    if (carrier == 'b') shape = shape.subspan(1);
+    if (carrier == 'b') {
+      shape = shape.subspan(1);
+      operand.data = &blank_;
+    }
     if (carrier == 'w') {
       shape = shape.first(shape.size() - 1);
       operand.dtype.size = 8;
@@ -122,6 +127,7 @@ class XlaCall final : public Host {
   const Known& known_;
   std::string_view carriers_;
   Jax jax_;
+  char blank_ = 0;  ///< The address of every argument that has come without its elements.
   std::forward_list<Extents> strides_;
   std::vector<int> buffers_;  ///< The pipeline's, for each result.
 };

@@ -5,6 +5,7 @@ from typing import Any
 import jax
 
 from indexjit._recipes import as_numpy, recipe_of, refuse_foreign_writes
+from indexjit.jax._arrays import check_width
 from indexjit.jax._primitive import Call, Carrier, bind, infer
 
 
@@ -29,11 +30,11 @@ def call(key: str, arguments: list[Any], foreign: list[bool], copy: bool, out: A
     recipe = recipe_of(key)
     if not copy:
         refuse_foreign_writes(recipe, foreign)
-    # What is written to becomes a result, so it takes JAX's own type.
-    arguments = [
-        jax.numpy.asarray(a) if p in recipe.written else a for p, a in enumerate(arguments)
-    ]
-    foreign = [other and place not in recipe.written for place, other in enumerate(foreign)]
+    for place in recipe.written:  # It becomes a result, so it must have one of JAX's own types.
+        if foreign[place]:
+            array = as_numpy(arguments[place])
+            check_width(array.dtype)
+            arguments[place], foreign[place] = jax.numpy.asarray(array), False
     return bind(*_prepared(key, arguments, foreign))
 
 

@@ -59,7 +59,27 @@ _primitive = jax.extend.core.Primitive("indexjit")
 _primitive.multiple_results = True
 
 
+def _varying(aval: Any) -> frozenset[Any]:
+    """The axes of a `shard_map` along which a value differs between devices."""
+    return aval.manual_axis_type.varying if hasattr(aval, "manual_axis_type") else aval.vma  # type: ignore[no-any-return]
+
+
+def _vary(array: Any, axes: frozenset[Any]) -> Any:
+    """The transpose of this cast is the sum over those devices."""
+    lax: Any = jax.lax
+    missing = tuple(axes - _varying(jax.typeof(array)))
+    if not missing:
+        return array
+    return (
+        lax.pcast(array, missing, to="varying")
+        if hasattr(lax, "pcast")
+        else lax.pvary(array, missing)
+    )
+
+
 def bind(call: Call, arrays: Sequence[Any]) -> list[Any]:
+    axes = frozenset().union(*(_varying(jax.typeof(array)) for array in arrays))
+    arrays = [_vary(array, axes) for array in arrays]
     return list(_primitive.bind(*arrays, call=call))
 
 
@@ -74,7 +94,11 @@ def _result_types(*arrays: Any, call: Call) -> list[Any]:
     types = infer(call, arrays)
     for dtype, _ in types:
         check_width(dtype)
-    return [jax.core.ShapedArray(shape, dtype) for dtype, shape in types]
+    like = arrays[0]
+    if not _varying(like):
+        return [jax.core.ShapedArray(shape, dtype) for dtype, shape in types]
+    whole = jax.sharding.NamedSharding(like.sharding.mesh, jax.sharding.PartitionSpec())
+    return [like.update(shape=s, dtype=d, weak_type=False, sharding=whole) for d, s in types]
 
 
 def _lower(context: Any, *operands: Any, call: Call) -> Any:

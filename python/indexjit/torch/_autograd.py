@@ -8,6 +8,7 @@ import torch
 from torch._compile import _disable_dynamo
 
 from indexjit._core import GradientNode
+from indexjit.torch._destinations import check_in_place
 
 _ADVICE = "use torch.no_grad() or detach()"
 
@@ -60,25 +61,6 @@ def _check_result(result: object) -> None:
         )
 
 
-def _check_in_place(tensor: torch.Tensor) -> None:
-    """Autograd makes these checks too, but only after the write, which must be all or nothing."""
-    if tensor.is_inference():
-        raise RuntimeError("an inference tensor can't be written with values that need a gradient")
-    base = tensor._base
-    if base is not None:
-        autograd: Any = torch._C._autograd
-        if autograd._get_creation_meta(tensor) != autograd.CreationMeta.DEFAULT:
-            raise RuntimeError(
-                "autograd can't record an in-place write to this view, which was made without "
-                "gradients, by a custom function or as one of several: use copy=True or clone()"
-            )
-    if any(each is not None and each.requires_grad and each.is_leaf for each in (tensor, base)):
-        raise RuntimeError(
-            "a leaf tensor that requires a gradient, or a view of one, can't be written in place: "
-            "use copy=True or torch.no_grad()"
-        )
-
-
 def _share_memory(a: torch.Tensor, b: torch.Tensor) -> bool:
     first, second = a.untyped_storage(), b.untyped_storage()
     return -second.nbytes() < second.data_ptr() - first.data_ptr() < first.nbytes()
@@ -98,7 +80,7 @@ def record(
     further = 0
     for at, array in enumerate(written):
         _check_result(array)
-        _check_in_place(array)
+        check_in_place(array)
         if any(_share_memory(array, other) for other in written[:at]):
             raise RuntimeError(
                 "autograd can't record writes to two tensors that share memory: use one name for "

@@ -6,6 +6,7 @@ import torch
 
 from indexjit._recipes import as_numpy, recipe_of, refuse_foreign_writes
 from indexjit.torch._arguments import Tensor, pack, run
+from indexjit.torch._destinations import run_and_copy_back
 from indexjit.torch._operators import infer
 
 _core: Any = torch._C
@@ -32,13 +33,13 @@ def call(key: str, arguments: list[Any], foreign: list[bool], copy: bool, out: A
     if not any(isinstance(each, Tensor) for each in arguments):
         raise TypeError("a traced call needs a tensor among its arrays")
     written = [] if copy else recipe.written
-    # A transform would miss a write to a tensor from outside it, whereas it refuses `copy_`.
-    if written and recipe.only_writes and not _core._are_functorch_transforms_active():
+    # A transform would miss a write to a tensor from outside it, whereas it refuses `copy_`. And
+    # torch.jit.trace drops an operator without results.
+    by_copy = _core._are_functorch_transforms_active() or _core._is_tracing()
+    if written and recipe.only_writes and not by_copy:
         _write(key, arguments, written)
         return [arguments[place] for place in written]
-    results = list(run(key, arguments))
-    for at, place in enumerate(written):
-        results[at] = arguments[place].copy_(results[at])
+    results = run_and_copy_back(key, arguments, written)
     return results if out is None else [_store(results[0], out)]
 
 

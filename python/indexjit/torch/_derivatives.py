@@ -56,7 +56,8 @@ def _save(ctx: Any, tensors: Sequence[Tensor], used: list[bool]) -> None:
 
     def kept(tensor: Tensor) -> Tensor:
         with torch.enable_grad(), _forward_ad._set_fwd_grad_enabled(True):
-            return tensor.clone() if any(_base(tensor) is each for each in written) else tensor
+            exposed = tensor.is_inference() or any(_base(tensor) is each for each in written)
+            return tensor.clone() if exposed else tensor
 
     # Integers all stay, since a prepared grouping's must be laid out as they were.
     needed = [place in reads or not _is_inexact(arguments[place]) for place in places]

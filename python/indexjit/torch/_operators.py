@@ -11,6 +11,7 @@ import torch
 from indexjit._recipes import formula_operations, recipe_of
 from indexjit.torch import _batches, _derivatives
 from indexjit.torch._arguments import NOT_JAX, Tensor, run, types_of, unpack
+from indexjit.torch._destinations import run_and_copy_back
 
 _core: Any = torch._C
 _OPERATIONS = formula_operations(torch.sym_min, torch.sym_max)
@@ -45,9 +46,7 @@ def _write(written: list[Tensor], key: str, *packed: Any) -> None:
 
 def _write_by_copy(written: list[Tensor], key: str, *packed: Any) -> None:
     """An operator that writes to its arguments can't have derivatives, but `copy_` has."""
-    results = run(key, _with_written(written, key, *packed))
-    for tensor, result in zip(written, results, strict=True):
-        tensor.copy_(result)
+    run_and_copy_back(key, _with_written(written, key, *packed), recipe_of(key).written)
 
 
 def infer(key: str, arguments: list[Any]) -> list[tuple[torch.dtype, tuple[Any, ...]]]:

@@ -12,6 +12,9 @@ from backend_cases import Rewritten, assert_as_eager, floats, positions
 from torch._dynamo.exc import BackendCompilerFailed
 from torch._dynamo.utils import counters
 from torch._inductor.custom_graph_pass import CustomGraphPass
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from indexjit.torch._backend import IndexingPass
 
 X, EDGES = floats(20, 8), positions(20, 2, 90)
 EVERYTHING = {"indexjit.min_elements": 0}
@@ -179,3 +182,42 @@ def test_a_fresh_process_finds_the_backend_without_an_import():
         assert info.compiles + info.disk_hits > 0
     """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_table_that_is_overwritten_later_in_the_graph_still_trains():
+    def function(table, w):
+        rows = torch.nn.functional.embedding(EDGES[0], table) * w[:, None]
+        result = torch.zeros_like(table).index_add(0, EDGES[1], rows)
+        table.mul_(2)
+        return result
+
+    gradients = []
+    for each in (function, torch.compile(function, backend="indexjit", options=EVERYTHING)):
+        w, table = floats(90).requires_grad_(), X.clone().requires_grad_().clone()
+        gradients.append(torch.autograd.grad(each(table, w).sum(), w))
+    torch.testing.assert_close(*gradients)
+
+
+def test_the_score_function_of_flex_attention_gets_no_plan():
+    """Inductor inlines that graph, whose first inputs are a score and four positions."""
+
+    def score_mod(score, batch, head, query, key, bias):
+        return score + torch.ops.aten.index(bias, [key[None]])[0]
+
+    scalars = [torch.tensor(0.0), *(torch.tensor(0) for _ in range(4))]
+    graph = make_fx(score_mod, tracing_mode="fake")(*scalars, torch.ones(3)).graph
+    IndexingPass(min_elements=0)(graph)
+    assert "indexjit" not in str(graph)
+
+
+def test_the_cpp_wrapper_leaves_the_graph_to_inductor_and_says_so(caplog, monkeypatch):
+    seen = []
+
+    def compile_fx(module, inputs, config_patches):
+        seen.append(config_patches)
+        return module.forward
+
+    monkeypatch.setattr("torch._inductor.compile_fx.compile_fx", compile_fx)
+    torch.compile(add_rows, backend="indexjit", options={"cpp_wrapper": True})(X, EDGES)
+    assert seen == [{"cpp_wrapper": True}]
+    assert "C++ wrapper can't call a plan" in caplog.text

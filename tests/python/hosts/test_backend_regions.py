@@ -213,3 +213,39 @@ def test_random_programs_match_eager_ones(seed):
     namespace = {"torch": torch}
     exec(text, namespace)
     assert checked(namespace["program"], *arguments, check_bounds=seed % 2 == 0).plans
+
+
+def test_a_broadcast_that_has_been_written_to_is_no_longer_one():
+    def function(x, v, j):
+        return x.index_add(0, j, torch.slice_scatter(x[0].expand(len(j), 4), v, 0, 2, 4))
+
+    checked(function, floats(6, 4), floats(2, 4), positions(6, 9))
+
+
+def test_the_last_bag_runs_to_the_end_of_the_indices():
+    def function(table, i, offsets):
+        return torch.nn.functional.embedding_bag(
+            i, table, offsets, mode="sum", include_last_offset=True
+        )
+
+    arguments = floats(6, 4), positions(6, 9), torch.tensor([0, 4, 7])
+    assert checked(function, *arguments, gradients=False).plans
+
+
+def test_a_mask_that_selects_nothing_has_a_gradient_of_zeros():
+    def function(x, i, mask):
+        return x[i[mask]].T.sum(1)
+
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        checked(function, floats(6, 4), positions(6, 9), torch.zeros(9, dtype=torch.bool))
+
+
+def test_the_labels_of_a_loss_are_checked():
+    def function(logits, labels):
+        return torch.nn.functional.cross_entropy(logits, labels)
+
+    loss = Rewritten(function, min_elements=32_768, check_bounds=True)
+    logits = floats(3, 5)
+    assert loss(logits, torch.tensor([4, -100, 0])) > 0
+    with pytest.raises(IndexError, match="index 5 "):
+        loss(logits, torch.tensor([4, 5, 0]))

@@ -1,5 +1,8 @@
 """Plans and views under JAX's transforms, against finite differences and eager calls."""
 
+import subprocess
+import sys
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -199,3 +202,35 @@ def test_xla_hands_over_every_type(name, interpreted):
     x = jnp.asarray(np.array([1, 2, 4]).astype(jnp.dtype(name)))
     result = jax.jit(READ)(x, ROWS)
     assert (result.dtype, np.asarray(result).tobytes()) == (x.dtype, np.asarray(x)[ROWS].tobytes())
+
+
+def test_a_derivative_keeps_the_indices_that_only_its_checks_read():
+    rows = jnp.zeros(100_000, jnp.int32)
+    shifted = jax.grad(lambda y, i: (ij.at(jnp.ones(3))[i] + y).get().sum())
+    assert shifted(jnp.zeros(100_000), rows).min() == 1
+    assert jax.grad(lambda x: READ(x, rows).sum())(jnp.ones(1)).tolist() == [100_000]
+    unchanged = jax.jit(jax.grad(lambda x, i: ij.at(x)[i].add(1.0).sum()))
+    assert unchanged(jnp.ones(3), jnp.array([2])).tolist() == [1, 1, 1]
+    for run in (shifted, unchanged):
+        with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match="index 99"):
+            jax.jit(run)(jnp.ones(1), jnp.array([99])).block_until_ready()
+
+
+def test_a_numpy_destination_is_never_narrowed():
+    with pytest.raises(TypeError, match="jax_enable_x64"):
+        jax.jit(lambda i: ij.at(np.array([2**40, 1]))[i].add(1, copy=True))(jnp.array([1]))
+
+
+def test_the_gradient_of_a_shared_table_sums_over_devices():
+    script = """
+import jax, jax.numpy as jnp, numpy as np, indexjit as ij
+from jax.sharding import Mesh, PartitionSpec as P
+jax.config.update("jax_num_cpu_devices", 2)
+total = jax.shard_map(
+    lambda x, i: jax.lax.psum(ij.at(x)[i].get().sum(), "d"),
+    mesh=Mesh(np.array(jax.devices()), "d"), in_specs=(P(), P("d")), out_specs=P(),
+)
+for slopes in (jax.grad(total), jax.jit(jax.grad(total)), jax.jacfwd(total)):
+    assert slopes(jnp.arange(4.0), jnp.array([0, 1, 2, 2])).tolist() == [1, 1, 2, 0]
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -165,6 +165,7 @@ def test_a_range_or_a_constant_among_tensors_is_a_tensor():
     x = torch.tensor([4.0, 5.0])
     assert torch.equal(ij.compile("c := (2).astype(float32); c[None] * x")(x), 2 * x)
     assert torch.equal(ij.compile("arange(2)[::-1] / 2 * x")(x), torch.tensor([2.0, 0.0]))
+    assert ij.compile("x[i] + arange(2) * 0.1")(np.zeros(2), torch.tensor([1, 0]))[1] == 0.1
 
 
 class Batches:

@@ -180,3 +180,27 @@ def test_transforms_work_inside_torch_compile(backend):
     torch.compiler.reset()
     results = torch.compile(transformed, fullgraph=True, backend=backend)(x, tangent)
     assert [r.tolist() for r in results] == [[1, 0, 6], [3, 1, 3], [2, 0, 4], [1, 0, 2], [3, 1, 3]]
+
+
+TWO_WRITES = ij.compile("a[i] += v; b[j] += v")
+
+
+def test_writes_by_way_of_copies_refuse_destinations_that_overlap():
+    def write(z, v, second=slice(1, 4)):
+        TWO_WRITES(z[:2], [1], v, z[second], [0])
+        return z
+
+    z, v = torch.zeros(4), torch.ones(1, requires_grad=True)
+    with pytest.raises(RuntimeError, match="may share memory"):
+        write(z, v)
+    with pytest.raises(RuntimeError, match="may share memory"):
+        func.vmap(write)(z[None], v.detach()[None])
+    assert z.tolist() == [0, 0, 0, 0]
+    assert write(z, v, slice(2, 4)).tolist() == [0, 1, 1, 0]
+
+
+def test_writes_by_way_of_copies_all_happen_or_none_does():
+    z, leaf = torch.zeros(2), torch.zeros(2, requires_grad=True)
+    with pytest.raises(RuntimeError, match="leaf"):
+        TWO_WRITES(z, [0], torch.ones(1, requires_grad=True), leaf[:], [1])
+    assert z.tolist() == [0, 0]

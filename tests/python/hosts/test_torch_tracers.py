@@ -61,8 +61,22 @@ def test_both_passes_are_traced(text):
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_jit_trace_records_the_call():
-    traced = torch.jit.trace(lambda x, i: READ(x, i), (torch.zeros(3), torch.tensor([1, 1])))
-    assert traced(torch.tensor([10.0, 20, 30]), torch.tensor([2, 0])).tolist() == [30, 10]
+    def function(x, i):
+        z = torch.ones(3)
+        ij.at(z)[i].add(READ(x, i))
+        return z
+
+    traced = torch.jit.trace(function, (torch.zeros(3), torch.tensor([1, 1])))
+    assert traced(torch.tensor([10.0, 20, 30]), torch.tensor([2, 0])).tolist() == [11, 1, 31]
+
+
+def test_an_inference_tensor_is_an_index_under_a_mode():
+    with torch.inference_mode():
+        rows = torch.tensor([1, 1])
+    x = torch.ones(2, requires_grad=True)
+    with Recording():
+        READ(x, rows).sum().backward()
+    assert x.grad.tolist() == [0, 2]
 
 
 def test_a_mode_sees_reads_writes_and_a_backward_pass_recorded_before_it():

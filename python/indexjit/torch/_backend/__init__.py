@@ -76,6 +76,9 @@ def compile_graph(
             raise TypeError(f"'{_PREFIX}{name}' must be of type {kind.__name__}, but is {value!r}")
     theirs = {k: v for k, v in options.items() if not k.startswith(_PREFIX)}
     inductor = torch._TorchCompileInductorWrapper(mode, theirs, None)  # type: ignore[no-untyped-call]
+    if inductor.config.get("cpp_wrapper", config.cpp_wrapper):
+        log.warning("left the whole graph to Inductor: its C++ wrapper can't call a plan")
+        return inductor(graph, inputs)
     users_pass = inductor.config.get("joint_custom_pre_pass", config.joint_custom_pre_pass)
     indexing = IndexingPass(**ours, users_pass=users_pass)
     inductor.config["joint_custom_pre_pass"] = indexing

@@ -96,7 +96,7 @@ def translate(node: Node, draft: Draft) -> Node:
 def _with_end(offsets: Node, bags: Extent, count: Extent, inserter: Inserter) -> Node:
     """The offsets as segments take them, with the end of the last bag."""
     if same(fake(offsets).shape[0], bags + 1):
-        return offsets
+        offsets = inserter.call(aten.slice.Tensor, offsets, 0, 0, -1)  # ATen ignores the last.
     if not same(fake(offsets).shape[0], bags):
         raise Refusal("it is unknown whether its offsets include the last")
     like = {"dtype": fake(offsets).dtype, "device": fake(offsets).device}

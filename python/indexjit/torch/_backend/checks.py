@@ -30,7 +30,7 @@ from indexjit.torch._backend.text import Draft
 _WITH_GIVEN_INDICES = (
     aten.index, aten.index_select, aten.gather, aten.embedding, aten.take, aten.put, aten.index_put,
     aten.index_add, aten.index_copy, aten.index_fill, aten.index_reduce, aten.scatter,
-    aten.scatter_add, aten.scatter_reduce,
+    aten.scatter_add, aten.scatter_reduce, aten.nll_loss_forward, aten.nll_loss2d_forward,
 )  # fmt: skip
 
 

@@ -9,6 +9,7 @@ Arithmetic isn't: two compilers may round `exp` differently, while the gradient 
 for the elements that equal it. So arithmetic is *absorbed* only if nothing but plans need it.
 """
 
+import operator
 from typing import Any
 
 import torch
@@ -16,7 +17,7 @@ from torch.fx import Graph, Node
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from indexjit.torch._backend import accesses, bags, elementwise
-from indexjit.torch._backend.nodes import Extent, aten, elements, fake, is_tensor, same
+from indexjit.torch._backend.nodes import Extent, aten, elements, fake, is_tensor, long_axes, same
 from indexjit.torch._backend.text import DTYPES
 
 REDUCTIONS: dict[Any, str] = {
@@ -40,13 +41,28 @@ def has_plain_tensors(node: Node) -> bool:
     if node.target in bags.OPERATORS:  # Some of the forward pass's results are empty.
         inputs = [each for each in inputs if not bags.is_bookkeeping(each)]
     tensors = [fake(each) for each in (node, *inputs) if is_tensor(each)]
-    return all(
+    return not any(map(_has_false_strides, inputs)) and all(
         each.device.type == "cpu"
         and each.layout == torch.strided
         and each.dtype in DTYPES
         and all(map(is_plain, each.shape))
         for each in tensors
     )
+
+
+def _has_false_strides(node: Node) -> bool:
+    """Only a view's zero strides can be trusted.
+
+    `slice_scatter` and its like keep a broadcast's while they are traced, but not when they run.
+    """
+    while getattr(node.target, "is_view", False) or (
+        node.target is operator.getitem
+        and getattr(node.all_input_nodes[0].target, "is_view", False)
+    ):
+        node = node.all_input_nodes[0]
+    if node.op != "call_function" or not is_tensor(node) or fake(node).layout != torch.strided:
+        return False
+    return any(same(fake(node).stride(axis), 0) for axis in long_axes(fake(node).shape))
 
 
 def _storage(node: Node) -> StorageWeakRef | None:
@@ -67,6 +83,12 @@ class Regions:
             for node in self.nodes
             if isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
             for each in node.all_input_nodes[: 1 if node.target is aten.copy_.default else None]
+        } - {None}
+        # Inductor drops such a clone after this pass, so it is as mutated as its input.
+        self._mutated |= {
+            _storage(node)
+            for node in self.nodes
+            if node.target is aten.clone.default and _storage(node.args[0]) in self._inputs
         } - {None}
         self._movable = set(filter(self._is_movable, self.nodes))
         self._gathered: set[Node] = set()  # The reads, and what plans could make of them.

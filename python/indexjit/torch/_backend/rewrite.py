@@ -28,7 +28,7 @@ _MAX_MEMBERS = 32
 
 def rewrite(graph: Graph, *, min_elements: int, check_bounds: bool) -> None:
     """The graph holds the forward pass, and the backward pass too if there is one."""
-    if not any(node.target in _INDEXING for node in graph.nodes):
+    if not any(node.target in _INDEXING for node in graph.nodes) or _is_pointwise(graph):
         return
     regions = Regions(graph)
     left: dict[Node, str] = {}
@@ -59,6 +59,12 @@ def rewrite(graph: Graph, *, min_elements: int, check_bounds: bool) -> None:
             log.info("left %s to Inductor: %s", _describe(node), left[node])
     if check_bounds:
         _check_the_rest(graph)
+
+
+def _is_pointwise(graph: Graph) -> bool:
+    """Whether it is flex_attention's `score_mod` or `mask_mod`, which Inductor has to inline."""
+    first = graph.find_nodes(op="placeholder")[:4]
+    return len(first) == 4 and all(is_tensor(each) and fake(each).ndim == 0 for each in first)
 
 
 def _is_candidate(node: Node, regions: Regions) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import torch
 from torch.fx import Node
-from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, statically_known_true
 
 from indexjit._core import compile
 from indexjit.torch._backend.nodes import (
@@ -110,7 +110,11 @@ class Draft:
 
     def tensor(self, node: Node) -> Term:
         tensor = fake(node)
-        axes = tuple(axis for axis in long_axes(tensor.shape) if not same(tensor.stride(axis), 0))
+        axes = tuple(
+            axis
+            for axis in long_axes(tensor.shape)
+            if not (same(tensor.stride(axis), 0) and statically_known_true(tensor.shape[axis] > 0))
+        )
         items = [":" if axis in axes else "0" for axis in range(tensor.ndim)]
         return Term(subscript(self.parameter(node), items), axes, tensor.dtype)
 
