@@ -18,7 +18,6 @@ from indexjit._pickle import plan_from_key
 _plan = functools.lru_cache(256)(plan_from_key)
 
 
-@torch.compiler.allow_in_graph
 def call_plan(key: str, level: int, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
     """A graph enters forward mode's `level` without telling Python, which is where we look."""
     if not any(isinstance(each, torch.Tensor) for each in (*arguments, *named.values())):
@@ -32,6 +31,7 @@ def call_plan(key: str, level: int, arguments: tuple[Any, ...], named: dict[str,
         forward_ad._current_level = before
 
 
+torch.compiler.allow_in_graph(call_plan)
 # Its arguments decide all that it does, so graphs that have it may be cached on disk.
 torch._inductor.config.unsafe_marked_cacheable_functions[f"{__name__}.call_plan"] = version
 

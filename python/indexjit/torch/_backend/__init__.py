@@ -75,7 +75,7 @@ def compile_graph(
         if not isinstance(value, kind):
             raise TypeError(f"'{_PREFIX}{name}' must be of type {kind.__name__}, but is {value!r}")
     theirs = {k: v for k, v in options.items() if not k.startswith(_PREFIX)}
-    inductor = torch._TorchCompileInductorWrapper(mode, theirs, None)  # type: ignore[no-untyped-call]
+    inductor = torch._TorchCompileInductorWrapper(mode, theirs, None)
     if inductor.config.get("cpp_wrapper", config.cpp_wrapper):
         log.warning("left the whole graph to Inductor: its C++ wrapper can't call a plan")
         return inductor(graph, inputs)

@@ -129,7 +129,7 @@ def _subscripted(array: Node, indices: list[Node | None], *, wraps: bool) -> Acc
     """The indices broadcast together. Their axes stay in place if they are neighbours."""
     extents = fake(array).shape
     given = {axis: each for axis, each in enumerate(indices) if each is not None}
-    block = torch.broadcast_shapes(*(fake(each).shape for each in given.values()))  # type: ignore[no-untyped-call]
+    block = torch.broadcast_shapes(*(fake(each).shape for each in given.values()))
     start = min(given) if max(given) - min(given) + 1 == len(given) else 0
     others = [axis for axis in range(len(extents)) if axis not in given]
     shape = [extents[axis] for axis in others]

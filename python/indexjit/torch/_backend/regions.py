@@ -67,7 +67,7 @@ def _has_false_strides(node: Node) -> bool:
 
 def _storage(node: Node) -> StorageWeakRef | None:
     strided = is_tensor(node) and fake(node).layout == torch.strided
-    return StorageWeakRef(fake(node).untyped_storage()) if strided else None  # type: ignore[no-untyped-call]
+    return StorageWeakRef(fake(node).untyped_storage()) if strided else None
 
 
 class Regions:
@@ -88,7 +88,7 @@ class Regions:
         self._mutated |= {
             _storage(node)
             for node in self.nodes
-            if node.target is aten.clone.default and _storage(node.args[0]) in self._inputs
+            if node.target is aten.clone.default and _storage(node.all_input_nodes[0]) in self._inputs
         } - {None}
         self._movable = set(filter(self._is_movable, self.nodes))
         self._gathered: set[Node] = set()  # The reads, and what plans could make of them.
