@@ -27,6 +27,7 @@ def with_backend(model: Callable, backend: str) -> Callable:
 
 
 def graph_layer(build: Callable) -> dict[str, Callable]:
+    vars(torch.jit).setdefault("script", lambda function: function)  # Newer PyTorch lacks it.
     import torch_geometric.nn
 
     layer = build(torch_geometric.nn)

@@ -6,9 +6,9 @@ import sys
 
 import pytest
 import torch
-import torch_geometric.nn as geometric
 import transformers
 from backend_cases import Rewritten, assert_as_eager, floats, positions
+from geometric import nn as geometric
 from torch._dynamo.exc import BackendCompilerFailed
 from torch._dynamo.utils import counters
 from torch._inductor.custom_graph_pass import CustomGraphPass
@@ -213,7 +213,7 @@ def test_the_score_function_of_flex_attention_gets_no_plan():
 def test_the_cpp_wrapper_leaves_the_graph_to_inductor_and_says_so(caplog, monkeypatch):
     seen = []
 
-    def compile_fx(module, inputs, config_patches):
+    def compile_fx(module, inputs, config_patches, **_):
         seen.append(config_patches)
         return module.forward
 

@@ -240,6 +240,13 @@ def test_a_mask_that_selects_nothing_has_a_gradient_of_zeros():
         checked(function, floats(6, 4), positions(6, 9), torch.zeros(9, dtype=torch.bool))
 
 
+def test_the_gradient_of_an_embedding_is_a_plan():
+    def function(table, i):
+        return torch.nn.functional.embedding(i, table, padding_idx=1).cos()
+
+    assert any("+=" in plan for plan in checked(function, floats(6, 4), positions(6, 3, 5)).plans)
+
+
 def test_the_labels_of_a_loss_are_checked():
     def function(logits, labels):
         return torch.nn.functional.cross_entropy(logits, labels)

@@ -8,7 +8,7 @@ import jax
 ROOT = Path(__file__).parents[3]
 
 FIELDS = {
-    ("Extension", "Extension_Base"): {"type": "type", "next": "next"},
+    ("Extension", "Chained"): {"type": "type", "next": "next"},
     ("Version", "Api_Version"): {"major": "major_version", "minor": "minor_version"},
     ("Metadata", "Metadata"): {"version": "api_version", "traits": "traits"},
     ("MetadataExtension", "Metadata_Extension"): {"metadata": "metadata"},
@@ -43,7 +43,11 @@ CONSTANTS = {
 
 def test_the_layouts_and_constants_are_xlas():
     lines = ['#include "python/src/xla.h"', '#include "xla/ffi/api/c_api.h"']
-    lines += ["using namespace indexjit::xla;"]
+    lines += ["#include <type_traits>", "using namespace indexjit::xla;"]
+    # Its name differs between versions.
+    lines += [
+        "using XLA_FFI_Chained = std::remove_pointer_t<decltype(XLA_FFI_Api::extension_start)>;"
+    ]
     lines += [f"static_assert({ours} == XLA_FFI_{theirs});" for ours, theirs in CONSTANTS.items()]
     for (ours, theirs), fields in FIELDS.items():
         for own, other in fields.items():

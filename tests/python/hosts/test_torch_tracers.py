@@ -59,6 +59,7 @@ def test_both_passes_are_traced(text):
     assert_close(graph(*second), gradients(*second))
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this PyTorch has no torch.jit.trace")
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_jit_trace_records_the_call():
     def function(x, i):
@@ -114,7 +115,7 @@ def test_a_subclass_that_wraps_tensors_handles_the_operator():
 
 
 def test_the_rows_of_an_edge_index_are_indices_and_labels():
-    from torch_geometric import EdgeIndex
+    from geometric import EdgeIndex
 
     src, dst = EdgeIndex([[2, 0, 2], [1, 1, 0]], sparse_size=(3, 3))
     h = torch.arange(3.0, requires_grad=True)

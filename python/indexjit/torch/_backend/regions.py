@@ -88,7 +88,8 @@ class Regions:
         self._mutated |= {
             _storage(node)
             for node in self.nodes
-            if node.target is aten.clone.default and _storage(node.all_input_nodes[0]) in self._inputs
+            if node.target is aten.clone.default
+            and _storage(node.all_input_nodes[0]) in self._inputs
         } - {None}
         self._movable = set(filter(self._is_movable, self.nodes))
         self._gathered: set[Node] = set()  # The reads, and what plans could make of them.

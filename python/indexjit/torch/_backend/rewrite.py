@@ -10,6 +10,7 @@ from indexjit.torch._backend.expressions import Translator
 from indexjit.torch._backend.nodes import (
     Inserter,
     Refusal,
+    aten,
     fake,
     has_typed_inputs,
     is_backward,
@@ -30,6 +31,7 @@ def rewrite(graph: Graph, *, min_elements: int, check_bounds: bool) -> None:
     """The graph holds the forward pass, and the backward pass too if there is one."""
     if not any(node.target in _INDEXING for node in graph.nodes) or _is_pointwise(graph):
         return
+    _unmask_embedding_gradients(graph)
     regions = Regions(graph)
     left: dict[Node, str] = {}
     for node in regions.nodes:
@@ -65,6 +67,19 @@ def _is_pointwise(graph: Graph) -> bool:
     """Whether it is flex_attention's `score_mod` or `mask_mod`, which Inductor has to inline."""
     first = graph.find_nodes(op="placeholder")[:4]
     return len(first) == 4 and all(is_tensor(each) and fake(each).ndim == 0 for each in first)
+
+
+def _unmask_embedding_gradients(graph: Graph) -> None:
+    """Newer PyTorch masks that write. Its indices are the forward pass's, so zeros will do."""
+    masked = aten._unsafe_masked_index_put_accumulate.default
+    for node in list(graph.find_nodes(op="call_function", target=masked)):
+        if accesses.origin(node) is not aten.embedding_dense_backward:
+            continue
+        (array, mask, indices, values), inserter = node.args, Inserter(node)
+        kept = inserter.call(aten.where.self, mask, values, inserter.scalar(0, fake(node).dtype))
+        put = inserter.call(aten._unsafe_index_put.default, array, indices, kept, True)
+        node.replace_all_uses_with(put)
+        graph.erase_node(node)
 
 
 def _is_candidate(node: Node, regions: Regions) -> bool:
