@@ -37,7 +37,14 @@ torch._inductor.config.unsafe_marked_cacheable_functions[f"{__name__}.call_plan"
 
 
 def trace_call(plan: Plan, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
+    """An error here breaks the graph, so that the call runs as it would outside torch.compile.
+
+    Dynamo would pass a NumPy array as a tensor, which has other rules. And a list or `out` may come
+    with a mask, whose result no graph can have.
+    """
     for value in (*arguments, *named.values()):
-        if isinstance(value, ndarray):  # Dynamo would pass it as a tensor, which has other rules.
-            raise TypeError("in torch.compile a plan takes no NumPy arrays")
+        if isinstance(value, (ndarray, list)):
+            raise TypeError("in torch.compile a plan takes only tensors and numbers")
+    if "out" in named and "out" not in plan.parameters:
+        raise TypeError("in torch.compile a plan takes no out=")
     return call_plan(plan._key, forward_ad._current_level, arguments, named)

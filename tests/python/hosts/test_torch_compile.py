@@ -140,7 +140,8 @@ def test_a_bad_index_raises_when_the_graph_runs():
     ("text", "argument", "message"),
     [
         ("x[i]", torch.tensor([True, False]), "through a mask"),
-        ("x[i]", np.array([0]), "no NumPy arrays"),
+        ("x[i]", np.array([0]), "tensors and numbers"),
+        ("x[i]", [0], "tensors and numbers"),
         ("x[i, j]", 0, "missing the argument 'j'"),
         ("sum(x, by=groups(i))", torch.tensor([0, 1]), "give size"),
     ],
@@ -163,10 +164,14 @@ def test_the_traceable_call_also_runs_eagerly():
     assert ij.compile("x[i]").__call__(torch.arange(4), i=ROWS).tolist() == [3, 0, 3, 3, 1]
 
 
-def test_a_traced_plan_takes_lists_and_out():
-    plan, (x,), out = ij.compile("x[i]"), tensors((4, 3)), torch.zeros(2, 3)
-    compiled(lambda x, out: plan(x, i=[3, 0], out=out))(x, out)
-    assert torch.equal(out, x[[3, 0]])
+def test_a_call_with_a_list_or_out_runs_between_graphs():
+    plan, x, out = ij.compile("x[m]"), torch.tensor([1.0, -2, 3]), torch.zeros(2)
+
+    def function(x, out):
+        return plan(x, [True, False, True]) * plan(x, x > 0, out=out)
+
+    assert torch.compile(function, backend="aot_eager")(x, out).tolist() == [1, 9]
+    assert out.tolist() == [1, 3]
 
 
 def test_the_sizes_of_groupings_and_ranges_may_be_dynamic():
