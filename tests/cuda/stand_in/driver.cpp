@@ -33,7 +33,8 @@ std::mutex mutex;
 auto& streams = *new std::list<Stream>{{.device = 0}, {.device = 1}};  // The default ones first.
 auto& last_fault = *new Fault{kSuccess, ""};
 bool started = false, ruined = false;
-std::uint64_t waits = 0, launches = 0;
+std::uint64_t waits = 0, launches = 0, launches_before_wait = 0, sorts = 0, fills = 0, filled = 0,
+              allocations = 0;
 
 /// Trivially destructible, since memory is also freed while a thread exits.
 thread_local std::array<const Device*, 16> contexts;
@@ -80,6 +81,7 @@ Stream& live_stream(void* handle) {
 
 void drain_device() {
   ++waits;
+  launches_before_wait = launches;
   for (Stream& stream : streams) {
     if (stream.device == current().index) stream.drain(live_stream(&stream).enqueued);
   }
@@ -180,11 +182,15 @@ STAND_IN_API int cuLaunchKernel(Function* function, unsigned blocks, unsigned gr
               std::vector(parameters[0], parameters[0] + module.parameter_bytes)};
     stream_at(stream).enqueue([grid = std::move(grid)] { run_grid(grid); });
     ++launches;
+    sorts += function->name == "keys" ? 1 : 0;
   });
 }
 
 STAND_IN_API int cuMemAlloc_v2(void** memory, std::size_t bytes) {
-  return guarded([&] { *memory = allocate(bytes, current().index); });
+  return guarded([&] {
+    *memory = allocate(bytes, current().index);
+    ++allocations;
+  });
 }
 STAND_IN_API int cuMemFree_v2(void* memory) {
   return guarded([&] {
@@ -219,6 +225,8 @@ STAND_IN_API int cuMemsetD8Async(void* memory, unsigned char byte, std::size_t b
                                  void* stream) {
   return guarded([&] {
     enqueue_on(stream_at(stream), memory, bytes, [=] { std::memset(memory, byte, bytes); });
+    ++fills;
+    filled += bytes;
   });
 }
 STAND_IN_API int cuMemcpyHtoDAsync_v2(char* to, const char* from, std::size_t bytes, void* stream) {
@@ -242,6 +250,7 @@ STAND_IN_API int cuStreamCreate(Stream** stream, unsigned /*flags*/) {
 STAND_IN_API int cuStreamSynchronize(void* handle) {
   return guarded([&] {
     ++waits;
+    launches_before_wait = launches;
     Stream& stream = live_stream(handle);
     stream.drain(stream.enqueued);
   });
@@ -312,6 +321,13 @@ STAND_IN_API void stand_in_recover() { ruined = false; }
 STAND_IN_API int stand_in_started() { return started ? 1 : 0; }
 STAND_IN_API int stand_in_waits() { return static_cast<int>(waits); }
 STAND_IN_API int stand_in_launches() { return static_cast<int>(launches); }
+STAND_IN_API int stand_in_launches_before_wait() { return static_cast<int>(launches_before_wait); }
+/// Those that take launches of their own.
+STAND_IN_API int stand_in_sorts() { return static_cast<int>(sorts); }
+STAND_IN_API int stand_in_fills() { return static_cast<int>(fills); }
+STAND_IN_API std::uint64_t stand_in_traffic() { return bytes_accessed() + filled; }
+/// Those outside any pool, which are slow on a device.
+STAND_IN_API int stand_in_allocations() { return static_cast<int>(allocations); }
 STAND_IN_API int stand_in_allocated() { return static_cast<int>(allocated_bytes()); }
 STAND_IN_API int stand_in_context_depth() { return static_cast<int>(depth); }
 

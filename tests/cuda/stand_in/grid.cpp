@@ -52,6 +52,7 @@ std::jmp_buf scheduler;
 Exchange exchange;
 const Grid* running = nullptr;
 const char* complaint = nullptr;
+std::uint64_t traffic = 0;
 std::mt19937_64 generator;  // NOLINT(*-random-generator-seed, cert-*): schedules are repeatable.
 
 [[gnu::noinline]] void yield(State state, int line) {
@@ -141,7 +142,11 @@ bool within(const char* address, std::span<const char> range) {
 void check_access(const char* address, std::size_t bytes) {
   const Module& module = *running->function.module;
   if (within(address, {stacks + threadIdx.x * kStack, kStack}) || within(address, module.image) ||
-      is_allocated(address, bytes, module.device) || within(address, running->parameters)) {
+      within(address, running->parameters)) {
+    return;
+  }
+  if (is_allocated(address, bytes, module.device)) {
+    traffic += bytes;
     return;
   }
   const std::array<const void*, 5> built_in{&threadIdx, &blockIdx, &blockDim, &gridDim,
@@ -166,6 +171,8 @@ void run_grid(const Grid& grid) {
     run_block(grid);
   }
 }
+
+std::uint64_t bytes_accessed() { return traffic; }
 
 void seed_schedule(std::uint64_t seed) { generator.seed(seed); }
 

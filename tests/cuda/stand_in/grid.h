@@ -22,4 +22,7 @@ void run_grid(const Grid& grid);
 
 void seed_schedule(std::uint64_t seed);
 
+/// Of device memory, by all loads and stores of kernels so far.
+std::uint64_t bytes_accessed();
+
 }  // namespace stand_in

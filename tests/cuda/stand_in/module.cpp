@@ -139,7 +139,7 @@ Module* load_module(const void* cubin, int device, int architecture) {
 Function* find_function(const Module& module, const char* name) {
   void* address = dlsym(module.library, name);
   require(address != nullptr, kNotFound, "the module has no such kernel");
-  return new Function{&module, address};
+  return new Function{&module, address, name};
 }
 
 int mutate(std::string original, std::string replacement) {

@@ -12,6 +12,7 @@ struct Module;
 struct Function {
   const Module* module;
   void* address;
+  std::string name;
 };
 
 struct Module {

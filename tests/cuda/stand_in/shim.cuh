@@ -49,9 +49,16 @@ inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b)
 }
 
 // Fibers switch only where they wait, so these need no lock.
+#define __threadfence()
 template <class T>
-void atomicAdd(T* address, T value) {
-  *address += value;
+T atomicAdd(T* address, T value) {
+  return (*address += value) - value;
+}
+template <class T>
+T atomicCAS(T* address, T expected, T value) {
+  const T found = *address;
+  if (found == expected) *address = value;
+  return found;
 }
 template <class T>
 void atomicOr(T* address, T value) {
