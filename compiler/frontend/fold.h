@@ -13,6 +13,7 @@
 namespace indexjit {
 
 class OpenStrides;
+struct PreparedGrouping;
 
 /// Python ints beyond 127 bits are given as this with their sign: right as a bound of a slice or
 /// as a bad index, and an `OverflowError` wherever the exact value would matter.
@@ -41,6 +42,9 @@ struct Source {
   bool variables_broadcast = true;
   /// If set, the pipeline is one that `differentiate` takes.
   OpenStrides* open_strides = nullptr;
+  /// If set, it gets the prepared groupings, which are then reduced by their labels. That leaves
+  /// their order to `arrange_by_groups`, once any derivative has been taken.
+  std::vector<PreparedGrouping>* prepared = nullptr;
 };
 
 /// The first buffers are the operands, and then `out` if there is one. The stages that write to

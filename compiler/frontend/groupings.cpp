@@ -4,6 +4,7 @@
 
 #include "compiler/frontend/lists.h"
 #include "compiler/frontend/partition.h"
+#include "compiler/passes/arrange.h"
 
 namespace indexjit {
 namespace {
@@ -258,9 +259,14 @@ Grouped Partition::restore(Folding& folding, std::span<Item> inputs) {
     if (labels.rank() == 2) self->extents_checked_ = {self->total_.emplace(labels.shape[0])};
     return {std::move(self), lineage};
   }
+  const int labels_buffer = operand_of(labels);
   self->take_labels(integers(folding, std::move(labels), "labels", true));
   if (const int order = list(inputs[2], i32); !folding.type_of(order).shape[0].is(0))
     self->order_ = order;
+  if (folding.source.prepared != nullptr && labels_buffer >= 0) {
+    folding.source.prepared->push_back({labels_buffer, self->offsets_, self->order_});
+    self->arranged_later_ = true;
+  }
   if (Lazy keys = as_array(folding, std::move(inputs[3]), "keys"); keys.rank() == 1)
     self->keys_ = std::move(keys);
   return {std::move(self), lineage};

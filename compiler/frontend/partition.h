@@ -34,8 +34,8 @@ class Partition {
   /// Those for no labels have the shape (total, 0) if segments were given a total.
   Lazy part(Folding& folding, Function which, const Lineage& lineage);
 
-  /// Whether labels have been sorted, and whether that moved any.
-  [[nodiscard]] bool is_sorted() const { return sorted_; }
+  /// Whether reductions can go by sorted labels, and whether the sort moved any.
+  [[nodiscard]] bool is_sorted() const { return sorted_ && !arranged_later_; }
   [[nodiscard]] bool is_permuted() const { return order_ >= 0; }
   /// For sorted labels, along one axis: the flat position of each element, and its group.
   Lazy sorted_positions(Folding& folding) const;
@@ -58,6 +58,7 @@ class Partition {
   std::optional<Int> total_;    ///< The extent that segments were given.
   std::optional<Lazy> keys_;
   bool sorted_ = false;
+  bool arranged_later_ = false;  ///< See `Source::prepared`.
   // Buffers of int64s, or -1. An order that was prepared may be of int32s.
   int offsets_ = -1;  ///< Where each group starts in the order, and where the last one ends.
   int order_ = -1;    ///< Flat positions. Those of elements in no group come last, or are left out.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/ir/error.h"
+#include "compiler/passes/arrange.h"
 #include "compiler/passes/fuse.h"
 #include "compiler/passes/separate.h"
 #include "compiler/passes/simplify.h"
@@ -33,12 +34,22 @@ void count_arrays(std::span<const Operand> operands) {
   }
 }
 
+bool is_on_cpu(const Request& request) {
+  return std::ranges::count(request.operands, Device{}, &Operand::device) ==
+         std::ssize(request.operands);
+}
+
 Pipeline pipeline_of(const Request& request) {
   Source source = source_of(request);
+  std::vector<PreparedGrouping> prepared;
+  if (request.as_on_device || !is_on_cpu(request)) source.prepared = &prepared;
   // The limit is on what users write, and a derivative has its upstreams too.
-  if (!request.transforms.empty()) return fold_transformed(std::move(source), request.transforms);
-  count_arrays(request.operands);
-  return fold(std::move(source));
+  if (request.transforms.empty()) count_arrays(request.operands);
+  Pipeline pipeline = request.transforms.empty()
+                          ? fold(std::move(source))
+                          : fold_transformed(std::move(source), request.transforms);
+  if (!prepared.empty()) arrange_by_groups(pipeline, prepared);
+  return pipeline;
 }
 
 }  // namespace
@@ -56,9 +67,7 @@ Source source_of(const Request& request) {
                 .verb = request.verb,
                 .dtype = request.dtype,
                 .copy = request.copy,
-                .any_order = request.any_order &&
-                             std::ranges::count(request.operands, Device{}, &Operand::device) ==
-                                 std::ssize(request.operands),
+                .any_order = request.any_order && is_on_cpu(request),
                 .sparse_gradients = request.sparse_gradients,
                 .all_results = request.all_results,
                 .checks_again = request.checks_again};
