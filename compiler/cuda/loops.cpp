@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "compiler/passes/segments.h"
+#include "compiler/passes/simplify.h"
+
 namespace indexjit::cuda {
 namespace {
 
@@ -26,7 +29,44 @@ int count_arguments(const BasicStatement<Argument>& s) {
   return count;
 }
 
+/// A reduction whose kept axes come first, and whose only lookup, if any, is the segment of the
+/// axis after those.
+bool has_runs(const BasicStatement<Argument>& s, int position_axes) {
+  int reduced = position_axes;
+  while (reduced > 0 && s.repeats(reduced - 1)) --reduced;
+  for (int axis = 0; axis < reduced; ++axis) {
+    if (s.repeats(axis)) return false;
+  }
+  if (!s.reduces() || reduced == position_axes) return false;
+  const auto& lookups = s.destination.form.lookups;
+  if (lookups.size() != 1) return lookups.empty();
+  const Instruction& key = s.nodes[lookups[0].id];
+  if (!key.proven || s.nodes[key.a].op != Op::Segment) return false;
+  const Instruction& position = s.nodes[s.nodes[key.a].a];
+  return position.op == Op::Coordinate &&
+         position.form == Address{.axes = {{reduced, {.value = 1}}}};
+}
+
+void find_shared_axes(const BasicStatement<Argument>& s, const std::vector<AxisSet>& axes,
+                      Loops& loops) {
+  AxisSet keyed = s.condition >= 0 ? axes[s.condition] : 0;
+  for (const auto& term : s.destination.form.lookups) keyed |= axes[term.id];
+  const auto is_shared = [&](int axis, bool repeats) {
+    return (keyed & axis_bit(axis)) == 0 && s.repeats(axis) == repeats;
+  };
+  const int count = loops.position_axes;
+  while (loops.batch_axes < count && is_shared(loops.batch_axes, false)) ++loops.batch_axes;
+  while (s.reduces() && loops.span_axes < count && is_shared(count - 1 - loops.span_axes, true))
+    ++loops.span_axes;
+}
+
 }  // namespace
+
+Lowered lower_for_cuda(const Statement& statement, const Preferences& preferences) {
+  const std::vector<int> order = segmented_order(statement);
+  return order.empty() || preferences.aliased ? lower(statement, preferences)
+                                              : lower(with_axes(statement, order), preferences);
+}
 
 Loops::Loops(const Program& program) : arguments(count_arguments(program.statement)) {
   const auto& s = program.statement;
@@ -41,9 +81,14 @@ Loops::Loops(const Program& program) : arguments(count_arguments(program.stateme
   for (std::size_t id = 0; id < axes.size(); ++id) {
     varies.push_back(has_row && (axes[id] & axis_bit(row_axis)) != 0);
     if (varies[id]) widest = std::max(widest, static_cast<int>(s.nodes[id].dtype.size));
+    checks_vary = checks_vary || (varies[id] && s.nodes[id].can_fail());
     if (s.nodes[id].op == Op::Load) loads.push_back(static_cast<int>(id));
   }
   condition_varies = s.condition >= 0 && varies[s.condition];
+  if (s.writes() && !s.compacts && s.listing == Listing::None) {
+    in_runs = has_runs(s, position_axes);
+    if (!in_runs) find_shared_axes(s, axes, *this);
+  }
   const DType dtype = s.destination.dtype;
   if (!has_row || condition_varies || dtype.size == 0) return;
   if (!is_contiguous(s.destination.form, dtype)) return;

@@ -1,9 +1,13 @@
 // How a program's points are divided among threads: into positions, rows and lanes.
 #pragma once
 
-#include "compiler/passes/program.h"
+#include "compiler/passes/lower.h"
 
 namespace indexjit::cuda {
+
+/// Lowers a simplified statement with the positions of each key side by side, if an order of its
+/// loops does that.
+Lowered lower_for_cuda(const Statement& statement, const Preferences& preferences);
 
 struct Loops {
   explicit Loops(const Program& program);
@@ -16,7 +20,12 @@ struct Loops {
   int position_axes = 0;
   std::vector<bool> varies;  ///< For each node, whether it varies along the row.
   bool condition_varies = false;
-  int lanes = 1;  ///< Of the vector variant; 1 if there is none.
+  bool checks_vary = false;  ///< A node that can fail varies along the row.
+  int lanes = 1;             ///< Of the vector variant; 1 if there is none.
+
+  // What spares a sort, or a part of it; see `BasicOutline`.
+  bool in_runs = false;
+  int batch_axes = 0, span_axes = 0;
 
   /// The nodes that load, in the order of their addresses after the destination's.
   std::vector<int> loads;

@@ -26,22 +26,25 @@ std::int64_t right_skeletons(const ProgramStatement& s, const Loops& loops,
     return bit(s.listing == Listing::Scan ? Skeleton::Totals : Skeleton::Order);
   const std::int64_t direct = bit(Skeleton::Direct);
   if (!scatters(s) || preferences.aliased) return direct;
-  if (!s.reduces()) {
-    return direct | bit(Skeleton::Ordered) | (loops.condition_varies ? 0 : bit(Skeleton::Claim));
-  }
+  const std::int64_t ordered = direct | bit(Skeleton::Ordered) | bit(Skeleton::SmallOrdered);
+  if (!s.reduces()) return ordered | (loops.condition_varies ? 0 : bit(Skeleton::Claim));
   const DType dtype = s.destination.dtype;
   if ((preferences.ordered && order_matters(s.combine, dtype)) || !has_identity(s.combine, dtype)) {
-    return direct | bit(Skeleton::Ordered);
+    return ordered;
   }
-  const bool atomic =
-      is_integer(dtype) && dtype.size >= 4 && !dtype.swapped && s.combine != Combine::Multiply;
-  return direct | bit(Skeleton::Bins) | bit(Skeleton::Narrow) |
+  const bool atomic = is_integer(dtype) && dtype.size >= 4 && !dtype.swapped &&
+                      s.combine != Combine::Multiply && !loops.in_runs;
+  return direct | bit(Skeleton::SmallSums) | bit(Skeleton::Bins) | bit(Skeleton::Narrow) |
          (loops.row_axis >= 0 ? bit(Skeleton::Wide) : 0) | (atomic ? bit(Skeleton::Atomic) : 0);
 }
 
+/// How many follow the `Launch` in a kernel's parameter.
+std::size_t parameter_words(const ProgramStatement& s, const Loops& loops) {
+  return 3 * s.extents.size() + loops.loads.size() + static_cast<std::size_t>(loops.arguments) + 3;
+}
+
 void check_limits(const ProgramStatement& s, const Loops& loops, const Preferences& preferences) {
-  const std::size_t words = sizeof(Launch) / 8 + 3 * s.extents.size() + loops.loads.size() +
-                            static_cast<std::size_t>(loops.arguments) + 3;
+  const std::size_t words = sizeof(Launch) / 8 + parameter_words(s, loops);
   if (words > kMaxParameterWords) {
     fail(ErrorKind::Value, "the statement needs ", words,
          " kernel parameters, but the limit on CUDA is ", kMaxParameterWords);
@@ -50,6 +53,18 @@ void check_limits(const ProgramStatement& s, const Loops& loops, const Preferenc
     fail(ErrorKind::Value, "on CUDA, ", s.destination.dtype,
          " can't be accumulated in a destination whose elements may share memory");
   }
+}
+
+/// How many of these checks, from the first on, share a module and a launch.
+std::size_t checks_together(Programs checks) {
+  constexpr std::size_t kMost = 8;  // Each set is compiled anew, so long ones would be slow to.
+  std::size_t words = sizeof(Checking) / 8;
+  std::size_t count = 0;
+  for (; count < std::min(checks.size(), kMost); ++count) {
+    words += parameter_words(checks[count]->statement, Loops(*checks[count]));
+    if (count > 0 && words > kMaxParameterWords) break;
+  }
+  return count;
 }
 
 }  // namespace
@@ -70,6 +85,8 @@ std::vector<Int> job_words(const Program& program, std::span<const Int> argument
   }
   const bool crowded = preferences.duplicates == Duplicates::Frequent ||
                        preferences.duplicates == Duplicates::Sorted;
+  // Where keys are worked out anew after the sort, a failed lookup must not pass for key 0.
+  const bool skips = s.condition >= 0 || loops.in_runs || loops.batch_axes + loops.span_axes > 0;
   // In the order of `BasicOutline`.
   std::vector<Int> words{product(std::span(extents).first(loops.position_axes)),
                          loops.row_axis >= 0 ? extents.back() : 1,
@@ -79,11 +96,15 @@ std::vector<Int> job_words(const Program& program, std::span<const Int> argument
                          right_skeletons(s, loops, preferences),
                          repeats,
                          preferences.aliased ? 1 : 0,
-                         s.condition >= 0 ? 1 : 0,
+                         skips ? 1 : 0,
                          crowded ? 1 : 0,
                          loops.lanes,
-                         accumulator(s.destination.dtype).size};
-  static_assert(sizeof(Outline) == 12 * sizeof(std::int64_t));
+                         accumulator(s.destination.dtype).size,
+                         loops.in_runs ? 1 : 0,
+                         loops.batch_axes,
+                         loops.span_axes,
+                         loops.position_axes};
+  static_assert(sizeof(Outline) == 16 * sizeof(std::int64_t));
   words.insert(words.end(), extents.begin(), extents.end());
   words.insert(words.end(), arguments.begin(), arguments.begin() + loops.arguments);
 
@@ -119,6 +140,13 @@ bool can_fail(const Program& check) {
   return std::ranges::any_of(check.statement.nodes, &Instruction::can_fail);
 }
 
+std::vector<Programs> modules_of_checks(Programs checks) {
+  std::vector<Programs> modules(checks.size());
+  for (std::size_t at = 0; at < checks.size(); at += modules[at].size())
+    modules[at] = checks.subspan(at, checks_together(checks.subspan(at)));
+  return modules;
+}
+
 std::vector<Variant> possible_variants(const Program& program, const Preferences& preferences) {
   const Loops loops(program);
   const std::int64_t skeletons = right_skeletons(program.statement, loops, preferences);
@@ -130,9 +158,10 @@ std::vector<Variant> possible_variants(const Program& program, const Preferences
     if (loops.lanes > 1 && has_vector_variant(skeleton))
       variants.push_back({skeleton, Alignment::Vectors});
   }
-  if ((skeletons & (bit(Skeleton::Narrow) | bit(Skeleton::Ordered) | bit(Skeleton::Order))) != 0) {
+  const std::int64_t sorting =
+      bit(Skeleton::Narrow) | bit(Skeleton::Ordered) | bit(Skeleton::Order);
+  if ((skeletons & sorting) != 0 && !loops.in_runs)
     variants.push_back({Skeleton::Sort, Alignment::Elements});
-  }
   return variants;
 }
 

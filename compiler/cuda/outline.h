@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "compiler/cuda/print.h"
 #include "compiler/passes/specialise.h"
 #include "templates/cuda/host/job.h"
 
@@ -15,6 +16,9 @@ std::vector<Int> job_words(const Program& program, std::span<const Int> argument
 
 /// Whether the check can fail at all. One that can't is left out of the list, to spare the wait.
 bool can_fail(const Program& check);
+
+/// For each of a step's checks, those that its module makes; none if an earlier one's makes it.
+std::vector<Programs> modules_of_checks(Programs checks);
 
 /// Every variant that the launcher could ask for in a job of this program, whatever its extents
 /// are. Those for unaligned arrays are left out.

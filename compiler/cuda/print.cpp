@@ -89,20 +89,25 @@ class Printer {
   }
 
   void declarations() {
-    const Address& to = s_.destination.form;
+    const bool is_check = s_.combine == Combine::Check;
     line("// The statement.\n");
+    line("using Value = ", s_.writes() ? type_name(s_.destination.dtype) : "u8", ";");
+    line("using Point = BasicPoint<Value>;\n");
+    line("struct Params {\n  ", is_check ? "i64 count" : "Launch launch", ";\n  Divisor extents[",
+         s_.rank(), "];\n  char* arrays[", loops_.loads.size() + (s_.writes() ? 2 : 1),
+         "];\n  i64 arguments[", loops_.arguments + 1, "];\n};\n");
+    if (is_check) return;
     line("constexpr Combine kCombine = Combine::", enumerator(row_of(s_.combine).name), ";");
     line("constexpr int kPositionAxes = ", loops_.position_axes, ";");
     line("constexpr bool kHasRow = ", truth(loops_.row_axis >= 0), ";");
     line("constexpr bool kConditionVaries = ", truth(loops_.condition_varies), ";");
+    line("constexpr bool kChecksVary = ", truth(loops_.checks_vary), ";");
     line("constexpr bool kSwapped = ", truth(s_.destination.dtype.swapped), ";");
-    line("using Value = ", s_.writes() ? type_name(s_.destination.dtype) : "u8", ";");
-    line("using Point = BasicPoint<Value>;\n");
-    line("struct Params {\n  Launch launch;\n  Divisor extents[", s_.rank(), "];\n  char* arrays[",
-         loops_.loads.size() + (s_.writes() ? 2 : 1), "];\n  i64 arguments[", loops_.arguments + 1,
-         "];\n};\n");
+    line("constexpr bool kInRuns = ", truth(loops_.in_runs), ";");
+    line("constexpr bool kBatches = ", truth(loops_.batch_axes > 0), ";");
+    line("constexpr bool kSpans = ", truth(loops_.span_axes > 0), ";\n");
     line("DEVICE i64 column_stride(const Params& p) { return ",
-         number(to.coefficient(loops_.row_axis)), "; }");
+         number(s_.destination.form.coefficient(loops_.row_axis)), "; }");
     line("DEVICE i64 compact_stride(const Params& p) { return ", number(s_.compact_stride),
          "; }\n");
   }
@@ -194,7 +199,9 @@ class Printer {
     const std::string on =
         s_.condition < 0 ? placed : both(placed, both(valid(s_.condition), value(s_.condition)));
     line("  Point point{};");
-    line("  point.placed = ", or_true(loops_.condition_varies ? placed : on), ";");
+    // A position that is skipped must not cut its run in two.
+    const bool keeps_key = loops_.condition_varies || loops_.in_runs;
+    line("  point.placed = ", or_true(keeps_key ? placed : on), ";");
     line("  point.on = ", or_true(on), ";");
     if (s_.writes()) {
       line("  point.row = ", offset(s_.destination.form, ""), ";");
@@ -226,6 +233,18 @@ std::string print_enums() {
 
 std::string print_program(const Program& program, bool vectors) {
   return Printer(program, vectors).print();
+}
+
+std::string print_checks(Programs checks) {
+  std::string code, members, visits;
+  for (std::size_t at = 0; at < checks.size(); ++at) {
+    code += text("namespace check", at, " {\n", print_program(*checks[at], false), "}\n\n");
+    members += text("  check", at, "::Params own", at, ";\n");
+    visits += text("  visit(p.own", at, ");\n");
+  }
+  return text(code, "struct Params {\n  Checking checking;\n", members,
+              "};\n\ntemplate <class Visit>\n",
+              "DEVICE void for_each_check(const Params& p, Visit visit) {\n", visits, "}\n");
 }
 
 }  // namespace indexjit::cuda

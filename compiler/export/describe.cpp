@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/cuda/loops.h"
 #include "compiler/cuda/outline.h"
 #include "compiler/cuda/source.h"
 #include "compiler/ir/error.h"
@@ -60,7 +61,8 @@ std::string explain_for_cpu(const Blueprint& blueprint, Stage stage, cpu::Machin
 std::string explain_for_cuda(const Blueprint& blueprint, Stage stage, int architecture,
                              const CudaCompiler& to_ptx) {
   const Program program =
-      lower(simplify(blueprint.steps.back().statement), blueprint.preferences).program;
+      cuda::lower_for_cuda(simplify(blueprint.steps.back().statement), blueprint.preferences)
+          .program;
   std::vector<std::string_view> strategies;
   std::string code;
   for (const cuda::Variant variant : cuda::possible_variants(program, blueprint.preferences)) {

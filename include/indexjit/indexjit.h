@@ -2,6 +2,7 @@
 #pragma once
 
 #include "indexjit/array.h"
+#include "indexjit/deferred.h"
 #include "indexjit/export.h"
 #include "indexjit/functions.h"
 #include "indexjit/log.h"

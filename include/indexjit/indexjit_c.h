@@ -289,6 +289,12 @@ indexjit_status indexjit_builder_finish_lines(const indexjit_builder* builder,
                                               const indexjit_options* options,
                                               indexjit_plan** plan);
 
+/// Between these two, this thread's CUDA calls don't wait to learn of a bad index, and a CUDA graph
+/// can capture them. A write that fails writes nothing. The outermost end waits for the device, and
+/// gives the first error. Calls on the CPU fail at once, as ever.
+indexjit_status indexjit_deferred_errors_begin(void);
+indexjit_status indexjit_deferred_errors_end(void);
+
 // The process's settings.
 
 /// The four counts of Python's `cache_info()`.

@@ -47,6 +47,7 @@ __all__ = [
     "ceil",
     "clip",
     "compile",
+    "deferred_errors",
     "exp",
     "floor",
     "get",
@@ -98,6 +99,20 @@ def cache_info() -> _CacheInfo:
 def cache_clear(disk: bool = False) -> None:
     """Drops the kernels in memory and resets the counts; with `disk`, empties the disk cache."""
     _core.cache_clear(bool(disk))
+
+
+class deferred_errors:  # noqa: N801 - it is used as a function is.
+    """Within `with ij.deferred_errors():`, CUDA calls don't wait to learn of a bad index.
+
+    The end of the outermost block waits for the device, and raises the first error. A write that
+    fails writes nothing, and a CUDA graph can capture the calls. On the CPU nothing changes.
+    """
+
+    def __enter__(self) -> None:
+        _core.begin_deferred_errors()
+
+    def __exit__(self, *exception: object) -> None:
+        _core.end_deferred_errors()
 
 
 def set_num_threads(n: int) -> None:

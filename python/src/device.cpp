@@ -45,7 +45,7 @@ Allocated allocate_by_library(const NewArray& array, PyObject* like) {
 /// The array is the capsule, its device, and a function that makes the consumer's stream wait.
 Allocated allocate_capsule(const NewArray& array, PyObject* like, void* stream) {
   auto owned = std::make_unique<Described>(array);
-  owned->memory = cuda::allocate_result(nullptr, array.device, array.bytes);
+  owned->memory = cuda::allocate_pooled_result(array.device, stream, array.bytes);
   auto* data = static_cast<char*>(owned->managed.dl_tensor.data = owned->memory.get());
   owned->managed.manager_ctx = owned.get();
   owned->managed.deleter = [](DLManagedTensor* self) {

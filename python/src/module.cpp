@@ -42,6 +42,9 @@ NB_MODULE(_core, module) {
     return nb::make_tuple(info.hits, info.compiles, info.disk_hits, info.kernels);
   });
   module.def("cache_clear", cache_clear);
+  module.def("begin_deferred_errors", detail::begin_deferred_errors);
+  module.def("end_deferred_errors", detail::end_deferred_errors,
+             nb::call_guard<nb::gil_scoped_release>());
   module.def("set_num_threads", set_num_threads);
   module.def("get_num_threads", get_num_threads);
   module.def("finish_builds", [] { finish_background_builds(false); });

@@ -1,4 +1,4 @@
-// The C API's cache, thread and log settings.
+// The C API's settings: the cache, threads, the log and deferred errors.
 #include "runtime/c_api/boundary.h"
 
 using namespace indexjit;
@@ -14,6 +14,10 @@ indexjit_status indexjit_cache_info(indexjit_cache_counts* counts) {
 indexjit_status indexjit_cache_clear(int32_t disk) {
   return guarded([&] { cache_clear(disk != 0); });
 }
+
+indexjit_status indexjit_deferred_errors_begin() { return guarded(detail::begin_deferred_errors); }
+
+indexjit_status indexjit_deferred_errors_end() { return guarded(detail::end_deferred_errors); }
 
 indexjit_status indexjit_set_num_threads(int32_t threads) {
   return guarded([&] { set_num_threads(threads); });

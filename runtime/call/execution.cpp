@@ -48,6 +48,7 @@ bool Execution::overlaps(const Routine::Hazard& hazard) const {
 }
 
 inline BoundStep& Execution::bind(std::size_t step) {
+  step_number = step;
   const std::shared_ptr<BoundStep>& bound = routine_->bind(step, counts_);
   if (counts_.size() > 0) running_ = bound;
   return *bound;

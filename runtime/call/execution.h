@@ -6,6 +6,10 @@
 
 namespace indexjit {
 
+namespace cuda {
+struct Watch;
+}
+
 class Execution {
  public:
   Execution(const Request& request, Host& host) : request(request), host(host) {
@@ -14,7 +18,9 @@ class Execution {
 
   const Request& request;
   Host& host;
-  bool was_ready = true;  ///< Every kernel so far was in memory.
+  bool was_ready = true;               ///< Every kernel so far was in memory.
+  std::size_t step_number = 0;         ///< Of the step that was bound last.
+  std::shared_ptr<cuda::Watch> watch;  ///< Made by the first step with checks on a device.
 
   [[nodiscard]] Routine& routine() const { return *routine_; }
   /// The address of each buffer; null for one that has no memory.

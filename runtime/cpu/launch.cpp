@@ -103,7 +103,7 @@ void CpuLaunch::raise(const Outcome& outcome) {
   }
   if (lacked_memory) fail(ErrorKind::Memory, "the interpreter could not allocate its variables");
   const auto* check = static_cast<const CpuJob*>(static_cast<const cpu::Job*>(outcome.check));
-  raise_failure(execution_.request, check != nullptr ? &step_.checks[check->check] : nullptr,
+  raise_failure(execution_.request.names, check != nullptr ? &step_.checks[check->check] : nullptr,
                 outcome);
 }
 

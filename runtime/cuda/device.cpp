@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <vector>
 
 #include "compiler/ir/error.h"
 #include "runtime/cuda/nvrtc.h"
+#include "runtime/system/locks.h"
 
 namespace indexjit {
 namespace cuda {
@@ -92,6 +94,13 @@ std::unique_ptr<Gpu> open_gpu(int index) {
   std::uint64_t kept = kKeptScratch;
   check(api().set_pool_attribute(opened->pool, kReleaseThresholdAttribute, &kept),
         "configure a memory pool");
+  // They can't be made when first needed, since that may be while a graph is captured.
+  constexpr std::size_t kBytes = (kLedgers + 1) * sizeof(Failure);
+  void* ledgers = nullptr;
+  check(api().allocate(&ledgers, kBytes), "allocate memory");
+  check(api().fill_async(ledgers, 0xff, kBytes, nullptr), "open the device");
+  check(api().synchronize_stream(nullptr), "open the device");
+  opened->ledgers = static_cast<Failure*>(ledgers);
   return opened;
 }
 
@@ -126,6 +135,27 @@ std::shared_ptr<void> allocate_with(const Resources* resources, Device device, s
             void* popped = nullptr;
             driver().api.pop_context(&popped);
           }};
+}
+
+/// Frees a result that work on any stream may still use. The device's context is current.
+void retire(int device, void* memory, std::size_t bytes) {
+  constexpr std::size_t kMostBytes = std::size_t{256} << 20, kMostBlocks = 1024;
+  struct Retired {
+    std::vector<void*> blocks;
+    std::size_t bytes = 0;
+  };
+  static auto& retired = *new std::array<Retired, kMaxDevices>;
+  Retired full;
+  {
+    const std::scoped_lock lock(global_mutex(GlobalLock::Memory));
+    Retired& own = retired[device];
+    own.blocks.push_back(memory);
+    own.bytes += bytes;
+    if (own.bytes < kMostBytes && own.blocks.size() < kMostBlocks) return;
+    std::swap(own, full);
+  }
+  if (driver().api.synchronize_context() != 0) return;
+  for (void* block : full.blocks) driver().api.release_async(block, nullptr);
 }
 
 }  // namespace
@@ -191,6 +221,17 @@ std::shared_ptr<void> allocate_result(const Resources* resources, Device device,
       resources, device, bytes,
       [](void** memory, std::size_t size) { return api().allocate(memory, size); },
       [](void* memory) { driver().api.release(memory); });
+}
+
+std::shared_ptr<void> allocate_pooled_result(Device device, void* stream, std::size_t bytes) {
+  // The pool's memory would belong to the graph.
+  if (is_capturing(device, stream)) return allocate_result(nullptr, device, bytes);
+  return allocate_with(
+      nullptr, device, bytes,
+      [&](void** memory, std::size_t size) {
+        return api().allocate_from_pool(memory, size, gpu(device.index).pool, stream);
+      },
+      [index = device.index, bytes](void* memory) { retire(index, memory, bytes); });
 }
 
 Event::Event(Device device, void* stream) : device_(device) {

@@ -6,6 +6,7 @@
 
 #include "indexjit/array.h"
 #include "templates/cuda/host/api.h"
+#include "templates/cuda/launch.h"
 
 namespace indexjit {
 
@@ -28,7 +29,11 @@ struct Gpu {
   int warp = 32;
   void* context = nullptr;  ///< The primary one.
   void* pool = nullptr;     ///< For scratch.
+  /// On the device, for deferred errors: `kLedgers` that hold nothing yet, and then their clock.
+  Failure* ledgers = nullptr;
 };
+
+inline constexpr int kLedgers = 1024;
 
 /// Raises if there is no such device.
 const Gpu& gpu(int index);
@@ -51,6 +56,10 @@ std::shared_ptr<void> allocate_scratch(const Resources* resources, Device device
                                        std::size_t bytes);
 /// Memory that may outlive any stream. Freeing it waits for the device.
 std::shared_ptr<void> allocate_result(const Resources* resources, Device device, std::size_t bytes);
+
+/// The same without a wait for each: it is taken from the pool in the order of `stream`, and goes
+/// back with others, once they add up to enough to be worth a wait.
+std::shared_ptr<void> allocate_pooled_result(Device device, void* stream, std::size_t bytes);
 
 /// Marks the work that is on a stream now.
 class Event {

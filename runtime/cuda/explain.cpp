@@ -11,6 +11,13 @@
 namespace indexjit::cuda {
 namespace {
 
+std::string describe_sort(const Outline& outline, const Choice& choice) {
+  if (choice.key_bits == 0) return outline.in_runs != 0 ? " without a sort" : "";
+  const bool shared = choice.items > 0 && choice.items < outline.positions;
+  return text(" after a sort", shared ? text(" of ", choice.items, " shared keys") : "", " on ",
+              choice.key_bits, " key bits in ", divide_up(choice.key_bits, kDigitBits), " passes");
+}
+
 std::string describe(const Jobs& jobs, const Choice& choice, char* const* arrays,
                      const Gpu& target) {
   const Outline& outline = jobs.main.outline();
@@ -18,19 +25,18 @@ std::string describe(const Jobs& jobs, const Choice& choice, char* const* arrays
   const std::string accesses = alignment == Alignment::Vectors ? text(outline.lanes, " elements")
                                : alignment == Alignment::Bytes ? "one unaligned element"
                                                                : "one element";
-  const std::string sort = choice.sorts()
-                               ? text(" after a sort on ", choice.key_bits, " key bits in ",
-                                      divide_up(choice.key_bits, kDigitBits), " passes")
-                               : "";
   const std::int64_t scratch = workspace_size(jobs.main, jobs.record.counter, arrays, target.warp);
   return text("specialised: rank ", outline.rank, ", ", accesses, " at a time; ", outline.arguments,
               " run-time arguments\nduplicates: ",
               outline.repeats > 1 ? "not sampled, since that would wait for the device"
                                   : "none are possible",
-              "\nstrategy: ", skeleton_name(choice.variant.skeleton), sort, ", because ",
-              choice.reason, "\nscratch: ", scratch, " bytes\nwaits for the device: ",
-              jobs.counter || !jobs.checks.empty() ? "once" : "never", "\ntarget: sm_",
-              target.architecture, " with warps of ", target.warp, "\n");
+              "\nstrategy: ", skeleton_name(choice.variant.skeleton),
+              describe_sort(outline, choice), ", because ", choice.reason, "\nscratch: ", scratch,
+              " bytes\nwaits for the device: ",
+              jobs.counter          ? "once"
+              : jobs.checks.empty() ? "never"
+                                    : "once a call, unless errors are deferred",
+              "\ntarget: sm_", target.architecture, " with warps of ", target.warp, "\n");
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/cuda/loops.h"
 #include "compiler/cuda/outline.h"
 #include "compiler/ir/error.h"
 
@@ -31,7 +32,7 @@ std::vector<int> value_operands(const Pipeline::Stage& s) {
 }  // namespace
 
 LoadedJob::LoadedJob(const CpuJob& lowered, const Preferences& preferences)
-    : Job{}, program(lowered.program), check(lowered.check) {
+    : Job{}, program(lowered.program) {
   const Shape arguments(lowered.numbers.begin(), lowered.numbers.end());
   for (const Int& word : job_words(program, arguments, preferences))
     numbers.push_back(word.value());
@@ -39,14 +40,22 @@ LoadedJob::LoadedJob(const CpuJob& lowered, const Preferences& preferences)
 }
 
 Jobs::Jobs(const BoundStep& step)
-    : main(CpuJob(lower(step.statement, step.preferences)), step.preferences) {
+    : main(CpuJob(lower_for_cuda(step.statement, step.preferences)), step.preferences) {
   if (step.counter) counter.emplace(*step.counter, Preferences{});
   Job* previous = &main;
+  std::vector<const Program*> programs;
+  auto own = std::make_shared<Suspects>();
   for (const auto& check : step.check_jobs) {
     if (!can_fail(check->program)) continue;
     previous->next_check = &checks.emplace_back(*check, Preferences{});
     previous = &checks.back();
-    previous->covered = step.checks[check->check].covered ? 1 : 0;
+    previous->covered = own->checks.emplace_back(step.checks[check->check]).covered ? 1 : 0;
+    programs.push_back(&checks.back().program);
+  }
+  suspects = std::move(own);
+  for (std::size_t at = 0; const Programs module : modules_of_checks(programs)) {
+    checks[at].programs.assign(module.begin(), module.end());
+    checks[at++].together = std::ssize(module);
   }
   const executor::Step<cpu::Job>& same = step.record;
   record = {.job = &main,

@@ -3,7 +3,9 @@
 
 #include <deque>
 
+#include "compiler/cuda/print.h"
 #include "runtime/call/routine.h"
+#include "runtime/cuda/failures.h"
 #include "templates/cuda/host/job.h"
 
 namespace indexjit::cuda {
@@ -15,8 +17,8 @@ struct LoadedJob : Job {
   LoadedJob& operator=(const LoadedJob&) = delete;
 
   Program program;
-  int check;                          ///< Its place among its step's checks, if it is one.
-  std::vector<std::int64_t> numbers;  ///< What `words` points at.
+  std::vector<const Program*> programs{&program};  ///< What its modules are made of.
+  std::vector<std::int64_t> numbers;               ///< What `words` points at.
   std::vector<std::pair<Variant, std::shared_ptr<KernelEntry>>> modules;
 };
 
@@ -27,6 +29,8 @@ struct Jobs {
   std::optional<LoadedJob> counter;
   std::deque<LoadedJob> checks;  ///< Only those that can fail.
   executor::Step<Job> record;
+  std::shared_ptr<const Suspects> suspects;  ///< For the names of the latest request.
+  bool checks_loaded = false;
 };
 
 /// The device that a request runs on. Arrays in host memory may index an array on a device;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "compiler/ir/error.h"
-#include "runtime/call/diagnose.h"
+#include "runtime/cuda/deferral.h"
 
 namespace indexjit {
 namespace {
@@ -29,6 +29,7 @@ CudaLaunch::CudaLaunch(Execution& execution, BoundStep& step)
                .stream = execution.host.stream(execution.routine().device),
                .warp = gpu_.warp,
                .fresh = step.record.fresh,
+               .vacant = step.record.bytes == 0 ? 1 : 0,
                .user = this,
                .resolve =
                    [](void* user, const cuda::Job* job, cuda::Variant variant, int entry) {
@@ -43,7 +44,9 @@ CudaLaunch::CudaLaunch(Execution& execution, BoundStep& step)
   int status = 0;
   cuda::check(cuda::api().is_capturing(context_.stream, &status), "use the stream");
   capturing_ = status != 0;
-  if (capturing_) require_bounded(execution.routine().pipeline, "in a CUDA graph");
+  if (!capturing_) return;
+  require_bounded(execution.routine().pipeline, "in a CUDA graph");
+  if (cuda::defers_errors()) cuda::note_capture(gpu_, context_.stream);
 }
 
 Outcome CudaLaunch::create(const Record& record, std::int64_t length) {
@@ -68,12 +71,32 @@ char* CudaLaunch::upload(int slot) {
   return copy - low;
 }
 
-void CudaLaunch::begin(bool waits) {
-  if (waits && capturing_) {
-    fail(ErrorKind::Value,
-         "masks and mode=\"raise\" wait for the device, so a CUDA graph can't capture them");
+/// A call waits after its last step, and wherever it needs a count. Errors are deferred only once
+/// no such wait is left, since that would have to raise them.
+void CudaLaunch::begin(bool counts) {
+  const Routine& routine = execution_.routine();
+  const bool counts_later =
+      counts || execution_.step_number < routine.counting_steps || routine.compacts_last();
+  const bool checks = !jobs_.checks.empty();
+  const bool defers = cuda::defers_errors() && !counts_later;
+  if (capturing_ && (counts || (checks && !defers))) {
+    fail(ErrorKind::Value, counts_later
+                               ? "masks wait for the device, so a CUDA graph can't capture them"
+                               : "checks wait for the device, so a CUDA graph can capture them "
+                                 "only within deferred_errors");
   }
-  if (waits) execution_.host.will_take_long();
+  context_.watched = execution_.watch ? 1 : 0;
+  if (checks) watch_checks();
+  if (checks && defers) cuda::defer(gpu_, jobs_.suspects, capturing_, context_);
+  cuda::Watch* const watch = execution_.watch.get();
+  if (watch != nullptr) context_.status = static_cast<cuda::Status*>(watch->status.get());
+  if (checks && !defers) watch->unsettled = true;
+  const bool is_last = execution_.step_number + 1 == routine.size();
+  if (counts || (is_last && watch != nullptr && watch->unsettled)) {
+    context_.settles = 1;
+    if (watch != nullptr) watch->unsettled = false;
+    execution_.host.will_take_long();
+  }
   const std::span<const Operand> operands = execution_.request.operands;
   for (const int slot : step_.loaded) {
     if (slot >= std::ssize(operands) || operands[slot].device != Device{}) continue;
@@ -91,10 +114,32 @@ void CudaLaunch::begin(bool waits) {
   context_.workspace = static_cast<char*>(scratch_.back().get());
 }
 
+void CudaLaunch::watch_checks() {
+  if (!execution_.watch) {
+    execution_.watch = std::make_shared<cuda::Watch>(
+        cuda::Watch{cuda::allocate_scratch(execution_.host.resources, execution_.routine().device,
+                                           context_.stream, sizeof(cuda::Status))});
+  }
+  const std::span<const std::string> names = execution_.request.names;
+  if (!std::ranges::equal(names, jobs_.suspects->names)) {
+    jobs_.suspects = std::make_shared<cuda::Suspects>(
+        cuda::Suspects{jobs_.suspects->checks, {names.begin(), names.end()}});
+  }
+  context_.ticket = execution_.watch->tickets.add(jobs_.suspects);
+}
+
+/// A call that has run can be captured, even if it has had no need of these so far.
+void CudaLaunch::load_checks() {
+  for (cuda::LoadedJob& check : jobs_.checks) {
+    if (check.together > 0) function(check, cuda::variant_of_checks(check, arrays_.data()), 0);
+  }
+  jobs_.checks_loaded = true;
+}
+
 void* CudaLaunch::function(cuda::LoadedJob& own, cuda::Variant variant, int entry) {
   auto found = std::ranges::find(own.modules, variant, [](const auto& pair) { return pair.first; });
   if (found == own.modules.end()) {
-    found = own.modules.emplace(found, variant, cuda::find_module(own.program, variant, gpu_));
+    found = own.modules.emplace(found, variant, cuda::find_module(own.programs, variant, gpu_));
   }
   auto* module = static_cast<cuda::Module*>(found->second->code.load());
   if (module == nullptr) {
@@ -104,7 +149,7 @@ void* CudaLaunch::function(cuda::LoadedJob& own, cuda::Variant variant, int entr
     }
     execution_.was_ready = false;
     execution_.host.will_take_long();
-    module = &cuda::build_module(*found->second, own.program, variant, gpu_);
+    module = &cuda::build_module(*found->second, own.programs, variant, gpu_);
   }
   if (capturing_) module->captured = true;
   return module->functions[entry];
@@ -113,32 +158,28 @@ void* CudaLaunch::function(cuda::LoadedJob& own, cuda::Variant variant, int entr
 void CudaLaunch::raise(const Outcome& outcome) const {
   cuda::check(outcome.error, "run a kernel");
   if (outcome.status == Outcome::Status::TooLarge) fail(ErrorKind::Value, cuda::kTooManyKeys);
-  const auto* check =
-      static_cast<const cuda::LoadedJob*>(static_cast<const cuda::Job*>(outcome.check));
-  raise_failure(execution_.request, check != nullptr ? &step_.checks[check->check] : nullptr,
-                outcome);
+  cuda::raise_failure(execution_.watch->tickets.find(failure_.ticket).get(), failure_);
 }
 
 Outcome CudaLaunch::run(const Record& record) {
-  begin(!jobs_.checks.empty());
-  return cuda::run(*record.job, context_);
+  begin(step_.measures);
+  if (!jobs_.checks_loaded) load_checks();
+  Outcome outcome = cuda::run(*record.job, context_);
+  if (!outcome.ok() || context_.settles == 0) return outcome;
+  const cuda::Result copied =
+      step_.measures ? cuda::api().download_async(&measured_, arrays_[step_.destination()],
+                                                  sizeof measured_, context_.stream)
+                     : 0;
+  outcome = cuda::settle(*record.job, context_, failure_);
+  cuda::check(copied, "find a size");
+  return outcome;
 }
 
 Outcome CudaLaunch::count(const Record& record) {
   begin(true);
-  const Outcome outcome = cuda::count(*record.job, *record.counter, context_);
+  const Outcome outcome = cuda::count(*record.job, *record.counter, context_, failure_);
   if (outcome.ok()) execution_.check_length(step_, outcome.length);
   return outcome;
-}
-
-std::int64_t CudaLaunch::measure() {
-  execution_.host.will_take_long();
-  std::int64_t value = 0;
-  const cuda::Result copied = cuda::api().download_async(&value, arrays_[step_.destination()],
-                                                         sizeof value, context_.stream);
-  cuda::check(cuda::api().synchronize_stream(context_.stream), "find a size");
-  cuda::check(copied, "find a size");
-  return value;
 }
 
 /// A new array has no address yet, which counts as an aligned one.
@@ -151,7 +192,7 @@ void CudaLaunch::precompile() {
   };
   compile(jobs_.main);
   if (jobs_.counter) compile(*jobs_.counter);
-  for (cuda::LoadedJob& check : jobs_.checks) compile(check);
+  load_checks();
 }
 
 }  // namespace indexjit

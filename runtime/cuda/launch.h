@@ -25,15 +25,17 @@ class CudaLaunch {
   executor::Outcome run(const Record& record);
   executor::Outcome count(const Record& record);
   executor::Outcome compact(const Record& record) { return cuda::compact(*record.job, context_); }
-  /// Waits for the stream.
-  std::int64_t measure();
+  /// `run` has queued the download, and waited.
+  [[nodiscard]] std::int64_t measure() const { return measured_; }
   void release(std::int64_t buffer) { execution_.release(buffer); }
   [[noreturn]] void raise(const executor::Outcome& outcome) const;
 
   void precompile();
 
  private:
-  void begin(bool waits);
+  void begin(bool counts);
+  void watch_checks();
+  void load_checks();
   char* upload(int slot);
   void* function(cuda::LoadedJob& job, cuda::Variant variant, int entry);
 
@@ -46,6 +48,8 @@ class CudaLaunch {
   std::vector<char*> arrays_;
   std::vector<std::shared_ptr<void>> scratch_;
   bool capturing_ = false;
+  cuda::Failure failure_;
+  std::int64_t measured_ = 0;
 };
 
 }  // namespace indexjit

@@ -53,16 +53,20 @@ std::shared_ptr<void> load(const std::string& binary, Skeleton skeleton, int dev
 
 }  // namespace
 
-std::shared_ptr<KernelEntry> find_module(const Program& program, Variant variant, const Gpu& gpu) {
+std::shared_ptr<KernelEntry> find_module(Programs programs, Variant variant, const Gpu& gpu) {
   // Prefetching is the CPU's affair, and must not multiply the kernels here.
-  std::string key =
-      variant.skeleton == Skeleton::Sort ? "" : signature({.statement = program.statement});
+  std::string key;
+  for (const Program* program :
+       programs.first(variant.skeleton == Skeleton::Sort ? 0 : programs.size())) {
+    const std::string own = signature({.statement = program->statement});
+    key += text(own.size(), ":", own);
+  }
   key += {static_cast<char>(gpu.index), static_cast<char>(variant.alignment), 'g',
           static_cast<char>(variant.skeleton)};
   return find_kernel(std::move(key));
 }
 
-Module& build_module(KernelEntry& entry, const Program& program, Variant variant, const Gpu& gpu) {
+Module& build_module(KernelEntry& entry, Programs programs, Variant variant, const Gpu& gpu) {
   const KernelRecipe recipe{
       .description =
           text("the CUDA ", skeleton_name(variant.skeleton), " kernels for sm_", gpu.architecture,
@@ -71,7 +75,7 @@ Module& build_module(KernelEntry& entry, const Program& program, Variant variant
           [&] { return text(nvrtc_version(), " sm_", gpu.architecture, " warp ", gpu.warp); },
       .compile =
           [&] {
-            return compile_for_driver(kernel_source(program, variant, gpu.warp), gpu.architecture);
+            return compile_for_driver(kernel_source(programs, variant, gpu.warp), gpu.architecture);
           },
       .load = [&](const std::string& binary) { return load(binary, variant.skeleton, gpu.index); }};
   return *static_cast<Module*>(build_kernel(entry, recipe));

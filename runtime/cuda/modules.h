@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "compiler/cuda/print.h"
 #include "runtime/call/routine.h"
 #include "runtime/cuda/device.h"
 #include "templates/cuda/host/job.h"
@@ -17,10 +18,10 @@ struct Module {
   std::atomic<bool> captured{false};
 };
 
-/// The entry for a variant of `program` on one device. It may not be built yet.
-std::shared_ptr<KernelEntry> find_module(const Program& program, Variant variant, const Gpu& gpu);
+/// The entry for a variant of `programs` on one device. It may not be built yet.
+std::shared_ptr<KernelEntry> find_module(Programs programs, Variant variant, const Gpu& gpu);
 
 /// The device's context is current.
-Module& build_module(KernelEntry& entry, const Program& program, Variant variant, const Gpu& gpu);
+Module& build_module(KernelEntry& entry, Programs programs, Variant variant, const Gpu& gpu);
 
 }  // namespace indexjit::cuda

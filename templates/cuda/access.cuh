@@ -78,6 +78,11 @@ DEVICE i64 take_remainder(i64& number, const Divisor& by) {
   return whole - number * i64(by.value);
 }
 
+/// Every kernel starts with this. All its threads get the same answer.
+DEVICE bool is_stopped(const Launch& launch) {
+  return launch.stopper != nullptr && launch.stopper->ticket != kUnset;
+}
+
 /// What a statement comes to at one position and one group of lanes.
 template <class Value>
 struct BasicPoint {

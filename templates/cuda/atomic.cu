@@ -12,6 +12,7 @@ DEVICE void combine_atomically(char* address, T value) {
 }
 
 KERNEL combine_integers(const __grid_constant__ Params p) {
+  if (is_stopped(p.launch)) return;
   for_each_group(p, [&](i64, i64 column, const Point& point) {
     if (point.on) combine_atomically(place(p, point.row, column), point.value.at[0]);
   });

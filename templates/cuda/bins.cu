@@ -18,6 +18,7 @@ DEVICE void reduce_rows(Total (*rows)[kBlock], int count) {
 KERNEL fill_bins(const __grid_constant__ Params p) {
   __shared__ Total bins[kBins][kBlock];
   __shared__ u32 met;
+  if (is_stopped(p.launch)) return;
   const Launch& launch = p.launch;
   const int count = int(launch.keys * launch.width);
   for (int bin = 0; bin < count; ++bin) bins[bin][threadIdx.x] = empty_total();
@@ -53,6 +54,7 @@ KERNEL fill_bins(const __grid_constant__ Params p) {
 KERNEL merge_bins(const __grid_constant__ Params p) {
   __shared__ Total row[1][kBlock];
   __shared__ u32 met;
+  if (is_stopped(p.launch)) return;
   const Launch& launch = p.launch;
   if (threadIdx.x == 0) met = 0;
   __syncthreads();

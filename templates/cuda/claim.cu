@@ -1,6 +1,7 @@
 // A `set` without a sort: each key keeps its highest position plus one, and only that one writes.
 
 KERNEL claim(const __grid_constant__ Params p) {
+  if (is_stopped(p.launch)) return;
   // Late positions go first, so that most duplicates see that they have lost and skip the atomic.
   const i64 position = p.launch.count - 1 - own_thread();
   if (position < 0) return;
@@ -13,6 +14,7 @@ KERNEL claim(const __grid_constant__ Params p) {
 }
 
 KERNEL write_winners(const __grid_constant__ Params p) {
+  if (is_stopped(p.launch)) return;
   for_each_group(p, [&](i64 number, i64 column, const Point& point) {
     const i64 position = kHasRow ? divide(number, p.launch.groups) : number;
     if (point.on && p.launch.items[key_of(p, point)] == u64(position) + 1) {

@@ -5,6 +5,7 @@ KERNEL compact(const __grid_constant__ Params p) {
   constexpr int kRounds = kMaskTile / kBlock;
   __shared__ u16 kept[kMaskTile];
   __shared__ u32 sums[kWarps];
+  if (is_stopped(p.launch)) return;
   const Launch& launch = p.launch;
   const u32 sharers = u32(launch.tile);
   const i64 tile = blockIdx.x / sharers;

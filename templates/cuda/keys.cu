@@ -1,22 +1,61 @@
-// Writes each position's item, for the sort.
+// Writes the items for the sort, and surveys them on the way.
 
-DEVICE i64 item_key(const Params& p, u64 item) { return i64(item >> p.launch.position_bits); }
-DEVICE i64 item_position(const Params& p, u64 item) {
-  return i64(item & ((1ULL << p.launch.position_bits) - 1));
+/// The items as the sort has left them.
+struct Sorted {
+  DEVICE explicit Sorted(const Launch& launch)
+      : items(launch.survey != nullptr && launch.survey->disorder == 0 ? launch.unsorted
+                                                                       : launch.items),
+        bits(int(launch.position_bits)) {}
+
+  DEVICE i64 key(i64 at) const { return i64(items[at] >> bits); }
+  DEVICE i64 position(i64 at) const { return i64(items[at] & ((1ULL << bits) - 1)); }
+
+  const u64* items;
+  int bits;
+};
+
+DEVICE u64 make_item(const Params& p, i64 number, bool& failed) {
+  const i64 position = kSpans ? number * i64(p.launch.span.value) : number;
+  return u64(key_of(p, evaluate(p, position, 0, failed))) << p.launch.position_bits | number;
 }
-DEVICE i64 key_at(const Params& p, i64 at) { return item_key(p, p.launch.items[at]); }
 
+/// A warp takes neighbouring items, so that it can compare each with the one before.
 KERNEL keys(const __grid_constant__ Params p) {
-  const i64 first = i64(blockIdx.x) * kUnroll * kBlock + threadIdx.x;
-  u64 items[kUnroll];
+  __shared__ u32 counts[kMaxPasses][kDigits];
+  const Launch& launch = p.launch;
+  if (is_stopped(launch)) return;
+  const int passes = launch.survey != nullptr ? int(launch.passes) : 0;
+  for (int pass = 0; pass < passes; ++pass) counts[pass][threadIdx.x] = 0;
+  __syncthreads();  // The counts are cleared.
+
   bool failed = false;
-  UNROLL for (int u = 0; u < kUnroll; ++u) {
-    const i64 position = lesser(first + u * kBlock, p.launch.count - 1);
-    items[u] =
-        u64(key_of(p, evaluate(p, position, 0, failed))) << p.launch.position_bits | position;
-  }
-  UNROLL for (int u = 0; u < kUnroll; ++u) {
-    if (first + u * kBlock < p.launch.count) p.launch.items[first + u * kBlock] = items[u];
+  bool falls = false;
+  for (i64 first = own_thread() / kWarp * kUnroll * kWarp; first < launch.count;
+       first += i64(gridDim.x) * kUnroll * kBlock) {
+    u64 items[kUnroll];
+    UNROLL for (int u = 0; u < kUnroll; ++u) {
+      items[u] = make_item(p, lesser(first + u * kWarp + own_lane(), launch.count - 1), failed);
+    }
+    u64 last = make_item(p, first > 0 ? first - 1 : 0, failed);
+    UNROLL for (int u = 0; u < kUnroll; ++u) {
+      const u64 neighbour = shuffle(items[u], own_lane() - 1);  // Lane 0 gets the last lane's.
+      falls = falls || items[u] < (own_lane() == 0 ? last : neighbour);
+      last = neighbour;
+      const i64 at = first + u * kWarp + own_lane();
+      if (at >= launch.count) continue;
+      launch.items[at] = items[u];
+      const u64 key = items[u] >> launch.position_bits;
+      for (int pass = 0; pass < passes; ++pass) {
+        atomicAdd(&counts[pass][key >> pass * kDigitBits & (kDigits - 1)], 1U);
+      }
+    }
   }
   report(p, failed);
+  if (passes == 0) return;
+  if (voters(falls) != 0 && own_lane() == 0) launch.survey->disorder = 1;
+  __syncthreads();  // The counts are complete.
+  for (int pass = 0; pass < passes; ++pass) {
+    const u64 count = counts[pass][threadIdx.x];
+    if (count != 0) atomicAdd(&launch.survey->counts[pass][threadIdx.x], count);
+  }
 }

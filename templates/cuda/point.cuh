@@ -15,9 +15,9 @@ DEVICE Point evaluate_group(const Params& p, i64 number, i64& column, bool& fail
   return evaluate(p, number, column, failed);
 }
 
-/// Tells the launcher to find out which check failed.
+/// A kernel of checks then finds out which one failed.
 DEVICE void report(const Params& p, bool failed) {
-  if (failed && p.launch.status != nullptr) atomicMin(p.launch.status, 0ULL);
+  if (failed && p.launch.status != nullptr) atomicMin(&p.launch.status->suspect, 0ULL);
 }
 
 DEVICE char* place(const Params& p, i64 row, i64 column) {

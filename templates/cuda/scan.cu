@@ -1,10 +1,10 @@
-// Turns rows of `tile` counts into their running sums, one row to a block. Each row has one more
-// entry, which gets its total.
+// Turns `tile` counts into their running sums, in one block. One more entry gets their total.
 
 KERNEL scan(const __grid_constant__ Params p) {
   __shared__ u64 sums[kWarps];
+  if (is_stopped(p.launch)) return;
   const i64 length = p.launch.tile;
-  i64* const counts = p.launch.counts + blockIdx.x * (length + 1);
+  i64* const counts = p.launch.counts;
   u64 carried = 0;
   for (i64 first = 0; first < length; first += kBlock) {
     const i64 at = first + threadIdx.x;

@@ -1,96 +1,75 @@
-// One pass of a stable radix sort: count each tile's digits, scan the counts, and move the items.
+// A stable radix sort of items that `keys` has written.
 
-constexpr int kDigits = 1 << kDigitBits;
-constexpr int kSortRounds = kSortTile / kBlock;
-static_assert(kDigits == kBlock);
+__shared__ Tile<u64> tile;
 
-DEVICE u32 digit_of(const Launch& launch, u64 item) { return item >> launch.first & (kDigits - 1); }
-
-/// This thread's digit has a row of counts, one for each tile.
-DEVICE i64* own_counts(const Launch& launch) {
-  return launch.counts + threadIdx.x * (launch.tile + 1);
+DEVICE void load_tile(const u64* items, int length) {
+  constexpr int kInFlight = 8;
+  for (int first = threadIdx.x; first < length; first += kInFlight * kBlock) {
+    u64 own[kInFlight];
+    UNROLL for (int u = 0; u < kInFlight; ++u) own[u] =
+        items[lesser(first + u * kBlock, length - 1)];
+    UNROLL for (int u = 0; u < kInFlight; ++u) {
+      if (first + u * kBlock < length) tile.put(first + u * kBlock, own[u]);
+    }
+  }
 }
 
-KERNEL histogram(const __grid_constant__ Params p) {
-  __shared__ u32 counts[kDigits];
+/// How many items with this thread's digit the tiles before this one have.
+///
+/// Each tile publishes its own count at once, and then the sum up to itself. A word holds one of
+/// those together with the pass and with which of the two it is, so it needs no fence. Tiles are
+/// numbered as their blocks start, so whichever this one waits for is running.
+DEVICE u64 count_before(const Launch& launch, u32 number, u32 count) {
+  constexpr int kTagBits = 5;
+  constexpr u64 kIsSum = 1, kPassBits = (1 << kTagBits) - 2;
+  volatile u64* const words = reinterpret_cast<u64*>(launch.survey + 1) + threadIdx.x;
+  const u64 tag = u64(launch.pass + 1) << 1;
+  words[i64(number) * kDigits] = u64(count) << kTagBits | tag;
+  u64 before = 0;
+  for (i64 earlier = i64(number) - 1; earlier >= 0;) {
+    const u64 word = words[earlier * kDigits];
+    if ((word & kPassBits) != tag) continue;
+    before += word >> kTagBits;
+    earlier = (word & kIsSum) != 0 ? -1 : earlier - 1;
+  }
+  words[i64(number) * kDigits] = (before + count) << kTagBits | tag | kIsSum;
+  return before;
+}
+
+/// One pass, which reads and writes each item once. A tile is sorted in shared memory first, so
+/// that items of one digit leave it together.
+KERNEL_FOR(4) distribute(const __grid_constant__ Params p) {
+  __shared__ i64 shifts[kDigits];  // From a place in the tile to one in the result.
+  __shared__ u64 sums[kWarps];
+  __shared__ u32 number;
   const Launch& launch = p.launch;
-  u64 items[kSortRounds];
-  const i64 first = i64(blockIdx.x) * kSortTile + threadIdx.x;
-  UNROLL for (int round = 0; round < kSortRounds; ++round) {
-    items[round] = launch.items[lesser(first + round * kBlock, launch.count - 1)];
-  }
-  counts[threadIdx.x] = 0;
-  __syncthreads();  // The counts are cleared.
-  UNROLL for (int round = 0; round < kSortRounds; ++round) {
-    if (first + round * kBlock < launch.count)
-      atomicAdd(&counts[digit_of(launch, items[round])], 1U);
-  }
-  __syncthreads();  // The counts are complete.
-  own_counts(launch)[blockIdx.x] = counts[threadIdx.x];
-}
+  Survey& survey = *launch.survey;
+  if (is_stopped(launch) || survey.disorder == 0) return;
+  if (threadIdx.x == 0) number = atomicAdd(&survey.tiles_begun[launch.pass], 1U);
+  __syncthreads();  // The tile has its number.
 
-/// The present lanes that hold this lane's digit. It takes the same time for any digits.
-DEVICE LaneSet peers_of(u32 digit, bool present) {
-  LaneSet peers = voters(present);
-  UNROLL for (int bit = 0; bit < kDigitBits; ++bit) {
-    const bool set = (digit >> bit & 1) != 0;
-    const LaneSet votes = voters(set);
-    peers &= set ? votes : ~votes;
-  }
-  return peers;
-}
-
-/// Sorts the tile in shared memory first, so that items of one digit leave it together.
-KERNEL distribute(const __grid_constant__ Params p) {
-  __shared__ u64 staged[kSortTile];
-  __shared__ u16 starts[kWarps][kDigits];  // Counts at first, then places in `staged`.
-  __shared__ i64 shifts[kDigits];          // From a place in `staged` to one in the result.
-  __shared__ i64 sums[kWarps];
-  const Launch& launch = p.launch;
-  const u64* const source = launch.items + i64(blockIdx.x) * kSortTile;
-  const int length = int(lesser(launch.count - i64(blockIdx.x) * kSortTile, i64(kSortTile)));
-  const int first = own_warp() * kSortRounds * kWarp;
-
-  u64 items[kSortRounds];
-  UNROLL for (int round = 0; round < kSortRounds; ++round) {
-    items[round] = source[lesser(first + round * kWarp + own_lane(), length - 1)];
-  }
-  UNROLL for (int warp = 0; warp < kWarps; ++warp) starts[warp][threadIdx.x] = 0;
-  __syncthreads();  // Every warp's counts are cleared.
-
-  u32 ranks[kSortRounds] = {};
-  UNROLL for (int round = 0; round < kSortRounds; ++round) {
-    if (first + round * kWarp >= length) continue;
-    const bool present = first + round * kWarp + own_lane() < length;
-    const u32 digit = digit_of(launch, items[round]);
-    const LaneSet peers = peers_of(digit, present);
-    const u32 ahead = __popcll(peers & lanes_below(own_lane()));
-    ranks[round] = starts[own_warp()][digit] + ahead;
-    __syncwarp(kEveryLane);
-    if (present && ahead == 0) starts[own_warp()][digit] += __popcll(peers);
-    __syncwarp(kEveryLane);
-  }
-  __syncthreads();  // Every warp has counted.
-
-  i64 in_tile = 0;
-  UNROLL for (int warp = 0; warp < kWarps; ++warp) in_tile += starts[warp][threadIdx.x];
-  i64 unused;
-  i64 start = scan_block(in_tile, sums, unused);
-  const i64* const counts = own_counts(launch);
-  shifts[threadIdx.x] = scan_block(counts[launch.tile], sums, unused) + counts[blockIdx.x] - start;
-  UNROLL for (int warp = 0; warp < kWarps; ++warp) {
-    const u16 in_warp = starts[warp][threadIdx.x];
-    starts[warp][threadIdx.x] = u16(start);
-    start += in_warp;
-  }
-  __syncthreads();  // The places are known.
-
-  UNROLL for (int round = 0; round < kSortRounds; ++round) {
-    if (first + round * kWarp + own_lane() >= length) continue;
-    staged[starts[own_warp()][digit_of(launch, items[round])] + ranks[round]] = items[round];
-  }
-  __syncthreads();  // The tile is sorted.
+  const i64 first = i64(number) * kSortTile;
+  const int length = int(lesser(launch.count - first, i64(kSortTile)));
+  const int lowest_bit = int(launch.position_bits + launch.pass * kDigitBits);
+  load_tile(launch.items + first, length);
+  const Stretch own = sort_by_digit(tile, length, lowest_bit);
+  const u64 before = count_before(launch, number, own.length);
+  u64 total;
+  const u64 lower = scan_block(survey.counts[launch.pass][threadIdx.x], sums, total);
+  shifts[threadIdx.x] = i64(lower + before) - own.start;
+  __syncthreads();  // The shifts are known.
   for (int at = threadIdx.x; at < length; at += kBlock) {
-    launch.next_items[shifts[digit_of(launch, staged[at])] + at] = staged[at];
+    const u64 item = tile.sorted(at);
+    launch.next_items[shifts[digit_of(item, lowest_bit)] + at] = item;
   }
+}
+
+/// All passes, in place, for items that fit in one tile.
+KERNEL_FOR(4) sort_one_tile(const __grid_constant__ Params p) {
+  const Launch& launch = p.launch;
+  if (is_stopped(launch)) return;
+  const int length = int(launch.count);
+  load_tile(launch.items, length);
+  sort_tile(tile, length, int(launch.position_bits), int(launch.passes));
+  for (int at = threadIdx.x; at < length; at += kBlock) launch.items[at] = tile.sorted(at);
 }

@@ -7,6 +7,7 @@ DEVICE i64 own_entry(int round) {
 
 KERNEL sum_tiles(const __grid_constant__ Params p) {
   __shared__ u64 sums[kWarps];
+  if (is_stopped(p.launch)) return;
   const u64* const entries = reinterpret_cast<const u64*>(p.arrays[0]);
   u64 own = 0;
   UNROLL for (int round = 0; round < kMaskTile / kBlock; ++round) {
@@ -19,6 +20,7 @@ KERNEL sum_tiles(const __grid_constant__ Params p) {
 
 KERNEL scan_tiles(const __grid_constant__ Params p) {
   __shared__ u64 sums[kWarps];
+  if (is_stopped(p.launch)) return;
   u64* const entries = reinterpret_cast<u64*>(p.arrays[0]);
   u64 carried = p.launch.counts[blockIdx.x];
   for (int round = 0; round < kMaskTile / kBlock && own_entry(round) - threadIdx.x < p.launch.count;

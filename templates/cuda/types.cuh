@@ -5,7 +5,8 @@
 #define UNROLL _Pragma("unroll")
 #define EACH_LANE UNROLL for (int lane = 0; lane < kLanes; ++lane)
 // Without a least number of blocks, ptxas spills registers to fit one more block.
-#define KERNEL extern "C" __global__ void __launch_bounds__(kBlock, 2)
+#define KERNEL_FOR(blocks) extern "C" __global__ void __launch_bounds__(kBlock, blocks)
+#define KERNEL KERNEL_FOR(2)
 
 using i8 = signed char;
 using i16 = short;

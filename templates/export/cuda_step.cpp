@@ -11,6 +11,9 @@ using Step = executor::Step<CudaJob>;
 /// Far beyond any device, and small enough that sizes in bytes can't overflow.
 constexpr int64_t kMaxPoints = int64_t{1} << 54;
 
+/// The start of each step's scratch.
+constexpr int64_t kStatusBytes = 256;
+
 bool is_too_large(const cuda::Outline& outline) {
   return outline.positions * outline.width > kMaxPoints;
 }
@@ -36,12 +39,15 @@ class Cuda {
                  .warp = kWarp,
                  .arrays = arrays,
                  .fresh = step.fresh,
+                 .vacant = step.bytes == 0 ? 1 : 0,
+                 .settles = 1,
                  .user = this,
                  .resolve = resolve} {}
 
   /// Why a kernel could not be had: the driver's error, or that an array is misaligned.
   cuda::Result unloaded = 0;
   bool misaligned = false;
+  cuda::Failure failure;
 
   Outcome create(const Step& step, int64_t length) {
     if (length >= 0 && call_.options.workspace != nullptr) return {};  // `count` has.
@@ -52,8 +58,10 @@ class Cuda {
   Outcome upload(const executor::Extent& list) { return replace(list, api_.upload_async); }
 
   Outcome run(const Step& step) {
-    const Outcome taken = take_scratch(step);
-    return taken.ok() ? cuda::run(*step.job, context_) : taken;
+    Outcome outcome = take_scratch(step);
+    if (outcome.ok()) outcome = cuda::run(*step.job, context_);
+    const bool waits = outcome.ok() && step.job->next_check != nullptr;
+    return waits ? cuda::settle(*step.job, context_, failure) : outcome;
   }
 
   /// In a workspace the result must lie below the scratch, so it takes the most that it can need.
@@ -62,7 +70,7 @@ class Cuda {
     if (step.creates != 0 && call_.options.workspace != nullptr)
       taken = take(step.bytes, arrays_[step.destination]);
     if (taken.ok()) taken = take_scratch(step);
-    return taken.ok() ? cuda::count(*step.job, *step.counter, context_) : taken;
+    return taken.ok() ? cuda::count(*step.job, *step.counter, context_, failure) : taken;
   }
 
   Outcome compact(const Step& step) { return cuda::compact(*step.job, context_); }
@@ -108,9 +116,13 @@ class Cuda {
   /// The next step may have the same part of a workspace.
   Outcome take_scratch(const Step& step) {
     const int64_t kept = call_.used;
-    const Outcome outcome =
-        take(cuda::workspace_size(*step.job, step.counter, arrays_, kWarp), context_.workspace);
+    const bool checks = step.job->next_check != nullptr;
+    const int64_t bytes = cuda::workspace_size(*step.job, step.counter, arrays_, kWarp);
+    char* block = nullptr;
+    const Outcome outcome = take(checks || bytes > 0 ? kStatusBytes + bytes : 0, block);
     call_.used = kept;
+    if (checks) context_.status = reinterpret_cast<cuda::Status*>(block);
+    if (block != nullptr) context_.workspace = block + kStatusBytes;
     return outcome;
   }
 
@@ -126,6 +138,13 @@ class Cuda {
   const cuda::Api& api_;
   cuda::Context context_;
 };
+
+const Diagnosis* diagnosis_of(const CudaJob& job, const cuda::Failure& failure) {
+  const cuda::Job* check = job.next_check;
+  for (unsigned long long at = 0; at < failure.check && check != nullptr; ++at)
+    check = check->next_check;
+  return check != nullptr ? &static_cast<const CudaJob*>(check)->diagnosis : nullptr;
+}
 
 int64_t report_driver(Call& call, const cuda::Api& api, cuda::Result result) {
   const char* message = nullptr;
@@ -170,13 +189,13 @@ int64_t indexjit_export_cuda_run(Call* call, const Step* step, char** arrays,
     return refuse(*call, "an array is not aligned to the size of its elements");
   if (outcome.error != 0)
     return report_driver(*call, *api, target.unloaded != 0 ? target.unloaded : outcome.error);
-  const auto* check = static_cast<const CudaJob*>(static_cast<const cuda::Job*>(outcome.check));
-  return report(*call, outcome, check != nullptr ? &check->diagnosis : nullptr);
+  return report(*call, outcome, diagnosis_of(*step->job, target.failure));
 }
 
 int64_t indexjit_export_cuda_scratch(const int64_t* words, int64_t exact) {
   const cuda::Job job{.words = words};
-  return is_too_large(job.outline()) ? 0 : cuda::workspace_bound(job, kWarp, exact != 0);
+  return is_too_large(job.outline()) ? 0
+                                     : kStatusBytes + cuda::workspace_bound(job, kWarp, exact != 0);
 }
 
 int64_t indexjit_export_cuda_end(Call* call, int64_t outcome) {

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include <indexjit/indexjit.h>
+#include <indexjit/indexjit_c.h>
 
 #include <vector>
 
@@ -67,6 +68,24 @@ TEST_F(DevicePointers, AWriteIsAllOrNothing) {
   index[2] = 2;
   ij::at(x).with(resources)(index).add(values);
   EXPECT_THAT(download(x), ElementsAre(12, 11, 17));
+}
+
+TEST_F(DevicePointers, DeferredErrorsAreThrownAtTheEnd) {
+  const ij::ArrayRef x = upload({10, 11, 12});
+  const ij::ArrayRef values = upload({1, 2});
+  const auto calls = [&] {
+    ij::at(x).with(resources)(std::vector<std::int64_t>{0, 3}).add(values);
+    ij::at(x).with(resources)(std::vector<std::int64_t>{1, 1}).add(values);
+  };
+  EXPECT_THAT([&] { ij::deferred_errors(calls); },
+              testing::ThrowsMessage<ij::Error>(testing::HasSubstr("index 3 (at position 1)")));
+  EXPECT_THAT(download(x), ElementsAre(10, 14, 12));
+
+  ASSERT_EQ(indexjit_deferred_errors_begin(), INDEXJIT_OK);
+  calls();
+  EXPECT_EQ(indexjit_deferred_errors_end(), INDEXJIT_INDEX_ERROR);
+  EXPECT_THAT(download(x), ElementsAre(10, 17, 12));
+  EXPECT_EQ(indexjit_deferred_errors_end(), INDEXJIT_VALUE_ERROR);
 }
 
 }  // namespace

@@ -21,6 +21,8 @@ JOBS = [
     ("x[i] += v", "x:f32[100000] i:i64[100000] v:f32[100000]", "", "reduce"),
     ("x[i] max= v", "x:f64[100000,3] i:i32[100000] v:f64[100000,3]", "--mode=fill", "reduce"),
     ("x[i] += v", WIDE, "", "carry"),
+    ("x[i] += v", WIDE.replace("8192", "999"), "", "sort_and_reduce"),
+    ("x[:, i] += v", "x:f32[99,5000] i:i64[8192] v:f32[99,8192]", "", "distribute"),
     ("x[i] += v", WIDE.replace("f32", "bf16"), "", "carry"),
     ("x[i] += v", WIDE, "--ordered", "apply_in_order"),
     ("x[i] += w[:, None] * v[j]", f"{WIDE} w:f32[8192] j:i64[8192]", "", "carry"),
@@ -50,14 +52,23 @@ def test_kernels_spill_nothing_and_have_no_floating_atomics(arch, text, types, f
     assert not re.search(r"\bfma\.", ptx)
 
 
+@pytest.mark.parametrize("types", [WIDE, "x:f32[100000] i:i64[100000] v:f32[100000]"])
+def test_four_blocks_of_a_sorted_sum_fit_in_the_registers(types):
+    ptx = command("explain", "x[i] += v", types, "--arch=sm_90", "--stage=asm")
+    used = re.findall(r"entry function '(\w+)'.*?Used (\d+) registers", ptx, re.DOTALL)
+    assert {"keys", "distribute", "reduce", "carry"} <= {kernel for kernel, _ in used}
+    assert max(int(registers) for _, registers in used) <= 64
+
+
 def accesses_16_bytes(ptx, instruction):
     return bool(re.search(rf"\b{instruction}\.global\S*\.(v4\.[bfu]32|v2\.[bfu]64)", ptx))
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
 @pytest.mark.parametrize("op", ["get", "set", "add", "grad"])
-def test_wide_aligned_rows_move_16_bytes_at_a_time(op, dtype):
-    view = ij.at(np.zeros((5000, 256), dtype))[np.arange(4000)]
+@pytest.mark.parametrize("count", [4000, 5000])
+def test_wide_aligned_rows_move_16_bytes_at_a_time(op, dtype, count):
+    view = ij.at(np.zeros((5000, 256), dtype))[np.arange(count)]
     ptx = view.explain(op, target="cuda", stage="asm")
     assert accesses_16_bytes(ptx, "ld")
     assert accesses_16_bytes(ptx, "st")
@@ -69,6 +80,6 @@ def test_rows_that_are_not_aligned_do_not():
 
 
 def test_explain_shows_the_plan_and_the_source():
-    view = ij.at(np.zeros((5000, 256), "f4"))[np.arange(4000)]
+    view = ij.at(np.zeros((5000, 256), "f4"))[np.arange(5000)]
     assert "strategy: wide after a sort on 13 key bits" in view.explain("grad", target="cuda")
     assert "__global__" in view.explain("grad", target="cuda", stage="source")

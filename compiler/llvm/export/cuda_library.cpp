@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <map>
 
+#include "compiler/cuda/loops.h"
 #include "compiler/cuda/outline.h"
 #include "compiler/cuda/source.h"
 #include "compiler/llvm/export/library.h"
@@ -37,21 +38,15 @@ class CudaTarget final : public Target {
 
   Value* run(EntryBuilder& b, const Step& step, Value* call, Value* arrays) override {
     const Blueprint& blueprint = b.blueprint;
-    Value* checks = b.null();
-    for (auto check = step.checks.rbegin(); check != step.checks.rend(); ++check) {
-      const Lowered lowered = lower(simplify(check->statement), kPlain);
-      if (cuda::can_fail(lowered.program)) checks = job(b, lowered, kPlain, checks, &*check);
-    }
+    Value* checks = check_jobs(b, step);
     std::vector<Value*> lists;
     for (const int buffer : new_lists(blueprint, step)) {
       lists.insert(lists.end(),
                    {b.getInt64(buffer), b.number(bytes_of(blueprint.type_of(buffer)))});
     }
     const Preferences& preferences = blueprint.preferences;
-    Value* main = job(b, lower(simplify(step.statement), preferences), preferences, checks);
-    Value* counter = step.count >= 0
-                         ? job(b, lower(simplify(step.counter()), kPlain), kPlain, b.null())
-                         : nullptr;
+    Value* main = main_job(b, step.statement, preferences, checks);
+    Value* counter = step.count >= 0 ? main_job(b, step.counter(), kPlain, b.null()) : nullptr;
     return b.call("indexjit_export_cuda_run", {call, step_record(b, step, main, counter), arrays,
                                                b.record(lists), b.getInt64(lists.size() / 2)});
   }
@@ -59,8 +54,8 @@ class CudaTarget final : public Target {
   /// Every step counts all of the lists, since those of earlier steps are still there.
   Value* scratch(EntryBuilder& b, const Step& step) override {
     const Preferences& preferences = step.count >= 0 ? kPlain : b.blueprint.preferences;
-    const Lowered lowered =
-        lower(simplify(step.count >= 0 ? step.counter() : step.statement), preferences);
+    const Lowered lowered = cuda::lower_for_cuda(
+        simplify(step.count >= 0 ? step.counter() : step.statement), preferences);
     const std::vector<Int> words = cuda::job_words(lowered.program, lowered.arguments, preferences);
     const bool exact = std::ranges::none_of(variables_in(words), [&](int id) {
       return b.blueprint.variables[id].type == Variable::Type::Length;
@@ -82,9 +77,9 @@ class CudaTarget final : public Target {
 
  private:
   /// The words of a `CudaModule`. Jobs with the same source share its image.
-  std::array<Value*, 4> module(EntryBuilder& b, const Program& program, cuda::Variant variant) {
+  std::array<Value*, 4> module(EntryBuilder& b, cuda::Programs programs, cuda::Variant variant) {
     static_assert(sizeof(CudaModule) == 32);
-    const std::string source = cuda::kernel_source(program, variant, kWarp);
+    const std::string source = cuda::kernel_source(programs, variant, kWarp);
     auto& [image, loaded] = images_[source];
     if (image == nullptr) {
       image = b.constant(compile_(source));
@@ -96,21 +91,47 @@ class CudaTarget final : public Target {
             b.getInt64(static_cast<int>(variant.alignment)), image, loaded};
   }
 
+  Value* main_job(EntryBuilder& b, const Statement& statement, const Preferences& preferences,
+                  Value* checks) {
+    const Lowered lowered = cuda::lower_for_cuda(simplify(statement), preferences);
+    return job(b, lowered, preferences, std::array{&lowered.program}, checks);
+  }
+
+  /// The first of the list.
+  Value* check_jobs(EntryBuilder& b, const Step& step) {
+    std::vector<std::pair<const Check*, Lowered>> checks;
+    for (const Check& check : step.checks) {
+      Lowered lowered = lower(simplify(check.statement), kPlain);
+      if (cuda::can_fail(lowered.program)) checks.emplace_back(&check, std::move(lowered));
+    }
+    std::vector<const Program*> programs;
+    programs.reserve(checks.size());
+    for (const auto& [_, lowered] : checks) programs.push_back(&lowered.program);
+    const std::vector<cuda::Programs> modules = cuda::modules_of_checks(programs);
+    Value* next = b.null();
+    for (std::size_t at = checks.size(); at-- > 0;)
+      next = job(b, checks[at].second, kPlain, modules[at], next, checks[at].first);
+    return next;
+  }
+
+  /// `programs` make its modules.
   Value* job(EntryBuilder& b, const Lowered& lowered, const Preferences& preferences,
-             Value* next_check, const Check* check = nullptr) {
+             cuda::Programs programs, Value* next_check, const Check* check = nullptr) {
     std::vector<Value*> words;
     for (const Int& word : cuda::job_words(lowered.program, lowered.arguments, preferences)) {
       words.push_back(b.number(word));
     }
     std::vector<Value*> modules;
     for (const cuda::Variant variant : cuda::possible_variants(lowered.program, preferences)) {
-      std::ranges::copy(module(b, lowered.program, variant), std::back_inserter(modules));
+      if (!programs.empty())
+        std::ranges::copy(module(b, programs, variant), std::back_inserter(modules));
     }
     const auto [message, status, axis, axis_size] = diagnosis_words(b, check);
     return b.record_of<CudaJob>({
         b.record(words),
         next_check,
         b.getInt64(check != nullptr && check->covered ? 1 : 0),
+        b.getInt64(programs.size()),
         b.record(modules),
         b.getInt64(modules.size() / 4),
         message,

@@ -14,6 +14,10 @@ constexpr int64_t kMinBinTile = 4096;
 constexpr int64_t kMaxBinBlocks = 1024;
 /// A table of winners may have this many keys for each element that is written.
 constexpr int64_t kKeysPerElement = 4;
+/// Blocks that sort for themselves keep keys of this size, and take rows in bands of at least a
+/// cache line.
+constexpr int64_t kSmallKeyBits = 32;
+constexpr int64_t kLineBits = 3;
 
 int64_t common_divisor(int64_t a, int64_t b) {
   while (b != 0) {
@@ -42,13 +46,14 @@ Alignment alignment_of(const Layout& layout, char* const* arrays) {
   return vectors ? Alignment::Vectors : Alignment::Elements;
 }
 
-/// A count of 0 means that an indexed axis is empty, so that no point has a place.
-Keys keys_of(const AccessOutline* destination) {
+/// Without the first terms. A count of 0 means that an indexed axis is empty, so that no point has
+/// a place.
+Keys keys_of(const AccessOutline* destination, int64_t first_term = 0) {
   int64_t low = destination->constant;
   int64_t unit = 0;
   int64_t span = 0;
   const int64_t* terms = Layout::terms(destination);
-  for (int64_t term = 0; term < destination->terms; ++term) {
+  for (int64_t term = first_term; term < destination->terms; ++term) {
     const int64_t stride = terms[2 * term];
     const int64_t steps = terms[2 * term + 1] - 1;
     if (steps < 0) return {low, 1, 0};
@@ -61,31 +66,68 @@ Keys keys_of(const AccessOutline* destination) {
   return unit == 0 ? Keys{low, 1, 1} : Keys{low, unit, span / unit + 1};
 }
 
-void choose_scatter(const Outline& outline, int64_t warp, Choice& choice) {
+int64_t clamp(int64_t number, int64_t low, int64_t high) {
+  return number < low ? low : number > high ? high : number;
+}
+
+void list_items(const Layout& layout, Choice& choice) {
+  const Outline& outline = layout.outline;
+  choice.items = 1;
+  for (int64_t axis = outline.batch_axes; axis < outline.position_axes; ++axis) {
+    (axis < outline.position_axes - outline.span_axes ? choice.items : choice.span) *=
+        layout.extents[axis];
+  }
+  choice.item_keys = keys_of(layout.accesses, outline.batch_axes);
+  choice.key_bits = outline.in_runs != 0 ? 0 : bits_below(choice.item_keys.count + outline.skips);
+  choice.position_bits = bits_below(choice.items);
+}
+
+/// This fixes the order of the sums, so it counts the lanes of the vector variant for any address.
+void cut_small_sums(const Outline& outline, Choice& choice) {
+  const int64_t block_bits = bits_below(kBlock);
+  const int64_t groups = divide_up(outline.width, outline.lanes);
+  const int64_t stretches = divide_up(outline.positions, kUnroll);
+  choice.across_bits = clamp(block_bits - bits_below(stretches),
+                             clamp(bits_below(groups), 0, kLineBits), block_bits);
+  const int64_t bands = divide_up(groups, int64_t{1} << choice.across_bits);
+  const int64_t shares =
+      clamp(kMaxSmallBlocks / bands, 1, divide_up(stretches, kBlock >> choice.across_bits));
+  choice.tile = divide_up(outline.positions, shares);
+}
+
+void choose_scatter(const Layout& layout, int64_t warp, Choice& choice) {
+  const Outline& outline = layout.outline;
   const auto allows = [&](Skeleton skeleton) { return (outline.skeletons & bit(skeleton)) != 0; };
   const auto take = [&](Skeleton skeleton, const char* reason, int64_t tile = 0) {
     choice.variant.skeleton = skeleton;
     choice.reason = reason;
     choice.tile = tile;
   };
+  const bool atomic = allows(Skeleton::Atomic) && outline.crowded == 0 &&
+                      choice.variant.alignment != Alignment::Bytes;
+  const int64_t key_bits = bits_below(choice.keys.count + outline.skips);
+  const bool small = outline.positions <= kSortTile && key_bits <= kSmallKeyBits;
+  if (small && !atomic) {
+    choice.key_bits = outline.in_runs != 0 ? 0 : key_bits;
+    const bool sums = allows(Skeleton::SmallSums);
+    take(sums ? Skeleton::SmallSums : Skeleton::SmallOrdered, "all positions fit in one block");
+    if (sums) cut_small_sums(outline, choice);
+    return;
+  }
   const int64_t points = outline.positions * outline.width;
   const int64_t cells =
       choice.keys.count <= kMaxBins ? choice.keys.count * outline.width : INT64_MAX;
-  if (allows(Skeleton::Bins) && cells <= kMaxBins &&
+  if (!small && allows(Skeleton::Bins) && cells <= kMaxBins &&
       cells * outline.accumulator_size <= kBinBytes) {
     const int64_t share = divide_up(points, kMaxBinBlocks);
     return take(Skeleton::Bins, "each thread can have its own copy of the destination",
                 share > kMinBinTile ? share : kMinBinTile);
   }
-  if (allows(Skeleton::Atomic) && outline.crowded == 0 &&
-      choice.variant.alignment != Alignment::Bytes) {
-    return take(Skeleton::Atomic, "the order of integers can't matter");
-  }
+  if (atomic) return take(Skeleton::Atomic, "the order of integers can't matter");
   if (allows(Skeleton::Claim) && choice.keys.count / kKeysPerElement <= points) {
     return take(Skeleton::Claim, "a table of the last positions is about as small as the update");
   }
-  choice.key_bits = bits_below(choice.keys.count + outline.skips);
-  choice.position_bits = bits_below(outline.positions);
+  if (outline.in_runs == 0 || !allows(Skeleton::Narrow)) list_items(layout, choice);
   if (!allows(Skeleton::Narrow)) return take(Skeleton::Ordered, "duplicates must keep their order");
   if (outline.width >= warp) return take(Skeleton::Wide, "a row fills a warp", kWideTile);
   const int64_t tile = kNarrowRounds * (warp >> bits_below(outline.width));
@@ -108,9 +150,8 @@ Choice choose(const Job& job, char* const* arrays, int64_t warp) {
   Choice choice;
   choice.variant.alignment = alignment_of(layout, arrays);
   choice.empty = outline.positions == 0 || outline.width == 0;
-  if (outline.skeletons == bit(Skeleton::Check) || outline.skeletons == bit(Skeleton::Count)) {
-    choice.variant.skeleton =
-        outline.skeletons == bit(Skeleton::Check) ? Skeleton::Check : Skeleton::Count;
+  if (outline.skeletons == bit(Skeleton::Count)) {
+    choice.variant.skeleton = Skeleton::Count;
   } else if (outline.skeletons == bit(Skeleton::Compact)) {
     choice.variant.skeleton = Skeleton::Compact;
     choice.reason = "the last subscript is a mask";
@@ -121,8 +162,7 @@ Choice choose(const Job& job, char* const* arrays, int64_t warp) {
     choice.variant.skeleton = Skeleton::Order;
     choice.reason = "it lists points by their keys";
     choice.keys = keys_of(layout.accesses);
-    choice.key_bits = bits_below(choice.keys.count);
-    choice.position_bits = bits_below(outline.positions);
+    list_items(layout, choice);
   } else {
     choice.keys = keys_of(layout.accesses);
     choice.empty = choice.empty || choice.keys.count == 0;
@@ -130,7 +170,7 @@ Choice choose(const Job& job, char* const* arrays, int64_t warp) {
                     : outline.serial != 0 ? "elements of the destination share memory"
                                           : "no two points meet";
     if (!choice.empty && outline.serial == 0 && outline.repeats > 1)
-      choose_scatter(outline, warp, choice);
+      choose_scatter(layout, warp, choice);
   }
   if (choice.variant.alignment == Alignment::Vectors &&
       !has_vector_variant(choice.variant.skeleton)) {
@@ -139,10 +179,25 @@ Choice choose(const Job& job, char* const* arrays, int64_t warp) {
   return choice;
 }
 
+Variant variant_of_checks(const Job& check, char* const* arrays) {
+  const Job* each = &check;
+  for (int64_t at = 0; at < check.together; ++at, each = each->next_check) {
+    if (alignment_of(Layout(*each), arrays) == Alignment::Bytes)
+      return {Skeleton::Check, Alignment::Bytes};
+  }
+  return {Skeleton::Check, Alignment::Elements};
+}
+
 Choice largest_choice(const Outline& outline, Skeleton skeleton) {
+  const bool reduces_runs = skeleton == Skeleton::Narrow || skeleton == Skeleton::Wide;
+  const bool has_items = reduces_runs
+                             ? outline.in_runs == 0
+                             : skeleton == Skeleton::Ordered || skeleton == Skeleton::Order;
   return {.variant = {skeleton, Alignment::Elements},
           .keys = {.count = (outline.positions * outline.width + 1) * kKeysPerElement},
-          .tile = skeleton == Skeleton::Bins ? kMinBinTile : kWideTile};
+          .tile = skeleton == Skeleton::Bins ? kMinBinTile : kWideTile,
+          .items = has_items ? outline.positions : 0,
+          .key_bits = 1};
 }
 
 }  // namespace indexjit::cuda

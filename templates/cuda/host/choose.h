@@ -6,6 +6,9 @@
 
 namespace indexjit::cuda {
 
+/// Blocks that each sort the same keys should all run at once.
+inline constexpr int64_t kMaxSmallBlocks = 256;
+
 /// A job's words, taken apart.
 struct Layout {
   explicit Layout(const Job& job);
@@ -34,17 +37,24 @@ struct Choice {
   bool empty = false;  ///< There is nothing to launch.
   const char* reason = "";
   Keys keys;
-  int64_t key_bits = 0, position_bits = 0;  ///< Of a skeleton that sorts.
-  int64_t tile = 0;                         ///< Items or points that are reduced together.
+  int64_t tile = 0;  ///< Items or points that are reduced together.
 
-  [[nodiscard]] bool sorts() const {
-    return variant.skeleton == Skeleton::Narrow || variant.skeleton == Skeleton::Wide ||
-           variant.skeleton == Skeleton::Ordered || variant.skeleton == Skeleton::Order;
-  }
+  // As in `Launch`: the items that are written for a sort, and their own keys.
+  int64_t items = 0, span = 1;
+  Keys item_keys;
+  int64_t key_bits = 0;  ///< 0 if there is nothing to sort.
+  int64_t position_bits = 0;
+  int64_t across_bits = 0;
+
+  /// Whether it needs the kernels of `Skeleton::Sort`.
+  [[nodiscard]] bool sorts() const { return items > 0 && key_bits > 0; }
 };
 
-/// For any job: a main one, a check or a count. Null `arrays` stand for well aligned ones.
+/// For a main job or a count. Null `arrays` stand for well aligned ones.
 Choice choose(const Job& job, char* const* arrays, int64_t warp);
+
+/// What the module of `check` and those that go with it may assume.
+Variant variant_of_checks(const Job& check, char* const* arrays);
 
 /// A choice of `skeleton` whose buffers are as large as those of any job with at most these sizes.
 Choice largest_choice(const Outline& outline, Skeleton skeleton);

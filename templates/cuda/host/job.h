@@ -7,21 +7,23 @@ namespace indexjit::cuda {
 
 /// The skeletons. Each is compiled to a module of its own, with up to `kMaxEntries` kernels.
 enum class Skeleton : uint8_t {
-  Direct,   ///< Points never meet.
-  Atomic,   ///< Integer add, min and max.
-  Claim,    ///< A `set` whose keys are few enough for a table of winners.
-  Bins,     ///< A reduction into a tiny destination.
-  Narrow,   ///< After the sort: single elements, and rows narrower than a warp.
-  Wide,     ///< After the sort: wider rows.
-  Ordered,  ///< After the sort: each run in the view's order.
-  Check,
+  Direct,        ///< Points never meet.
+  Atomic,        ///< Integer add, min and max.
+  Claim,         ///< A `set` whose keys are few enough for a table of winners.
+  Bins,          ///< A reduction into a tiny destination.
+  Narrow,        ///< After the sort: single elements, and rows narrower than a warp.
+  Wide,          ///< After the sort: wider rows.
+  Ordered,       ///< After the sort: each run in the view's order.
+  SmallSums,     ///< A reduction of so few positions that each block sorts them for itself.
+  SmallOrdered,  ///< The same in the view's order, and for a `set`.
+  Check,         ///< Its module is made of several programs.
   Count,
   Compact,
   Totals,  ///< `Listing::Scan`
   Order,   ///< `Listing::Sort`
   Sort,    ///< The same for every program.
 };
-inline constexpr int kSkeletons = 13;
+inline constexpr int kSkeletons = 15;
 inline constexpr int kMaxEntries = 3;
 constexpr int64_t bit(Skeleton skeleton) { return int64_t{1} << static_cast<int>(skeleton); }
 
@@ -34,12 +36,14 @@ inline constexpr const char* kEntries[kSkeletons][kMaxEntries] = {
     {"keys", "reduce", "carry"},
     {"keys", "reduce", "carry"},
     {"keys", "apply_in_order"},
+    {"sort_and_reduce"},
+    {"sort_and_apply"},
     {"check"},
     {"count", "scan"},
     {"compact"},
     {"sum_tiles", "scan", "scan_tiles"},
     {"keys", "list_positions"},
-    {"histogram", "scan", "distribute"},
+    {"distribute", "sort_one_tile"},
 };
 
 /// What a kernel may assume of addresses. It never changes a result.
@@ -55,6 +59,7 @@ struct Variant {
 constexpr bool has_vector_variant(Skeleton skeleton) {
   return skeleton == Skeleton::Direct || skeleton == Skeleton::Claim ||
          skeleton == Skeleton::Wide || skeleton == Skeleton::Ordered ||
+         skeleton == Skeleton::SmallSums || skeleton == Skeleton::SmallOrdered ||
          skeleton == Skeleton::Compact;
 }
 
@@ -74,6 +79,10 @@ struct BasicOutline {
   N crowded;    ///< The caller expects many duplicates.
   N lanes;      ///< Elements that a thread of the vector variant takes; 1 if there is none.
   N accumulator_size;
+  N in_runs;  ///< The positions of each key follow each other already.
+  /// Keys don't depend on so many first axes, but for an offset, nor on so many last ones.
+  N batch_axes, span_axes;
+  N position_axes;
 };
 using Outline = BasicOutline<int64_t>;
 
@@ -94,6 +103,8 @@ struct Job {
   const int64_t* words;
   const Job* next_check;  ///< From the main job, a list of the checks that go with it.
   int64_t covered;        ///< Of a check: the main job makes it too.
+  /// Of a check: how many, from this one on, its module makes. 0 if an earlier one's makes it.
+  int64_t together;
 
   [[nodiscard]] const Outline& outline() const { return *reinterpret_cast<const Outline*>(words); }
 };

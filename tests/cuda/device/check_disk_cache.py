@@ -6,8 +6,8 @@ from pathlib import Path
 JOB = """
 import numpy as np, indexjit as ij
 from devices import DEVICES
-gpu, i = DEVICES[0], np.arange(3000) % 700
-dx = ij.at(gpu(np.zeros(700, "f4")))[gpu(i)].grad(gpu(np.ones(3000, "f4")))
+gpu, i = DEVICES[0], np.arange(5000) % 700
+dx = ij.at(gpu(np.zeros(700, "f4")))[gpu(i)].grad(gpu(np.ones(5000, "f4")))
 assert np.array_equal(dx.numpy(), np.bincount(i))
 print(ij.cache_info().compiles, ij.cache_info().disk_hits)
 """

@@ -79,7 +79,7 @@ def test_sums_have_the_bits_of_the_jit(add, rows):
 
 def test_errors_are_described_and_change_nothing(add):
     rng = np.random.default_rng(2)
-    x, i, v = np.zeros(700, "f4"), rng.integers(0, 700, 3000), whole_numbers(rng, 3000)
+    x, i, v = np.zeros(700, "f4"), rng.integers(0, 700, 5000), whole_numbers(rng, 5000)
     assert failure_of(add, x, i, v, workspace=300).status == MEMORY_ERROR
     i[[1300, 2999]] = -701, 700
     failure = failure_of(add, x, i, v)

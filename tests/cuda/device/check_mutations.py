@@ -27,7 +27,7 @@ def mutated(original, replacement):
 
 def gradient_is_right(gpu):
     rng = np.random.default_rng(0)
-    x, i, v = np.zeros(700, "f4"), rng.integers(0, 700, 3000), whole_numbers(rng, 3000)
+    x, i, v = np.zeros(700, "f4"), rng.integers(0, 700, 9000), whole_numbers(rng, 9000)
     actual = ij.at(gpu(x))[gpu(i)].grad(gpu(v)).numpy()
     return np.array_equal(actual, np.bincount(i, v, 700))
 
@@ -55,7 +55,7 @@ def test_a_hard_coded_32_is_caught_at_width_64_alone():
 
 
 def test_an_off_by_one_is_caught_even_if_the_result_is_right():
-    original = "position = lesser(first + u * kBlock, p.launch.count - 1)"
+    original = "lesser(first + u * kWarp + own_lane(), launch.count - 1)"
     with (
         mutated(original, original.replace(" - 1", "")),
         pytest.raises(RuntimeError, match="outside any allocation"),
@@ -70,3 +70,9 @@ def test_a_divergent_barrier_is_caught():
         pytest.raises(RuntimeError, match="same barrier"),
     ):
         gradient_is_right(DEVICES[0])
+
+
+def test_a_sort_is_right_if_no_earlier_tile_has_its_sum_yet():
+    """Here blocks run one at a time, so only this makes a tile look back past its neighbour."""
+    with mutated("words[i64(number) * kDigits] = (before + count) << kTagBits | tag | kIsSum;", ""):
+        assert gradient_is_right(DEVICES[0])

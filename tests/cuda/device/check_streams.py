@@ -1,5 +1,3 @@
-import contextlib
-import ctypes
 import gc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -8,8 +6,8 @@ import devices
 import numpy as np
 import pytest
 import streamed
-from devices import DEVICES, ask, driver
-from support import assert_same, stand_in_only, whole_numbers
+from devices import DEVICES, driver
+from support import assert_same, captured, cost, on_stream, stand_in_only, whole_numbers
 
 import indexjit as ij
 
@@ -17,32 +15,6 @@ GPU = DEVICES[0]
 rng = np.random.default_rng(0)
 X, INDEX = whole_numbers(rng, (50, 20)), rng.integers(0, 50, 70)
 VALUES = whole_numbers(rng, (70, 20))
-
-
-@pytest.fixture
-def stream():
-    """Gives the library `streamed` a current stream of its own."""
-    streamed.Array.stream = GPU.new_stream()
-    yield streamed.Array.stream
-    streamed.Array.stream = 0
-
-
-def on_stream(*arrays):
-    return [GPU(array, kind=streamed.Array) for array in arrays]
-
-
-@contextlib.contextmanager
-def captured(stream):
-    """Yields a list that gets the runnable graph."""
-    gc.collect()  # Freeing an array would end the capture.
-    result, graph = [], ctypes.c_uint64()
-    GPU.call("cuStreamBeginCapture_v2", stream, 0)
-    try:
-        yield result
-    finally:
-        GPU.call("cuStreamEndCapture", stream, ctypes.byref(graph))
-    with GPU:
-        result.append(ask("cuGraphInstantiateWithFlags", graph.value, 0))
 
 
 def test_work_joins_the_current_stream(stream):
@@ -130,18 +102,6 @@ def test_two_devices_are_refused():
 
 
 @stand_in_only
-@pytest.mark.parametrize(("mode", "waits"), [("raise", 1), ("clip", 0)])
-def test_only_raise_waits_for_the_device(mode, waits):
-    x, i, v, out = GPU(X), GPU(INDEX), GPU(VALUES), GPU(VALUES)
-    view = ij.at(x, mode=mode)[i]
-    for job in (lambda: view.get(out=out), lambda: view.add(v)):
-        job()
-        before = driver.stand_in_waits()
-        job()
-        assert driver.stand_in_waits() - before == waits
-
-
-@stand_in_only
 def test_an_empty_job_launches_nothing():
     before = driver.stand_in_launches()
     ij.at(GPU(X))[GPU(INDEX[:0])].add(1)
@@ -169,7 +129,7 @@ def test_what_a_graph_cannot_capture_is_refused(stream):
     x, i, v = on_stream(X, INDEX, VALUES)
     ij.cache_clear()
     with captured(stream):
-        with pytest.raises(ValueError, match="wait for the device"):
+        with pytest.raises(ValueError, match="only within deferred_errors"):
             ij.at(x)[i].add(v)
         with pytest.raises(ValueError, match="all its arrays are on the device"):
             ij.at(x, mode="clip")[INDEX].add(v)
@@ -187,7 +147,7 @@ def test_changing_sizes_stop_compiling():
     ij.cache_clear()
     for count in range(2, 60):
         ij.at(GPU(X[: 40 + count % 9]))[GPU(INDEX[:count] % 40)].get()
-    assert ij.cache_info().kernels == 1
+    assert ij.cache_info().kernels == 2  # The read and its check.
 
 
 def test_threads_share_a_device():
@@ -207,7 +167,7 @@ def test_a_result_that_does_not_fit_is_a_memory_error():
 
 @stand_in_only
 def test_calls_leave_no_memory_and_no_context_behind():
-    x, v = GPU(X), GPU(VALUES)
+    x, v, out = GPU(X), GPU(VALUES), GPU(X)
 
     def allocated():
         gc.collect()
@@ -216,8 +176,27 @@ def test_calls_leave_no_memory_and_no_context_behind():
         return driver.stand_in_allocated()
 
     before = allocated()
-    ij.at(x)[INDEX].grad(v)
+    ij.at(x)[INDEX].grad(v, out=out)
     with pytest.raises(IndexError):
         ij.at(x)[INDEX + 1000].add(v)
     assert allocated() == before
     assert driver.stand_in_context_depth() == 0
+
+
+@stand_in_only
+def test_results_without_a_librarys_allocator_come_from_the_pool():
+    view = ij.at(GPU(X), mode="clip")[GPU(INDEX[:2])]
+    before = driver.stand_in_allocated()
+    spent = cost(lambda: [view.get().shape for _ in range(1100)])
+    assert spent.allocations == 0
+    assert 1 <= spent.waits <= 2
+    GPU.call("cuCtxSynchronize")
+    assert driver.stand_in_allocated() - before < 1024 * X[:2].nbytes
+
+
+def test_a_dropped_result_lasts_while_another_stream_reads_it(stream):
+    result, (copy,) = ij.at(GPU(X))[GPU(INDEX)].get(), on_stream(np.zeros_like(VALUES))
+    GPU.call("cuMemcpyDtoDAsync_v2", copy.address, result.address, VALUES.nbytes, stream)
+    del result
+    GPU.call("cuStreamSynchronize", 0)
+    assert_same(copy.numpy(), X[INDEX])

@@ -25,11 +25,15 @@ INDICES = {
 }
 # Rows of the table, their shape, and counts on both sides of the tiles' sizes.
 SHAPES = {
-    "bins": (5, (), [1, 4096, 9000]),
-    "bins-rows": (6, (5,), [1700]),
-    "narrow": (700, (), [2, 256, 257, 513, 4097]),
-    "narrow-rows": (90, (5,), [33, 700]),
-    "wide": (20, (68,), [32, 33, 530]),
+    "small": (700, (), [2, 5, 256, 257, 1025, 4096]),
+    "small-few": (2, (), [3000]),
+    "small-rows": (90, (5,), [3, 33, 700]),
+    "small-wide": (20, (68,), [2, 32, 33, 530]),
+    "bins": (5, (), [4097, 9000]),
+    "bins-rows": (6, (5,), [4100]),
+    "narrow": (700, (), [4097, 8192, 8449]),
+    "narrow-rows": (90, (5,), [4130]),
+    "wide": (20, (68,), [4129]),
 }
 
 
@@ -72,8 +76,9 @@ def test_a_gradient_keeps_its_bits_under_any_schedule(gpu, name):
     np.testing.assert_allclose(results[0], grad(x.astype("f8"), i, v.astype("f8")), atol=1e-3)
 
 
-def test_a_gradient_keeps_its_bits_at_any_address():
-    x, i, v = operands("wide", 200, "few")
+@pytest.mark.parametrize("count", [200, 4100])
+def test_a_gradient_keeps_its_bits_at_any_address(count):
+    x, i, v = operands("wide", count, "few")
     v = rng.standard_normal(v.shape, np.float32)
     first, *others = (grad(GPU(x), GPU(i), GPU(v, skew=skew)).numpy() for skew in (0, 4, 1))
     for other in others:
@@ -86,7 +91,7 @@ def test_three_sort_passes_and_three_levels_of_carries():
 
 
 @each_device
-@pytest.mark.parametrize("name", ["narrow", "wide"])
+@pytest.mark.parametrize("name", ["small", "small-wide", "narrow", "wide"])
 def test_ordered_sums_equal_numpy_bit_for_bit(gpu, name):
     x, i, v = operands(name, SHAPES[name][2][-1])
     v = rng.standard_normal(v.shape, np.float32)
@@ -96,20 +101,21 @@ def test_ordered_sums_equal_numpy_bit_for_bit(gpu, name):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "shape"), [("f2", (2,)), ("f2", (99,)), (ml_dtypes.bfloat16, (3, 72))]
+    ("dtype", "shape"), [("f2", (2,)), ("f2", (99,)), (ml_dtypes.bfloat16, (3, 32))]
 )
-def test_halves_accumulate_in_f32(dtype, shape):
-    count = 3072 if len(shape) == 1 else 512
+@pytest.mark.parametrize("count", [3072, 5120])
+def test_halves_accumulate_in_f32(dtype, shape, count):
     x, v = np.zeros(shape, dtype), np.ones((count, *shape[1:]), dtype)
     assert (agree(GPU, add, x, np.ones(count, int), v)[1] == count).all()
 
 
 @pytest.mark.parametrize(
-    ("rows", "row", "expected"),
-    [(50, (), "claim"), (50, (20,), "claim"), (30_000, (), "ordered"), (9000, (4,), "ordered")],
-)
-def test_the_last_duplicate_wins(rows, row, expected):
-    count = 5000 if not row else 300
+    ("rows", "row", "count", "expected"),
+    [(50, (), 5000, "claim"), (50, (8,), 4100, "claim"),
+     (30_000, (), 5000, "ordered"), (90_000, (4,), 4100, "ordered"),
+     (30_000, (), 4096, "small-ordered"), (50, (20,), 300, "small-ordered")],
+)  # fmt: skip
+def test_the_last_duplicate_wins(rows, row, count, expected):
     x, v = np.zeros((rows, *row), "f4"), rng.random((count, *row), "f4")
     i = rng.choice(rng.integers(-rows, rows, 40), count)
     assert strategy(GPU, "set", x, i, v) == expected
@@ -123,9 +129,10 @@ def test_the_last_duplicate_wins(rows, row, expected):
      ("multiply", "c8", "ordered")],
 )  # fmt: skip
 def test_other_reductions(op, dtype, expected):
-    x, i, v = operands("narrow", 900, dtype=dtype)
+    x, i, v = operands("narrow", 4200, dtype=dtype)
     assert strategy(GPU, op, x, i, v) == expected
-    agree(GPU, lambda x, i, v: getattr(ij.at(x)[i], op)(v), x, i, v)
+    for count in (4200, 900):
+        agree(GPU, lambda x, i, v: getattr(ij.at(x)[i], op)(v), x, i[:count], v[:count])
 
 
 @pytest.mark.parametrize(("op", "rows"), [("min", 4), ("max", 100)])
@@ -135,14 +142,15 @@ def test_extremes_propagate_nan_and_rank_zeros(op, rows):
     agree(GPU, lambda x, i, v: getattr(ij.at(x)[i], op)(v), x, i, v)
 
 
-@pytest.mark.parametrize(("op", "rows"), [("add", 4), ("add", 256), ("set", 256), ("set", 9000)])
-def test_padding_is_skipped(op, rows):
+@pytest.mark.parametrize("count", [600, 4200])
+@pytest.mark.parametrize(("op", "rows"), [("add", 4), ("add", 256), ("set", 256), ("set", 90_000)])
+def test_padding_is_skipped(op, rows, count):
     def job(x, i, v):
         return getattr(ij.at(x, mode="fill", wrap_negative=False)[i], op)(v)
 
-    i = np.where(rng.random(600) < 0.5, -1, rng.integers(0, rows + 2, 600))
-    agree(GPU, job, whole_numbers(rng, rows), i, whole_numbers(rng, 600))
-    agree(GPU, job, np.zeros(0, "f4"), i, whole_numbers(rng, 600))
+    i = np.where(rng.random(count) < 0.5, -1, rng.integers(0, rows + 2, count))
+    agree(GPU, job, whole_numbers(rng, rows), i, whole_numbers(rng, count))
+    agree(GPU, job, np.zeros(0, "f4"), i, whole_numbers(rng, count))
 
 
 def test_a_strided_destination_with_two_indices():
@@ -171,9 +179,19 @@ def test_masked_writes():
 @pytest.mark.parametrize("job", [add, grad])
 @pytest.mark.parametrize("name", SHAPES)
 def test_a_bad_index_changes_nothing(name, job):
-    x, i, v = operands(name, 300)
+    x, i, v = operands(name, SHAPES[name][2][-1])
     i[-1] = len(x)
     assert isinstance(compare(GPU, job, x, i, v), IndexError)
+
+
+@pytest.mark.parametrize("rows", [50, 90_000])
+def test_a_bad_index_among_overwritten_values_is_found(rows):
+    count = 30 if rows == 50 else 4100
+    i, j = np.zeros(count, int), np.zeros((count, 2), int)
+    j[0, 1] = 9
+    plan = ij.compile("x[i] = y[j]", copy=True)
+    error = compare(GPU, plan, np.zeros((rows, 2), "f4"), i, np.ones(9, "f4"), j)
+    assert isinstance(error, IndexError)
 
 
 def test_values_and_indices_are_read_before_they_are_written():

@@ -1,10 +1,15 @@
 """Runs one job on a device and on the CPU, and compares the two."""
 
+import contextlib
+import ctypes
+import gc
 import os
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from devices import DEVICES, ON_STAND_IN, driver
+import streamed
+from devices import DEVICES, ON_STAND_IN, ask, driver
 
 import indexjit as ij
 
@@ -67,3 +72,40 @@ def agree(gpu, job, *arrays, skew=0):
 def strategy(gpu, op, x, index, values, **options):
     plan = ij.at(gpu(x), **options)[gpu(index)].explain(op, gpu(values))
     return plan.partition("strategy: ")[2].split()[0].rstrip(",")
+
+
+def cost(job):
+    """What a second run of `job` asks of the stand-in. `traffic` is in bytes of device memory."""
+    driver.stand_in_traffic.restype = ctypes.c_uint64
+    names = "launches", "launches_before_wait", "sorts", "fills", "waits", "allocations"
+
+    def finish():
+        for gpu in DEVICES:
+            gpu.call("cuCtxSynchronize")
+        return driver.stand_in_traffic()
+
+    kept = [job()]  # Freeing an array may wait.
+    gc.collect()
+    traffic = finish()
+    before = {name: getattr(driver, f"stand_in_{name}")() for name in names}
+    kept.append(job())
+    counts = {name: getattr(driver, f"stand_in_{name}")() - before[name] for name in names}
+    return SimpleNamespace(**counts, traffic=finish() - traffic)
+
+
+def on_stream(*arrays):
+    return [DEVICES[0](array, kind=streamed.Array) for array in arrays]
+
+
+@contextlib.contextmanager
+def captured(stream):
+    """Yields a list that gets the runnable graph."""
+    gc.collect()  # Freeing an array would end the capture.
+    gpu, result, graph = DEVICES[0], [], ctypes.c_uint64()
+    gpu.call("cuStreamBeginCapture_v2", stream, 0)
+    try:
+        yield result
+    finally:
+        gpu.call("cuStreamEndCapture", stream, ctypes.byref(graph))
+    with gpu:
+        result.append(ask("cuGraphInstantiateWithFlags", graph.value, 0))
