@@ -1,83 +1,23 @@
-"""The workloads, spelled for indexjit and PyTorch on arrays that are on a GPU.
-
-A contender whose name ends in `.deterministic` is run with PyTorch's deterministic algorithms.
-"""
+"""The workloads of workloads.py, spelled for indexjit and PyTorch on arrays that are on a GPU."""
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import cases
 import numpy as np
 import torch
 from cases import Case, Setup, bind
+from gpu_devices import Device
+from gpu_timing import Build
+from gpu_tiny import tiny
 from workloads import WORKLOADS, Rng, floats, rows_of, zipf
 
 import indexjit as ij
 
-
-class Gpu:
-    """Both sides take PyTorch's CUDA tensors."""
-
-    def __init__(self) -> None:
-        if not torch.cuda.is_available():
-            raise SystemExit(f"PyTorch {torch.__version__} finds no CUDA device")
-        self.name = torch.cuda.get_device_name()
-
-    def theirs(self, array: np.ndarray) -> Any:
-        return torch.from_numpy(array).cuda()
-
-    ours = theirs
-
-    def wait(self) -> None:
-        torch.cuda.synchronize()
-
-
-class StandIn:
-    """PyTorch can't run on the stand-in driver, so in a rehearsal the peers stay on the CPU."""
-
-    name = "the stand-in driver"
-
-    def __init__(self) -> None:
-        sys.path.append(str(Path(__file__).resolve().parent.parent / "tests/cuda/device"))
-        import devices
-
-        self.ours = devices.DEVICES[0]
-
-    def theirs(self, array: np.ndarray) -> Any:
-        return torch.from_numpy(array.copy())
-
-    def wait(self) -> None:
-        self.ours.call("cuCtxSynchronize")
-
-
-Device = Gpu | StandIn
 Contenders = dict[str, Setup]
-
-
-def wide_rows(rows: int, rng: Rng) -> Case:
-    """At full size it moves far more than a GPU's cache holds, as the device copy does."""
-    return rows_of(floats(rng, rows, 1024), rng.permutation(rows))
-
-
-def embedding_gradient(rows: int, tokens: int, rng: Rng) -> Case:
-    table = np.zeros((rows, 768), np.float32)
-    return cases.backward(table, zipf(rng, rows, (tokens,)), floats(rng, tokens, 768))
-
-
-def workloads(tiny: bool) -> dict[str, Callable[[Rng], Case]]:
-    """Those with a target come first, in case time runs out."""
-    own = {
-        "gather/wide-rows": partial(wide_rows, 16 if tiny else 1 << 17),
-        "gradient/embedding": partial(embedding_gradient, *((9, 20) if tiny else (50257, 8192))),
-    }
-    small = ["backward/all-of-4x4", "backward/8-of-32x32", "call/eight-rows", "call/add-32"]
-    names = small if tiny else sorted(WORKLOADS, key=lambda name: not name.startswith("backward/"))
-    return own | {name: WORKLOADS[name] for name in names}
 
 
 def setups(upload: Callable, functions: dict[str, Callable], *arrays: np.ndarray) -> Contenders:
@@ -163,7 +103,38 @@ def backward(
     )
 
 
-def contenders(device: Device, name: str, case: Case) -> Contenders:
+def on_device(name: str, case: Case, device: Device) -> Case:
     builder, *arguments = case.job
     spell = {"gather": gather, "update": update, "backward": backward}[builder]
-    return spell(device, name, *arguments)
+    return Case(case.expected, spell(device, name, *arguments))
+
+
+def workload(name: str, device: Device, rng: Rng) -> Case:
+    return on_device(name, tiny(name, rng) if device.is_stand_in else WORKLOADS[name](rng), device)
+
+
+def wide_rows(device: Device, rng: Rng) -> Case:
+    """At full size it moves far more than a GPU's cache holds. The copy moves as many bytes."""
+
+    def copy(source: Any, target: Any) -> Any:
+        return target.copy_(source)
+
+    rows = 16 if device.is_stand_in else 1 << 17
+    x = floats(rng, rows, 1024)
+    case = on_device("gather/wide-rows", rows_of(x, rng.permutation(rows)), device)
+    case.contenders |= setups(device.theirs, {"copy": copy}, case.expected, x)
+    return case
+
+
+def embedding_gradient(device: Device, rng: Rng) -> Case:
+    rows, tokens = (9, 20) if device.is_stand_in else (50257, 8192)
+    table = np.zeros((rows, 768), np.float32)
+    case = cases.backward(table, zipf(rng, rows, (tokens,)), floats(rng, tokens, 768))
+    return on_device("gradient/embedding", case, device)
+
+
+def builds() -> dict[str, Build]:
+    """Those with a target come first, in case time runs out."""
+    names = sorted(WORKLOADS, key=lambda name: not name.startswith("backward/"))
+    shared = {name: partial(workload, name) for name in names}
+    return {"gather/wide-rows": wide_rows, **shared, "gradient/embedding": embedding_gradient}

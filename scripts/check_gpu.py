@@ -1,30 +1,41 @@
-"""Runs the CUDA tests and benchmarks on a machine with an NVIDIA GPU, within 8 minutes.
+"""Tests and times the CUDA back end on a machine with an NVIDIA GPU, and writes one report.
 
 It needs this checkout and a built wheel, and neither LLVM nor the CUDA toolkit. The wheel, and any
-Python package that is missing, go into a temporary folder; downloads are not counted in the time.
+Python package that it needs and finds missing, go into a temporary folder; downloads are not
+counted in the time. CuPy, JAX and compute-sanitizer are used if they are installed.
+
+The exit status is 1 if anything failed, missed its target or ran out of time. Otherwise it is 3 if
+anything could not be tested, except in a rehearsal.
 """
 
 import argparse
 import importlib.util
+import math
 import os
 import re
-import shutil
-import subprocess
+import signal
 import sys
 import tempfile
 import time
 import zipfile
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
-TESTS = ROOT / "tests/cuda/device"
+from gpu_check import benchmark, device_tests, sanitizer
+from gpu_check.processes import ROOT, Deadline, python
+from gpu_check.report import Report, Verdict
+
 STAND_IN = ROOT / "build/tests/cuda"
 PACKAGES = ["numpy", "pytest", "ml_dtypes", "torch"]  # PyTorch brings NVRTC.
+PARTS = ["tests", "sanitizer", "benchmark"]
 
-TEST_SECONDS, TOTAL_SECONDS = 200, 470
-LAST_WORKLOAD_SECONDS = 45  # The benchmark starts no workload so close to the end.
+SECONDS = 470
+TESTS_SHARE = 0.45  # Of the time, at most, so that a test that hangs leaves some for the benchmark.
 ROUNDS_ON_A_GPU = 5  # Of random statements. A driver loads a kernel far faster than the stand-in.
+
+Check = Callable[[Report, Deadline], None]
 
 
 def install(wheel: Path, folder: Path) -> None:
@@ -36,96 +47,123 @@ def install(wheel: Path, folder: Path) -> None:
         archive.extractall(folder)
 
 
-def install_missing(folder: Path) -> None:
+def install_missing(folder: Path, report: Report) -> None:
+    """If this fails, each part that needs one of the packages says so."""
     if missing := [name for name in PACKAGES if importlib.util.find_spec(name) is None]:
-        print(f"Installing {', '.join(missing)} into a temporary folder", flush=True)
-        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--target", folder]
-        if subprocess.run([*pip, *missing]).returncode != 0:
-            raise SystemExit(f"pip could not install {', '.join(missing)}")
+        report.note(f"Installing {', '.join(missing)} into a temporary folder")
+        pip = ["-m", "pip", "install", "--quiet", "--retries=1", "--target", folder]
+        if (outcome := python(*pip, *missing, deadline=Deadline())).status != 0:
+            report.note(f"pip could not install them: {outcome.ending}")
 
 
-def python(*arguments: object, deadline: float | None = None) -> tuple[bool, str]:
-    """Whether it succeeded, and what it printed."""
-    try:
-        done = subprocess.run(
-            [sys.executable, *map(str, arguments)],
-            cwd=ROOT,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            timeout=None if deadline is None else max(deadline - time.monotonic(), 0),
-        )
-    except subprocess.TimeoutExpired as error:
-        return False, (error.output or b"").decode(errors="replace") + "\nstopped: out of time\n"
-    return done.returncode == 0, done.stdout.decode(errors="replace")
+def set_environment(folder: Path, rehearse: bool) -> None:
+    search = [str(folder / "packages"), *filter(None, [os.environ.get("PYTHONPATH")])]
+    os.environ.update(
+        PYTHONPATH=os.pathsep.join(search),
+        INDEXJIT_CACHE_DIR=str(folder / "cache"),
+        PYTEST_DISABLE_PLUGIN_AUTOLOAD="1",
+    )
+    if rehearse:
+        # On tiny arrays, PyTorch's other threads would only spin.
+        os.environ.update(LD_LIBRARY_PATH=str(STAND_IN), OMP_NUM_THREADS="1")
+    else:
+        os.environ.setdefault("INDEXJIT_TEST_ROUNDS", str(ROUNDS_ON_A_GPU))
 
 
-def require_cuda() -> None:
-    works, info = python("-m", "indexjit", "info")
-    if not works:
-        raise SystemExit(f"{info}The wheel doesn't run here. Is it built for this Python?")
-    line = next(line for line in info.splitlines() if line.startswith("CUDA: "))
-    if not re.fullmatch(r"CUDA: driver .*; NVRTC [\d.]+", line):
-        raise SystemExit(line)
-    print(line, flush=True)
+def finds_cuda(report: Report, deadline: Deadline) -> bool:
+    info = python("-m", "indexjit", "info", deadline=deadline)
+    report.attach("Output of indexjit info", info.output)
+    line = re.search(r"^CUDA: (.*)", info.output, re.MULTILINE)
+    if info.status != 0 or line is None:
+        advice = "Is the wheel built for this Python?"
+        report.add(Verdict.FAILED, "indexjit info", f"{info.ending}. {advice}")
+        return False
+    found = re.fullmatch(r"driver .*; NVRTC [\d.]+", line[1]) is not None
+    report.add(Verdict.PASSED if found else Verdict.FAILED, "CUDA", line[1])
+    return found
 
 
-def run_tests(rehearse: bool, deadline: float | None) -> bool:
-    """Each file has a process of its own, since compiling takes most of the time."""
-    files = sorted(TESTS.glob("check_*.py"), reverse=True)
-    if not rehearse and shutil.which("cc") is None:
-        print("check_exports.py: left out, since it needs a C compiler")
-        files.remove(TESTS / "check_exports.py")
+def untimed_checks(parts: list[str], rehearse: bool) -> dict[str, Check]:
+    """By their subjects in the report."""
+    checks: dict[str, Check] = {}
+    if "tests" in parts:
+        checks |= {file.name: partial(device_tests.check, file) for file in device_tests.files()}
+    if "sanitizer" in parts:
+        checks |= {sanitizer.subject(t): partial(sanitizer.check, t) for t in sanitizer.TOOLS}
+        if rehearse:
+            checks[sanitizer.subject("sample")] = sanitizer.check_sample
+    return checks
 
-    def passes(file: Path) -> bool:
-        passed, report = python("-m", "pytest", "-q", "-pno:cacheprovider", file, deadline=deadline)
-        print(f"{file.name}: {report.splitlines()[-1] if passed else report}", flush=True)
-        return passed
 
+def run_together(checks: list[Check], report: Report, deadline: Deadline) -> None:
+    """Each has a process of its own, since compiling takes most of the time."""
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        return all(list(pool.map(passes, files)))
+        try:
+            list(pool.map(lambda check: check(report, deadline), checks))
+        finally:
+            deadline.expire()
 
 
-def run_benchmark(rehearse: bool, deadline: float | None) -> bool:
-    flags = ["--rehearse"] if rehearse else []
-    if deadline is not None:
-        flags.append(f"--seconds={deadline - time.monotonic() - LAST_WORKLOAD_SECONDS}")
-    finished, report = python("-u", ROOT / "bench/gpu.py", *flags, deadline=deadline)
-    print(report, end="", flush=True)
-    return finished
+def run_parts(parts: list[str], seconds: float, folder: Path, report: Report) -> None:
+    checks, is_timed = untimed_checks(parts, report.rehearsal), "benchmark" in parts
+    for subject in [*checks, *[benchmark.SUBJECT] * is_timed]:
+        report.expect(subject)
+    for part in PARTS:
+        if part not in parts:
+            report.add(Verdict.NOT_TESTED, part, "left out by --only")
+    install_missing(folder / "packages", report)
+    start = time.monotonic()
+    if finds_cuda(report, Deadline(start + seconds)):
+        share = TESTS_SHARE if is_timed else 1
+        run_together(list(checks.values()), report, Deadline(start + share * seconds))
+        if is_timed:
+            benchmark.check(folder, report, Deadline(start + seconds))
+    report.note(f"It took {time.monotonic() - start:.0f} s.")
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("wheel", type=Path)
+    parser.add_argument(
+        "--report",
+        type=Path,
+        default=ROOT / "build/gpu-report.txt",
+        help="where to write the report (default: build/gpu-report.txt)",
+    )
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="run these parts")
+    parser.add_argument("--seconds", type=float, help=f"stop after so long (default: {SECONDS})")
     parser.add_argument(
         "--rehearse",
         action="store_true",
         help="without a GPU: use the stand-in driver of ./dev build, tiny sizes and no time limit",
     )
     options = parser.parse_args()
+    if options.seconds is None:
+        options.seconds = math.inf if options.rehearse else SECONDS
+    return options
+
+
+def main() -> int:
+    options = parse_arguments()
     if options.rehearse and not (STAND_IN / "libcuda.so.1").exists():
         raise SystemExit("the stand-in driver is not built: run ./dev build")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the children are stopped.
     with tempfile.TemporaryDirectory(prefix="indexjit-gpu-") as name:
-        packages = Path(name, "packages")
-        install(options.wheel, packages)
-        install_missing(packages)
-        search = [str(packages), *filter(None, [os.environ.get("PYTHONPATH")])]
-        os.environ.update(PYTHONPATH=os.pathsep.join(search), INDEXJIT_CACHE_DIR=f"{name}/cache")
+        folder = Path(name)
+        install(options.wheel, folder / "packages")
+        set_environment(folder, options.rehearse)
+        report = Report(options.report, rehearsal=options.rehearse)
+        report.note(f"{options.wheel.name}, on Python {sys.version.split()[0]}")
         if options.rehearse:
-            os.environ["LD_LIBRARY_PATH"] = str(STAND_IN)
-        else:
-            os.environ.setdefault("INDEXJIT_TEST_ROUNDS", str(ROUNDS_ON_A_GPU))
-
-        start = time.monotonic()
-        limits = [None if options.rehearse else start + s for s in (TEST_SECONDS, TOTAL_SECONDS)]
-        require_cuda()
-        tested = run_tests(options.rehearse, limits[0])
-        timed = run_benchmark(options.rehearse, limits[1])
-    print(
-        f"tests {'passed' if tested else 'FAILED'}, benchmark {'finished' if timed else 'FAILED'},"
-        f" in {time.monotonic() - start:.0f} s"
-    )
-    return 0 if tested and timed else 1
+            report.note("This is a rehearsal, on the stand-in driver and the CPU. No GPU is used.")
+        try:
+            run_parts(options.only, options.seconds, folder, report)
+        except KeyboardInterrupt:
+            report.add(Verdict.FAILED, "the command", "it was interrupted")
+    print(f"{report.tally()}. The report is {options.report}")
+    return report.exit_status()
 
 
 if __name__ == "__main__":

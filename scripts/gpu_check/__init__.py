@@ -1,0 +1,1 @@
+"""The parts of scripts/check_gpu.py. They need only Python's standard library."""
