@@ -1,43 +1,14 @@
-"""Autograd and torch.compile on PyTorch's device tensors, against PyTorch's own operators."""
+"""Autograd on PyTorch's device tensors, against PyTorch's own operators."""
 
 import numpy as np
 import pytest
 from libraries import stall
-from torch_library import Torch, torch
+from torch_layers import NODES, eager_messages, graph, library, messages, reduced, slopes
+from torch_library import torch
 
 import indexjit as ij
 
-NODES, EDGES = 40, 700
-library = Torch()
 assert_close = torch.testing.assert_close
-
-# What a compiled function calls is made outside it.
-messages = ij.compile(f"sum(w[:, None] * h[src], by=groups(dst, {NODES}))")
-store = ij.compile("cache[slot] = rows", padding=-1)
-
-
-def graph(seed=0):
-    """Every node has an edge. Normal values make ties unlikely."""
-    rng = np.random.default_rng(seed)
-    dst = np.sort(np.r_[:NODES, rng.integers(0, NODES, EDGES - NODES)])
-    arrays = {
-        "h": rng.standard_normal((NODES, 8)),
-        "w": rng.standard_normal(EDGES),
-        "src": rng.integers(0, NODES, EDGES),
-        "dst": dst,
-        "ptr": np.searchsorted(dst, np.arange(NODES + 1)),
-    }
-    return {n: library.put(a).requires_grad_(a.dtype.kind == "f") for n, a in arrays.items()}
-
-
-def reduced(values, dst, how="sum"):
-    index = dst.view(-1, *(1,) * (values.ndim - 1)).expand_as(values)
-    zeros = values.new_zeros(NODES, *values.shape[1:])
-    return zeros.scatter_reduce(0, index, values, how, include_self=False)
-
-
-def eager_messages(w, h, src, dst, **_):
-    return reduced(w[:, None] * h[src], dst)
 
 
 def softmax(scores, dst):
@@ -68,11 +39,6 @@ FORMULAS = {
 
 def call(plan, given):
     return plan(*(given[name] for name in plan.parameters))
-
-
-def slopes(result, leaves, **options):
-    """Of a loss that is not linear, so that it has second derivatives."""
-    return torch.autograd.grad(result.sin().sum(), leaves, materialize_grads=True, **options)
 
 
 @pytest.mark.parametrize(("text", "formula"), FORMULAS.items(), ids=range(len(FORMULAS)))
@@ -161,49 +127,3 @@ def test_both_passes_are_captured_in_one_graph():
             library.assign(h, graph(seed)["h"])
             library.assign(src, graph(seed)["src"])
             assert_close(replay(), slopes(h[src], h))
-
-
-def reduce_overhead(function):
-    torch.compiler.reset()
-    return torch.compile(function, mode="reduce-overhead", fullgraph=True)
-
-
-def test_a_layer_trains_under_reduce_overhead():
-    """Inductor warms up in the first step, records graphs in the second, and then replays them."""
-    from torch._inductor import cudagraph_trees
-
-    def layer(pass_messages, m, given):
-        return pass_messages(given["w"], given["h"] @ m, given["src"], given["dst"]) @ m
-
-    compiled = reduce_overhead(lambda m, given: layer(messages, m, given))
-    m = graph()["h"].detach()[:8].clone().requires_grad_()
-    for seed in range(5):
-        torch.compiler.cudagraph_mark_step_begin()
-        given = graph(seed)
-        leaves = m, given["w"], given["h"]
-        expected, actual = layer(eager_messages, m, given), compiled(m, given)
-        assert_close(actual, expected)
-        assert_close(slopes(actual, leaves), slopes(expected, leaves))
-    if library.on_device:
-        manager = cudagraph_trees.get_manager(0, create_if_none_exists=False)
-        assert manager is not None
-        assert list(manager.get_roots()), "Inductor recorded no graph"
-
-    torch.compiler.cudagraph_mark_step_begin()
-    given["src"][-1] = 77
-    with pytest.raises(IndexError, match="index 77 "):
-        compiled(m, given)
-
-
-@torch.no_grad()
-def test_a_cache_is_written_in_place_under_reduce_overhead():
-    compiled = reduce_overhead(lambda cache, slot, x, m: store(cache, slot, x @ m) @ m)
-    cache, m = graph()["h"].detach(), graph(1)["h"][:8].clone()
-    torch._dynamo.mark_static_address(cache)
-    expected = cache.clone()
-    for step in range(5):
-        torch.compiler.cudagraph_mark_step_begin()
-        slot, x = library.put(np.array([step, -1, 30 - step])), graph(step)["h"][:3].clone()
-        expected[slot[::2]] = (x @ m)[::2]
-        assert_close(compiled(cache, slot, x, m), expected @ m)
-        assert_close(cache, expected)
