@@ -10,14 +10,26 @@ from __future__ import annotations
 import argparse
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
 
 sys.modules.update(jax=None, numba=None)  # They are peers on the CPU only, and slow to import.
 
 import gpu_cases  # noqa: E402
 import gpu_specialists  # noqa: E402
-from gpu_devices import Gpu, StandIn  # noqa: E402
-from gpu_timing import Timer  # noqa: E402
+from cases import Case  # noqa: E402
+from gpu_devices import Device, Gpu, StandIn  # noqa: E402
+from gpu_timing import Build, Timer  # noqa: E402
+from workloads import Rng  # noqa: E402
+
+# Calls so small that the wait to learn of a bad index may be most of their time.
+TINY = ("call/", "backward/all-of-4x4", "backward/8-of-32x32", "serving/write-k-and-v")
+
+
+def also_deferred(build: Build, device: Device, rng: Rng) -> Case:
+    case = build(device, rng)
+    case.enter("indexjit.deferred", case.contenders["indexjit"])
+    return case
 
 
 def main() -> None:
@@ -28,6 +40,7 @@ def main() -> None:
     options = parser.parse_args()
     warnings.filterwarnings("ignore", "Sparse CSR tensor support")
     builds = gpu_cases.builds() | gpu_specialists.builds()
+    builds |= {n: partial(also_deferred, b) for n, b in builds.items() if n.startswith(TINY)}
     wanted = tuple(options.prefixes) or ""
     builds = {name: build for name, build in builds.items() if name.startswith(wanted)}
     timer = Timer(StandIn() if options.rehearse else Gpu(), builds, options.record)

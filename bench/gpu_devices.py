@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 import torch.utils.deterministic
+
+import indexjit as ij
 
 
 class Device(ABC):
@@ -33,13 +35,14 @@ class Device(ABC):
     def fetch(self, result: Any) -> np.ndarray:
         return (result.cpu() if isinstance(result, torch.Tensor) else result).numpy()
 
-    @contextlib.contextmanager
+    @contextmanager
     def settings(self, contender: str) -> Iterator[None]:
-        """A name that ends in `.deterministic` turns PyTorch's deterministic algorithms on."""
+        """A name's ending turns on PyTorch's `.deterministic` algorithms or `.deferred` errors."""
         torch.utils.deterministic.fill_uninitialized_memory = False  # It would only slow the peers.
         torch.use_deterministic_algorithms(contender.endswith(".deterministic"))
         try:
-            yield
+            with ij.deferred_errors() if contender.endswith(".deferred") else nullcontext():
+                yield
         finally:
             torch.use_deterministic_algorithms(False)
 

@@ -47,6 +47,7 @@ def test_the_device_tests_pass_and_every_workload_runs(tmp_path):
         assert re.search(rf"^rehearsed +{file.name}: \d+ passed", report, re.MULTILINE)
     timed = set(re.findall(r"^(\S+) +indexjit [\d.]+ us.* torch", report, re.MULTILINE))
     assert timed > registered(BENCH / "workloads.py", *CPU_JOBS) | {"backward/1-of-64x64x16x16x16"}
+    assert re.search(r"^call/eight-rows .* indexjit.deferred [\d.]+ us", report, re.MULTILINE)
 
 
 def test_the_specialists_plans_are_those_of_the_cpu():

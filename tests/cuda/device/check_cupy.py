@@ -11,6 +11,7 @@ import streamed
 from devices import ON_STAND_IN, ask
 from libraries import GPU, imported, not_tested, stall
 from library_arrays import INDEX, VALUES, TestArrays, X  # noqa: F401
+from library_deferred import TestDeferredErrors  # noqa: F401
 from library_streams import TestGraphs, TestStreams  # noqa: F401
 from support import assert_same
 

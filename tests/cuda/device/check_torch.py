@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from libraries import needs_device, stall
 from library_arrays import INDEX, VALUES, TestArrays, X, added  # noqa: F401
+from library_deferred import TestDeferredErrors  # noqa: F401
 from library_streams import TestGraphs, TestStreams  # noqa: F401
 from support import assert_same
 from torch_library import Torch, torch

@@ -127,3 +127,24 @@ def test_both_passes_are_captured_in_one_graph():
             library.assign(h, graph(seed)["h"])
             library.assign(src, graph(seed)["src"])
             assert_close(replay(), slopes(h[src], h))
+
+
+def test_a_checked_training_step_is_captured_with_deferred_errors():
+    with library.side_stream():
+        given = graph()
+        leaves = given["w"], given["h"]
+
+        def step():
+            return slopes(call(messages, given), leaves)
+
+        def replay_twice():
+            with ij.deferred_errors():
+                replay = library.capture(step)
+                library.assign(given["src"], graph(1)["src"])
+                assert_close(replay(), slopes(eager_messages(**given), leaves))
+                given["src"][-1] = 77
+                replay()
+
+        step()
+        with pytest.raises(IndexError, match="index 77 "):
+            replay_twice()

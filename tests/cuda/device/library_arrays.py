@@ -20,6 +20,10 @@ def added(x, index, values):
     return x
 
 
+def with_bad(index):
+    return np.r_[INDEX[:-1], index]
+
+
 class TestArrays:
     def test_a_read_gives_the_librarys_array(self, library):
         result = ij.at(library.put(X))[library.put(INDEX)].get()
@@ -53,11 +57,25 @@ class TestArrays:
         assert_same(library.fetch(x), added(X, INDEX, VALUES) if library.is_mutable else X)
 
     def test_a_bad_index_changes_nothing_and_the_library_lives_on(self, library):
-        x, i, v = map(library.put, (X, np.r_[INDEX[:-1], 77], VALUES))
+        x, i, v = map(library.put, (X, with_bad(77), VALUES))
         with pytest.raises(IndexError, match="index 77 "):
             ij.at(x)[i].add(v, copy=not library.is_mutable)
         assert_same(library.fetch(x), X)
         assert_same(library.fetch(ij.at(x)[library.put(INDEX)].get()), X[INDEX])
+
+    def test_the_first_deferred_error_wins_and_no_failed_write_happens(self, library):
+        x, v, *indices = map(library.put, (X, VALUES, with_bad(77), with_bad(66)))
+        results = []
+
+        def block():
+            with ij.deferred_errors():
+                for i in indices:
+                    results.append(ij.at(x)[i].add(v, copy=not library.is_mutable))
+
+        with pytest.raises(IndexError, match="index 77 "):
+            block()
+        assert len(results) == (2 if library.on_device else 0)
+        assert_same(library.fetch(x), X)
 
     @pytest.mark.parametrize(("text", "options"), EXACT + ROUNDED + MEASURED)
     def test_plans_give_what_they_give_on_numpy_arrays(self, library, text, options):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from language_cases import arguments
 from libraries import is_busy, needs_device, stall
-from library_arrays import INDEX, VALUES, X, added
+from library_arrays import INDEX, VALUES, X, added, with_bad
 from support import assert_same
 
 import indexjit as ij
@@ -28,7 +28,7 @@ class TestStreams(OnSideStream):
             assert_same(library.fetch(copy), X[later])
 
     def test_a_bad_index_that_is_still_on_its_way_is_found(self, library):
-        x, i, v, bad = map(library.put, (X, INDEX, VALUES, np.r_[INDEX[:-1], 77]))
+        x, i, v, bad = map(library.put, (X, INDEX, VALUES, with_bad(77)))
         ij.at(x)[i].add(v)
         stall(library, library.stream())
         library.assign(i, bad)
