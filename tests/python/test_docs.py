@@ -6,15 +6,13 @@ import sys
 import textwrap
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"^( *)```python *\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
-PAGES = [
-    page
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if "```python" in page.read_text("utf-8")
-]
+ALL_PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [page for page in ALL_PAGES if "```python" in page.read_text("utf-8")]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -30,6 +28,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
 
 
 IDIOMS = (ROOT / "docs/idioms.md").read_text("utf-8")
+IDIOM_ARRAYS = "".join(block[2] for block in BLOCK.finditer(IDIOMS))
 ROWS = [line for line in IDIOMS.splitlines() if line.startswith("| `")]
 
 
@@ -39,7 +38,7 @@ def test_each_idiom_equals_ours(row):
     outcomes = []
     for code in re.fullmatch(r"\| `(.+?)` \| `(.+?)` \|.*", row).groups():
         namespace = {}
-        exec(BLOCK.search(IDIOMS)[2], namespace)
+        exec(IDIOM_ARRAYS, namespace)
         try:
             result = eval(code, namespace)
         except SyntaxError:  # An assignment.
@@ -47,8 +46,35 @@ def test_each_idiom_equals_ours(row):
         outcomes.append((result, [namespace[name].tolist() for name in ("x", "t")]))
     (theirs, their_arrays), (ours, our_arrays) = outcomes
     assert our_arrays == their_arrays
+    if isinstance(theirs, pd.Series | pd.DataFrame):
+        theirs = theirs.to_numpy()
     if theirs is not None:
         assert (type(ours), ours.tolist()) == (type(theirs), theirs.tolist())
+
+
+def prose_of(page):
+    return re.sub(r"^ *```.*?^ *```", "", page.read_text("utf-8"), flags=re.MULTILINE | re.DOTALL)
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_to_files_and_headings():
+    links = [
+        (page, link)
+        for page in ALL_PAGES
+        for link in re.findall(r"\]\(([^):]+)\)", re.sub(r"`[^`]*`", "", prose_of(page)))
+    ]
+    assert len(links) > len(ALL_PAGES)
+    broken = []
+    for page, link in links:
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors_of(target)):
+            broken.append(f"{page.name}: {link}")
+    assert not broken
 
 
 def blocks_of(page, language):
