@@ -101,7 +101,7 @@ def cache_clear(disk: bool = False) -> None:
     _core.cache_clear(bool(disk))
 
 
-class deferred_errors:  # noqa: N801 - it is used as a function is.
+class deferred_errors:
     """Within `with ij.deferred_errors():`, CUDA calls don't wait to learn of a bad index.
 
     The end of the outermost block waits for the device, and raises the first error. A write that

@@ -64,8 +64,14 @@ class Grouping:
         """The same grouping with a checked, sorted copy of its own, on its labels' device."""
         if self._parts is not None:
             return self
-        on_host = any(map(_lacks_int64, _core.operands_of(self._view)))
-        return prepared(_core.prepared_parts(self, on_host))
+        # JAX has no int64 by default. On the CPU, NumPy's arrays can take the place of its own.
+        of_jax = [each for each in _core.operands_of(self._view) if _is_jax_array(each)]
+        if all(map(_is_on_cpu, of_jax)):
+            return prepared(_core.prepared_parts(self, bool(of_jax)))
+        from indexjit.jax._arrays import enable_x64
+
+        with enable_x64(True):
+            return prepared(_core.prepared_parts(self, False))
 
     def __reduce__(self) -> tuple[Any, ...]:
         from indexjit._pickle import load_grouping
@@ -97,10 +103,12 @@ class Grouping:
 _core.set_grouping_type(Grouping)
 
 
-def _lacks_int64(array: Any) -> bool:
-    """JAX's arrays do by default. On the CPU, NumPy's can take their place."""
-    is_jax = type(array).__module__.startswith("jaxlib")  # Unlike a tracer.
-    return is_jax and all(device.platform == "cpu" for device in array.devices())
+def _is_jax_array(array: Any) -> bool:
+    return type(array).__module__.startswith("jaxlib")  # Unlike a tracer.
+
+
+def _is_on_cpu(array: Any) -> bool:
+    return all(device.platform == "cpu" for device in array.devices())
 
 
 def _grouping(view: View, parts: tuple[Any, ...] | None = None) -> Grouping:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 # It left `experimental` in JAX 0.8.
-_enable_x64: Any = (
+enable_x64: Any = (
     jax if hasattr(jax, "enable_x64") else importlib.import_module("jax.experimental")
 ).enable_x64
 
@@ -23,7 +23,7 @@ def check_width(dtype: Any) -> None:
 def from_dlpack(result: Any, like: Any) -> Any:
     """The array is on the device of `like`, and is committed to that only if `like` is."""
     # Without x64 JAX would narrow a 64-bit result without a word.
-    with _enable_x64(True), jax.ensure_compile_time_eval():
+    with enable_x64(True), jax.ensure_compile_time_eval():
         array: Any = jnp.from_dlpack(result)
         if array.devices() != like.devices() and array.device.platform == like.device.platform:
             array = jax.device_put(array, like.device)

@@ -49,7 +49,8 @@ def test_the_default_types_of_32_bits(library):
         ij.groups(i, 50).counts.get()
 
 
-def test_a_grouping_is_prepared_without_64_bit_types(library):
+def test_a_grouping_is_prepared_without_64_bit_types(library, monkeypatch):
+    monkeypatch.setattr(ij._groupings, "_is_on_cpu", lambda _: False)  # Also in a rehearsal.
     jax.config.update("jax_enable_x64", False)
     dst, w = arguments()["dst"], arguments()["w"]
     result = ij.sum(library.put(w), by=ij.groups(library.put(dst), 40).prepare()).get()
