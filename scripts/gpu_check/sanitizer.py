@@ -18,6 +18,8 @@ SAMPLE = [
     "check_writes.py::test_other_reductions",
     "check_writes.py::test_a_bad_index_changes_nothing",
     "check_language.py::test_plans",
+    "check_shortcuts.py::test_segments_are_not_sorted",
+    "check_deferred.py::test_the_first_error_wins_and_later_writes_happen",
 ]
 TOOLS = {
     # The runtime expects some calls to fail, such as the query of an event that is not yet over.

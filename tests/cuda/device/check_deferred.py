@@ -1,4 +1,4 @@
-"""Within `deferred_errors`, calls queue their checks, and the block's end raises the first error."""
+"""Within `deferred_errors`, calls queue their checks, and its end raises the first error."""
 
 from concurrent.futures import ThreadPoolExecutor
 

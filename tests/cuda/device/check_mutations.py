@@ -44,7 +44,7 @@ def test_the_unchanged_kernels_pass():
 
 
 def test_a_removed_barrier_is_caught():
-    with mutated("__syncthreads();  // The tile is sorted.", ""):
+    with mutated("__syncthreads();  // The shifts are known.", ""):
         assert is_caught(DEVICES[0])
 
 
@@ -64,7 +64,7 @@ def test_an_off_by_one_is_caught_even_if_the_result_is_right():
 
 
 def test_a_divergent_barrier_is_caught():
-    barrier = "__syncthreads();  // The tile is sorted."
+    barrier = "__syncthreads();  // The shifts are known."
     with (
         mutated(barrier, "if (threadIdx.x > 0) " + barrier),
         pytest.raises(RuntimeError, match="same barrier"),

@@ -17,6 +17,7 @@ One that has streams also has these:
   returns what the call returned. On the CPU, that just makes the call.
 """
 
+import contextlib
 import functools
 import importlib
 
@@ -56,14 +57,13 @@ def stall(library, stream):
         GPU.call("cuMemsetD8Async", ballast().address, 0, BALLAST_BYTES, stream)
 
 
-def is_busy(stream):
+@contextlib.contextmanager
+def still_queued(stream):
+    """Asserts that the work which is on the stream now has not ended by the end of the block."""
     with GPU:
         event = ask("cuEventCreate", 0)
     GPU.call("cuEventRecord", event, stream)
-    try:
+    yield
+    with pytest.raises(RuntimeError):  # Its only error here is that the work is not over.
         GPU.call("cuEventQuery", event)
-    except RuntimeError:  # Its only error here is that the work is not over.
-        return True
-    finally:
-        GPU.call("cuEventDestroy_v2", event)
-    return False
+    GPU.call("cuEventDestroy_v2", event)

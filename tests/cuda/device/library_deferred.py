@@ -1,7 +1,7 @@
 """Tests of deferred errors that every library with streams and graphs must pass."""
 
 import pytest
-from libraries import is_busy, needs_device, stall
+from libraries import needs_device, stall, still_queued
 from library_arrays import INDEX, VALUES, X, added, with_bad
 from library_streams import OnSideStream
 from support import assert_same
@@ -19,8 +19,8 @@ class TestDeferredErrors(OnSideStream):
             add(x, i, v)
             library.fetch(x)
             stall(library, library.stream())
-            add(x, i, v)
-            assert is_busy(library.stream())
+            with still_queued(library.stream()):
+                add(x, i, v)
         assert_same(library.fetch(x), added(X, INDEX, 2 * VALUES))
 
     def test_a_replay_reports_its_error_at_the_end_of_the_block(self, library):
@@ -40,7 +40,7 @@ class TestDeferredErrors(OnSideStream):
         assert len(replays) == (2 if library.on_device else 1)
         assert_same(library.fetch(x), added(X, INDEX, 2 * VALUES))
 
-    def test_a_replay_after_the_block_is_safe_and_silent(self, library):
+    def test_a_replay_after_the_block_is_safe_and_its_error_is_not_lost(self, library):
         needs_device(library, "graphs")
         x, i, v, bad = map(library.put, (X, INDEX, VALUES, with_bad(77)))
         add(x, i, v)
@@ -50,6 +50,6 @@ class TestDeferredErrors(OnSideStream):
         library.assign(i, bad)
         replay()
         assert_same(library.fetch(x), added(X, INDEX, 2 * VALUES))
-        with ij.deferred_errors():  # A later block is not blamed for it.
+        with pytest.raises(IndexError, match="index 77 "), ij.deferred_errors():
             add(x, library.put(INDEX), v)
         assert_same(library.fetch(x), added(X, INDEX, 3 * VALUES))

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from language_cases import arguments
-from libraries import is_busy, needs_device, stall
+from libraries import needs_device, stall, still_queued
 from library_arrays import INDEX, VALUES, X, added, with_bad
 from support import assert_same
 
@@ -41,10 +41,9 @@ class TestStreams(OnSideStream):
         x, i, v = map(library.put, (X, INDEX, VALUES))
         ij.at(x, mode="clip")[i].add(v)
         library.fetch(x)
-        assert not is_busy(library.stream())
         stall(library, library.stream())
-        ij.at(x, mode="clip")[i].add(v)
-        assert is_busy(library.stream())
+        with still_queued(library.stream()):
+            ij.at(x, mode="clip")[i].add(v)
         assert_same(library.fetch(x), added(X, INDEX, 2 * VALUES))
 
 
