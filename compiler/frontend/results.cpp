@@ -94,6 +94,42 @@ Shape strides_like_source(const Lazy& lazy, std::int64_t item_size) {
   return strides;
 }
 
+/// A destination's axis of more than one element. The stride is in bytes, and positive.
+struct Run {
+  std::int64_t stride, extent;
+  std::int64_t reach = 0;  ///< From the first element to the last, with the axes of lower strides.
+};
+
+/// Whether steps along `runs`, which are in ascending order, can take `distance` to less than one
+/// element without taking it to 0. The search gives up when it has spent `budget`.
+bool can_straddle(std::span<const Run> runs, __int128 distance, std::int64_t size, int& budget) {
+  distance = distance < 0 ? -distance : distance;
+  if (runs.empty()) return distance > 0 && distance < size;
+  const Run& run = runs.back();
+  runs = runs.first(runs.size() - 1);
+  const __int128 slack = __int128{runs.empty() ? 0 : runs.back().reach} + size;
+  const __int128 last = std::min<__int128>((distance + slack) / run.stride, run.extent - 1);
+  for (__int128 steps = std::max<__int128>((distance - slack) / run.stride, 1 - run.extent);
+       steps <= last && --budget > 0; ++steps) {
+    if (can_straddle(runs, distance - steps * run.stride, size, budget)) return true;
+  }
+  return false;
+}
+
+/// Elements may coincide, as those of sliding windows do. But if two share only some of their
+/// bytes, writing one corrupts the other.
+void refuse_straddling(const OperandType& type, std::span<const Run> runs) {
+  const std::int64_t size = type.dtype.size;
+  std::int64_t grid = 0;
+  for (const Run& run : runs) grid = std::gcd(grid, run.stride);
+  if (grid >= size) return;
+  int budget = 1 << 16;  // A full search can take exponential time.
+  if (runs[0].stride >= size && !can_straddle(runs, 0, size, budget)) return;
+  fail(ErrorKind::Value,
+       "the destination's elements partly overlap: strides are in bytes, but they are ",
+       type.strides, " for elements of ", size, " bytes");
+}
+
 }  // namespace
 
 bool inspect_destination(const OperandType& type) {
@@ -107,23 +143,26 @@ bool inspect_destination(const OperandType& type) {
          "itself, or use copy=True");
   }
   if (product(type.shape).is(0) || type.dtype.size == 0) return false;
-  std::vector<std::pair<std::int64_t, std::int64_t>> axes;
+  std::vector<Run> runs;
   for (std::size_t axis = 0; axis < type.shape.size(); ++axis) {
     if (type.shape[axis].is(1)) continue;
     if (type.strides[axis].is(0)) {
       fail(ErrorKind::Value, "the destination has a zero stride on axis ", axis, " with size ",
            type.shape[axis], ", so its elements share memory");
     }
-    if (!type.strides[axis].known() || !type.shape[axis].known()) return false;  // C-ordered.
-    axes.emplace_back(std::abs(type.strides[axis].value()), type.shape[axis].value());
+    if (!type.strides[axis].known() || !type.shape[axis].known()) return false;  // It is dense.
+    runs.push_back(
+        {.stride = std::abs(type.strides[axis].value()), .extent = type.shape[axis].value()});
   }
-  std::ranges::sort(axes);
-  std::int64_t reach = type.dtype.size;
-  for (const auto& [stride, extent] : axes) {
-    if (stride < reach) return true;
-    reach += stride * (extent - 1);
+  std::ranges::sort(runs, {}, &Run::stride);
+  bool aliased = false;
+  std::int64_t reach = 0;
+  for (Run& run : runs) {
+    aliased = aliased || run.stride < reach + type.dtype.size;
+    run.reach = reach += run.stride * (run.extent - 1);
   }
-  return false;
+  if (aliased) refuse_straddling(type, runs);
+  return aliased;
 }
 
 int result_buffer(Folding& folding, DType dtype, const Shape& shape, int origin, int first_axis) {

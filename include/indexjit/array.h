@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "indexjit/adapters.h"
 #include "indexjit/types.h"
 
 namespace indexjit {
@@ -28,17 +29,26 @@ inline constexpr DType dtype_of{std::is_same_v<std::remove_const_t<T>, bool> ? K
                                                                              : Kind::Complex,
                                 sizeof(T)};
 
-using Extents = std::vector<std::int64_t>;
+namespace detail {
+/// A `std::array`, or a type with the members of Eigen's matrices or of `std::mdspan`.
+template <class T>
+concept ForeignArray = !std::is_base_of_v<ArrayRef, T> && !ConvertsItself<T> && requires(T& array) {
+  requires NumberType<std::remove_pointer_t<decltype(detail::layout_of(array).data)>>;
+};
+}  // namespace detail
 
 /// A borrowed array: the memory must outlive every view of it. A pointer to const is read-only.
 class INDEXJIT_API ArrayRef {
  public:
-  /// Strides are in bytes; without them the array is C-ordered.
-  ArrayRef(void* data, DType dtype, Extents shape, Extents strides = {}, Device device = {});
-  ArrayRef(const void* data, DType dtype, Extents shape, Extents strides = {}, Device device = {});
+  /// Strides are in bytes; without them the array is C-ordered. They and the shape are braced lists
+  /// or containers of any integers.
+  ArrayRef(void* data, DType dtype, detail::Sizes shape, detail::Sizes strides = {},
+           Device device = {});
+  ArrayRef(const void* data, DType dtype, detail::Sizes shape, detail::Sizes strides = {},
+           Device device = {});
 
   template <NumberType T>
-  ArrayRef(T* data, Extents shape, Extents strides = {}, Device device = {})
+  ArrayRef(T* data, detail::Sizes shape, detail::Sizes strides = {}, Device device = {})
       : ArrayRef(data, dtype_of<T>, std::move(shape), std::move(strides), device) {}
 
   template <NumberType T, std::size_t N>
@@ -52,6 +62,16 @@ class INDEXJIT_API ArrayRef {
   ArrayRef(std::vector<T>&& items) : ArrayRef(std::span(items)) {
     owner_ = std::make_shared<std::vector<T>>(std::move(items));
   }
+  template <NumberType T>
+  ArrayRef(const std::vector<T>&& items) : ArrayRef(std::vector<T>(items)) {
+    read_only_ = true;
+  }
+
+  /// From a `std::array`, or anything with the members of Eigen's matrices or of `std::mdspan`. A
+  /// temporary is taken over, since it may own its elements.
+  template <class T>
+    requires detail::ForeignArray<std::remove_reference_t<T>>
+  ArrayRef(T&& array) : ArrayRef(from_foreign(std::forward<T>(array))) {}
 
   /// From a `DLTensor`. A template, so that this header needs no DLPack header.
   template <class Tensor>
@@ -63,8 +83,11 @@ class INDEXJIT_API ArrayRef {
 
   [[nodiscard]] void* data() const { return data_; }
   [[nodiscard]] DType dtype() const { return dtype_; }
-  [[nodiscard]] const Extents& shape() const { return shape_; }
-  [[nodiscard]] const Extents& strides() const { return strides_; }
+  [[nodiscard]] const Extents& shape() const& { return shape_; }
+  [[nodiscard]] const Extents& strides() const& { return strides_; }
+  // A temporary gives copies, which a loop over them can't outlive.
+  [[nodiscard]] Extents shape() const&& { return shape_; }
+  [[nodiscard]] Extents strides() const&& { return strides_; }
   [[nodiscard]] Device device() const { return device_; }
   [[nodiscard]] bool read_only() const { return read_only_; }
   [[nodiscard]] std::int64_t size() const;
@@ -74,6 +97,23 @@ class INDEXJIT_API ArrayRef {
   static ArrayRef from_dlpack(void* data, int device_type, int device_id, int code, int bits,
                               int lanes, int rank, const std::int64_t* shape,
                               const std::int64_t* strides);
+  /// Converts strides that count elements.
+  static Extents in_bytes(Extents strides, DType dtype);
+
+  template <class T>
+  static ArrayRef from_foreign(T&& array) {
+    if constexpr (std::is_lvalue_reference_v<T> || detail::HasMdspanMembers<T>) {
+      auto layout = detail::layout_of(array);
+      const DType dtype = dtype_of<std::remove_pointer_t<decltype(layout.data)>>;
+      return ArrayRef(layout.data, std::move(layout.shape),
+                      in_bytes(std::move(layout.strides), dtype));
+    } else {
+      auto owner = std::make_shared<std::remove_const_t<T>>(std::forward<T>(array));
+      ArrayRef taken = from_foreign(static_cast<T&>(*owner));
+      taken.owner_ = std::move(owner);
+      return taken;
+    }
+  }
 
   void* data_;
   DType dtype_;
@@ -87,19 +127,20 @@ class INDEXJIT_API ArrayRef {
 /// which lives as long as any of them.
 class Array : public ArrayRef {
  public:
-  Array(std::shared_ptr<void> memory, DType dtype, Extents shape, Device device = {},
-        Extents strides = {})
+  Array(std::shared_ptr<void> memory, DType dtype, detail::Sizes shape, Device device = {},
+        detail::Sizes strides = {})
       : ArrayRef(memory.get(), dtype, std::move(shape), std::move(strides), device) {
     owner_ = std::move(memory);
   }
 
-  /// The elements of an array in host memory whose type is `T`, in the order of memory.
+  /// The elements of an array in host memory whose type is `T`, in the order of memory. This is a
+  /// `std::span<T>` that also keeps them alive.
   template <NumberType T>
-  [[nodiscard]] std::span<T> values() const {
+  [[nodiscard]] detail::SharedSpan<T> values() const {
     if (dtype() != dtype_of<T> || device() != Device{}) {
       throw Error(ErrorKind::Type, "values<T>() needs an array of T in host memory");
     }
-    return {static_cast<T*>(data()), static_cast<std::size_t>(size())};
+    return {{static_cast<T*>(data()), static_cast<std::size_t>(size())}, owner_};
   }
 };
 

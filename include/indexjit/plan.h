@@ -75,7 +75,9 @@ class INDEXJIT_API Plan {
   [[nodiscard]] DType dtype(const std::vector<PlanArgument>& arguments) const;
 
   /// The names in the text, in order of first appearance.
-  [[nodiscard]] const std::vector<std::string>& parameters() const;
+  [[nodiscard]] const std::vector<std::string>& parameters() const&;
+  /// A temporary gives a copy, which a loop over it can't outlive.
+  [[nodiscard]] std::vector<std::string> parameters() const&& { return parameters(); }
   /// The same plan, using a host's resources.
   [[nodiscard]] Plan with(const Resources& resources) const;
 

@@ -46,6 +46,27 @@ struct ExplainOptions {
 class Grouping;
 class View;
 
+namespace detail {
+template <class T>
+std::int64_t list_integer(T number) {
+  if (std::is_unsigned_v<T> && static_cast<std::uint64_t>(number) > INT64_MAX) {
+    throw Error(ErrorKind::Overflow, "the integers of a braced list must fit in an int64");
+  }
+  return static_cast<std::int64_t>(number);
+}
+
+/// The elements of a braced list: int64s for any integers, and otherwise of the common type.
+template <class... T>
+auto listed(T... items) {
+  using Common = std::common_type_t<T...>;
+  if constexpr (std::is_integral_v<Common> && !std::is_same_v<Common, bool>) {
+    return std::array{list_integer(items)...};
+  } else {
+    return std::array{static_cast<Common>(items)...};
+  }
+}
+}  // namespace detail
+
 /// Anything that can be an index or a value. Made implicitly, and rarely named.
 class INDEXJIT_API Expression {
  public:
@@ -57,6 +78,10 @@ class INDEXJIT_API Expression {
   Expression(Marker marker);
   template <NumberType T>
   Expression(T number) : Expression(Scalar(number)) {}
+  /// A braced list, such as `{2, 0, 2}`. One number in braces is still that number.
+  template <NumberType... T>
+    requires(sizeof...(T) > 1)
+  Expression(T... items) : Expression(ArrayRef(detail::listed(items...))) {}
   template <class T>
     requires(!std::is_base_of_v<ArrayRef, std::remove_cvref_t<T>> &&
              std::is_convertible_v<T, ArrayRef>)
@@ -73,10 +98,29 @@ class INDEXJIT_API Expression {
 /// Immutable and cheap to copy. It reads its arrays only when a verb runs.
 class INDEXJIT_API View {
  public:
+  View(const View&) = default;
+  View(View&&) = default;
+  /// A named view becomes another view.
+  View& operator=(const View&) & = default;
+  View& operator=(View&&) & = default;
+
   /// `x[key...]`
   template <class... Key>
   [[nodiscard]] View operator()(Key&&... key) const {
     return index(std::initializer_list<Expression>{Expression(std::forward<Key>(key))...});
+  }
+  // The same with braced lists among the items, which a template can't deduce.
+  [[nodiscard]] View operator()(const Expression& a) const { return index({&a, 1}); }
+  [[nodiscard]] View operator()(const Expression& a, const Expression& b) const {
+    return index(std::array{a, b});
+  }
+  [[nodiscard]] View operator()(const Expression& a, const Expression& b,
+                                const Expression& c) const {
+    return index(std::array{a, b, c});
+  }
+  [[nodiscard]] View operator()(const Expression& a, const Expression& b, const Expression& c,
+                                const Expression& d) const {
+    return index(std::array{a, b, c, d});
   }
   [[nodiscard]] View operator[](const Expression& item) const { return index({&item, 1}); }
   [[nodiscard]] View index(std::span<const Expression> key) const;
@@ -102,6 +146,22 @@ class INDEXJIT_API View {
   void multiply(const Expression& values, WriteOptions options = {}) const;
   void min(const Expression& values, WriteOptions options = {}) const;
   void max(const Expression& values, WriteOptions options = {}) const;
+  /// `x[i] = values` is `set`.
+  void operator=(const Expression& values) && { set(values); }
+  // These write through the view, and duplicates accumulate. They are templates so that a program's
+  // own operators win over them.
+  template <class = void>
+  void operator+=(const Expression& values) const {
+    add(values);
+  }
+  template <class = void>
+  void operator-=(const Expression& values) const {
+    subtract(values);
+  }
+  template <class = void>
+  void operator*=(const Expression& values) const {
+    multiply(values);
+  }
   /// Applies a write to a new copy of the array, as Python's `copy=True` does.
   [[nodiscard]] Array updated(Verb verb, const Expression& values, WriteOptions options = {}) const;
 
@@ -117,6 +177,7 @@ class INDEXJIT_API View {
   friend class Expression;
   friend struct Internals;
   explicit View(Expression expression) : expression_(std::move(expression)) {}
+  void subtract(const Expression& values) const;
 
   Expression expression_;
 };

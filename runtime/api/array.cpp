@@ -26,11 +26,12 @@ void check_dtype(DType dtype) {
 
 }  // namespace
 
-ArrayRef::ArrayRef(void* data, DType dtype, Extents shape, Extents strides, Device device)
+ArrayRef::ArrayRef(void* data, DType dtype, detail::Sizes shape, detail::Sizes strides,
+                   Device device)
     : data_(data),
       dtype_(dtype),
-      shape_(std::move(shape)),
-      strides_(std::move(strides)),
+      shape_(std::move(shape.values)),
+      strides_(std::move(strides.values)),
       device_(device) {
   check_dtype(dtype);
   check_rank(shape_.size());
@@ -57,7 +58,8 @@ ArrayRef::ArrayRef(void* data, DType dtype, Extents shape, Extents strides, Devi
     fail(ErrorKind::Value, "an array that is not empty has a null pointer");
 }
 
-ArrayRef::ArrayRef(const void* data, DType dtype, Extents shape, Extents strides, Device device)
+ArrayRef::ArrayRef(const void* data, DType dtype, detail::Sizes shape, detail::Sizes strides,
+                   Device device)
     : ArrayRef(const_cast<void*>(data), dtype, std::move(shape), std::move(strides), device) {
   read_only_ = true;
 }
@@ -71,12 +73,16 @@ ArrayRef ArrayRef::from_dlpack(void* data, int device_type, int device_id, int c
   const DType dtype =
       indexjit::from_dlpack({static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(bits),
                              static_cast<std::uint16_t>(lanes)});
-  Extents bytes(strides != nullptr ? rank : 0);
-  for (std::size_t axis = 0; axis < bytes.size(); ++axis) {
-    if (__builtin_mul_overflow(strides[axis], dtype.size, &bytes[axis])) fail_too_large();
-  }
-  return {data, dtype, Extents(shape, shape + rank), std::move(bytes),
+  return {data, dtype, Extents(shape, shape + rank),
+          strides != nullptr ? in_bytes({strides, strides + rank}, dtype) : Extents(),
           device_from_dlpack(device_type, device_id)};
+}
+
+Extents ArrayRef::in_bytes(Extents strides, DType dtype) {
+  for (std::int64_t& stride : strides) {
+    if (__builtin_mul_overflow(stride, dtype.size, &stride)) fail_too_large();
+  }
+  return strides;
 }
 
 std::int64_t ArrayRef::size() const {

@@ -94,7 +94,7 @@ DType Plan::dtype(const std::vector<PlanArgument>& arguments) const {
       [](const Request& request, Host& host) { return describe(request, host, false).dtype; });
 }
 
-const std::vector<std::string>& Plan::parameters() const {
+const std::vector<std::string>& Plan::parameters() const& {
   return compiled_->plan.parsed.parameters;
 }
 

@@ -175,6 +175,17 @@ void View::add(const Expression& values, WriteOptions options) const {
   Bound(expression_, Verb::Add, &values, options).run();
 }
 
+/// As a plan's `-=`, which casts first. Negating first would wrap unsigned values around.
+void View::subtract(const Expression& values) const {
+  const View line = Internals::view(record([&](Recorded& r) {
+    r.push(Internals::recorded(expression_));
+    r.push(Internals::value(values));
+    r.postfix.push_back(Token::write(Verb::Add, true));
+    r.postfix.push_back(Token::lines(1, false));
+  }));
+  Bound(line, Verb::Get, nullptr).run();
+}
+
 void View::multiply(const Expression& values, WriteOptions options) const {
   Bound(expression_, Verb::Multiply, &values, options).run();
 }

@@ -106,6 +106,28 @@ def test_overlapping_windows_accumulate_in_order(tier):
         assert_same(x, expected)
 
 
+def test_a_destination_is_refused_just_if_its_elements_partly_overlap(interpreted):
+    rng, refused = np.random.default_rng(0), 0
+    for _ in range(500):
+        rank = rng.integers(1, 4)
+        shape, strides = rng.integers(1, 5, rank), rng.integers(1, 30, rank)
+        strides *= rng.choice([-1, 1], rank)
+        memory = np.zeros(1000, "u1")
+        x = np.ndarray(shape, "u4", memory, 500, strides)
+        offsets, counts = np.unique(
+            strides @ np.indices(shape).reshape(rank, -1), return_counts=True
+        )
+        if (np.diff(offsets) < 4).any():
+            refused += 1
+            with pytest.raises(ValueError, match="partly overlap: strides are in bytes"):
+                ij.at(x).add(1)
+            assert not memory.any()
+        else:
+            ij.at(x).add(1)
+            assert memory[500 + offsets].tolist() == counts.tolist()
+    assert 100 < refused < 400
+
+
 def test_the_last_duplicate_in_the_views_order_wins(tier):
     index = np.asfortranarray([[0, 1], [1, 2], [0, 3]])
     values = np.asfortranarray(numbered(3, 2))

@@ -65,6 +65,44 @@ TEST_P(Views, CombineDuplicatesUnderEachVerb) {
   EXPECT_THAT(write(&ij::View::max), ElementsAre(3, 3, 5));
 }
 
+TEST_P(Views, TakeBracedLists) {
+  const ij::View x = ij::at(counting({3, 2}));
+  const std::size_t row = 1;
+  EXPECT_THAT(floats(x[{row, -1, 0}].get()), ElementsAre(2, 3, 4, 5, 0, 1));
+  EXPECT_THAT(floats(x[{false, true, false}].get()), ElementsAre(2, 3));
+  EXPECT_THAT(floats(x({2, 0}, 1).get()), ElementsAre(5, 1));
+  EXPECT_THAT(floats(x(ij::newaxis, 2, {1, 0}).get()), ElementsAre(5, 4));
+  EXPECT_THAT(floats(x.oindex({{2, 0}, {1, 0}}).get()), ElementsAre(5, 4, 1, 0));
+  EXPECT_THAT(floats(x.oindex({2, 0}).get()), ElementsAre(4));
+  EXPECT_THAT(x[{1}].shape(), ElementsAre(2));
+  EXPECT_RAISES(Overflow, "int64", x[{SIZE_MAX, 0}]);
+  EXPECT_RAISES(Index, "must be an integer", x[{0.5, 1}].get());
+}
+
+TEST_P(Views, WriteThroughAssignments) {
+  Floats x{3, 3, 3};
+  ij::at(x)[{2, 0, 2}] += {5, 0.5, 2};
+  EXPECT_THAT(x, ElementsAre(3.5, 3, 10));
+  ij::at(x)[{1, 1}] -= std::vector<std::uint8_t>{200, 1};
+  EXPECT_THAT(x, ElementsAre(3.5, -198, 10));
+  const ij::View last = ij::at(x)[2];
+  last *= 2;
+  ij::at(x)[0] = last;
+  ij::at(x)[1] = 7;
+  EXPECT_THAT(x, ElementsAre(20, 7, 20));
+  EXPECT_RAISES(Index, "index 3", ij::at(x)[{0, 3}] -= 1);
+  ij::View named = ij::at(x)[1];
+  named = last;
+  EXPECT_THAT(floats(named.get()), ElementsAre(20));
+  EXPECT_THAT(x, ElementsAre(20, 7, 20));
+}
+
+namespace own_operators {
+int operator+=(const ij::View& /*view*/, const ij::Expression& /*values*/) { return 42; }
+
+TEST(ViewOperators, GiveWayToAProgramsOwn) { EXPECT_EQ(ij::at(Floats{1})[0] += 1, 42); }
+}  // namespace own_operators
+
 TEST_P(Views, LeaveTheDestinationAloneAfterAnError) {
   Floats x{1, 2};
   EXPECT_RAISES(Index, "index 2", ij::at(x)[Indices{0, 2}].set(9));
@@ -135,6 +173,14 @@ TEST(ViewErrors, NameTheirCause) {
   EXPECT_RAISES(Type, "no such element type", x.get(ij::DType(ij::Kind::Float, 3)));
   EXPECT_RAISES(Overflow, "300", ij::at(narrow).set(300));
   EXPECT_RAISES(Index, "18446744073709551615", x[UINT64_MAX].get());
+}
+
+TEST(ViewErrors, RefuseADestinationWhoseStridesCountElements) {
+  std::vector<double> x{1, 2, 3, 4};
+  const ij::ArrayRef mistaken(x.data(), {2, 2}, {1, 2});
+  EXPECT_RAISES(Value, "strides are in bytes", ij::at(mistaken)[0].add(1));
+  EXPECT_RAISES(Value, "strides are in bytes", ij::at(counting({2, 2})).get(mistaken, ij::f64));
+  EXPECT_THAT(x, ElementsAre(1, 2, 3, 4));
 }
 
 TEST(ViewErrors, StopALongChain) {
