@@ -9,6 +9,7 @@
 #include "python/src/functions.h"
 #include "python/src/plan.h"
 #include "python/src/recipes.h"
+#include "python/src/results.h"
 #include "python/src/view.h"
 #include "python/src/xla.h"
 #include "runtime/cache/background.h"
@@ -28,6 +29,7 @@ NB_MODULE(_core, module) {
     }
   });
 
+  follow_numpy_huge_pages();
   note_package_folders();
   add_views(module);
   add_functions(module);

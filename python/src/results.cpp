@@ -160,7 +160,21 @@ nb::object capsule_of(DLManagedTensor* managed) {
   return own(capsule);
 }
 
+void follow_numpy_huge_pages() {
+  // Not public, so a NumPy without it leaves the default.
+  static PyObject* ask = nullptr;
+  if (ask == nullptr) [[unlikely]] {
+    ask = nb::getattr(nb::module_::import_("numpy._core.multiarray"), "_get_madvise_hugepage",
+                      nb::none())
+              .release()
+              .ptr();
+  }
+  if (ask != Py_None) allow_huge_pages(own(PyObject_CallNoArgs(ask)).ptr() == Py_True);
+}
+
 Allocated allocate_array(const NewArray& array, PyObject* like) {
+  if (array.bytes >= kLargeBlock) [[unlikely]]
+    follow_numpy_huge_pages();
   if (like == nullptr || PyArray_CheckExact(like) || is_number(like)) [[likely]]
     return allocate_numpy(array, like);
   const Library& library = library_of(like);

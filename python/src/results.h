@@ -28,4 +28,7 @@ nb::object capsule_of(DLManagedTensor* managed);
 /// The element type as `like`'s library spells it.
 nb::object library_dtype(DType dtype, PyObject* like);
 
+/// Makes all host memory obey NumPy's switch for huge pages, as that is now.
+void follow_numpy_huge_pages();
+
 }  // namespace indexjit::python

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
+#include <bit>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
@@ -31,11 +33,17 @@ std::array<Block, kMaxRecycledBlocks> recycled;
 std::size_t recycled_count = 0;
 std::size_t recycled_bytes = 0;
 
-/// Whole huge pages, in steps of at most an eighth, so that blocks of like size can be swapped.
-/// Pages that are never touched cost nothing.
+std::atomic<bool> huge_pages{true};
+
+/// In steps of at most a sixteenth, so that blocks of like size can be swapped and waste little.
+/// The least step is 64 KiB, which is a whole number of pages on every system.
 std::size_t mapped_size(std::size_t bytes) {
-  const std::size_t step = std::max(kHugePage, std::bit_floor(bytes) / 8);
+  const std::size_t step = std::bit_floor(bytes) / 16;
   return (bytes + step - 1) / step * step;
+}
+
+void ask_for_huge_pages(void* start, std::size_t bytes) {
+  if (bytes > 0 && huge_pages.load(std::memory_order_relaxed)) madvise(start, bytes, MADV_HUGEPAGE);
 }
 
 Block take_recycled(std::size_t at) {
@@ -45,12 +53,21 @@ Block take_recycled(std::size_t at) {
   return block;
 }
 
+/// The smallest recycled block that is large enough, cut to size. One of twice the size or more is
+/// left for a caller who needs it.
 void* reuse(std::size_t bytes) {
   const std::scoped_lock lock(global_mutex(GlobalLock::Memory));
+  std::size_t best = recycled_count;
+  std::size_t least_excess = bytes;
   for (std::size_t at = recycled_count; at-- > 0;) {
-    if (recycled[at].bytes == bytes) return take_recycled(at).start;
+    if (recycled[at].bytes < bytes || recycled[at].bytes - bytes >= least_excess) continue;
+    best = at;
+    least_excess = recycled[at].bytes - bytes;
   }
-  return nullptr;
+  if (best == recycled_count) return nullptr;
+  char* start = static_cast<char*>(take_recycled(best).start);
+  if (least_excess > 0) munmap(start + bytes, least_excess);
+  return start;
 }
 
 void* map_pages(std::size_t bytes) {
@@ -61,7 +78,7 @@ void* map_pages(std::size_t bytes) {
   char* start = static_cast<char*>(mapping) + before;
   if (before > 0) munmap(mapping, before);
   munmap(start + bytes, kHugePage - before);
-  madvise(start, bytes, MADV_HUGEPAGE);
+  ask_for_huge_pages(start, bytes / kHugePage * kHugePage);
   return start;
 }
 
@@ -104,6 +121,10 @@ void drop_recycled_blocks() noexcept {
   }
 }
 
+void allow_huge_pages(bool allowed) noexcept {
+  if (huge_pages.exchange(allowed) != allowed) drop_recycled_blocks();
+}
+
 void adopt_block(void* block, std::size_t bytes, bool zeroed) noexcept {
   if (bytes < 2 * kHugePage) {  // It may hold no whole one.
     std::fill_n(static_cast<char*>(block), zeroed ? bytes : 0, 0);
@@ -115,7 +136,7 @@ void adopt_block(void* block, std::size_t bytes, bool zeroed) noexcept {
   const std::size_t before = -reinterpret_cast<std::uintptr_t>(block) % page;
   char* pages = static_cast<char*>(block) + before;
   const std::size_t whole = (bytes - before) / page * page;
-  madvise(pages, whole, MADV_HUGEPAGE);
+  ask_for_huge_pages(pages, whole);
   if (!zeroed) return;
   *pages = 1;  // Only private memory comes back as zeros, and this tells whether it did.
   if (bytes <= kMaxCleared || madvise(pages, whole, MADV_DONTNEED) != 0 ||

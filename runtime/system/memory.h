@@ -17,6 +17,9 @@ void* allocate_block(std::size_t bytes, bool zeroed) noexcept;
 void release_block(void* block, std::size_t bytes) noexcept;
 void drop_recycled_blocks() noexcept;
 
+/// Whether new blocks ask the system for huge pages, as they do by default.
+void allow_huge_pages(bool allowed) noexcept;
+
 /// Readies a block from another allocator. A large one becomes as cheap to fill as one of ours.
 void adopt_block(void* block, std::size_t bytes, bool zeroed) noexcept;
 

@@ -160,10 +160,13 @@ std::atomic<int> thread_setting{0};
 }  // namespace
 
 bool start_thread(const char* name, const std::function<void()>& body) {
-  sigset_t everything;
+  sigset_t blocked;
   sigset_t before;
-  sigfillset(&everything);
-  pthread_sigmask(SIG_SETMASK, &everything, &before);
+  sigfillset(&blocked);
+  // A thread that causes one of these while it is blocked ends the process, and no handler runs.
+  for (const int fault : {SIGBUS, SIGSEGV, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT})
+    sigdelset(&blocked, fault);
+  pthread_sigmask(SIG_SETMASK, &blocked, &before);
   bool started = true;
   try {
     std::thread([name, body, cpus = allowed_cpus()] {

@@ -22,7 +22,8 @@ inline constexpr int kMaxThreads = 1024;
 /// closely on another job.
 void parallel_for(int threads, bool brief, std::int64_t count, cpu::Task task, void* closure);
 
-/// A detached thread that takes no signals. False if the system has none to give.
+/// A detached thread that takes only the signals of its own faults. False if the system has none to
+/// give.
 bool start_thread(const char* name, const std::function<void()>& body);
 
 }  // namespace indexjit

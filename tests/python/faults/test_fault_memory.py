@@ -2,7 +2,9 @@
 
 import contextlib
 import mmap
+import re
 import resource
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -223,3 +225,44 @@ def test_file_backed_arrays(tmp_path):
     ij.at(table("r+"))[index].add(1).flush()
     np.add.at(expected, index, 1)
     assert path.read_bytes()[3:] == expected.tobytes()
+
+
+@pytest.mark.parametrize("size", [MIB, MIB + 8, 2 * MIB + 8, 9 * MIB // 2 + 8])
+@isolated(INDEXJIT_NUM_THREADS=1, INDEXJIT_TIER="jit")
+def test_large_results_take_little_more_than_their_size(size):
+    view = ij.at(np.ones(1))[np.zeros(size // 8, "i1")]
+    results = [view.get()]
+    before = resident_bytes()
+    results += [view.get() for _ in range(40)]
+    assert resident_bytes() - before < 1.1 * 40 * size
+
+
+@isolated(INDEXJIT_NUM_THREADS=1, INDEXJIT_TIER="jit")
+def test_a_smaller_result_takes_a_freed_block_and_gives_back_the_rest():
+    view = ij.at(np.ones(1))[np.zeros(4 * MIB, "i1")]
+    view[:9].get()
+    address = view.get().ctypes.data
+    before = resident_bytes()
+    smaller = view[: 5 * MIB // 2].get()
+    assert smaller.ctypes.data == address
+    assert resident_bytes() < before - 8 * MIB
+
+
+def asks_for_huge_pages(array):
+    address, maps = array.ctypes.data + array.nbytes // 2, Path("/proc/self/smaps").read_text()
+    for start, end, flags in re.findall(r"(?ms)^(\w+)-(\w+) .*?^VmFlags:(.*?)$", maps):
+        if int(start, 16) <= address < int(end, 16):
+            return "hg" in flags.split()
+    raise AssertionError("the array is in no mapping")
+
+
+@pytest.mark.skipif(
+    not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="the system has no huge pages"
+)
+@isolated(NUMPY_MADVISE_HUGEPAGE=0)
+def test_numpys_switch_for_huge_pages_is_obeyed():
+    view = ij.at(np.ones(1))[np.zeros(MIB, "i1")]
+    assert not asks_for_huge_pages(view.get())
+    for allowed in (True, False):
+        np._core.multiarray._set_madvise_hugepage(allowed)
+        assert asks_for_huge_pages(view.get()) == allowed

@@ -3,11 +3,13 @@
 import functools
 import itertools
 import os
+import re
 import signal
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -252,3 +254,30 @@ def test_long_calls_release_the_gil_and_short_ones_keep_it():
     for name, call in calls.items():
         assert lets_others_run(call), name
     assert not lets_others_run(lambda: short(x, few))
+
+
+def read_a_truncated_file(path):
+    x = np.memmap(path, np.int64, "w+", shape=1 << 21)
+    index = np.arange(len(x))[::-1].copy()
+    check_large_calls()
+    ij.at(x)[index].get()
+    os.truncate(path, x.nbytes * 7 // 8)  # Workers start with the first indices.
+    ij.at(x)[index].get()
+
+
+def test_a_fault_on_a_worker_reaches_the_handler(tmp_path):
+    with pytest.raises(AssertionError, match=r"(?s)Fatal Python error: Bus error.*truncated_file"):
+        run_function(read_a_truncated_file, str(tmp_path / "x"), INDEXJIT_NUM_THREADS=2)
+
+
+@isolated(INDEXJIT_NUM_THREADS=2, INDEXJIT_TIER="jit")
+def test_workers_block_only_the_signals_that_they_cannot_cause():
+    check_large_calls()
+    while pool_threads() == 0:  # A worker names itself once it runs.
+        check_large_calls()
+    statuses = [task.read_text() for task in Path("/proc/self/task").glob("*/status")]
+    (worker,) = (status for status in statuses if status.startswith("Name:\tindexjit\n"))
+    mask = int(re.search(r"SigBlk:\t(\w+)", worker)[1], 16)
+    blocked = {number for number in signal.Signals if mask >> number - 1 & 1}
+    assert {signal.SIGINT, signal.SIGTERM, signal.SIGALRM} <= blocked
+    assert not {signal.SIGBUS, signal.SIGSEGV, signal.SIGFPE, signal.SIGILL} & blocked
