@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "compiler/frontend/advice.h"
 #include "compiler/frontend/constants.h"
 #include "compiler/ir/error.h"
 
@@ -32,6 +33,20 @@ std::optional<DType> find_dtype(std::string_view name) {
 
 std::string_view unquoted(const Word& word) {
   return word.type == Word::Type::String ? word.text.substr(1, word.text.size() - 2) : word.text;
+}
+
+/// For a module's name before a '.'. With a member that a parameter has, it is a parameter.
+void refuse_module(const Words& words, const Word& module) {
+  const std::string_view name = words.peek(1).text;
+  if (words.peek(1).type != Word::Type::Name || name == "T" || name == "oindex" ||
+      name == "vindex" || find_callable(name, Spelling::Attribute) ||
+      find_callable(name, Spelling::Method))
+    return;
+  const bool is_called = words.peek(2).text == "(";
+  if (is_called && find_callable(name, Spelling::Function))
+    words.complain(module, text("a plan's functions have no prefix: write ", name, "(...)"));
+  words.complain(module, text("a plan has no ", module.text, ".", name,
+                              advice_on_module_member(name, is_called)));
 }
 
 }  // namespace
@@ -118,6 +133,8 @@ void ExpressionParser::attribute() {
   if (find_callable(word.text, Spelling::Function))
     words_.complain(word,
                     text(word.text, " is a function, not a method: write ", word.text, "(x, ...)"));
+  if (const std::string advice = advice_on_attribute(word.text); !advice.empty())
+    words_.complain(word, text("a plan has no .", word.text, advice));
   words_.complain(
       word, text("expected T, oindex or vindex, or one of ", list_callables(Spelling::Method), ", ",
                  list_callables(Spelling::Attribute)));
@@ -138,7 +155,8 @@ int ExpressionParser::atom() {
   }
   if (word.type != Word::Type::Name) words_.complain(word, "expected a name, a number or '('");
   if (is_keyword(word.text))
-    words_.complain(word, text("'", word.text, "' is a keyword, not a name"));
+    words_.complain(
+        word, text("'", word.text, "' is a keyword, not a name", advice_on_keyword(word.text)));
   words_.take();
   if (words_.peek().text != "(" || words_.peek().starts_line) {
     name(word);
@@ -154,12 +172,7 @@ int ExpressionParser::atom() {
 void ExpressionParser::name(const Word& word) {
   if (const auto defined = definitions_.find(word.text); defined != definitions_.end())
     return push(Token::recall(defined->second));
-  if ((word.text == "ij" || word.text == "np" || word.text == "torch") &&
-      words_.peek().text == "." && words_.peek(2).text == "(" &&
-      find_callable(words_.peek(1).text, Spelling::Function)) {
-    words_.complain(
-        word, text("a plan's functions have no prefix: write ", words_.peek(1).text, "(...)"));
-  }
+  if (is_module(word.text) && words_.peek().text == ".") refuse_module(words_, word);
   const auto [entry, added] = slots_.try_emplace(word.text, slots_.size());
   if (added) parsed_.parameters.emplace_back(word.text);
   uses.push_back({&word, static_cast<int>(entry->second)});

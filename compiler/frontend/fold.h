@@ -24,11 +24,12 @@ struct Source {
   std::span<const Token> postfix;
   Verb verb = Verb::Get;
   std::vector<OperandType> operands{};
-  std::optional<OperandType> out{};  ///< Written in place of a new result.
-  std::optional<DType> dtype{};      ///< Casts the result of `Get`.
-  bool copy = false;                 ///< A write goes to a new copy of the target's array.
-  bool any_order = false;            ///< A new result's axes may have any order in memory.
-  bool sparse_gradients = false;     ///< Heed `Rules::sparse_gradient`.
+  std::span<const std::string> names{};  ///< Of the first operands, for messages.
+  std::optional<OperandType> out{};      ///< Written in place of a new result.
+  std::optional<DType> dtype{};          ///< Casts the result of `Get`.
+  bool copy = false;                     ///< A write goes to a new copy of the target's array.
+  bool any_order = false;                ///< A new result's axes may have any order in memory.
+  bool sparse_gradients = false;         ///< Heed `Rules::sparse_gradient`.
   /// For a host's graph, whose nodes have all their results: copies that a plan doesn't return are
   /// kept, and every gradient is a new array, if only of zeros.
   bool all_results = false;

@@ -13,6 +13,16 @@ std::vector<bool> keys_of(const Lazy& lazy, const Store& store) {
   return keys;
 }
 
+std::string list_names(const std::set<int>& parameters, std::span<const std::string> names) {
+  std::string list;
+  for (const int slot : parameters)
+    list += text(list.empty()                   ? "`"
+                 : slot == *parameters.rbegin() ? " and `"
+                                                : ", `",
+                 names[slot], "`");
+  return list;
+}
+
 }  // namespace
 
 void Folding::add_check(Lazy& lazy, Shape extents, int axis, int operand, Check::Subject subject) {
@@ -96,7 +106,7 @@ Lazy Folding::load(int buffer, const Lineage& lineage) {
 }
 
 Shape Folding::broadcast(const Shape& a, const Shape& b, ErrorKind kind, const char* before,
-                         const char* after) {
+                         const char* after, const std::function<std::string()>& origins) {
   Shape common = a.size() >= b.size() ? a : b;
   const Shape& shorter = a.size() >= b.size() ? b : a;
   auto extent = common.end() - std::ssize(shorter);
@@ -105,12 +115,36 @@ Shape Folding::broadcast(const Shape& a, const Shape& b, ErrorKind kind, const c
       *extent = other;
     } else if (!other.is(1) && !(*extent == other)) {
       require(either(equal(*extent, other), either(may_broadcast(*extent), may_broadcast(other))),
-              kind, before, a, " and ", b, after);
+              kind, before, a, " and ", b, after, origins());
       *extent = other.known() ? other : select(may_broadcast(*extent), other, *extent);
     }
     ++extent;
   }
   return common;
+}
+
+std::set<int> Folding::parameters_of(const Lazy& lazy) const {
+  std::set<int> parameters;
+  const auto add = [&](std::int64_t slot) {
+    if (slot >= 0 && slot < std::ssize(source.names)) parameters.insert(static_cast<int>(slot));
+  };
+  for (const Node& node : lazy.nodes) {
+    if (node.op == Op::Load && !node.form.axes.empty()) add(node.operand.value());
+  }
+  if (parameters.empty()) add(lazy.lineage.origin);  // As for an empty array, or a reduction.
+  return parameters;
+}
+
+std::string Folding::origin(const Lazy& lazy) const {
+  const std::set<int> parameters = parameters_of(lazy);
+  return parameters.empty() ? "" : text(" (from ", list_names(parameters, source.names), ")");
+}
+
+std::string Folding::origins(const std::set<int>& first, const std::set<int>& second) const {
+  const std::string one = list_names(first, source.names);
+  const std::string other = list_names(second, source.names);
+  if (one.empty()) return other.empty() ? "" : text("; the second is from ", other);
+  return text("; the first is from ", one, other.empty() ? "" : ", and the second from ", other);
 }
 
 void Folding::place(Lazy& lazy, const Shape& shape, int first) const {
@@ -190,14 +224,17 @@ Lazy Folding::filled(Lazy lazy) {
   return std::move(lazy).computed(root);
 }
 
-void broadcast_to(Folding& folding, Lazy& values, const Shape& shape, const char* name) {
+void broadcast_to(Folding& folding, Lazy& values, const Lazy& target, const char* name) {
+  const Shape& shape = target.shape;
   const int extra = values.rank() - static_cast<int>(shape.size());
   for (int axis = 0; axis < values.rank(); ++axis) {
     const Int& extent = values.shape[axis];
     if (extent.is(1)) continue;
     const Int same = axis < extra ? 0 : equal(extent, shape[axis - extra]);
+    if (same.is(1)) continue;
     folding.require(either(same, folding.may_broadcast(extent)), ErrorKind::Value, name,
-                    " of shape ", values.shape, " could not be broadcast to shape ", shape);
+                    " of shape ", values.shape, " could not be broadcast to shape ", shape,
+                    folding.origins(folding.parameters_of(values), folding.parameters_of(target)));
   }
   folding.place(values, shape, -extra);
 }

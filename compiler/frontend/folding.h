@@ -2,7 +2,9 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <map>
+#include <set>
 
 #include "compiler/frontend/lazy.h"
 
@@ -59,9 +61,16 @@ struct Folding {
   [[nodiscard]] Int may_broadcast(const Int& extent) const {
     return source.variables_broadcast && !extent.known() ? equal(extent, 1) : 0;
   }
-  /// The common shape. If there is none, the message has the two between `before` and `after`.
+  /// The common shape. If there is none, the message has the two between `before` and `after`, and
+  /// then what `origins` gives.
   Shape broadcast(const Shape& a, const Shape& b, ErrorKind kind, const char* before,
-                  const char* after);
+                  const char* after, const std::function<std::string()>& origins);
+  /// The parameters that give `lazy` its shape, in ascending order. A view has none.
+  [[nodiscard]] std::set<int> parameters_of(const Lazy& lazy) const;
+  /// Ends a message about `lazy`, as in " (from `x` and `i`)".
+  [[nodiscard]] std::string origin(const Lazy& lazy) const;
+  /// Ends one about two shapes, as in "; the first is from `v`, and the second from `i`".
+  [[nodiscard]] std::string origins(const std::set<int>& first, const std::set<int>& second) const;
   /// Places the axes of `lazy` at `first` and after in `shape`; those of extent 1 broadcast.
   void place(Lazy& lazy, const Shape& shape, int first) const;
 
@@ -99,8 +108,8 @@ struct Folding {
   }
 };
 
-/// Gives `values` that shape. As in NumPy, extra leading axes of extent 1 are dropped.
-void broadcast_to(Folding& folding, Lazy& values, const Shape& shape, const char* name);
+/// Gives `values` the shape of `target`. As in NumPy, extra leading axes of extent 1 are dropped.
+void broadcast_to(Folding& folding, Lazy& values, const Lazy& target, const char* name);
 
 /// Adds `mask` to `lazy`, over its leading axes, and returns the node of its truth.
 int absorb_mask(Lazy& lazy, Lazy mask);

@@ -64,9 +64,11 @@ std::pair<Wire, int> Joint::add_apart(Item item, DType dtype) {
     lazy.lineage = lineage_;
     return {{&nodes, lazy.converted(value, dtype)}, present};
   }
-  const Shape shape =
-      folding_.broadcast(lazy.shape, other.shape, ErrorKind::Value,
-                         "operands could not be broadcast together with shapes ", "");
+  const Shape shape = folding_.broadcast(
+      lazy.shape, other.shape, ErrorKind::Value,
+      "operands could not be broadcast together with shapes ", "", [&] {
+        return folding_.origins(folding_.parameters_of(lazy), folding_.parameters_of(other));
+      });
   folding_.place(lazy, shape, static_cast<int>(shape.size()) - lazy.rank());
   folding_.place(other, shape, static_cast<int>(shape.size()) - other.rank());
   lazy.terms += other.terms;

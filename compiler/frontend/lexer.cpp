@@ -6,6 +6,7 @@
 #include <limits>
 #include <utility>
 
+#include "compiler/frontend/advice.h"
 #include "compiler/ir/error.h"
 
 namespace indexjit {
@@ -138,7 +139,10 @@ std::size_t symbol_length(std::string_view rest) {
   const bool printable = within(code, '!', '~');
   (void)std::snprintf(name.data(), name.size(), printable ? "'%c'" : "U+%04X",
                       static_cast<unsigned>(code));
-  fail_at(source, place, text("unexpected character ", name.data()));
+  const std::string shown =
+      code > 0xA0 ? text(" ('", place.substr(0, decode(place).bytes), "')") : "";
+  fail_at(source, place,
+          text("unexpected character ", name.data(), shown, advice_on_character(code)));
 }
 
 }  // namespace
@@ -189,7 +193,8 @@ bool Words::accept(std::string_view spelling) {
 }
 
 void Words::expect(std::string_view spelling, std::string_view wanted) {
-  if (!accept(spelling)) complain(peek(), text("expected ", wanted));
+  if (!accept(spelling))
+    complain(peek(), text("expected ", wanted, advice_on_keyword(peek().text)));
 }
 
 std::optional<Literal> Words::number() {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "compiler/frontend/advice.h"
 #include "compiler/frontend/expressions.h"
 #include "compiler/ir/error.h"
 
@@ -105,7 +106,8 @@ class Parser {
   bool has_another_line() {
     const bool separated = words_.accept(";") || words_.peek().starts_line;
     if (!separated && !at_end_of_text())
-      words_.complain(words_.peek(), "expected an operator or the end of the text");
+      words_.complain(words_.peek(), text("expected an operator or the end of the text",
+                                          advice_on_keyword(words_.peek().text)));
     return !at_end_of_text();
   }
 

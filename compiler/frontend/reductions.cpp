@@ -149,9 +149,9 @@ class Reduction {
     if (truths.dtype() != boolean)
       fail(ErrorKind::Type, "where= must be bools, but got ", truths.dtype());
     if (truths.rank() > given_.rank())
-      fail(ErrorKind::Value, "where= has shape ", truths.shape, ", but the data has ",
-           given_.shape);
-    broadcast_to(folding_, truths, given_.shape, "where=");
+      fail(ErrorKind::Value, "where= has shape ", truths.shape, ", but the data has ", given_.shape,
+           folding_.origins(folding_.parameters_of(truths), folding_.parameters_of(given_)));
+    broadcast_to(folding_, truths, given_, "where=");
     truths.void_fill = -1;
     return folding_.filled(std::move(truths));
   }

@@ -99,8 +99,8 @@ class Link {
     }
     if (ellipses > 1) fail(ErrorKind::Index, "an index can only have a single ellipsis ('...')");
     if (consumed > base_.rank()) {
-      fail(ErrorKind::Index, "too many indices: the array has ", base_.rank(), " axes, but ",
-           consumed, " were indexed");
+      fail(ErrorKind::Index, "too many indices: the array", folding_.origin(base_), " has ",
+           base_.rank(), " axes, but ", consumed, " were indexed");
     }
     return consumed;
   }
@@ -121,7 +121,7 @@ class Link {
         literal != nullptr ? literal->default_dtype() : std::get<Lazy>(item).dtype();
     if (!is_integer(dtype)) {
       fail(ErrorKind::Index, "an index must be an integer or a bool, but the one for axis ", axis_,
-           " is ", dtype);
+           " is ", dtype, literal != nullptr ? "" : folding_.origin(std::get<Lazy>(item)));
     }
     if (literal != nullptr) return add_integer(*literal);
     add_index(folding_.settle(std::get<Lazy>(std::move(item)), true));
@@ -174,7 +174,8 @@ class Link {
 
   void add_index(Lazy index) {
     const bool scalar = index.rank() == 0;
-    const int group = scalar && !ints_are_arrays_ ? -1 : join(index.shape, how_ == Indexing::Outer);
+    const int group =
+        scalar && !ints_are_arrays_ ? -1 : join(index.shape, how_ == Indexing::Outer, &index);
     drive(std::move(index), axis_, base_.shape[axis_], base_.lineage.rules, scalar ? -1 : group);
     ++axis_;
   }
@@ -184,7 +185,7 @@ class Link {
   void add_mask(Lazy mask) {
     match_mask(folding_, mask, base_, axis_);
     Lazy positions = list_positions(folding_, mask);
-    const int group = join(positions.shape, how_ != Indexing::Plain);
+    const int group = join(positions.shape, how_ != Indexing::Plain, &mask);
     const int first = axis_;
     axis_ += mask.rank();
     for (int axis = first; axis < axis_; ++axis) narrowed_ |= axis_bit(axis);
@@ -217,7 +218,8 @@ class Link {
   }
 
   /// Adds an index's shape to the shared group, or to one of its own, and returns the group.
-  int join(const Shape& shape, bool alone) {
+  /// `index`, if there is one, is only for messages.
+  int join(const Shape& shape, bool alone, const Lazy* index = nullptr) {
     if (alone || shared_ < 0) {
       const int group = static_cast<int>(groups_.size());
       groups_.push_back({shape});
@@ -227,9 +229,17 @@ class Link {
     }
     scattered_ = scattered_ || gap_;
     Shape& common = groups_[shared_].shape;
+    const auto origins = [&] {
+      std::set<int> earlier;
+      for (const IndexArray& array : arrays_) {
+        if (array.group == shared_) earlier.merge(folding_.parameters_of(array.index));
+      }
+      return folding_.origins(earlier,
+                              index != nullptr ? folding_.parameters_of(*index) : std::set<int>());
+    };
     common = folding_.broadcast(common, shape, ErrorKind::Index,
                                 "shape mismatch: index arrays of shapes ",
-                                " could not be broadcast together");
+                                " could not be broadcast together", origins);
     return shared_;
   }
 
@@ -369,9 +379,12 @@ void match_mask(Folding& folding, const Lazy& mask, const Lazy& base, int axis) 
   for (const Int& extent : mask.shape) {
     // As in NumPy, an extent of 0 fits any axis.
     const Int empty = extent.known() || folding.source.variables_broadcast ? equal(extent, 0) : 0;
-    folding.require(either(empty, equal(extent, base.shape[axis])), ErrorKind::Index,
-                    "a mask of shape ", mask.shape, " does not match axis ", axis, " with size ",
-                    base.shape[axis]);
+    const Int matches = either(empty, equal(extent, base.shape[axis]));
+    if (!matches.is(1)) {
+      folding.require(matches, ErrorKind::Index, "a mask of shape ", mask.shape,
+                      " does not match axis ", axis, " with size ", base.shape[axis],
+                      folding.origins(folding.parameters_of(mask), folding.parameters_of(base)));
+    }
     ++axis;
   }
 }

@@ -130,7 +130,7 @@ void Writes::add(Phrase chain, Phrase given, Verb verb, bool subtracts) {
   if (!product(value.shape).is(1)) evaluated = {std::move(evaluated).applied(folding_)};
   Lazy target = std::get<Lazy>(std::move(evaluated.item));
   require_addressable(target.shape, type.dtype);
-  broadcast_to(folding_, value, target.shape, "values");
+  broadcast_to(folding_, value, target, "values");
 
   // The chain's own load becomes the destination, and a constant takes its place.
   const Node own = std::exchange(target.nodes[target.root],

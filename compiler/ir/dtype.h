@@ -53,24 +53,9 @@ constexpr DType component(DType t) { return is_complex(t) ? DType(Kind::Float, t
 /// The type in which reductions into `t` are carried out.
 constexpr DType accumulator(DType t) { return is_half(t) ? f32 : native(t); }
 
-inline std::string to_text(DType t) {
-  const std::string bits =
-      std::to_string(std::uint64_t{t.size} * 8) + (t.swapped ? " (swapped)" : "");
-  switch (t.kind) {
-    case Kind::Bool: return "bool";
-    case Kind::UInt: return "uint" + bits;
-    case Kind::Int: return "int" + bits;
-    case Kind::Float: return "float" + bits;
-    case Kind::BFloat: return "bfloat" + bits;
-    case Kind::Complex: return "complex" + bits;
-    case Kind::Opaque: break;
-  }
-  if (is_float8(t)) return t == kFloat8E4M3 ? "float8_e4m3fn" : "float8_e5m2";
-  if (is_time(t)) {
-    return std::string(is_duration(t) ? "timedelta64[" : "datetime64[") + kTimeUnits[time_unit(t)] +
-           "]";
-  }
-  return "a non-numeric type of " + std::to_string(t.size) + " bytes";
-}
+std::string to_text(DType t);
+
+/// Gives messages the host's name for one of its non-numeric types, such as NumPy's "<U2".
+void name_opaque_type(DType t, std::string name);
 
 }  // namespace indexjit

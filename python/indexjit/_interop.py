@@ -5,9 +5,10 @@ import enum
 import functools
 import importlib
 import operator
+import re
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -47,9 +48,10 @@ _EXTRA_CODES = {
     "float8_e5m2fnuz": 13,
     "float8_e8m0fnu": 14,
 }
-_EXTRA_NAMES = {code: name for name, code in _EXTRA_CODES.items()}
-_FAMILIES = {0: "int", 1: "uint", 2: "float", 5: "complex"}
-_BOOL_CODE = 6
+# DLPack's code, bits and lanes for the types that only PyTorch has.
+_TORCH_TYPES = {"complex32": (5, 32, 1), "float4_e2m1fn_x2": (17, 4, 2)}
+# PyTorch has no operations on these, and DLPack can't describe them.
+_TORCH_PLACEHOLDER = re.compile(r"torch\.(u?int[1-7]|bits\w+)")
 # An old DLPack capsule can't say that its array is read-only, as those of these packages all are.
 _IMMUTABLE = ("pyarrow", "tensorflow")
 _CPU, _CUDA = 1, 2
@@ -60,10 +62,9 @@ def dlpack_code(dtype: np.dtype[Any]) -> int | None:
     return _EXTRA_CODES.get(dtype.name)
 
 
-def numpy_dtype(code: int) -> np.dtype[Any]:
-    name = _EXTRA_NAMES.get(code)
-    if name is None:
-        raise TypeError(f"NumPy has no element type for DLPack code {code}")
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    if name not in _EXTRA_CODES:
+        raise TypeError(f"NumPy has no element type for {name}")
     try:
         return np.dtype(getattr(importlib.import_module("ml_dtypes"), name))  # type: ignore[no-any-return]
     except ImportError:
@@ -82,17 +83,27 @@ def time_dtype(name: str) -> np.dtype[Any]:
     return np.dtype(name)
 
 
-def torch_dtype(code: int, bits: int) -> Any:
-    name = "bool" if code == _BOOL_CODE else _EXTRA_NAMES.get(code) or f"{_FAMILIES[code]}{bits}"
-    return getattr(sys.modules["torch"], name)
+def torch_dtype(name: str) -> Any:
+    dtype = vars(sys.modules["torch"]).get(name)
+    if dtype is None:
+        raise TypeError(f"PyTorch has no element type for {name}")
+    return dtype
 
 
-def describe_dtype(dtype: Any) -> np.dtype[Any] | tuple[int, int]:
-    """NumPy's descriptor, or DLPack's code and bits for a PyTorch type that NumPy lacks."""
+def refuse_torch_dtype(dtype: Any) -> NoReturn:
+    raise TypeError(f"{dtype} is not supported: view the tensor as torch.uint8 to move its bytes")
+
+
+def describe_dtype(dtype: Any) -> np.dtype[Any] | tuple[int, int, int]:
+    """NumPy's descriptor, or DLPack's code, bits and lanes for a PyTorch type that NumPy lacks."""
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(dtype, torch.dtype):
+        if _TORCH_PLACEHOLDER.fullmatch(str(dtype)):
+            refuse_torch_dtype(dtype)
         name = str(dtype).removeprefix("torch.")
-        return (_EXTRA_CODES[name], dtype.itemsize * 8) if name in _EXTRA_CODES else np.dtype(name)
+        if name in _EXTRA_CODES:
+            return _EXTRA_CODES[name], dtype.itemsize * 8, 1
+        return _TORCH_TYPES.get(name) or np.dtype(name)
     return np.dtype(dtype)  # type: ignore[no-any-return]
 
 
@@ -261,6 +272,8 @@ def plain_tensor(tensor: Any) -> Any:
     for kind, applies in kinds.items():
         if applies:
             raise TypeError(f"{kind} tensors are not supported: they have no plain elements")
+    if _TORCH_PLACEHOLDER.fullmatch(str(tensor.dtype)):
+        refuse_torch_dtype(tensor.dtype)
     with torch._C._DisableFuncTorch(), torch._C._DisableTorchDispatch():
         if tensor._is_zerotensor():  # Autograd's zeros have no memory.
             return torch.zeros((), dtype=tensor.dtype, device=tensor.device).expand(tensor.shape)

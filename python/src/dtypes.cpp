@@ -34,6 +34,7 @@ DType register_descriptor(nb::handle descriptor, std::uint32_t size) {
   if (descriptors.size() == kHidesFields) {
     fail(ErrorKind::Value, "a process is limited to 16,384 distinct non-numeric dtypes");
   }
+  const nb::str name(descriptor);
   DType dtype(Kind::Opaque, size);
   if (!descriptor.attr("names").is_none() &&
       nb::cast<bool>(nb::module_::import_("indexjit._records").attr("hides_fields")(descriptor))) {
@@ -41,6 +42,7 @@ DType register_descriptor(nb::handle descriptor, std::uint32_t size) {
   }
   dtype.tag |= static_cast<std::uint16_t>(descriptors.size());  // After Python code has run.
   descriptors.append(descriptor);
+  name_opaque_type(dtype, std::string(text_of(name, "a dtype's name")));
   return dtype;
 }
 
@@ -67,7 +69,9 @@ DType unusual_dtype(PyArray_Descr* descriptor) {
   }
   const auto size = static_cast<std::uint32_t>(PyDataType_ELSIZE(descriptor));
   const int number = descriptor->type_num;
-  if (PyTypeNum_ISNUMBER(number) && number != NPY_LONGDOUBLE && number != NPY_CLONGDOUBLE) {
+  // A new-style dtype has the number -1, which the macro accepts in NumPy 2.0 to 2.2.
+  if (number >= 0 && PyTypeNum_ISNUMBER(number) && number != NPY_LONGDOUBLE &&
+      number != NPY_CLONGDOUBLE) {
     const char kind = descriptor->kind;
     DType dtype(kind == 'b'   ? Kind::Bool
                 : kind == 'i' ? Kind::Int
@@ -93,22 +97,20 @@ nb::object descriptor_of(DType dtype) {
     return registry().descriptors[dtype.tag % kHidesFields];
   const int number = type_number(dtype);
   nb::object descriptor = number < 0
-                              ? interop("numpy_dtype")(to_dlpack(native(dtype)).code)
+                              ? interop("numpy_dtype")(to_text(native(dtype)).c_str())
                               : own(reinterpret_cast<PyObject*>(PyArray_DescrFromType(number)));
   return dtype.swapped ? descriptor.attr("newbyteorder")(">") : descriptor;
 }
 
-nb::object torch_dtype(DType dtype) {
-  const DlpackType type = to_dlpack(dtype);
-  return interop("torch_dtype")(type.code, type.bits);
-}
+nb::object torch_dtype(DType dtype) { return interop("torch_dtype")(to_text(dtype).c_str()); }
 
 DType read_dtype(PyObject* value) {
   const nb::object described = interop("describe_dtype")(nb::handle(value));
   if (PyArray_DescrCheck(described.ptr()))
     return dtype_of_descriptor(reinterpret_cast<PyArray_Descr*>(described.ptr()));
-  return from_dlpack(
-      {nb::cast<std::uint8_t>(described[0]), nb::cast<std::uint8_t>(described[1]), 1});
+  return from_dlpack({.code = nb::cast<std::uint8_t>(described[0]),
+                      .bits = nb::cast<std::uint8_t>(described[1]),
+                      .lanes = nb::cast<std::uint16_t>(described[2])});
 }
 
 }  // namespace indexjit::python

@@ -134,6 +134,7 @@ void OperandReader::read_tensor(PyObject* tensor, const Library& library, Operan
       read_capsule(own, operand);
     }
   }
+  if (operand.dtype == u8 || operand.dtype == i8) refuse_sub_byte_integers(tensor);
   operand.traits.torch = true;
   operand.traits.negated = is_negated(tensor);
   operand.traits.conjugated = is_complex(operand.dtype) && is_conjugated(tensor);

@@ -4,6 +4,7 @@
 
 #include "python/src/autograd.h"
 #include "python/src/functions.h"
+#include "python/src/help.h"
 #include "python/src/options.h"
 #include "runtime/api/text_plan.h"
 
@@ -207,6 +208,22 @@ nb::object reduce_plan(PyObject* self, Arguments /*none*/) {
 
 nb::object parameters(PyObject* self) { return state_of(self).parameters; }
 
+/// For `inspect.signature`. None, which it skips, if Python has no such names.
+nb::object signature(PyObject* self) {
+  const PlanState& state = state_of(self);
+  const nb::object inspect = nb::module_::import_("inspect");
+  const nb::object parameter = inspect.attr("Parameter");
+  nb::list listed;
+  for (const nb::handle name : state.parameters) {
+    if (PyUnicode_IsIdentifier(name.ptr()) == 0) return nb::none();
+    listed.append(parameter(name, parameter.attr("POSITIONAL_OR_KEYWORD")));
+  }
+  if (state.plan.takes_out)
+    listed.append(
+        parameter("out", parameter.attr("KEYWORD_ONLY"), nb::arg("default") = nb::none()));
+  return inspect.attr("Signature")(listed);
+}
+
 /// One string that says everything about the plan, which a traced graph can hold and guard on.
 nb::object key(PyObject* self) {
   const PlanState& state = state_of(self);
@@ -270,12 +287,31 @@ nb::object compile(PyObject* /*module*/, Arguments arguments) {
     names.append(spelled);
   }
   state->parameters = nb::tuple(names);
-  auto* plan = PyObject_New(PlanObject, plan_type);
+  auto* plan = PyObject_GC_New(PlanObject, plan_type);
   if (plan == nullptr) throw nb::python_error();
   plan->vectorcall = call_plan;
   plan->weak_references = nullptr;
   plan->state = state.release();
+  PyObject_GC_Track(plan);
   return nb::steal(reinterpret_cast<PyObject*>(plan));
+}
+
+void dealloc_plan(PyObject* self) {
+  PyObject_GC_UnTrack(self);
+  PyObject_ClearWeakRefs(self);
+  delete &state_of(self);
+  PyObject_GC_Del(self);
+  Py_DECREF(plan_type);
+}
+
+/// Only what the caller gave can lead back to the plan.
+int traverse_plan(PyObject* self, visitproc visit, void* arg) {
+  const PlanState& state = state_of(self);
+  Py_VISIT(state.text.ptr());
+  Py_VISIT(state.options.ptr());
+  Py_VISIT(state.fill.ptr());
+  Py_VISIT(Py_TYPE(self));
+  return 0;
 }
 
 PyTypeObject* make_plan_type() {
@@ -295,21 +331,16 @@ PyTypeObject* make_plan_type() {
       method<reduce_plan>("__reduce__", nullptr), PyMethodDef{}};
   static std::array attributes{
       attribute<parameters>("parameters", "The names in the text, in order of first appearance."),
-      attribute<key>("_key", nullptr), PyGetSetDef{}};
+      attribute<signature>("__signature__", nullptr), attribute<key>("_key", nullptr),
+      PyGetSetDef{}};
   static std::array members{PyMemberDef{"__vectorcalloffset__", T_PYSSIZET,
                                         offsetof(PlanObject, vectorcall), READONLY, nullptr},
                             PyMemberDef{"__weaklistoffset__", T_PYSSIZET,
                                         offsetof(PlanObject, weak_references), READONLY, nullptr},
                             PyMemberDef{}};
   std::array slots{slot(Py_tp_doc, "A compiled statement; see `indexjit.compile`."),
-                   slot(
-                       Py_tp_dealloc,
-                       +[](PyObject* self) {
-                         PyObject_ClearWeakRefs(self);
-                         delete &state_of(self);
-                         PyObject_Free(self);
-                         Py_DECREF(plan_type);
-                       }),
+                   slot(Py_tp_dealloc, dealloc_plan),
+                   slot(Py_tp_traverse, traverse_plan),
                    slot(
                        Py_tp_repr,
                        +[](PyObject* self) {
@@ -322,7 +353,7 @@ PyTypeObject* make_plan_type() {
                    slot(Py_tp_members, members.data()),
                    PyType_Slot{}};
   PyType_Spec spec{"indexjit.Plan", sizeof(PlanObject), 0,
-                   Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL |
+                   Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL |
                        Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_IMMUTABLETYPE,
                    slots.data()};
   return reinterpret_cast<PyTypeObject*>(own(PyType_FromSpec(&spec)).release().ptr());
@@ -345,18 +376,7 @@ Request bind_plan(nb::handle plan, const nb::tuple& arguments, PythonCall& call)
 void add_plans(nb::module_& module) {
   plan_type = make_plan_type();
   module.attr("Plan") = nb::handle(reinterpret_cast<PyObject*>(plan_type));
-  static std::array functions{
-      method<compile>(
-          "compile",
-          "compile(text, *, mode='raise', fill_value=0, wrap_negative=True, dialect=None, "
-          "ordered=False, "
-          "duplicates='auto', padding=None, copy=False, order='C', sparse_grad=None)\n--\n\n"
-          "A reusable plan for an expression such as 'x[i]', or a statement such as 'x[i] += "
-          "v'.\n\n"
-          "Lines end at ';' or at a line break. 'name := expression' names a value or a grouping, "
-          "a write is one of = += -= *= min= max=, and the last line may be expressions with "
-          "commas between them. Text has indexjit's functions, without a prefix."),
-      PyMethodDef{}};
+  static std::array functions{method<compile>("compile", compile_help()), PyMethodDef{}};
   if (PyModule_AddFunctions(module.ptr(), functions.data()) != 0) throw nb::python_error();
   module.def("set_traceable_call", set_traceable_call);
 }

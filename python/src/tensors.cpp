@@ -43,6 +43,9 @@ struct Torch {
   nb::object is_conj = base.attr("is_conj");
   nb::object is_inference = base.attr("is_inference");
   nb::object requires_grad = base.attr("requires_grad");
+  nb::object dtype = base.attr("dtype");
+  nb::object int8 = nb::module_::import_("torch").attr("int8");
+  nb::object uint8 = nb::module_::import_("torch").attr("uint8");
   nb::object version = base.attr("_version");
   nb::object count_modes = core.attr("_len_torch_dispatch_stack");
   nb::object is_transformed = core.attr("_are_functorch_transforms_active");
@@ -83,6 +86,12 @@ bool is_conjugated(PyObject* tensor) { return ask(torch().is_conj, tensor); }
 
 bool requires_gradient(PyObject* tensor) {
   return own(get(torch().requires_grad, tensor)).ptr() == Py_True;
+}
+
+void refuse_sub_byte_integers(PyObject* tensor) {
+  const nb::object dtype = own(get(torch().dtype, tensor));
+  if (!dtype.is(torch().uint8) && !dtype.is(torch().int8)) [[unlikely]]
+    interop("refuse_torch_dtype")(dtype);
 }
 
 bool is_grad_enabled() { return ask(torch().is_grad_enabled); }

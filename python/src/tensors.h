@@ -11,6 +11,9 @@ bool is_conjugated(PyObject* tensor);
 
 bool requires_gradient(PyObject* tensor);
 
+/// For a tensor that DLPack calls int8 or uint8, as it also does `torch.int4` and its like.
+void refuse_sub_byte_integers(PyObject* tensor);
+
 /// Whether autograd records operations in this thread.
 bool is_grad_enabled();
 

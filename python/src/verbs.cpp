@@ -137,6 +137,18 @@ nb::object indexer(PyObject* self) {
 
 }  // namespace
 
+nb::object show_view(PyObject* self) {
+  nb::object described = nb::steal(guarded([&]() -> nb::object {
+    const auto [shape, dtype] = describe_view(self, true, true);
+    return nb::str("<indexjit.View shape={} dtype={}>").format(shape, dtype);
+  }));
+  if (described) return described;
+  if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw nb::python_error();
+  const nb::python_error error;
+  return nb::str("<indexjit.View that raises {}: {}>")
+      .format(error.type().attr("__name__"), error.value());
+}
+
 PyMethodDef* view_methods() {
   static std::array methods{
       method<get>(

@@ -163,11 +163,19 @@ struct Indexer {
   Indexing how;
 };
 
+int traverse_indexer(PyObject* self, visitproc visit, void* arg) {
+  if (nb::inst_ready(self)) Py_VISIT(nb::inst_ptr<Indexer>(self)->view.ptr());
+  Py_VISIT(Py_TYPE(self));
+  return 0;
+}
+
 PyTypeObject* make_view_type() {
   std::vector slots{
       slot(Py_tp_doc, "A lazy expression over arrays; see `indexjit.at`."),
       slot(Py_tp_dealloc, dealloc_view),
       slot(Py_tp_traverse, traverse_view),
+      slot(
+          Py_tp_repr, +[](PyObject* self) { return guarded([&] { return show_view(self); }); }),
       slot(Py_tp_methods, view_methods()),
       slot(Py_tp_getset, view_attributes()),
       slot(
@@ -251,7 +259,13 @@ nb::object make_indexer(PyObject* view, Indexing how) {
 void add_views(nb::module_& module) {
   view_type = make_view_type();
   module.attr("View") = nb::handle(reinterpret_cast<PyObject*>(view_type));
-  nb::class_<Indexer>(module, "_Indexer")
+  static const std::array indexer_slots{slot(Py_tp_traverse, traverse_indexer), PyType_Slot{}};
+  nb::class_<Indexer>(module, "_Indexer", nb::type_slots(indexer_slots.data()))
+      .def("__repr__",
+           [](const Indexer& self) {
+             return nb::str("{!r}.{}").format(self.view,
+                                              self.how == Indexing::Outer ? "oindex" : "vindex");
+           })
       .def(
           "__getitem__",
           [](const Indexer& self, nb::handle key) {

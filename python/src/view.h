@@ -55,6 +55,8 @@ class Recorder {
 /// The methods and attributes that run or inspect a view.
 PyMethodDef* view_methods();
 PyGetSetDef* view_attributes();
+/// The view's shape and dtype, or else the error that asking for them raises.
+nb::object show_view(PyObject* self);
 
 nb::object permute_view(PyObject* self, Arguments arguments);
 nb::object transpose_view(PyObject* self);

@@ -65,6 +65,7 @@ OperandType type_of(const Operand& operand) {
 Source source_of(const Request& request) {
   Source source{.postfix = request.postfix,
                 .verb = request.verb,
+                .names = request.names,
                 .dtype = request.dtype,
                 .copy = request.copy,
                 .any_order = request.any_order && is_on_cpu(request),

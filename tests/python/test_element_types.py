@@ -153,3 +153,39 @@ def test_arrays_whose_meaning_would_be_lost_are_refused(make, message):
         ij.at(make())[[0]].get()
     with pytest.raises(TypeError, match=message):
         ij.at(np.zeros(2)).add(make())
+
+
+def test_a_new_style_dtype_is_moved_and_not_taken_for_a_number(tier):
+    scaled = np._core._multiarray_umath._get_sfloat_dtype()
+    x = np.arange(3.0).view(scaled(2.0))
+    y = ij.at(x)[[2, 0]].get()
+    assert (y.dtype, y.view("f8").tolist()) == (x.dtype, [2, 0])
+    with pytest.raises(TypeError, match="not defined on _ScaledFloatTestDType"):
+        ij.at(x)[[0]].add(x[:1])
+
+
+@pytest.mark.parametrize("name", ["float4_e2m1fn_x2", "complex32"])
+@pytest.mark.filterwarnings("ignore:ComplexHalf")
+def test_types_that_only_pytorch_has_are_moved(tier, name):
+    dtype = getattr(torch, name)
+    bits = torch.arange(12, dtype=torch.uint8).reshape(3, 4)
+    view = ij.at(bits.view(dtype))[[2, 0]]
+    for y in (view.get(), view.get(dtype=dtype)):
+        assert view.dtype == y.dtype == dtype
+        assert torch.equal(y.view(torch.uint8), bits[[2, 0]])
+    with pytest.raises(TypeError, match=f"NumPy has no element type for {name}"):
+        np.asarray(view)
+
+
+@pytest.mark.parametrize("name", ["int1", "int4", "uint2", "uint7", "bits4x2", "bits8"])
+def test_tensors_of_sub_byte_integers_and_of_bits_are_refused(name):
+    plain = torch.zeros(4, dtype=torch.uint8)
+    dtype, read = getattr(torch, name), ij.compile("x[i]")
+    for call in (
+        lambda: read(plain.view(dtype), [0]),
+        lambda: read(np.ones(4), plain.view(dtype)),
+        lambda: read(plain, [0], out=plain[:1].view(dtype)),
+        lambda: ij.at(plain).get(dtype=dtype),
+    ):
+        with pytest.raises(TypeError, match=f"torch.{name} is not supported"):
+            call()

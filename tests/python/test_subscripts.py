@@ -244,3 +244,26 @@ def test_item_assignment_says_what_to_write():
 def test_bad_options_are_named(options, error, message):
     with pytest.raises(error, match=message):
         ij.at(numbered(3), **options)[[0]].get()
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        lambda x: ij.at(x)[0],
+        lambda x: ij.at(x).oindex,
+        lambda x: ij.at(x).vindex,
+        lambda x: ij.groups(x),
+        lambda x: ij.compile("x[i]", fill_value=x),
+    ],
+    ids=["view", "oindex", "vindex", "grouping", "plan"],
+)
+def test_a_cycle_through_an_array_is_collected(hold):
+    class Owner(np.ndarray):
+        pass
+
+    x = np.zeros(3, int).view(Owner)
+    x.held, alive = hold(x), weakref.ref(x)
+    del x
+    assert alive() is not None
+    gc.collect()
+    assert alive() is None
