@@ -130,8 +130,8 @@ def test_padding_is_skipped_and_gaps_are_left_alone(set_threads, reach, name):
     rng = np.random.default_rng(0)
     x, index, values = job(name)
     values = np.round(values)
-    for share in (0.01, 0.01, 0.5, 1):
-        strided = scrambled(rng, x)
+    for trial, share in enumerate((0.01, 0.01, 0.5, 1)):
+        strided = scrambled(rng, x) if trial > 0 else fenced(x)  # So one is sure to be on a grid.
         between = gaps(strided)
         padded = np.where(rng.random(index.shape) < share, len(x), index)
         strategy = check("add", strided, padded, values, mode="fill")
