@@ -68,6 +68,7 @@ class Reader {
       check_rank(type.extents.size());
       if (!accept(',') && !rest_.starts_with(']')) refuse("expected ',' or ']' after an extent");
     }
+    if (!type.scalar && accept(':')) type.fortran = is_fortran();
     skip_spaces();
     if (!rest_.empty()) refuse("unexpected '", printable(rest_), "' at the end");
     return type;
@@ -77,7 +78,8 @@ class Reader {
   template <class... Pieces>
   [[noreturn]] void refuse(const Pieces&... pieces) const {
     fail(ErrorKind::Value, "bad argument type '", printable(source_), "': ", pieces...,
-         "\nWrite an array as x:f32[rows,256] and a scalar as k:i64.");
+         "\nWrite an array as x:f32[rows,256], one in Fortran order as x:f32[rows,256]:F, and a "
+         "scalar as k:i64.");
   }
 
   [[nodiscard]] std::size_t space_length() const {
@@ -118,6 +120,13 @@ class Reader {
     }
     refuse(given.empty() ? "expected a dtype" : text("unknown dtype '", printable(given), "'"),
            "; use ", known, "or a full name such as float32");
+  }
+
+  bool is_fortran() {
+    const std::string_view order = word();
+    if (order == "F" || order == "f") return true;
+    if (order != "C" && order != "c") refuse("expected the order C or F after the second ':'");
+    return false;
   }
 
   Extent extent() {

@@ -1,4 +1,5 @@
-// Parses the type of an exported function's argument: `name:dtype[extents]`, or `name:dtype`.
+// Parses the type of an exported function's argument: `name:dtype[extents]`, which may end in the
+// order `:C` or `:F`, or `name:dtype`.
 #pragma once
 
 #include <cstdint>
@@ -19,6 +20,7 @@ struct ArgumentType {
   DType dtype;
   bool scalar = false;  ///< It has no brackets, and is passed by value.
   std::vector<Extent> extents{};
+  bool fortran = false;  ///< It ends in `:F`, so its first axis is the contiguous one.
 };
 
 /// Bad text is a `ValueError`.

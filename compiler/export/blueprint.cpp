@@ -72,7 +72,10 @@ OperandType parameter_type(Blueprint& blueprint, const ArgumentType& type) {
       fail(ErrorKind::Value, "`", type.name, "` is too large to address: the limit is 2**63 bytes");
     }
   }
-  return {.dtype = type.dtype, .shape = shape, .strides = dense_strides(shape, type.dtype.size)};
+  if (!type.fortran)
+    return {.dtype = type.dtype, .shape = shape, .strides = dense_strides(shape, type.dtype.size)};
+  const Shape reversed = dense_strides(Shape(shape.rbegin(), shape.rend()), type.dtype.size);
+  return {.dtype = type.dtype, .shape = shape, .strides = {reversed.rbegin(), reversed.rend()}};
 }
 
 /// A plan that reads what it writes to reads first, into memory of the update's size.
@@ -174,6 +177,7 @@ Blueprint draw_up(const Specification& specification) {
   blueprint.preferences.bake_all = true;
   Source source{.postfix = parsed.postfix,
                 .verb = parsed.verb,
+                .names = parsed.parameters,
                 .copy = specification.copy,
                 .variables_broadcast = false};
   for (const ArgumentType& type : match_types(parsed.parameters, specification.argument_types)) {

@@ -169,7 +169,8 @@ class Interface {
                         : named != extents_.end() ? named->second
                                                   : "?");
     }
-    return text(type.dtype, "[", joined(extents), "]");
+    const bool c_ordered = type.strides == dense_strides(type.shape, type.dtype.size);
+    return text(type.dtype, "[", joined(extents), "]", c_ordered ? "" : " in Fortran order");
   }
 
   const Blueprint& blueprint_;

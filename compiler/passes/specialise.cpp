@@ -160,7 +160,7 @@ void estimate_costs(const Statement& s, const std::vector<AxisSet>& axes, Specia
 /// Whether every offset of the destination lies a whole number of items from the lowest.
 bool on_item_grid(const Access& access) {
   const auto whole = [&](const Term& term) {
-    return term.coefficient.value_or(0) % access.dtype.size == 0;  // Formulas come from C order.
+    return term.coefficient.value_or(0) % access.dtype.size == 0;  // Formulas are dense strides.
   };
   return std::ranges::all_of(access.form.axes, whole) &&
          std::ranges::all_of(access.form.lookups, whole);

@@ -45,6 +45,18 @@ PLANS = [
     ("y[d] += w[:, None] * h[s]", "y:f32[r,c] d:i64[e] w:f32[e] h:f32[k,c] s:i32[e]", {}),
 ]
 
+# The same with arrays in Fortran order, alone and beside others.
+FORTRAN_PLANS = [
+    ("x[i]", "x:f32[r,37]:F i:i64[n]", {}),
+    ("x[:, i, j]", "x:i16[3,b,c]:F i:i32[n,m]:F j:i64[n,m]:C", {}),
+    ("x[m]", "x:f64[r,c]:F m:bool[r,c]:F", {}),
+    ("x[i] += v", "x:f32[r,c]:F i:i64[n] v:f32[n,c]", {}),
+    ("x[:, i] max= v", "x:i32[4,c]:F i:i64[n] v:i32[4,n]:F", FILL),
+    ("x[i] = x[j]", "x:i32[r,c]:F i:i64[n] j:i64[n]", {}),
+    ("x[i] = v", "x:f32[r,c]:F i:i64[n] v:f32[n,c]:F", {"copy": True}),
+    ("sum(x, by=groups(i, 4))", "x:f32[n,c]:F i:i64[n]", {}),
+]
+
 KINDS = {"i": "int", "u": "uint", "f": "float", "c": "complex"}
 
 
@@ -57,20 +69,20 @@ def random_arguments(rng, parameters, types):
     """Small whole numbers, whose sums are exact in any order; indices are mostly in bounds."""
     sizes, made = {}, {}
     for each in types:
-        name, brief, extents = re.fullmatch(r"(\w+):(\w+)(\[.*\])?", each).groups()
+        name, brief, extents, order = re.fullmatch(r"(\w+):(\w+)(\[.*\])?:?(.)?", each).groups()
         shape = [
             int(e) if e.isdigit() else sizes.setdefault(e, rng.choice([0, 1, 2, 4, 5, 6, 9, 70]))
             for e in re.findall(r"\w+", extents or "")
         ]
         dtype = dtype_of(brief)
         low, high = 0 if dtype.kind in "ub" else -3, 2 if dtype.kind == "b" else 4
-        values = np.asarray(rng.integers(low, high, shape)).astype(dtype)
+        values = np.asarray(rng.integers(low, high, shape)).astype(dtype, order or "C")
         made[name] = values if extents else values[()]
     return [made[name] for name in parameters]
 
 
 def copies(arguments):
-    return [a.copy() for a in arguments]
+    return [a.copy("K") for a in arguments]
 
 
 def assert_same_bits(got, expected):

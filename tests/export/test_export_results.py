@@ -5,7 +5,7 @@ import itertools
 
 import numpy as np
 import pytest
-from export_cases import PLANS, assert_same_bits, check_against_plan
+from export_cases import FORTRAN_PLANS, PLANS, assert_same_bits, check_against_plan
 from exports import (
     INDEX_ERROR,
     MEMORY_ERROR,
@@ -41,6 +41,28 @@ def test_any_extents_give_what_the_plan_gives(folder, number):
     text, types, options = PLANS[number]
     export = Export(folder, text, types.split(), build=NATIVE if number % 2 else {}, **options)
     assert check_against_plan(export, types.split(), np.random.default_rng(number), 120) >= 10
+
+
+@pytest.mark.parametrize(
+    ("text", "types", "options"), FORTRAN_PLANS, ids=[plan[0] for plan in FORTRAN_PLANS]
+)
+def test_arguments_may_be_in_fortran_order(folder, text, types, options):
+    export = Export(folder, text, types.split(), **options)
+    assert export.header.count("] in Fortran order") == types.count(":F")
+    assert check_against_plan(export, types.split(), np.random.default_rng(0), 120) >= 10
+
+
+@pytest.mark.parametrize("height", ["3", "h"])
+def test_large_sums_into_fortran_order(folder, height):
+    types = [f"x:f32[{height},columns]:F", "i:i64[n]", f"v:f32[{height},n]:F"]
+    export = Export(folder, "x[:, i] += v", types)
+    rng, n = np.random.default_rng(0), 200_000
+    v = np.asfortranarray(rng.integers(-4, 5, (3, n)), "f4")
+    for columns in (64, 400_000):
+        for i in patterns(rng, columns, n):
+            got = export(np.zeros((3, columns), "f4", "F"), i, v, threads=3, workspace=True)
+            np.testing.assert_array_equal(got, [np.bincount(i, row, columns) for row in v])
+    assert max(export.tasks) > 1
 
 
 def patterns(rng, rows, n):

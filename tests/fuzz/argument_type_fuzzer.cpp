@@ -17,7 +17,8 @@ std::string spell(const ArgumentType& type) {
     const auto* name = std::get_if<std::string>(&extent);
     extents += name != nullptr ? *name : std::to_string(std::get<std::int64_t>(extent));
   }
-  return type.name + ':' + indexjit::to_text(type.dtype) + (type.scalar ? "" : '[' + extents + ']');
+  return type.name + ':' + indexjit::to_text(type.dtype) +
+         (type.scalar ? "" : '[' + extents + ']') + (type.fortran ? ":F" : "");
 }
 
 }  // namespace
@@ -32,7 +33,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   }
   const ArgumentType again = indexjit::exported::parse_argument_type(spell(type));
   fuzz::require(again.name == type.name && again.dtype == type.dtype &&
-                    again.scalar == type.scalar && again.extents == type.extents,
+                    again.scalar == type.scalar && again.extents == type.extents &&
+                    again.fortran == type.fortran,
                 "a type keeps its meaning when it is written out");
   return 0;
 }

@@ -28,6 +28,13 @@ TEST(ArgumentType, TellsAScalarFromAnArrayWithNoAxes) {
   EXPECT_FALSE(parse_argument_type("k:i64[]").scalar);
 }
 
+TEST(ArgumentType, TakesAnOrder) {
+  EXPECT_TRUE(parse_argument_type("x:f32[2,n]:F").fortran);
+  EXPECT_TRUE(parse_argument_type("x:f32[2,n] : f ").fortran);
+  EXPECT_FALSE(parse_argument_type("x:f32[2,n]:C").fortran);
+  EXPECT_FALSE(parse_argument_type("x:f32[2,F]").fortran);
+}
+
 TEST(ArgumentType, NamesTheMistake) {
   for (const auto& [given, cause] : std::initializer_list<std::pair<const char*, const char*>>{
            {"", "expected a name"},
@@ -42,6 +49,8 @@ TEST(ArgumentType, NamesTheMistake) {
            {"x:f32[3x4]", "not a whole number"},
            {"x:f32[50,000]", "commas separate axes"},
            {"x:f32[9223372036854775808]", "below 2**63"},
+           {"x:f32[3]:K", "expected the order C or F"},
+           {"k:i64:F", "unexpected ':F'"},
            {"x:f32[3] i:i64", "unexpected 'i:i64'"}}) {
     EXPECT_THAT([text = given] { parse_argument_type(text); },
                 ThrowsMessage<Error>(HasSubstr(cause)));
