@@ -11,12 +11,6 @@
 namespace indexjit::exported {
 namespace {
 
-std::string listed(const std::vector<std::string>& names) {
-  std::string list;
-  for (const std::string& name : names) list += text(list.empty() ? "" : ", ", name);
-  return list;
-}
-
 /// The types in the order of the parameters.
 std::vector<ArgumentType> match_types(const std::vector<std::string>& parameters,
                                       const std::vector<std::string>& given) {
@@ -26,7 +20,7 @@ std::vector<ArgumentType> match_types(const std::vector<std::string>& parameters
     const auto place = std::ranges::find(parameters, type.name);
     if (place == parameters.end()) {
       fail(ErrorKind::Value, "the text has no parameter `", type.name, "`; it has ",
-           listed(parameters));
+           with_commas(parameters));
     }
     ArgumentType& slot = types[place - parameters.begin()];
     if (!slot.name.empty()) fail(ErrorKind::Value, "the type of `", type.name, "` is given twice");

@@ -30,12 +30,11 @@ std::string describe_strategies(const Step& step, const cpu::BasicFacts<Int>& fa
   if (facts.slice.is(1)) {
     return "strategy: direct, because no two points meet in the destination\n";
   }
-  std::string names;
+  std::vector<std::string_view> names;
   for (std::size_t at = 0; at < std::size(cpu::kStrategies); ++at) {
-    if ((facts.strategies.value() >> at & 1) != 0)
-      names += text(names.empty() ? "" : ", ", cpu::kStrategies[at].name);
+    if ((facts.strategies.value() >> at & 1) != 0) names.emplace_back(cpu::kStrategies[at].name);
   }
-  return text("strategy: one of ", names, ", chosen at run time from the sizes and ",
+  return text("strategy: one of ", with_commas(names), ", chosen at run time from the sizes and ",
               facts.hint.is(0) ? "a sample of the indices\n" : "the duplicates hint\n");
 }
 
@@ -75,8 +74,7 @@ std::string explain_for_cuda(const Blueprint& blueprint, Stage stage, int archit
                  stage == Stage::Source ? source : to_ptx(source), "\n");
   }
   if (stage != Stage::Plan) return code;
-  std::string names;
-  for (const std::string_view name : strategies) names += text(names.empty() ? "" : ", ", name);
+  const std::string names = with_commas(strategies);
   return text(
       describe_steps(blueprint), "strategy: ",
       strategies.size() > 1 ? text("one of ", names, ", chosen at run time from the sizes") : names,

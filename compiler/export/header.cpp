@@ -30,12 +30,6 @@ std::string c_type(DType dtype) {
   return text(dtype.kind == Kind::Int ? "int" : "uint", dtype.size * 8, "_t");
 }
 
-std::string joined(const std::vector<std::string>& items) {
-  std::string list;
-  for (const std::string& item : items) list += text(list.empty() ? "" : ", ", item);
-  return list;
-}
-
 /// The text on one line and without its comments, after which nothing in it can end a C comment.
 std::string one_line(std::string_view source) {
   std::string line;
@@ -135,10 +129,10 @@ class Interface {
       places.push_back(text("axis ", axis, " of ", blueprint_.names[buffer]));
     }
     if (!masked_.empty()) {
-      add("length", outs.size() > 1 ? text("receives the extents of ", joined(places), ", one each")
-                    : axes.size() == 1
-                        ? text("receives the result's extent on axis ", axes[0])
-                        : text("receives the result's extents on axes ", axes, ", one each"));
+      add("length",
+          outs.size() > 1    ? text("receives the extents of ", with_commas(places), ", one each")
+          : axes.size() == 1 ? text("receives the result's extent on axis ", axes[0])
+                             : text("receives the result's extents on axes ", axes, ", one each"));
     }
     return lines;
   }
@@ -170,7 +164,7 @@ class Interface {
                                                   : "?");
     }
     const bool c_ordered = type.strides == dense_strides(type.shape, type.dtype.size);
-    return text(type.dtype, "[", joined(extents), "]", c_ordered ? "" : " in Fortran order");
+    return text(type.dtype, "[", with_commas(extents), "]", c_ordered ? "" : " in Fortran order");
   }
 
   const Blueprint& blueprint_;
@@ -209,11 +203,11 @@ std::string write_header(const Blueprint& blueprint, const std::string& symbol, 
                   {"OPTIONS", std::string(embedded::export_options())},
                   {"TABLE", interface.table()},
                   {"DEVICE", device == DeviceType::Cuda ? kOnDevice : ""},
-                  {"PARAMETERS", joined(interface.parameters())},
+                  {"PARAMETERS", with_commas(interface.parameters())},
                   {"INDENT", std::string(symbol.size() + 5, ' ')},
                   {"SHAPE_MEANING", shape_meaning},
-                  {"SHAPE_PARAMETERS", joined(interface.shape_parameters())},
-                  {"SIZES", sizes.empty() ? "void" : joined(sizes)}});
+                  {"SHAPE_PARAMETERS", with_commas(interface.shape_parameters())},
+                  {"SIZES", sizes.empty() ? "void" : with_commas(sizes)}});
 }
 
 }  // namespace indexjit::exported

@@ -260,9 +260,7 @@ void ExpressionParser::dtype() {
   const Word& word = words_.take();
   if (const std::optional<DType> found = find_dtype(unquoted(word)))
     return push(Token::element_type(*found));
-  std::string known;
-  for (const DType each : kTypes) known += text(known.empty() ? "" : ", ", each);
-  words_.complain(word, text("expected a dtype, without a prefix: ", known));
+  words_.complain(word, text("expected a dtype, without a prefix: ", with_commas(kTypes)));
 }
 
 void ExpressionParser::constant(Constant value) {

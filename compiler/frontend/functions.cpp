@@ -100,9 +100,8 @@ int Callable::parameter_for(std::string_view keyword, int position, unsigned giv
                         ? position
                         : static_cast<int>(std::ranges::find(names, keyword) - names.begin());
   if (place == std::ssize(names)) {
-    std::string listed;
-    for (const char* name : names) listed += text(listed.empty() ? "" : ", ", name);
-    fail(ErrorKind::Type, row.name, "() has no argument '", keyword, "'; it has ", listed);
+    fail(ErrorKind::Type, row.name, "() has no argument '", keyword, "'; it has ",
+         with_commas(names));
   }
   if ((given >> place & 1) != 0)
     fail(ErrorKind::Type, row.name, "() got two values for '", names[place], "'");
@@ -130,13 +129,13 @@ std::optional<Callable> find_callable(std::string_view name, Spelling spelling) 
 }
 
 std::string list_callables(Spelling spelling) {
-  std::string listed;
+  std::vector<const char*> names;
   const auto add = [&](const char* name) {
-    if (find_callable(name, spelling)) listed += text(listed.empty() ? "" : ", ", name);
+    if (find_callable(name, spelling)) names.push_back(name);
   };
   for (const OpRow& row : operations()) add(row.name);
   for (const FunctionRow& row : kFunctions) add(row.name);
-  return listed;
+  return with_commas(names);
 }
 
 bool is_grouping(const Token& root) {

@@ -20,6 +20,13 @@ std::string text(const Pieces&... pieces) {
   return joined;
 }
 
+/// The items of a range, with commas between them.
+std::string with_commas(const auto& items) {
+  std::string list;
+  for (const auto& item : items) list += text(list.empty() ? "" : ", ", item);
+  return list;
+}
+
 template <class... Pieces>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(ErrorKind kind, const Pieces&... pieces) {
   throw Error(kind, text(pieces...));

@@ -107,9 +107,7 @@ std::string to_text(const Int& number) {
 }
 
 std::string to_text(const Shape& shape) {
-  std::string joined;
-  for (const Int& extent : shape) joined += text(joined.empty() ? "" : ", ", extent);
-  return text("(", joined, shape.size() == 1 ? ",)" : ")");
+  return text("(", with_commas(shape), shape.size() == 1 ? ",)" : ")");
 }
 
 }  // namespace indexjit

@@ -35,8 +35,8 @@ exported::Blueprint draw_up(std::string_view text, const std::vector<std::string
       .copy = plan.copy,
       .for_cpu = options.target == DeviceType::Cpu,
       .argument_types = argument_types};
-  const Operand fill = Internals::operand(plan.fill_value);
-  if (fill.dtype != i64 || fill.bits[0] != 0) {
+  if (Internals::has_fill(plan)) {
+    const Operand fill = Internals::operand(plan.fill_value);
     specification.fill = {
         .dtype = fill.dtype, .traits = fill.traits, .bits = {fill.bits[0], fill.bits[1]}};
   }

@@ -52,10 +52,8 @@ TextPlan::TextPlan(Parsed statement, RequestOptions options)
 }
 
 void TextPlan::fail_argument_count(std::size_t given) const {
-  std::string names;
-  for (const std::string& name : parsed.parameters) names += text(names.empty() ? "" : ", ", name);
-  fail(ErrorKind::Type, "the plan takes ", parsed.parameters.size(), " arguments (", names,
-       "), but got ", given);
+  fail(ErrorKind::Type, "the plan takes ", parsed.parameters.size(), " arguments (",
+       with_commas(parsed.parameters), "), but got ", given);
 }
 
 }  // namespace indexjit
