@@ -69,9 +69,9 @@ DType unusual_dtype(PyArray_Descr* descriptor) {
   }
   const auto size = static_cast<std::uint32_t>(PyDataType_ELSIZE(descriptor));
   const int number = descriptor->type_num;
-  // A new-style dtype has the number -1, which the macro accepts in NumPy 2.0 to 2.2.
-  if (number >= 0 && PyTypeNum_ISNUMBER(number) && number != NPY_LONGDOUBLE &&
-      number != NPY_CLONGDOUBLE) {
+  // Not `PyTypeNum_ISNUMBER`, which in NumPy 2.0 to 2.2 accepts the -1 of a new-style dtype.
+  if ((number >= NPY_BOOL && number <= NPY_CDOUBLE && number != NPY_LONGDOUBLE) ||
+      number == NPY_HALF) {
     const char kind = descriptor->kind;
     DType dtype(kind == 'b'   ? Kind::Bool
                 : kind == 'i' ? Kind::Int
