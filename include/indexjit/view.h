@@ -78,10 +78,6 @@ class INDEXJIT_API Expression {
   Expression(Marker marker);
   template <NumberType T>
   Expression(T number) : Expression(Scalar(number)) {}
-  /// A braced list, such as `{2, 0, 2}`. One number in braces is still that number.
-  template <NumberType... T>
-    requires(sizeof...(T) > 1)
-  Expression(T... items) : Expression(ArrayRef(detail::listed(items...))) {}
   template <class T>
     requires(!std::is_base_of_v<ArrayRef, std::remove_cvref_t<T>> &&
              std::is_convertible_v<T, ArrayRef>)
@@ -95,8 +91,29 @@ class INDEXJIT_API Expression {
   std::shared_ptr<const Recorded> recorded_;
 };
 
+namespace detail {
+/// A braced list, such as `{2, 0, 2}`. An `Expression` can't be made of one, since `{{1, 2}}` is a
+/// vector of two of those.
+struct List : Expression {
+  template <NumberType... T>
+    requires(sizeof...(T) > 1)
+  List(T... items) : Expression(ArrayRef(listed(items...))) {}
+};
+
+/// Either of the two. One number in braces is still that number.
+struct ListOrExpression : Expression {
+  template <std::convertible_to<Expression> T>
+  ListOrExpression(T&& item) : Expression(std::forward<T>(item)) {}
+  template <NumberType... T>
+    requires(sizeof...(T) > 1)
+  ListOrExpression(T... items) : Expression(List(items...)) {}
+};
+}  // namespace detail
+
 /// Immutable and cheap to copy. It reads its arrays only when a verb runs.
 class INDEXJIT_API View {
+  using Item = const detail::ListOrExpression&;
+
  public:
   View(const View&) = default;
   View(View&&) = default;
@@ -110,18 +127,17 @@ class INDEXJIT_API View {
     return index(std::initializer_list<Expression>{Expression(std::forward<Key>(key))...});
   }
   // The same with braced lists among the items, which a template can't deduce.
-  [[nodiscard]] View operator()(const Expression& a) const { return index({&a, 1}); }
-  [[nodiscard]] View operator()(const Expression& a, const Expression& b) const {
-    return index(std::array{a, b});
+  [[nodiscard]] View operator()(Item a) const { return index(std::array<Expression, 1>{a}); }
+  [[nodiscard]] View operator()(Item a, Item b) const {
+    return index(std::array<Expression, 2>{a, b});
   }
-  [[nodiscard]] View operator()(const Expression& a, const Expression& b,
-                                const Expression& c) const {
-    return index(std::array{a, b, c});
+  [[nodiscard]] View operator()(Item a, Item b, Item c) const {
+    return index(std::array<Expression, 3>{a, b, c});
   }
-  [[nodiscard]] View operator()(const Expression& a, const Expression& b, const Expression& c,
-                                const Expression& d) const {
-    return index(std::array{a, b, c, d});
+  [[nodiscard]] View operator()(Item a, Item b, Item c, Item d) const {
+    return index(std::array<Expression, 4>{a, b, c, d});
   }
+  [[nodiscard]] View operator[](const detail::List& list) const { return (*this)(list); }
   [[nodiscard]] View operator[](const Expression& item) const { return index({&item, 1}); }
   [[nodiscard]] View index(std::span<const Expression> key) const;
   /// Outer and vectorised indexing, as in NEP 21.
@@ -147,19 +163,19 @@ class INDEXJIT_API View {
   void min(const Expression& values, WriteOptions options = {}) const;
   void max(const Expression& values, WriteOptions options = {}) const;
   /// `x[i] = values` is `set`.
-  void operator=(const Expression& values) && { set(values); }
+  void operator=(Item values) && { set(values); }
   // These write through the view, and duplicates accumulate. They are templates so that a program's
   // own operators win over them.
   template <class = void>
-  void operator+=(const Expression& values) const {
+  void operator+=(Item values) const {
     add(values);
   }
   template <class = void>
-  void operator-=(const Expression& values) const {
+  void operator-=(Item values) const {
     subtract(values);
   }
   template <class = void>
-  void operator*=(const Expression& values) const {
+  void operator*=(Item values) const {
     multiply(values);
   }
   /// Applies a write to a new copy of the array, as Python's `copy=True` does.

@@ -72,7 +72,7 @@ TEST_P(Views, TakeBracedLists) {
   EXPECT_THAT(floats(x[{false, true, false}].get()), ElementsAre(2, 3));
   EXPECT_THAT(floats(x({2, 0}, 1).get()), ElementsAre(5, 1));
   EXPECT_THAT(floats(x(ij::newaxis, 2, {1, 0}).get()), ElementsAre(5, 4));
-  EXPECT_THAT(floats(x.oindex({{2, 0}, {1, 0}}).get()), ElementsAre(5, 4, 1, 0));
+  EXPECT_THAT(floats(x.oindex({{2, 0}}).get()), ElementsAre(4));  // Two integers, and no list.
   EXPECT_THAT(floats(x.oindex({2, 0}).get()), ElementsAre(4));
   EXPECT_THAT(x[{1}].shape(), ElementsAre(2));
   EXPECT_RAISES(Overflow, "int64", x[{SIZE_MAX, 0}]);
