@@ -64,7 +64,7 @@ def test_an_off_by_one_is_caught_even_if_the_result_is_right():
 
 
 def test_a_divergent_barrier_is_caught():
-    barrier = "__syncthreads();  // The shifts are known."
+    barrier = "__syncthreads();  // The counts are complete."
     with (
         mutated(barrier, "if (threadIdx.x > 0) " + barrier),
         pytest.raises(RuntimeError, match="same barrier"),
