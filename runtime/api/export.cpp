@@ -16,6 +16,7 @@
 #include "runtime/cuda/nvrtc.h"
 #include "runtime/system/locks.h"
 #include "runtime/system/settings.h"
+#include "runtime/system/threads.h"
 
 namespace indexjit {
 namespace {
@@ -58,7 +59,7 @@ int architecture_of(const ExportOptions& options) {
 class PendingFile {
  public:
   PendingFile(fs::path path, const std::string& contents)
-      : path_(std::move(path)), draft_(path_.string() + text(".", gettid(), ".part")) {
+      : path_(std::move(path)), draft_(path_.string() + text(".", thread_id(), ".part")) {
     errno = 0;
     std::ofstream stream(draft_, std::ios::binary);
     stream << contents;

@@ -67,7 +67,7 @@ void stop_for_exit() {
 /// go first. The handler serves where this thread is not the one that exits.
 struct MainThreadExit {
   ~MainThreadExit() {
-    if (gettid() == getpid()) finish_background_builds(true);
+    if (thread_id() == getpid()) finish_background_builds(true);
   }
 };
 

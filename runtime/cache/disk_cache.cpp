@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "runtime/system/settings.h"
+#include "runtime/system/threads.h"
 
 namespace indexjit {
 namespace {
@@ -183,7 +184,7 @@ void DiskCache::store(std::string_view key, std::string_view binary) {
   }
   // Processes in different containers can have one id, so the time is part of the name.
   const Word now = std::chrono::system_clock::now().time_since_epoch().count();
-  const std::string partial = file_name(hash(bytes_of(gettid()) + bytes_of(now)), kUnfinished);
+  const std::string partial = file_name(hash(bytes_of(thread_id()) + bytes_of(now)), kUnfinished);
   const std::string finished = file_name(hash(key), kFinished);
   const File file(folder_, partial, O_WRONLY | O_CREAT | O_EXCL);
   const bool stored = file.descriptor >= 0 && file.transfer(write, entry) &&

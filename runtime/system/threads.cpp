@@ -199,6 +199,8 @@ void set_num_threads(int threads) {
   thread_setting = threads;
 }
 
+int thread_id() { return static_cast<int>(syscall(SYS_gettid)); }
+
 int get_num_threads() {
   if (thread_setting.load(std::memory_order_relaxed) == 0) [[unlikely]] {
     int unset = 0;

@@ -26,4 +26,7 @@ void parallel_for(int threads, bool brief, std::int64_t count, cpu::Task task, v
 /// give.
 bool start_thread(const char* name, const std::function<void()>& body);
 
+/// The calling thread's number in the system. glibc has `gettid` only from 2.30 on.
+int thread_id();
+
 }  // namespace indexjit
