@@ -20,6 +20,7 @@ install(DIRECTORY include/indexjit TYPE INCLUDE)
 install(FILES ${DLPACK_INCLUDE_DIR}/dlpack/dlpack.h
         DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/indexjit/dlpack)
 install(FILES LICENSE TYPE DOC)
+install(DIRECTORY licenses TYPE DOC)
 install(EXPORT indexjit-targets NAMESPACE indexjit:: DESTINATION ${package_folder})
 write_basic_package_version_file(indexjit-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/indexjit-config.cmake ${PROJECT_BINARY_DIR}/indexjit-config-version.cmake

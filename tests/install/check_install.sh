@@ -15,6 +15,8 @@ cmake --install "$build" --prefix "$work/staged" >/dev/null
 mv staged prefix
 library=prefix/$libdir/libindexjit.so
 
+diff -r "$source/licenses" prefix/share/doc/indexjit/licenses
+
 symbols=$(nm --dynamic --defined-only --demangle "$library" | cut -d' ' -f3-)
 expect_none "the library exports symbols that are not its own" \
   "$(grep -vE '^(indexjit_|((typeinfo|typeinfo name|vtable) for )?indexjit::)' <<<"$symbols")"
