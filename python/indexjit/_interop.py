@@ -210,7 +210,7 @@ def own_memory(value: object) -> Array:
     """An array over the object's own elements, which a write may change."""
     try:
         # Some ignore `copy`, but two copies can't have one address.
-        first, second = (np.asanyarray(value, copy=False) for _ in range(2))
+        first, second = (np.array(value, copy=False, subok=True) for _ in range(2))
     except ValueError:
         pass
     else:
