@@ -8,6 +8,7 @@ endif()
 option(INDEXJIT_PYTHON "Build the Python extension" OFF)
 option(INDEXJIT_TESTS "Build the C++ tests and benchmarks" OFF)
 option(INDEXJIT_WERROR "Treat warnings as errors" OFF)
+option(INDEXJIT_QUICK "Build soon, for a run of the tests: unoptimised, with precompiled headers" OFF)
 set(INDEXJIT_SANITIZE "" CACHE STRING "Instrument the build with Clang: address or thread")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -47,10 +48,11 @@ if(NOT SKBUILD)
   target_include_directories(indexjit_core SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 endif()
 
-if(INDEXJIT_SANITIZE)
+if(INDEXJIT_QUICK)
   # Other builds do without, since a precompiled header defeats ccache.
   target_precompile_headers(indexjit_core PRIVATE <algorithm> <chrono> <complex> <functional>
-                            <memory> <mutex> <optional> <span> <string> <variant> <vector>)
+                            <memory> <mutex> <optional> <span> <string> <variant> <vector>
+                            <llvm/IR/IRBuilder.h>)
 endif()
 
 include(cmake/embed.cmake)

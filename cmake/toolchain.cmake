@@ -16,6 +16,11 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
 endif()
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
+if(INDEXJIT_QUICK)
+  # Optimising takes far longer than running the tests without, even instrumented or emulated.
+  add_compile_options(-O0)
+endif()
+
 if(INDEXJIT_SANITIZE STREQUAL "address")
   # One build serves the tests and the fuzzers. The check of function types reads the bytes before
   # a function, which generated code doesn't have.
@@ -26,8 +31,7 @@ elseif(INDEXJIT_SANITIZE)
   message(FATAL_ERROR "INDEXJIT_SANITIZE must be address or thread, but is '${INDEXJIT_SANITIZE}'")
 endif()
 if(INDEXJIT_SANITIZE)
-  # Optimising instrumented code takes far longer than running the tests without.
-  add_compile_options(${sanitizers} -fno-sanitize-recover=all -O0 -gline-tables-only)
+  add_compile_options(${sanitizers} -fno-sanitize-recover=all -gline-tables-only)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(${sanitizers})
 endif()

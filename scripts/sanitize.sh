@@ -5,7 +5,8 @@ build_sanitized() {
   install_system_packages
   install_packages "libclang-rt-$llvm-dev"
   CC=clang-$llvm CXX=clang++-$llvm cmake -S . -B "build-$1" -G Ninja -DINDEXJIT_TESTS=ON \
-    -DCMAKE_BUILD_TYPE=None -DINDEXJIT_SANITIZE="$1" --log-level=WARNING >/dev/null
+    -DCMAKE_BUILD_TYPE=None -DINDEXJIT_QUICK=ON -DINDEXJIT_SANITIZE="$1" \
+    --log-level=WARNING >/dev/null
   cmake --build "build-$1" --target "${@:2}"
   export ASAN_SYMBOLIZER_PATH=/usr/lib/llvm-$llvm/bin/llvm-symbolizer
   # LLVM's inline allocators poison memory that its uninstrumented libraries never unpoison.
