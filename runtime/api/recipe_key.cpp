@@ -152,6 +152,11 @@ class Reader {
     slot.strides = list<std::int64_t>(0, INT64_MAX);
     slot.bytes = list<char>(0, UINT8_MAX);
     expect(slot.shape.size() == slot.strides.size());
+    __int128 reach = slot.dtype.size;
+    for (std::size_t axis = 0; axis < slot.shape.size() && !slot.bytes.empty(); ++axis) {
+      reach += __int128{slot.strides[axis]} * std::max<std::int64_t>(slot.shape[axis] - 1, 0);
+      expect(reach <= std::ssize(slot.bytes));
+    }
     return slot;
   }
 
@@ -162,7 +167,11 @@ class Reader {
         .type = type,
         .count = static_cast<std::uint32_t>(row.count < 0 ? number(0, kMaxTokens) : row.count)};
     if (type == Type::At) token.flags = static_cast<std::uint16_t>(number(0, UINT16_MAX));
-    if (type == Type::Arithmetic) token = Token::arithmetic(choice<Op>(operations(), &OpRow::name));
+    if (type == Type::Arithmetic) {
+      const auto op = choice<Op>(operations(), &OpRow::name);
+      expect(row_of(op).typing != Typing::Given);  // Only passes make those.
+      token = Token::arithmetic(op);
+    }
     if (type == Type::Call) {
       token.detail = choice<std::uint8_t>(functions(), &FunctionRow::name);
       expect(token == call_token(token.function()));

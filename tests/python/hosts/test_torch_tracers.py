@@ -204,6 +204,18 @@ def test_a_stored_key_keeps_its_meaning():
     assert Recipe.from_key(KEY + " | 0").key == KEY + " | 0"
 
 
+@pytest.mark.parametrize(
+    ("text", "intact", "damaged"),
+    [("x + 1", "op add", "op load"), ("x + 1", "op add", "op segment"),
+     ("x[[1, 2]]", " 1 2 1 8 16 ", " 1 3 1 8 16 "), ("x[[1, 2]]", " 1 2 1 8 16 ", " 1 2 1 9 16 ")],
+)  # fmt: skip
+def test_a_key_that_would_read_astray_is_refused(text, intact, damaged):
+    key = Recipe.of_plan(ij.compile(text)).key
+    assert intact in key
+    with pytest.raises(ValueError, match="damaged"):
+        Recipe.from_key(key.replace(intact, damaged))
+
+
 def test_a_damaged_or_newer_key_is_refused():
     with pytest.raises(ValueError, match="by a newer indexjit"):
         Recipe.from_key(KEY.replace("indexjit/1", "indexjit/2") + " | 0")
