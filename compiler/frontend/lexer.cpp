@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdio>
+#include <cstdlib>
 #include <limits>
 #include <utility>
 
@@ -79,6 +80,15 @@ std::optional<Literal> whole_number(std::string_view digits, int base) {
   return digits.empty() ? std::nullopt : std::optional(literal);
 }
 
+/// For a decimal number that is far from 1.
+bool is_below_one(const std::string& digits) {
+  const std::size_t mark = digits.find('e');
+  const double exponent =
+      mark != std::string::npos ? std::strtod(digits.c_str() + mark + 1, nullptr) : 0;
+  const auto point = static_cast<double>(std::min({digits.find('.'), mark, digits.size()}));
+  return exponent + point < static_cast<double>(digits.find_first_not_of("0."));
+}
+
 std::optional<Literal> read_number(std::string_view spelling) {
   if (spelling.ends_with('_') || spelling.find("__") != std::string_view::npos) return std::nullopt;
   std::string digits;
@@ -98,7 +108,7 @@ std::optional<Literal> read_number(std::string_view spelling) {
   const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
   if (end != digits.data() + digits.size()) return std::nullopt;
   if (error == std::errc::result_out_of_range) {
-    value = digits.find("e-") != std::string::npos ? 0 : std::numeric_limits<double>::infinity();
+    value = is_below_one(digits) ? 0 : std::numeric_limits<double>::infinity();
   }
   return imaginary ? Literal{Kind::Complex, 0, {0, value}} : Literal{Kind::Float, 0, value};
 }

@@ -162,3 +162,12 @@ def test_mistyped_text_is_refused_or_means_what_it_does_in_python(interpreted):
             assert_same(ours, np.asarray(theirs), text)
         agreed += 1
     assert agreed > 500
+
+
+@pytest.mark.parametrize(
+    "number",
+    ["1e400", "1e-400", "0." + "0" * 400 + "1", "1" + "0" * 400 + "e-1", "1e-" + "9" * 400],
+    ids=range(5),
+)  # fmt: skip
+def test_a_float_beyond_the_range_is_what_python_makes_of_it(number):
+    assert ij.compile(f"x + {number}")(np.zeros(1)).tolist() == [float(number)]
