@@ -214,6 +214,7 @@ PyTypeObject* make_view_type() {
                    slots.data()};
   nb::object type = own(PyType_FromSpec(&spec));
   type.attr("__array_ufunc__") = nb::none();  // Makes `array * view` lazy too.
+  type.attr("__pandas_priority__") = 5000;    // And `series * view`; a `DataFrame` has 4000.
   return reinterpret_cast<PyTypeObject*>(type.release().ptr());
 }
 

@@ -184,3 +184,8 @@ def test_a_column_that_hides_values_is_refused():
 
     with pytest.raises(TypeError, match="MaskedArray"):
         ij.sum(Masked()).get()
+
+
+def test_a_column_times_a_view_is_a_view():
+    product = pd.Series([1.0, 2.0]) * ij.at(np.full(2, 3.0))
+    assert product.get().tolist() == [3, 6]
