@@ -66,18 +66,19 @@ Failure empty_ledger(Failure* ledger) {
   const Result copied = api().download_async(&failure, ledger, sizeof failure, nullptr);
   check(api().synchronize_stream(nullptr), kAction);
   check(copied, kAction);
-  if (failure.ticket == kUnset) return failure;
+  if (failure.time == kUnset) return {};  // Another thread's replay may be entering one.
   check(api().fill_async(ledger, 0xff, sizeof failure, nullptr), kAction);
   check(api().synchronize_stream(nullptr), kAction);
   return failure;
 }
 
-/// It waits for the whole device, since a graph may have been replayed on any stream.
+/// The device has been waited for.
 Failure first_failure(int device, const Block& block, bool has_graphs) {
   const Gpu& own = gpu(device);
   const Current current(own);
-  check(api().synchronize_context(), "finish the calls whose errors were deferred");
-  const Failure of_graphs = has_graphs ? empty_ledger(own.ledgers + kGraphLedger) : Failure{};
+  const Failure of_graphs =
+      has_graphs ? with_shared([&](Shared&) { return empty_ledger(own.ledgers + kGraphLedger); })
+                 : Failure{};
   const auto ledger = block.ledgers.find(device);
   if (ledger == block.ledgers.end()) return of_graphs;
   const Failure of_calls = empty_ledger(own.ledgers + ledger->second);
@@ -85,13 +86,19 @@ Failure first_failure(int device, const Block& block, bool has_graphs) {
   return of_graphs.time < of_calls.time ? of_graphs : of_calls;
 }
 
-void raise_first_failure(const Block& block) {
+/// If a wait fails, as it does during a capture, `pending` is kept for the next block.
+void raise_first_failure(Block& pending) {
   const std::set<int> with_graphs = with_shared([](const Shared& shared) {
     const bool usable = !shared.graph_devices.empty() && shared.graph_process == getpid();
     return usable ? shared.graph_devices : std::set<int>();
   });
   std::set<int> devices = with_graphs;
-  for (const auto& [device, _] : block.ledgers) devices.insert(device);
+  for (const auto& [device, _] : pending.ledgers) devices.insert(device);
+  for (const int device : devices) {  // As a whole, since a graph may be replayed on any stream.
+    const Current current(gpu(device));
+    check(api().synchronize_context(), "finish the calls whose errors were deferred");
+  }
+  const Block block = std::exchange(pending, {});
   Failure first;
   for (const int device : devices) {
     const Failure own = first_failure(device, block, with_graphs.contains(device));
@@ -140,7 +147,7 @@ void detail::end_deferred_errors() {
   for (const auto& [device, stream] : std::exchange(block.captures, {})) {
     if (cuda::is_capturing({DeviceType::Cuda, static_cast<std::int16_t>(device)}, stream)) return;
   }
-  cuda::raise_first_failure(std::exchange(block, {}));
+  cuda::raise_first_failure(block);
 }
 
 }  // namespace indexjit

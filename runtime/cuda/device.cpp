@@ -154,8 +154,15 @@ void retire(int device, void* memory, std::size_t bytes) {
     if (own.bytes < kMostBytes && own.blocks.size() < kMostBlocks) return;
     std::swap(own, full);
   }
-  if (driver().api.synchronize_context() != 0) return;
-  for (void* block : full.blocks) driver().api.release_async(block, nullptr);
+  if (driver().api.synchronize_context() == 0) {
+    for (void* block : full.blocks) driver().api.release_async(block, nullptr);
+    return;
+  }
+  // A wait fails during a capture, so the next result tries again.
+  const std::scoped_lock lock(global_mutex(GlobalLock::Memory));
+  Retired& own = retired[device];
+  own.blocks.insert(own.blocks.end(), full.blocks.begin(), full.blocks.end());
+  own.bytes += full.bytes;
 }
 
 }  // namespace

@@ -37,10 +37,11 @@ DEVICE Failure describe(const Params& p, u64 number) {
   return failure;
 }
 
-DEVICE void enter_in_ledger(const Checking& checking, Failure failure) {
+DEVICE void enter_in_ledger(const Checking& checking, const Failure& failure) {
   if (atomicCAS(&checking.ledger->ticket, kUnset, failure.ticket) != kUnset) return;
-  failure.time = atomicAdd(checking.clock, 1ULL) + 1;
   *checking.ledger = failure;
+  __threadfence();  // The time comes last, and tells a reader that the rest is there.
+  checking.ledger->time = atomicAdd(checking.clock, 1ULL) + 1;
 }
 
 KERNEL check(const __grid_constant__ Params p) {

@@ -1,11 +1,20 @@
 """Within `deferred_errors`, calls queue their checks, and its end raises the first error."""
 
+import contextlib
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from devices import DEVICES
-from support import assert_same, captured, each_device, on_stream, outcome, whole_numbers
+from support import (
+    assert_same,
+    captured,
+    each_device,
+    on_stream,
+    outcome,
+    stand_in_only,
+    whole_numbers,
+)
 
 import indexjit as ij
 
@@ -159,3 +168,14 @@ def test_a_read_that_has_run_outside_a_block_can_be_captured(stream):
             ij.at(x)[i].get(out=out)
         GPU.call("cuGraphLaunch", graph[0], stream)
     assert_same(out.numpy(), X[INDEX])
+
+
+@stand_in_only
+def test_an_error_outlasts_a_block_that_cannot_wait(stream):
+    x, i = GPU(X), GPU(INDEX + 50)
+    with contextlib.ExitStack() as capture:  # noqa: SIM117
+        with pytest.raises(RuntimeError, match="captured"), ij.deferred_errors():  # noqa: PT012
+            ADD(x, i, GPU(VALUES))
+            capture.enter_context(captured(stream))
+    with pytest.raises(IndexError), ij.deferred_errors():
+        pass

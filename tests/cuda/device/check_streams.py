@@ -200,3 +200,16 @@ def test_a_dropped_result_lasts_while_another_stream_reads_it(stream):
     del result
     GPU.call("cuStreamSynchronize", 0)
     assert_same(copy.numpy(), X[INDEX])
+
+
+@stand_in_only
+def test_results_that_are_dropped_during_a_capture_are_freed_later(stream):
+    view = ij.at(GPU(X), mode="clip")[GPU(INDEX[:2])]
+    results = [view.get() for _ in range(1100)]
+    GPU.call("cuCtxSynchronize")
+    before = driver.stand_in_allocated()
+    with captured(stream):
+        results.clear()
+    view.get()
+    GPU.call("cuCtxSynchronize")
+    assert before - driver.stand_in_allocated() >= 1100 * X[:2].nbytes
