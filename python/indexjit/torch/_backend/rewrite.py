@@ -29,7 +29,10 @@ _MAX_MEMBERS = 32
 
 def rewrite(graph: Graph, *, min_elements: int, check_bounds: bool) -> None:
     """The graph holds the forward pass, and the backward pass too if there is one."""
-    if not any(node.target in _INDEXING for node in graph.nodes) or _is_pointwise(graph):
+    if not any(node.target in _INDEXING for node in graph.nodes):
+        return
+    if _is_pointwise(graph):
+        log.info("left a graph to Inductor: it starts with four scalars, as flex_attention's do")
         return
     _unmask_embedding_gradients(graph)
     regions = Regions(graph)
