@@ -7,7 +7,7 @@ import torch
 from indexjit._recipes import recipe_of
 from indexjit.torch._arguments import NOT_JAX, Tensor, run, tensor_places, types_of, unpack
 
-_core: Any = torch._C
+_torch_c: Any = torch._C
 
 
 def _run_members(key: str, arguments: list[Any], batched: list[int], size: int) -> list[Tensor]:
@@ -52,8 +52,8 @@ def _extent_at(tensor: Tensor, level: int) -> int | None:
 def run_legacy_batch(key: str, kinds: str, tensors: list[Tensor], *numbers: Any) -> list[Tensor]:
     """`jacobian(vectorize=True)` and `is_grads_batched` use an older `vmap`."""
     arguments = unpack(kinds, tensors, *numbers)
-    innermost = _core._vmapmode_increment_nesting()
-    _core._vmapmode_decrement_nesting()
+    innermost = _torch_c._vmapmode_increment_nesting()
+    _torch_c._vmapmode_decrement_nesting()
     for level in range(innermost, 0, -1):
         extents = {place: _extent_at(arguments[place], level) for place in tensor_places(kinds)}
         sizes = {place: extent for place, extent in extents.items() if extent is not None}

@@ -9,7 +9,7 @@ from indexjit.torch._arguments import Tensor, pack, run
 from indexjit.torch._destinations import run_and_copy_back
 from indexjit.torch._operators import infer
 
-_core: Any = torch._C
+_torch_c: Any = torch._C
 
 
 def _write(key: str, arguments: list[Any], written: list[int]) -> None:
@@ -35,7 +35,7 @@ def call(key: str, arguments: list[Any], foreign: list[bool], copy: bool, out: A
     written = [] if copy else recipe.written
     # A transform would miss a write to a tensor from outside it, whereas it refuses `copy_`. And
     # torch.jit.trace drops an operator without results.
-    by_copy = _core._are_functorch_transforms_active() or _core._is_tracing()
+    by_copy = _torch_c._are_functorch_transforms_active() or _torch_c._is_tracing()
     if written and recipe.only_writes and not by_copy:
         _write(key, arguments, written)
         return [arguments[place] for place in written]

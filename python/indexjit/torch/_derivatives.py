@@ -14,7 +14,7 @@ from torch.autograd.function import _SingleLevelFunction
 from indexjit._recipes import recipe_of
 from indexjit.torch._arguments import NOT_JAX, Tensor, run, tensor_places, types_of, unpack
 
-_core: Any = torch._C
+_torch_c: Any = torch._C
 _forward_ad: Any = torch.autograd.forward_ad
 
 
@@ -71,13 +71,13 @@ class IndexjitOperator(_SingleLevelFunction):
     def forward(ctx: Any, keys: Any, call: tuple[Any, ...], *tensors: Tensor) -> Any:
         key, kinds, *numbers = ctx.call = call
         below = functools.partial(
-            torch.ops.indexjit.run.default.redispatch, keys & _core._after_autograd_keyset
+            torch.ops.indexjit.run.default.redispatch, keys & _torch_c._after_autograd_keyset
         )
         # Outer transforms differentiate what runs here.
         with (
             torch.enable_grad(),
             _forward_ad._set_fwd_grad_enabled(True),
-            _core._AutoDispatchBelowAutograd(),
+            _torch_c._AutoDispatchBelowAutograd(),
         ):
             results = tuple(below(key, kinds, list(tensors), *numbers))
         ctx.set_materialize_grads(False)  # What is not used contributes nothing.

@@ -8,7 +8,7 @@ import torch
 
 from indexjit.torch._arguments import Tensor, run
 
-_core: Any = torch._C
+_torch_c: Any = torch._C
 
 
 def check_in_place(tensor: Tensor) -> None:
@@ -16,7 +16,7 @@ def check_in_place(tensor: Tensor) -> None:
     if tensor.is_inference():
         raise RuntimeError("an inference tensor can't be written with values that need a gradient")
     base = tensor._base
-    autograd = _core._autograd
+    autograd = _torch_c._autograd
     if base is not None and autograd._get_creation_meta(tensor) != autograd.CreationMeta.DEFAULT:
         raise RuntimeError(
             "autograd can't record an in-place write to this view, which was made without "
@@ -30,8 +30,8 @@ def check_in_place(tensor: Tensor) -> None:
 
 
 def _unwrapped(tensor: Tensor) -> Tensor:
-    while _core._functorch.is_functorch_wrapped_tensor(tensor):
-        tensor = _core._functorch.get_unwrapped(tensor)
+    while _torch_c._functorch.is_functorch_wrapped_tensor(tensor):
+        tensor = _torch_c._functorch.get_unwrapped(tensor)
     return tensor
 
 
@@ -46,7 +46,7 @@ def _span(tensor: Tensor) -> tuple[Any, Any]:
 def _may_overlap(a: Tensor, b: Tensor) -> bool:
     a, b = _unwrapped(a), _unwrapped(b)
     plain = {type(a), type(b)} <= {Tensor, torch.nn.Parameter}
-    if a.numel() == 0 or b.numel() == 0 or not (plain or _core._is_alias_of(a, b)):
+    if a.numel() == 0 or b.numel() == 0 or not (plain or _torch_c._is_alias_of(a, b)):
         return False
     (first, end), (other_first, other_end) = _span(a), _span(b)
     return bool(first < other_end and other_first < end)

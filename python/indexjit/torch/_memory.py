@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import torch
 
-_core: Any = torch._C
+_torch_c: Any = torch._C
 # Inductor's own two, which no mode or transform sees.
-_empty = _core._dynamo.guards._empty_strided_cpu
-_reinterpret = _core._dynamo.guards._reinterpret_tensor
+_empty = _torch_c._dynamo.guards._empty_strided_cpu
+_reinterpret = _torch_c._dynamo.guards._reinterpret_tensor
 
 # Bounds on the blocks that are tracked, and so on what outlives its last user.
 _MAX_BYTES = 256 << 20
@@ -36,7 +36,7 @@ os.register_at_fork(
 
 
 def _references(block: _Block) -> tuple[int, int]:
-    return sys.getrefcount(block.storage), _core._storage_Use_Count(block.storage._cdata)
+    return sys.getrefcount(block.storage), _torch_c._storage_Use_Count(block.storage._cdata)
 
 
 def _is_as_new(block: _Block) -> bool:
@@ -53,7 +53,7 @@ def _new_block(kind: tuple[int, torch.dtype, bool]) -> _Block:
     except RuntimeError:
         _blocks.clear()
         raise MemoryError(f"could not allocate {size} bytes") from None
-    block = _Block(kind, tensor, _core.TensorBase.untyped_storage(tensor), (0, 0))
+    block = _Block(kind, tensor, _torch_c.TensorBase.untyped_storage(tensor), (0, 0))
     block = block._replace(unused=_references(block))
     if size <= _MAX_BYTES:
         _blocks.append(block)
@@ -75,5 +75,5 @@ def _block(kind: tuple[int, torch.dtype, bool]) -> _Block:
 def allocate(shape: Any, strides: Any, dtype: torch.dtype, size: int) -> Any:
     """An uninitialised, dense tensor of `size` bytes."""
     with _lock:
-        block = _block((size, dtype, _core.is_inference_mode_enabled()))
+        block = _block((size, dtype, _torch_c.is_inference_mode_enabled()))
         return _reinterpret(block.tensor, shape, strides, 0)

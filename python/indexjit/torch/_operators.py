@@ -13,7 +13,7 @@ from indexjit.torch import _batches, _derivatives
 from indexjit.torch._arguments import NOT_JAX, Tensor, run, types_of, unpack
 from indexjit.torch._destinations import run_and_copy_back
 
-_core: Any = torch._C
+_torch_c: Any = torch._C
 _OPERATIONS = formula_operations(torch.sym_min, torch.sym_max)
 _CALL = "str key, str kinds, Tensor[] tensors, SymInt[] integers, float[] reals"
 # On a device they wait to learn of a bad index, which no CUDA graph can capture.
@@ -69,24 +69,24 @@ def _is_being_compiled() -> bool:
 
 
 def _needs_derivative(tensors: list[Tensor]) -> bool:
-    if _core.is_grad_enabled() and _core._any_requires_grad(*tensors):
+    if _torch_c.is_grad_enabled() and _torch_c._any_requires_grad(*tensors):
         return True
-    hidden = _core._are_functorch_transforms_active() or _is_being_compiled()
+    hidden = _torch_c._are_functorch_transforms_active() or _is_being_compiled()
     return (hidden or _derivatives.in_dual_level()) and _derivatives.has_tangent(tensors)
 
 
 def _run_above_autograd(keys: Any, key: str, kinds: str, tensors: list[Tensor], *rest: Any) -> Any:
     if _needs_derivative(tensors):
         return _derivatives.run_as_node(keys, key, kinds, tensors, *rest)
-    with _core._AutoDispatchBelowAutograd():
-        return _RUN.redispatch(keys & _core._after_autograd_keyset, key, kinds, tensors, *rest)
+    with _torch_c._AutoDispatchBelowAutograd():
+        return _RUN.redispatch(keys & _torch_c._after_autograd_keyset, key, kinds, tensors, *rest)
 
 
 def _write_above_autograd(keys: Any, written: list[Tensor], *call: Any) -> None:
     if _needs_derivative([*written, *call[2]]):
         return _write_by_copy(written, *call)
-    with _core._AutoDispatchBelowAutograd():
-        _WRITE.redispatch(keys & _core._after_autograd_keyset, written, *call)
+    with _torch_c._AutoDispatchBelowAutograd():
+        _WRITE.redispatch(keys & _torch_c._after_autograd_keyset, written, *call)
 
 
 _library.impl("run", _run, "CompositeExplicitAutograd")

@@ -7,7 +7,7 @@ import torch
 
 from indexjit.torch import _derivatives
 
-_core: Any = torch._C
+_torch_c: Any = torch._C
 
 
 def has_tangent(arrays: list[Any]) -> bool:
@@ -17,14 +17,16 @@ def has_tangent(arrays: list[Any]) -> bool:
 def is_in_mode() -> bool:
     """Whether this thread has a dispatch mode or a tracer."""
     ops: Any = torch._ops
-    before_dispatch = _core._dispatch_tls_is_dispatch_key_included(_core.DispatchKey.PreDispatch)
+    before_dispatch = _torch_c._dispatch_tls_is_dispatch_key_included(
+        _torch_c.DispatchKey.PreDispatch
+    )
     return bool(
-        _core._len_torch_dispatch_stack()
-        or _core._is_tracing()
+        _torch_c._len_torch_dispatch_stack()
+        or _torch_c._is_tracing()
         or (before_dispatch and ops._len_torch_dispatch_stack_pre_dispatch())
     )
 
 
 def profiled(verb: str, run: Callable[[], Any]) -> Any:
-    with _core._profiler._RecordFunctionFast(f"indexjit::{verb}"):
+    with _torch_c._profiler._RecordFunctionFast(f"indexjit::{verb}"):
         return run()
