@@ -10,7 +10,7 @@ namespace {
 /// An index array, and the axis of the base that it drives.
 struct IndexArray {
   Lazy index;
-  int axis;  ///< -1 for a bool scalar, which drives none.
+  int axis;
   Int bound;
   Rules rules;
   int group = -1;  ///< Where the index's last axis lands is decided by its group; -1 for a scalar.

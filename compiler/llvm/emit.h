@@ -11,7 +11,7 @@ class Function;
 
 namespace indexjit::cpu {
 
-/// Adds a `Kernel` named `symbol` to `module`. It calls no function but `memcpy`.
+/// Adds a `Kernel` named `symbol` to `module`. It names no symbol but `memcpy`.
 llvm::Function* emit_kernel(llvm::Module& module, const Features& features, const Program& program,
                             Part part, const std::string& symbol);
 

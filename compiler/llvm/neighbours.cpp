@@ -128,9 +128,7 @@ void write_from_neighbours(Nest& nest, const Span& span) {
   const int axis = nest.program.position_axis();
   const std::vector<bool> values = value_nodes(nest.statement);
   const std::vector<Neighbour> loads = looked_up_loads(nest, values);
-  std::vector<bool> lookups;
-  for (const Instruction& node : nodes) lookups.push_back(node.op == Op::Lookup);
-  lookups = with_inputs(nodes, std::move(lookups));
+  const std::vector<bool> lookups = lookup_nodes(nest.statement);
 
   // The first load's offsets are listed, and each load counts them from a base of its own.
   std::vector<Value*> bases;

@@ -46,7 +46,7 @@ class Nest {
   /// The same from `root`, with the position axis left unbound; and the coordinate on that axis.
   std::pair<Scope, Value*> locate(Scope root, Value* number);
 
-  /// Covers [first, last) with vectors of each width in turn; the last width is 1.
+  /// Covers [first, last) with vectors of each width in turn, as far as the last width reaches.
   void sweep(Value* first, Value* last, llvm::ArrayRef<int> widths,
              llvm::function_ref<void(Value* at, int lanes)> body);
   /// Covers the row in vectors, of which the last may have only some lanes `active`. Without a

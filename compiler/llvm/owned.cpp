@@ -136,13 +136,10 @@ Value* emit_owned(Nest& nest) {
 
 Value* emit_listed(Nest& nest) {
   Builder& b = nest.b;
-  const auto& nodes = nest.statement.nodes;
   const int axis = nest.program.position_axis();
   Value* list = nest.frame.piece_pointer(offsetof(Piece, positions));
   Value* end = nest.frame.piece_word(offsetof(Piece, end));
-  std::vector<bool> indices;  // The nodes that any address needs.
-  for (const Instruction& node : nodes) indices.push_back(node.op == Op::Lookup);
-  indices = with_inputs(nodes, std::move(indices));
+  const std::vector<bool> indices = lookup_nodes(nest.statement);
   Prefetcher prefetcher(nest.frame, true, axis);
   Value* ahead = prefetcher.lookahead();
 

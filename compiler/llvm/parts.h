@@ -21,6 +21,8 @@ void finish_rows(Nest& nest);
 /// For a program that `reduces_row`: stores each position's total.
 void reduce_rows(Nest& nest, const Span& span);
 
+/// The nodes that any offset needs.
+std::vector<bool> lookup_nodes(const BasicStatement<Argument>& statement);
 /// The nodes that the value needs once all offsets are known.
 std::vector<bool> value_nodes(const BasicStatement<Argument>& statement);
 

@@ -46,6 +46,13 @@ std::vector<Staged> staged_accesses(Nest& nest, const std::vector<bool>& second)
 
 }  // namespace
 
+std::vector<bool> lookup_nodes(const BasicStatement<Argument>& s) {
+  std::vector<bool> lookups;
+  lookups.reserve(s.nodes.size());
+  for (const Instruction& node : s.nodes) lookups.push_back(node.op == Op::Lookup);
+  return with_inputs(s.nodes, std::move(lookups));
+}
+
 std::vector<bool> value_nodes(const BasicStatement<Argument>& s) {
   std::vector<bool> wanted(s.nodes.size());
   wanted[s.value] = true;
@@ -86,9 +93,7 @@ void write_in_stages(Nest& nest, const Span& span) {
   const int axis = nest.program.position_axis();
   const std::vector<bool> none(nodes.size());
   const std::vector<bool> second = value_nodes(nest.statement);
-  std::vector<bool> first;
-  for (const Instruction& node : nodes) first.push_back(node.op == Op::Lookup);
-  first = with_inputs(nodes, std::move(first));
+  const std::vector<bool> first = lookup_nodes(nest.statement);
   const std::vector<Staged> accesses = staged_accesses(nest, second);
 
   b.loop(span.first, span.last, kBlock, [&](Value* start) {

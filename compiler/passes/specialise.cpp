@@ -331,6 +331,9 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   facts.unset_bytes = s.start != Start::Given ? s.started_bytes : 0;
   facts.starts_at_zero = s.start == Start::Zero ? 1 : 0;
   facts.kernel_starts = plan.starts ? 1 : 0;
+  static_assert(int(cpu::Hint::Rare) == int(Duplicates::Rare) &&
+                int(cpu::Hint::Frequent) == int(Duplicates::Frequent) &&
+                int(cpu::Hint::Sorted) == int(Duplicates::Sorted));
   facts.hint = static_cast<int>(preferences.duplicates);
   facts.exact = order_matters(s.combine, s.destination.dtype) ? 0 : 1;
   if (s.writes()) describe_destination(s, plan.has_row, facts);

@@ -13,10 +13,7 @@ namespace {
 struct Described {
   explicit Described(const NewArray& array)
       : shape(array.shape.begin(), array.shape.end()), strides(shape.size()) {
-    std::int64_t stride = 1;
-    for (std::size_t axis = shape.size(); axis-- > 0;) {
-      strides[axis] = std::exchange(stride, stride * std::max<std::int64_t>(shape[axis], 1));
-    }
+    element_strides(array, strides.data());
     const DlpackType type = to_dlpack(array.dtype);
     managed.dl_tensor = {nullptr,
                          {kDLCUDA, array.device.index},

@@ -12,7 +12,7 @@ nb::object view_of_grouping(PyObject* grouping);
 /// A view of the call, with one argument for each parameter, or None.
 nb::object record_call(std::string_view name, std::span<PyObject* const> arguments);
 
-/// Adds `call`, `get` and `set_grouping_type`.
+/// Adds `call`, `get`, and what `Grouping` needs.
 void add_functions(nb::module_& module);
 
 }  // namespace indexjit::python

@@ -95,14 +95,6 @@ Allocated allocate_numpy(const NewArray& array, PyObject* like) {
   return {std::move(result), data};
 }
 
-void element_strides(const NewArray& array, std::int64_t* strides) {
-  std::int64_t stride = 1;
-  for (std::size_t axis = array.shape.size(); axis-- > 0;)
-    strides[axis] = std::exchange(stride, stride * std::max<std::int64_t>(array.shape[axis], 1));
-  for (std::size_t axis = 0; axis < array.strides.size(); ++axis)
-    strides[axis] = array.strides[axis] / array.dtype.size;
-}
-
 /// A block with its description. Freeing it needs no GIL.
 struct Exported {
   DLManagedTensor managed{};
@@ -149,6 +141,14 @@ Allocated allocate_capsule(const NewArray& array, PyObject* wrap, PyObject* like
 }
 
 }  // namespace
+
+void element_strides(const NewArray& array, std::int64_t* strides) {
+  std::int64_t stride = 1;
+  for (std::size_t axis = array.shape.size(); axis-- > 0;)
+    strides[axis] = std::exchange(stride, stride * std::max<std::int64_t>(array.shape[axis], 1));
+  for (std::size_t axis = 0; axis < array.strides.size(); ++axis)
+    strides[axis] = array.strides[axis] / array.dtype.size;
+}
 
 nb::object capsule_of(DLManagedTensor* managed) {
   PyObject* capsule = PyCapsule_New(managed, "dltensor", [](PyObject* self) {

@@ -31,4 +31,7 @@ nb::object library_dtype(DType dtype, PyObject* like);
 /// Makes all host memory obey NumPy's switch for huge pages, as that is now.
 void follow_numpy_huge_pages();
 
+/// Writes the strides as DLPack counts them, one for each axis.
+void element_strides(const NewArray& array, std::int64_t* strides);
+
 }  // namespace indexjit::python

@@ -13,6 +13,7 @@
 #include "compiler/ir/error.h"
 #include "compiler/llvm/export/library.h"
 #include "runtime/api/internals.h"
+#include "runtime/call/routine.h"
 #include "runtime/cuda/nvrtc.h"
 #include "runtime/system/locks.h"
 #include "runtime/system/settings.h"
@@ -37,9 +38,7 @@ exported::Blueprint draw_up(std::string_view text, const std::vector<std::string
       .for_cpu = options.target == DeviceType::Cpu,
       .argument_types = argument_types};
   if (Internals::has_fill(plan)) {
-    const Operand fill = Internals::operand(plan.fill_value);
-    specification.fill = {
-        .dtype = fill.dtype, .traits = fill.traits, .bits = {fill.bits[0], fill.bits[1]}};
+    specification.fill = type_of(Internals::operand(plan.fill_value));
   }
   return exported::draw_up(specification);
 }

@@ -6,6 +6,7 @@
 #include "runtime/api/dlpack_types.h"
 #include "runtime/api/internals.h"
 #include "runtime/c_api/boundary.h"
+#include "runtime/call/routine.h"
 
 using namespace indexjit;
 using namespace indexjit::c_api;
@@ -105,12 +106,7 @@ void write_out(const indexjit_builder& builder, indexjit_node root, const PlanOp
   }
 }
 
-Constant to_constant(const Scalar& number) {
-  const Operand operand = Internals::operand(number);
-  return {{.dtype = operand.dtype,
-           .traits = operand.traits,
-           .bits = {operand.bits[0], operand.bits[1]}}};
-}
+Constant to_constant(const Scalar& number) { return {type_of(Internals::operand(number))}; }
 
 /// Appends the line's operands, and returns its verb.
 Verb write_line(const indexjit_builder& builder, const indexjit_line& line,

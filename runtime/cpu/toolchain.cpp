@@ -4,6 +4,7 @@
 
 #include <cerrno>
 
+#include "compiler/export/describe.h"
 #include "compiler/ir/error.h"
 #include "compiler/llvm/loader.h"
 #include "compiler/llvm/machine.h"
@@ -124,10 +125,6 @@ std::string show_cpu_kernel(const Program& program, cpu::Part part, Stage stage)
       [&](cpu::Machine& machine) { return machine.show(program_for(part, program), part, stage); });
 }
 
-std::string describe_cpu() {
-  return with_machine([](const cpu::Machine& machine) {
-    return text(machine.cpu(), " with ", machine.features().vector_bytes * 8, "-bit vectors");
-  });
-}
+std::string describe_cpu() { return with_machine(exported::describe_machine); }
 
 }  // namespace indexjit
