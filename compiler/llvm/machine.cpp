@@ -20,6 +20,7 @@
 
 #include "compiler/ir/error.h"
 #include "compiler/llvm/emit.h"
+#include "compiler/llvm/host_features.h"
 
 namespace indexjit::cpu {
 namespace {
@@ -45,11 +46,9 @@ void register_targets() {
   });
 }
 
-std::string host_features() {
+std::string host_flags() {
   std::vector<std::string> flags;
-  for (const auto& feature : llvm::sys::getHostCPUFeatures()) {
-    flags.push_back((feature.second ? "+" : "-") + feature.first().str());
-  }
+  for (const auto& [name, present] : host_features()) flags.push_back((present ? "+" : "-") + name);
   std::ranges::sort(flags);  // So that a feature's "-" overrides any "+" that implies it.
   std::string joined;
   for (const std::string& flag : flags) joined += (joined.empty() ? "" : ",") + flag;
@@ -107,7 +106,7 @@ Machine::Machine(const std::string& triple_name, const std::string& cpu) {
          x86 ? ": try x86-64-v2, x86-64-v3, x86-64-v4 or native" : ": try generic or neoverse-v2");
   }
   target_.reset(target->createTargetMachine(
-      as_argument(triple), name, native ? host_features() : "", llvm::TargetOptions(),
+      as_argument(triple), name, native ? host_flags() : "", llvm::TargetOptions(),
       llvm::Reloc::PIC_, llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
   features_ = detect(*target_);
 }
@@ -179,7 +178,7 @@ std::string Machine::description() const {
 std::string Machine::triple() const { return target_->getTargetTriple().str(); }
 
 std::string Machine::extensions() const {
-  const auto known = llvm::sys::getHostCPUFeatures();  // Leaves out the flags that only tune.
+  const auto known = host_features();  // Leaves out the flags that only tune.
   std::string names;
   for (const auto& feature : target_->getMCSubtargetInfo()->getEnabledProcessorFeatures()) {
     if (known.contains(feature.Key)) names += text(names.empty() ? "" : " ", feature.Key);
@@ -190,7 +189,7 @@ std::string Machine::extensions() const {
 std::string Machine::cpu() const { return target_->getTargetCPU().str(); }
 
 bool Machine::runs_on_host() const {
-  const auto host = llvm::sys::getHostCPUFeatures();
+  const auto host = host_features();
   const auto enabled = target_->getMCSubtargetInfo()->getEnabledProcessorFeatures();
   return std::ranges::none_of(enabled, [&](const llvm::SubtargetFeatureKV& feature) {
     const auto known = host.find(feature.Key);
