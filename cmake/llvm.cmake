@@ -36,6 +36,11 @@ if(NOT llvm_archives)
 endif()
 message(STATUS "Using LLVM ${LLVM_VERSION}")
 separate_arguments(llvm_archives)
+if(CMAKE_CROSSCOMPILING AND CMAKE_SYSROOT)
+  # The tools stay this machine's, and the sysroot has the target's LLVM in the same place.
+  list(TRANSFORM llvm_archives PREPEND ${CMAKE_SYSROOT})
+  string(PREPEND LLVM_INCLUDE_DIRS ${CMAKE_SYSROOT})
+endif()
 
 # Static too, so that the products need nothing but the C and C++ runtimes.
 find_library(ZLIB_ARCHIVE NAMES libz.a z)
