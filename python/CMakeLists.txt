@@ -14,7 +14,7 @@ ask_python(tvm_ffi_folder
            "import importlib.util as u; print(u.find_spec('tvm_ffi').submodule_search_locations[0])")
 
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
-nanobind_add_module(_core NB_STATIC NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
+nanobind_add_module(_core NB_STATIC FREE_THREADED NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
 target_include_directories(_core SYSTEM PRIVATE ${tvm_ffi_folder}/include ${Python_NumPy_INCLUDE_DIRS}
                            ${Python_INCLUDE_DIRS})
 target_compile_definitions(_core PRIVATE INDEXJIT_VERSION="${PROJECT_VERSION}")

@@ -160,7 +160,7 @@ nb::object run_with_gradient(PythonCall& call, const Request& request,
       own, [](GradientNode* each) { each->end_forward(); });
   nb::list destinations;
   for (PyObject* array : written) destinations.append(nb::handle(array));
-  static PyObject* record = nullptr;
+  static std::atomic<PyObject*> record;
   return imported(record, "indexjit.torch._autograd", "record")(
       node, tuple_of(call, own->wanted()), tuple_of(call, own->saved()), destinations);
 }

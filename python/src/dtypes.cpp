@@ -83,6 +83,7 @@ DType unusual_dtype(PyArray_Descr* descriptor) {
     return dtype;
   }
   nb::dict& dtypes = registry().dtypes;
+  const nb::ft_object_guard lock(dtypes);  // Like the GIL, it is let go while Python code waits.
   if (!dtypes.contains(object)) {
     DType dtype = register_descriptor(object, size);
     dtype.swapped = dtype == bf16 && descriptor->byteorder == '>';

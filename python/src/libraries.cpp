@@ -18,16 +18,21 @@ const DLPackExchangeAPI* exchange_table(nb::handle type) {
 }  // namespace
 
 const Library& find_library(PyObject* object) {
-  // Holds a reference to each type, so that no address is used twice. The GIL guards it.
+  // Holds a reference to each type, so that no address is used twice.
   static auto& known = *new std::unordered_map<PyTypeObject*, Library>;
+  static nb::ft_mutex mutex;
   PyTypeObject* type = Py_TYPE(object);
-  if (const auto found = known.find(type); found != known.end()) [[likely]]
-    return found->second;
+  {
+    const nb::ft_lock_guard lock(mutex);
+    if (const auto found = known.find(type); found != known.end()) [[likely]]
+      return found->second;
+  }
 
   const nb::object answer = interop("inspect_type")(nb::handle(object));
   Library library{.protocol = static_cast<Protocol>(nb::cast<int>(answer.attr("protocol"))),
                   .immutable = nb::cast<bool>(answer.attr("immutable")),
-                  .jax = nb::cast<bool>(answer.attr("jax"))};
+                  .jax = nb::cast<bool>(answer.attr("jax")),
+                  .type = type};
   static constexpr Library kNone;
   if (library.protocol == Protocol::None) return kNone;
   if (nb::object wrap = answer.attr("wrap"); !wrap.is_none()) library.wrap = wrap.release().ptr();
@@ -35,7 +40,8 @@ const Library& find_library(PyObject* object) {
     library.exchange = exchange_table(nb::handle(object).type());
   library.has_streams = nb::cast<bool>(interop("has_streams")(nb::handle(object)));
   Py_INCREF(type);
-  return known[type] = library;
+  const nb::ft_lock_guard lock(mutex);
+  return known.try_emplace(type, library).first->second;
 }
 
 }  // namespace indexjit::python

@@ -26,7 +26,8 @@ struct Library {
   /// Makes an array from a DLPack capsule and one that it is to be like; null if results are
   /// NumPy's.
   PyObject* wrap = nullptr;
-  bool has_streams = false;  ///< It has a current CUDA stream and an allocator, as CuPy does.
+  bool has_streams = false;      ///< It has a current CUDA stream and an allocator, as CuPy does.
+  PyTypeObject* type = nullptr;  ///< The one that all this was found for.
 };
 
 const Library& find_library(PyObject* object);

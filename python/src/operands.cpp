@@ -10,11 +10,8 @@ namespace indexjit::python {
 namespace {
 
 /// Spares a tensor the searches through its base classes. Known libraries and their types are never
-/// freed, and the GIL guards this.
-struct {
-  PyTypeObject* type;
-  const Library* library;
-} last_tensor;
+/// freed.
+std::atomic<const Library*> last_tensor;
 
 void read_integer(PyObject* number, Operand& operand) {
   int overflow = 0;
@@ -79,8 +76,8 @@ void OperandReader::read_numpy(PyArrayObject* array, Operand& operand) {
 }
 
 void OperandReader::read_other(PyObject* object, Operand& operand) {
-  if (Py_TYPE(object) == last_tensor.type)
-    return read_tensor(object, *last_tensor.library, operand);
+  if (const Library* last = last_tensor; last != nullptr && last->type == Py_TYPE(object))
+    return read_tensor(object, *last, operand);
   if (PyArray_IsScalar(object, Generic)) {
     read_numpy(reinterpret_cast<PyArrayObject*>(keep(own(PyArray_FromScalar(object, nullptr)))),
                operand);
@@ -95,7 +92,7 @@ void OperandReader::read_other(PyObject* object, Operand& operand) {
   switch (library.protocol) {
     case Protocol::NumPy: return read_numpy(reinterpret_cast<PyArrayObject*>(object), operand);
     case Protocol::Torch:
-      last_tensor = {Py_TYPE(object), &library};
+      last_tensor.store(&library, std::memory_order_release);
       return read_tensor(object, library, operand);
     case Protocol::Dlpack:
       read_capsule(object, operand);

@@ -227,6 +227,7 @@ nb::object signature(PyObject* self) {
 /// One string that says everything about the plan, which a traced graph can hold and guard on.
 nb::object key(PyObject* self) {
   const PlanState& state = state_of(self);
+  const nb::ft_object_guard lock(self);
   if (!state.key) {
     state.key =
         nb::module_::import_("indexjit._pickle").attr("plan_key")(state.text, state.options);

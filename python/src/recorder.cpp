@@ -52,6 +52,7 @@ namespace {
 /// A list of ints that fit in 64 bits as an array, or else null. This spares the most common list
 /// NumPy's search for a dtype.
 nb::object integer_list(PyObject* list) {
+  const nb::ft_object_guard lock(list);
   const npy_intp length = PyList_GET_SIZE(list);
   nb::object array = own(PyArray_SimpleNew(1, &length, NPY_INT64));
   auto* items =

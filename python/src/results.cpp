@@ -46,11 +46,17 @@ class BlockHandler {
     return by_address;
   }
 
+  static std::size_t size_of(void* block) {
+    const nb::ft_lock_guard lock(sizes_mutex_);
+    return sizes().find(block)->second;
+  }
+
   static void* allocate(std::size_t bytes, bool zeroed) noexcept {
     void* block = allocate_block(bytes, zeroed);
     if (block == nullptr) return nullptr;
     try {
       const nb::gil_scoped_acquire gil;  // NumPy lets go of it around `calloc`.
+      const nb::ft_lock_guard lock(sizes_mutex_);
       sizes()[block] = bytes;
       return block;
     } catch (const std::bad_alloc&) {
@@ -60,17 +66,19 @@ class BlockHandler {
   }
 
   static void release(void* block) noexcept {
+    const nb::ft_lock_guard lock(sizes_mutex_);
     if (const auto entry = sizes().extract(block)) release_block(block, entry.mapped());
   }
 
   static void* resize(void* /*context*/, void* block, std::size_t bytes) noexcept {
     void* moved = allocate(bytes, false);
     if (moved == nullptr || block == nullptr) return moved;
-    std::memcpy(moved, block, std::min(bytes, sizes().find(block)->second));
+    std::memcpy(moved, block, std::min(bytes, size_of(block)));
     release(block);
     return moved;
   }
 
+  static inline nb::ft_mutex sizes_mutex_;
   static inline thread_local bool zeroed_ = false;
   nb::object previous_;
 };

@@ -27,14 +27,21 @@ struct Held {
   std::vector<nb::object> objects;
 };
 
-/// The GIL guards it.
+nb::ft_mutex held_mutex;
+
 std::list<Held>& held() {
   static auto& arrays = *new std::list<Held>;
   return arrays;
 }
 
+bool holds_any() {
+  const nb::ft_lock_guard lock(held_mutex);
+  return !held().empty();
+}
+
 void release_finished() {
   std::list<Held> finished;  // Freeing an array may run Python, so that comes last.
+  const nb::ft_lock_guard lock(held_mutex);
   for (auto each = held().begin(); each != held().end();) {
     const auto current = each++;
     if (current->work.is_over()) finished.splice(finished.end(), held(), current);
@@ -82,9 +89,10 @@ void* DeviceWork::allocate_scratch(std::size_t bytes) {
 
 void DeviceWork::finish(std::span<const nb::object> capsules) {
   for (void* other : other_streams_) cuda::order_streams(device_, stream(), other);
-  if ((unordered_.empty() && held().empty()) || cuda::is_capturing(device_, stream())) return;
+  if ((unordered_.empty() && !holds_any()) || cuda::is_capturing(device_, stream())) return;
   if (!unordered_.empty()) {
     unordered_.insert(unordered_.end(), capsules.begin(), capsules.end());
+    const nb::ft_lock_guard lock(held_mutex);
     held().push_back({cuda::Event(device_, stream()), std::move(unordered_)});
   }
   release_finished();

@@ -2,6 +2,9 @@
 //
 // The types on the warm path are written against Python's C API, since a call through nanobind's
 // dispatcher would cost as much as a whole small kernel. nanobind serves for everything else.
+//
+// Python may be built without the GIL, so state that threads share is atomic, or has one of
+// nanobind's `ft_` locks. Those compile to nothing where there is a GIL.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -15,6 +18,7 @@
 #include <numpy/arrayobject.h>
 
 #include <array>
+#include <atomic>
 #include <span>
 #include <string_view>
 
@@ -50,10 +54,10 @@ nb::object interop(const char* name);
 
 /// `module.name`, imported at the first use. An import can let go of the GIL, so a guarded static
 /// could deadlock; a race here only leaks a reference.
-inline nb::handle imported(PyObject*& kept, const char* module, const char* name) {
+inline nb::handle imported(std::atomic<PyObject*>& kept, const char* module, const char* name) {
   if (kept == nullptr) [[unlikely]]
     kept = nb::object(nb::module_::import_(module).attr(name)).release().ptr();
-  return kept;
+  return kept.load();
 }
 
 std::string_view text_of(nb::handle string, const char* what);

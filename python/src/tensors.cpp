@@ -59,7 +59,7 @@ struct Torch {
 
 /// An import can let go of the GIL, so a guarded static could deadlock; a race only leaks one.
 const Torch& torch() {
-  static const Torch* found = nullptr;
+  static std::atomic<const Torch*> found;
   if (found == nullptr) [[unlikely]]
     found = new Torch;
   return *found;
@@ -76,6 +76,20 @@ bool ask(const nb::object& method, PyObject* tensor) {
 /// A new reference, or null with an exception set.
 PyObject* get(const nb::object& attribute, PyObject* tensor) {
   return Py_TYPE(attribute.ptr())->tp_descr_get(attribute.ptr(), tensor, nullptr);
+}
+
+nb::handle remembered_dtype(DType dtype) {
+  static auto& dtypes = *new std::unordered_map<std::uint64_t, nb::object>;
+  static nb::ft_mutex mutex;
+  const auto key = std::bit_cast<std::uint64_t>(dtype);
+  {
+    const nb::ft_lock_guard lock(mutex);
+    if (const auto known = dtypes.find(key); known != dtypes.end()) [[likely]]
+      return known->second;
+  }
+  const nb::object type = torch_dtype(dtype);  // Python code, so not under the lock.
+  const nb::ft_lock_guard lock(mutex);
+  return dtypes.try_emplace(key, type).first->second;
 }
 
 }  // namespace
@@ -116,14 +130,10 @@ bool is_tensor_view(PyObject* tensor) { return !nb::handle(tensor).attr("_base")
 
 nb::object empty_tensor(std::span<const std::int64_t> shape, std::span<const std::int64_t> strides,
                         DType dtype, std::size_t bytes) {
-  static auto& dtypes = *new std::unordered_map<std::uint64_t, nb::object>;  // The GIL guards it.
-  auto known = dtypes.find(std::bit_cast<std::uint64_t>(dtype));
-  if (known == dtypes.end()) [[unlikely]]
-    known = dtypes.emplace(std::bit_cast<std::uint64_t>(dtype), torch_dtype(dtype)).first;
-  const nb::handle type = known->second;
+  const nb::handle type = remembered_dtype(dtype);
   if (bytes < kLargeTensor)
     return torch().empty(tuple_of_extents(shape), tuple_of_extents(strides), type);
-  static PyObject* allocate = nullptr;
+  static std::atomic<PyObject*> allocate;
   return imported(allocate, "indexjit.torch._memory", "allocate")(
       tuple_of_extents(shape), tuple_of_extents(strides), type, bytes);
 }

@@ -12,7 +12,12 @@ PyTypeObject* view_type = nullptr;
 namespace {
 
 /// Each link of a chain makes a view and soon drops it, so the memory of a few is kept for the
-/// next. The GIL guards it.
+/// next. The GIL guards them. Without it none is kept, and Python's allocator has lists per thread.
+#ifdef Py_GIL_DISABLED
+constexpr bool kKeepsViews = false;
+#else
+constexpr bool kKeepsViews = true;
+#endif
 constexpr std::size_t kSpareViews = 8;
 InlineVector<PyObject*, kSpareViews> spare_views;
 
@@ -143,7 +148,8 @@ void dealloc_view(PyObject* self) {
   auto& recording = reinterpret_cast<ViewObject*>(self)->recording;
   for (const Handle& handle : recording.operands) Py_DECREF(handle.object);
   recording.~Recording();
-  spare_views.size() < kSpareViews ? spare_views.push_back(self) : PyObject_GC_Del(self);
+  kKeepsViews&& spare_views.size() < kSpareViews ? spare_views.push_back(self)
+                                                 : PyObject_GC_Del(self);
   Py_DECREF(view_type);
 }
 
