@@ -58,8 +58,9 @@ test_pip() {
   rm -rf "$work"
   mkdir "$work"
   # With the settings of ./dev's own build, and the same paths from pip's clone, ccache supplies
-  # most of the objects.
-  TMPDIR=$work CCACHE_BASEDIR=$work .venv/bin/python -m pip wheel --quiet --no-deps \
+  # most of the objects. It tells compilers apart by name, and pip's build would pick g++.
+  TMPDIR=$work CCACHE_BASEDIR=$work CXX=${CXX:-c++} \
+    .venv/bin/python -m pip wheel --quiet --no-deps \
     --disable-pip-version-check --no-cache-dir --wheel-dir="$work" -Cbuild-dir=build \
     -Ccmake.define.INDEXJIT_WERROR=ON "git+file://$PWD@$(git rev-parse HEAD)"
   .venv/bin/python scripts/check_wheel.py "$work"/*.whl
