@@ -170,7 +170,7 @@ nb::object capsule_of(DLManagedTensor* managed) {
 
 void follow_numpy_huge_pages() {
   // Not public, so a NumPy without it leaves the default.
-  static PyObject* ask = nullptr;
+  static std::atomic<PyObject*> ask;
   if (ask == nullptr) [[unlikely]] {
     ask = nb::getattr(nb::module_::import_("numpy._core.multiarray"), "_get_madvise_hugepage",
                       nb::none())
