@@ -151,8 +151,7 @@ Lazy astype(Folding& folding, Item item, DType dtype, bool in_index) {
     if (each.kind == Kind::Opaque && !is_float8(each))
       fail(ErrorKind::Type, "cannot cast ", from, " to ", to);
   }
-  // PyTorch goes through float32, and so rounds a float64 twice.
-  if (is_float8(from) || (is_float8(to) && lazy.lineage.torch())) x = x.as(f32);
+  if (is_float8(from)) x = x.as(f32);
   const bool truncates = is_inexact(x.dtype()) && !is_inexact(to) && !is_float8(to);
   if (truncates) x = x.apply(Op::Detach);
   const bool may_exceed = truncates && in_index && is_integer(to);

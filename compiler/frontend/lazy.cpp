@@ -55,8 +55,8 @@ int Lazy::converted(int id, DType dtype) {
   if (from.kind == Kind::Opaque || dtype.kind == Kind::Opaque) {
     fail(ErrorKind::Type, "cannot cast ", from, " to ", dtype, ": non-numeric types must match");
   }
-  // PyTorch rounds twice on the way to a bfloat16.
-  if (lineage.torch() && dtype.kind == Kind::BFloat) id = list().cast(id, f32);
+  // PyTorch rounds an integer twice on the way to a bfloat16.
+  if (lineage.torch() && dtype.kind == Kind::BFloat && is_integer(from)) id = list().cast(id, f32);
   return list().cast(id, dtype);
 }
 

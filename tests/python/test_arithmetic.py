@@ -115,7 +115,9 @@ def test_a_bfloat16_is_rounded_once_unless_pytorch_would_twice(tier, dtype):
     source = np.full(70, 660602851, dtype)
     assert set(ij.at(source).get(dtype=BF16).astype("f8")) == {658505728}
     tensor = torch.from_numpy(source)
-    assert torch.equal(ij.at(tensor).get(dtype=torch.bfloat16), tensor.to(torch.bfloat16))
+    # PyTorch 2.10 still rounds a float64 twice, and 2.16 once.
+    expected = [658505728] * 70 if dtype == "f8" else tensor.to(torch.bfloat16).tolist()
+    assert ij.at(tensor).get(dtype=torch.bfloat16).tolist() == expected
 
 
 def test_a_bfloat16_sees_the_last_digit_of_any_source(tier):
