@@ -3,6 +3,7 @@
 A node serves one level of `torch.func`'s transforms, as those of PyTorch's own operators do.
 """
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -10,12 +11,14 @@ from typing import Any
 import torch
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd.function import _SingleLevelFunction
+from torch.utils._python_dispatch import _disable_infra_mode
 
 from indexjit._recipes import recipe_of
 from indexjit.torch._arguments import NOT_JAX, Tensor, run, tensor_places, types_of, unpack
 
 _torch_c: Any = torch._C
 _forward_ad: Any = torch.autograd.forward_ad
+_without_mode: Any = contextlib.contextmanager(_disable_infra_mode)
 
 
 def _is_inexact(tensor: Tensor) -> bool:
@@ -29,7 +32,9 @@ def in_dual_level() -> bool:
 
 def has_tangent(tensors: Sequence[Any]) -> bool:
     inexact = (each for each in tensors if isinstance(each, Tensor) and _is_inexact(each))
-    return any(_forward_ad.unpack_dual(tensor, level=0).tangent is not None for tensor in inexact)
+    # Each look makes a view. Inductor traces a write twice, and refuses graphs that then differ.
+    with _without_mode(_torch_c._TorchDispatchModeKey.PROXY):
+        return any(_forward_ad.unpack_dual(each, level=0).tangent is not None for each in inexact)
 
 
 def _base(tensor: Tensor) -> Tensor:

@@ -101,10 +101,14 @@ def test_a_module_with_a_plan_is_copied_compiled_and_exported():
     assert torch.equal(torch.export.export(module, (ROWS,), strict=True).module()(ROWS), expected)
 
 
-def test_a_write_without_gradients_is_in_place():
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_a_write_without_gradients_is_in_place(backend):
     plan = ij.compile("cache[mask, at] max= v")
     cache, mask = torch.zeros(3, 2), torch.tensor([True, False, True])
-    assert compiled(lambda *args: plan(*args))(cache, mask, 1, torch.tensor([4.0, -1.0])) is cache
+    assert (
+        compiled(lambda *args: plan(*args), backend)(cache, mask, 1, torch.tensor([4.0, -1.0]))
+        is cache
+    )
     assert cache.tolist() == [[0, 4], [0, 0], [0, 0]]
 
 
