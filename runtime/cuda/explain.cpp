@@ -18,6 +18,15 @@ std::string describe_sort(const Outline& outline, const Choice& choice) {
               choice.key_bits, " key bits in ", divide_up(choice.key_bits, kDigitBits), " passes");
 }
 
+/// A small skeleton does the work of a larger one's several kernels.
+std::string strategy_name(const Outline& outline, Skeleton skeleton, const Gpu& target) {
+  if (skeleton != Skeleton::SmallSums && skeleton != Skeleton::SmallOrdered)
+    return std::string(skeleton_name(skeleton));
+  const Skeleton sums = outline.width >= target.warp ? Skeleton::Wide : Skeleton::Narrow;
+  return text(skeleton_name(skeleton == Skeleton::SmallSums ? sums : Skeleton::Ordered),
+              " in one launch");
+}
+
 std::string describe(const Jobs& jobs, const Choice& choice, char* const* arrays,
                      const Gpu& target) {
   const Outline& outline = jobs.main.outline();
@@ -30,7 +39,7 @@ std::string describe(const Jobs& jobs, const Choice& choice, char* const* arrays
               " run-time arguments\nduplicates: ",
               outline.repeats > 1 ? "not sampled, since that would wait for the device"
                                   : "none are possible",
-              "\nstrategy: ", skeleton_name(choice.variant.skeleton),
+              "\nstrategy: ", strategy_name(outline, choice.variant.skeleton, target),
               describe_sort(outline, choice), ", because ", choice.reason, "\nscratch: ", scratch,
               " bytes\nwaits for the device: ",
               jobs.counter          ? "once"

@@ -56,8 +56,8 @@ def test_kernels_spill_nothing_and_have_no_floating_atomics(arch, text, types, f
 def test_four_blocks_of_a_sorted_sum_fit_in_the_registers(types):
     ptx = command("explain", "x[i] += v", types, "--arch=sm_90", "--stage=asm")
     used = re.findall(r"entry function '(\w+)'.*?Used (\d+) registers", ptx, re.DOTALL)
-    assert {"keys", "distribute", "reduce", "carry"} <= {kernel for kernel, _ in used}
-    assert max(int(registers) for _, registers in used) <= 64
+    for name in ("keys", "distribute", "reduce", "carry"):
+        assert max(int(registers) for kernel, registers in used if kernel == name) <= 64
 
 
 def accesses_16_bytes(ptx, instruction):

@@ -9,7 +9,7 @@ using Item = unsigned long long;
 constexpr int64_t kCompactShare = 4 * int64_t{kMaskTile};
 
 template <class T>
-void swap(T& a, T& b) {
+void swap(T& a, T& b) noexcept {
   const T first = a;
   a = b;
   b = first;

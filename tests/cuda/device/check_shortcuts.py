@@ -28,8 +28,8 @@ def offsets_for(count):
 @each_device
 @pytest.mark.parametrize(
     ("shape", "expected"),
-    [((900,), "small"), ((900, 5), "small"), ((9000,), "narrow"), ((4200, 3), "narrow"),
-     ((4200, 64), "wide")],
+    [((900,), "narrow in one launch"), ((900, 5), "narrow in one launch"), ((9000,), "narrow"),
+     ((4200, 3), "narrow"), ((4200, 64), "wide")],
 )  # fmt: skip
 def test_segments_are_not_sorted(gpu, shape, expected):
     arrays = whole_numbers(rng, shape), offsets_for(shape[0])

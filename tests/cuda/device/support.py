@@ -71,7 +71,10 @@ def agree(gpu, job, *arrays, skew=0):
 
 def strategy(gpu, op, x, index, values, **options):
     plan = ij.at(gpu(x), **options)[gpu(index)].explain(op, gpu(values))
-    return plan.partition("strategy: ")[2].split()[0].rstrip(",")
+    line = plan.partition("strategy: ")[2].partition(",")[0]
+    if "in one launch" in line:
+        return "small-ordered" if line.startswith("ordered") else "small"
+    return line.split()[0]
 
 
 def cost(job):
