@@ -70,11 +70,19 @@ __all__ = [
 __version__: str = _core.version
 
 
+def _is_traced() -> bool:
+    return "torch" in _sys.modules and _sys.modules["torch"].compiler.is_compiling()
+
+
+# As `torch.compiler.assume_constant_result` does, which spares a graph a guard for each name above.
+_is_traced._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
 def _call_plan(self: Plan, /, *args: _typing.Any, **named: _typing.Any) -> _typing.Any:
     """Runs the plan. Arguments come in the order of `parameters`, or by name."""
     # `plan(...)` goes straight to the extension. torch.compile reads this function instead, and
     # registers the operators as it follows the import.
-    if "torch" in _sys.modules and _sys.modules["torch"].compiler.is_dynamo_compiling():
+    if _is_traced():
         from indexjit.torch._dynamo import trace_call
 
         return trace_call(self, args, named)

@@ -113,7 +113,7 @@ _dispatch_run, _dispatch_write = _RUN._op, _WRITE._op
 def _run_directly(key: str, kinds: str, tensors: Any, integers: Any, reals: Any) -> Any:
     arguments = unpack(kinds, tensors, integers, reals) if integers or reals else [*tensors]
     results = recipe_of(key).run_unwatched(arguments, tensors[0], True)
-    return _dispatch_run(key, kinds, tensors, integers, reals) if results is None else [*results]
+    return _dispatch_run(key, kinds, tensors, integers, reals) if results is None else results
 
 
 def _write_directly(*call: Any, **named: Any) -> None:
