@@ -32,7 +32,8 @@ nb::object run(const Recipe& recipe, const nb::list& arguments, nb::handle like,
   return call.run_for_tuple(recipe.request(call.operands(), copy));
 }
 
-/// The same for tensors, or None unless they are plain and nothing else need know of the call.
+/// The same for tensors, as a list; or None unless they are plain and nothing else need know of the
+/// call.
 nb::object run_unwatched(const Recipe& recipe, const nb::list& arguments, nb::handle like,
                          bool copy) {
   const auto is_plain = [](nb::handle each) {
@@ -44,7 +45,12 @@ nb::object run_unwatched(const Recipe& recipe, const nb::list& arguments, nb::ha
   call.result_like = like.ptr();
   call.add_recipe(recipe, arguments);
   if (call.is_traced() || call.needs_graph()) return nb::none();
-  return call.run_for_tuple(recipe.request(call.operands(), copy));
+  const Request request = recipe.request(call.operands(), copy);
+  if (request.verb != Verb::Get || !request.transforms.empty() || has_lines(request.postfix))
+    return nb::list(call.run_for_tuple(request));
+  nb::list result;  // A plain read has one, and needn't ask which.
+  result.append(call.run_plainly(request));
+  return result;
 }
 
 /// For a tangent: the recipe that it is the tangent of, and the arguments that have one. Otherwise
@@ -59,6 +65,19 @@ nb::object primal(Recipe recipe) {
   for (int& each : tangent.wanted)
     each = static_cast<int>(std::ranges::find(slots, each) - slots.begin());
   return nb::make_tuple(std::move(recipe), tangent.wanted);
+}
+
+/// For a gradient: the recipe that gives only those of its results that are `used`. Otherwise None.
+nb::object narrowed(Recipe recipe, const std::vector<bool>& used) {
+  if (recipe.transforms.empty() || recipe.transforms.back().kind != Transform::Kind::Gradient)
+    return nb::none();
+  std::vector<int>& wanted = recipe.transforms.back().wanted;
+  std::vector<int> kept;
+  for (std::size_t at = 0; at < wanted.size(); ++at) {
+    if (used.at(at)) kept.push_back(wanted[at]);
+  }
+  wanted = std::move(kept);
+  return nb::cast(std::move(recipe));
 }
 
 }  // namespace
@@ -83,6 +102,7 @@ void add_recipes(nb::module_& module) {
            [](const Recipe& self, Arguments wanted) { return with_tangent(self, wanted); })
       .def("batch", [](const Recipe& self, Arguments wanted) { return with_batch(self, wanted); })
       .def("primal", primal)
+      .def("narrowed", narrowed)
       .def("infer",
            [](const Recipe& self, const nb::sequence& types, int jax, nb::handle operations) {
              const TypedRecipe typed{self, types, static_cast<Jax>(jax)};

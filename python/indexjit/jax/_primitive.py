@@ -1,6 +1,7 @@
 """The primitive that every traced call becomes. Each transform of it is that primitive again."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import jax
 import jax.extend
 import jax.numpy as jnp
 import numpy as np
-from jax.interpreters import ad, batching, mlir
+from jax.interpreters import ad, batching, mlir, partial_eval
 
 from indexjit import _core
 from indexjit._core import Recipe
@@ -202,6 +203,17 @@ def _batch(arrays: Sequence[Any], axes: Sequence[int | None], *, call: Call) -> 
     return results, [0] * len(results)
 
 
+def _drop_unused(used: list[bool], equation: Any) -> tuple[list[bool], Any]:
+    """XLA can't see into a call, so it would work out the gradients that nothing uses too."""
+    if not any(used):
+        return [False] * len(equation.invars), None
+    call = equation.params["call"]
+    if not all(used) and (recipe := call.recipe.narrowed(used)):
+        results = list(itertools.compress(equation.outvars, used))
+        equation = equation.replace(outvars=results, params={"call": call.transformed(recipe, 0)})
+    return [True] * len(equation.invars), equation
+
+
 jax.ffi.register_ffi_target(_TARGET, _core.xla_handler, platform="cpu")
 _primitive.def_impl(_evaluate)
 _primitive.def_abstract_eval(_result_types)
@@ -209,3 +221,4 @@ mlir.register_lowering(_primitive, _lower, platform="cpu")
 ad.primitive_jvps[_primitive] = _jvp
 ad.primitive_transposes[_primitive] = _transpose
 batching.primitive_batchers[_primitive] = _batch
+partial_eval.dce_rules[_primitive] = _drop_unused

@@ -234,3 +234,16 @@ for slopes in (jax.grad(total), jax.jit(jax.grad(total)), jax.jacfwd(total)):
     assert slopes(jnp.arange(4.0), jnp.array([0, 1, 2, 2])).tolist() == [1, 1, 2, 0]
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("kept", [0, 1])
+def test_a_gradient_that_nothing_uses_is_not_worked_out(kept):
+    def gradients(w, h):
+        loss = lambda w, h: (STEP(jnp.zeros_like(h), ROWS, w, h, ROWS[::-1]) ** 2).sum()  # noqa: E731
+        return jax.grad(loss, (0, 1))(w, h)
+
+    arguments = jnp.arange(3.0), jnp.arange(20.0).reshape(4, 5)
+    one = jax.jit(lambda w, h: gradients(w, h)[kept])
+    assert_close(one(*arguments), gradients(*arguments)[kept])
+    calls = [line for line in one.lower(*arguments).as_text().splitlines() if "@indexjit" in line]
+    assert calls[-1].rpartition("->")[2].strip() == ["tensor<3xf32>", "tensor<4x5xf32>"][kept]
