@@ -14,6 +14,14 @@ constexpr int kBlock = 16;
 constexpr int kBufferedTerms = 256;
 /// Bytes. Short segments store their totals faster than the hardware fetches the lines for those.
 constexpr int kTotalsAhead = 2048;
+constexpr int kVectorsAtOnce = 4;
+
+/// Some of a row's totals.
+struct Columns {
+  Value* first;
+  Place place;
+  llvm::AllocaInst* total;
+};
 
 /// Reduces the segments of one stretch of the position axis.
 class Reduction {
@@ -79,16 +87,26 @@ class Reduction {
   void of_rows(const Span& span, Value* row, Value* initial) {
     const auto in_chunks = [&](Value* first, Value* last) {
       const auto chunk = [&](Value* column, int lanes, Value* active) {
-        const Place place = place_in_row(nest_, row, column, lanes);
-        llvm::AllocaInst* total =
-            b_.variable(initial != nullptr ? b_.spread(initial, lanes) : totals_.nothing(lanes));
-        b_.when(initial != nullptr ? b_.CreateICmpNE(first, span.first) : nullptr,
-                [&] { b_.set(total, load(b_, place, active).real); });
+        // All of a vector's terms are worked out before any is added, and they need registers too.
+        const int most =
+            active != nullptr ? lanes : kVectorsAtOnce * b_.features.vector_bytes / dtype_.size;
+        std::vector<Columns> parts;
+        for (int done = 0; done < lanes; done += most) {
+          const int count = std::min(most, lanes - done);
+          Value* at = b_.CreateNSWAdd(column, b_.word(done));
+          parts.push_back({at, place_in_row(nest_, row, at, count),
+                           b_.variable(initial != nullptr ? b_.spread(initial, count)
+                                                          : totals_.nothing(count))});
+        }
+        b_.when(initial != nullptr ? b_.CreateICmpNE(first, span.first) : nullptr, [&] {
+          for (const Columns& part : parts) b_.set(part.total, load(b_, part.place, active).real);
+        });
         one_by_one(span, first, last, [&](const Scope& position) {
           prefetch_columns(b_, position, column, lanes);
-          add(total, position.bind(nest_.program.row_axis(), column, lanes, active));
+          for (const auto& [at, place, total] : parts)
+            add(total, position.bind(nest_.program.row_axis(), at, place.lanes, active));
         });
-        store(b_, place, {b_.get(total)}, active);
+        for (const Columns& part : parts) store(b_, part.place, {b_.get(part.total)}, active);
       };
       nest_.for_each_row_chunk(chunk, b_.features.vector_bytes >= 32 ? 4 : 2);
     };
