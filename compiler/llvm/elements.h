@@ -45,6 +45,11 @@ Number bitcast(Builder& b, Number number, DType to);
 /// `dtype` is that of the inputs. A zero divisor gives 0.
 Number compute(Builder& b, Op op, DType dtype, Number x, Number y);
 Number combine(Builder& b, Combine how, DType dtype, Number current, Number value);
+/// True only if no lane is NaN, or the zero that wins a tie with the other. One comparison then
+/// decides their `Min` or `Max` with any float.
+Value* are_ordinary(Builder& b, Combine how, Value* floats);
+/// As `update`, for one such float.
+void update_ordinary(Builder& b, Combine how, const Place& place, Value* value, Value* mask);
 /// Combines `value`, of the place's type, into memory.
 void update(Builder& b, Combine how, const Place& place, Number value, Value* mask = nullptr);
 

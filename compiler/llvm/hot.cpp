@@ -78,6 +78,33 @@ class Finder {
   llvm::AllocaInst* multiplier_;
 };
 
+/// With many updates to each element, most change no extreme, and a comparison shows that. Ties are
+/// common, and change nothing either, unless -0 is the one that should be the lower.
+void accumulate_hot(Nest& nest, const Scope& point, Value* pointer) {
+  Builder& b = nest.b;
+  const Combine how = nest.statement.combine;
+  const DType dtype = accumulator(nest.statement.destination.dtype);
+  if (!row_of(how).compares || !is_real(dtype) || point.lanes() > 1)
+    return accumulate(nest, point, pointer);
+  const Place place{pointer, 1, dtype};
+  const Number value = widened_value(nest, point);
+  b.when(point.enabled(), [&] {
+    Value* current = load(b, place).real;
+    const auto [lower, higher] =
+        how == Combine::Max ? std::pair(value.real, current) : std::pair(current, value.real);
+    Value* negative_zero = llvm::ConstantFP::getNegativeZero(higher->getType());
+    llvm::BasicBlock* change = b.new_block("change");
+    llvm::BasicBlock* done = b.new_block("done");
+    b.jump_if(b.CreateFCmpUGT(lower, higher), change);
+    b.jump_if(same_bits(b, {higher}, {negative_zero}), change);
+    b.CreateBr(done);
+    b.SetInsertPoint(change);
+    update(b, how, place, value);
+    b.CreateBr(done);
+    b.SetInsertPoint(done);
+  });
+}
+
 }  // namespace
 
 Value* emit_hot(Nest& nest) {
@@ -96,7 +123,7 @@ Value* emit_hot(Nest& nest) {
     Value* row = b.at(totals, b.CreateMul(copy, copy_bytes));
     nest.for_each_in_row(position, [&](const Scope& point) {
       Value* column = has_row ? point.coordinate(nest.program.row_axis()) : b.word(0);
-      accumulate(nest, point, b.at(row, b.CreateMul(column, size)));
+      accumulate_hot(nest, point, b.at(row, b.CreateMul(column, size)));
     });
   };
   const auto slow = [&](const Scope& position) {
@@ -111,10 +138,11 @@ Value* emit_hot(Nest& nest) {
     b.jump_if(finder.not_in_slot(position.key()), otherwise);
     add(position, finder.in_slot(position.key()), b.word(place));
   };
-  const bool lean = nest.unroll() > 1 && Prefetcher(frame, false, 0).has_narrow_rows();
+  Prefetcher prefetcher(frame, false, nest.program.position_axis());
+  const bool lean = nest.unroll() > 1 && prefetcher.has_narrow_rows();
   const int group = has_row ? kHotCopies : 2 * kHotCopies;
   nest.for_each_span(Scope(frame), [&](const Span& span) {
-    const auto hashed = [&] { nest.for_each_hopefully(span, group, by_slot, slow); };
+    const auto hashed = [&] { nest.for_each_hopefully(span, group, prefetcher, by_slot, slow); };
     if (!lean) {
       return nest.for_each_position(span, false, [&](const Scope& position) {
         b.when(position.enabled(), [&] { slow(position); });
@@ -122,7 +150,7 @@ Value* emit_hot(Nest& nest) {
     }
     if (has_row) return hashed();
     b.either(b.CreateIsNull(frame.piece_word(offsetof(HotPiece, window_bytes))), hashed,
-             [&] { nest.for_each_hopefully(span, group, by_window, slow); });
+             [&] { nest.for_each_hopefully(span, group, prefetcher, by_window, slow); });
   });
   return b.word(0);
 }

@@ -17,8 +17,13 @@ void for_each_key(Nest& nest, const std::vector<bool>& wanted, int lanes,
                                                  vector_step(node.form, axis, node.dtype) == 0);
     if (gathers || row_of(node.op).divides || node.op == Op::Segment) lanes = 1;
   }
+  Prefetcher prefetcher(nest.frame, false, axis);
+  std::vector<bool> others = wanted;
+  others.flip();
+  prefetcher.leave_out(others);
   nest.for_each_span(Scope(nest.frame).only(wanted), [&](const Span& span) {
     nest.sweep(span.first, span.last, {lanes, 1}, [&](Value* at, int count) {
+      if (count > 1) prefetcher.streams(span.outer, at, count);
       body(span.outer.bind(axis, at, count), nest.b.CreateAdd(span.origin, at));
     });
   });

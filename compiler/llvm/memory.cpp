@@ -199,6 +199,23 @@ void store(Builder& b, const Place& place, Number number, Value* mask) {
   if (is_complex(place.dtype)) store_parts(b, number.imaginary, imaginary_address(b, place), mask);
 }
 
+Value* are_ordinary(Builder& b, Combine how, Value* floats) {
+  Value* zero = llvm::ConstantFP::getNegativeZero(floats->getType());
+  // One comparison finds NaNs and both zeros. A minimum can't spare the common +0 that way.
+  return b.CreateNot(b.any(how == Combine::Max ? b.CreateFCmpUEQ(floats, zero)
+                                               : b.CreateOr(b.CreateFCmpUNO(floats, floats),
+                                                            same_bits(b, {floats}, {zero}))));
+}
+
+void update_ordinary(Builder& b, Combine how, const Place& place, Value* value, Value* mask) {
+  b.when(mask, [&] {
+    Value* current = load(b, place).real;
+    Value* wins =
+        how == Combine::Max ? b.CreateFCmpOGT(value, current) : b.CreateFCmpOLT(value, current);
+    store(b, place, {b.CreateSelect(wins, value, current)});
+  });
+}
+
 void update(Builder& b, Combine how, const Place& place, Number value, Value* mask) {
   if (how == Combine::Set) return store(b, place, value, mask);
   const bool per_lane = Builder::lanes_of(mask) > 1;

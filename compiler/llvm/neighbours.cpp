@@ -157,7 +157,7 @@ void write_from_neighbours(Nest& nest, const Span& span) {
     }
     Scope points = span.outer.only(values);
     for (std::size_t n = 0; n < loads.size(); ++n)
-      points = points.given(loads[n].node, {gathered[n]});
+      points = points.given(loads[n].node, {{gathered[n]}});
     write_point(nest, points.bind(axis, b.CreateNSWAdd(start, at), lanes));
   };
   const auto prefetch = [&](Value* at) {

@@ -258,7 +258,7 @@ void Nest::scalar_loop(const Span& span, Prefetcher& prefetcher, Body body) {
                      points.push_back(span.outer.bind_plain(prefetcher.axis, own, general));
                      points.back().later_rows = prefetcher.take_later_rows();
                    }
-                   for (const Scope& point : points) body(point);
+                   for_each_of(points, body);
                    b.set(next, b.CreateNSWAdd(at, b.word(group)));
                  });
   };
@@ -282,9 +282,40 @@ void Nest::scalar_loop(const Span& span, Prefetcher& prefetcher, Body body) {
       });
 }
 
-void Nest::for_each_hopefully(const Span& span, int group, Hopeful fast, Body slow) {
+/// An extreme that heeds NaNs and the signs of zeros takes twice the instructions of a plain one.
+/// So one vector tells whether any of the values needs that care.
+void Nest::for_each_of(std::span<Scope> points, Body body) {
+  const auto all = [&](bool ordinary) {
+    for (Scope& point : points) {
+      point.ordinary = ordinary;
+      body(point);
+    }
+  };
+  const DType dtype = statement.destination.dtype;
+  if (points.size() == 1 || program.has_row || !row_of(statement.combine).compares ||
+      !is_real(dtype) || is_half(dtype) || statement.destination.form.lookups.empty() ||
+      program.walked >= 0)
+    return all(false);
+  const int lanes = static_cast<int>(points.size());
+  const Instruction& node = statement.nodes[statement.value];
+  Value* values = b.spread(points[0].value().real, lanes);
+  if (node.op == Op::Load && node.form.lookups.empty() &&
+      node.form.coefficient(program.position_axis()).is(dtype.size)) {
+    const Place first = points[0].place(frame.array(node.operand), node.form, node.dtype);
+    values = load(b, {first.pointer, lanes, node.dtype}).real;
+  } else {
+    for (int lane = 1; lane < lanes; ++lane)
+      values = b.CreateInsertElement(values, points[lane].value().real, lane);
+  }
+  // Frozen, since a point that is skipped may have no value.
+  b.either(
+      are_ordinary(b, statement.combine, b.CreateFreeze(values)), [&] { all(true); },
+      [&] { all(false); }, Odds::Likely);
+}
+
+void Nest::for_each_hopefully(const Span& span, int group, Prefetcher& prefetcher, Hopeful fast,
+                              Body slow) {
   const int axis = program.position_axis();
-  Prefetcher prefetcher(frame, false, axis);
   Value* limit = b.CreateSub(span.last, b.word(group));
   llvm::AllocaInst* next = b.variable(span.first);
   const auto more = [&] { return b.CreateICmpSLT(b.get(next), span.last); };

@@ -61,7 +61,8 @@ class Nest {
   /// Covers the positions of a span that are written, for parts that now and then call the driver.
   /// `fast` gets groups of them, which start at multiples of `group`. `slow` gets the rest, and
   /// makes the calls, so that no call takes registers from the inner loop.
-  void for_each_hopefully(const Span& span, int group, Hopeful fast, Body slow);
+  void for_each_hopefully(const Span& span, int group, Prefetcher& prefetcher, Hopeful fast,
+                          Body slow);
   /// Covers a span's points, in vectors where points can't meet.
   void for_each_point(const Span& span, bool fetch_destination, Body body);
 
@@ -75,6 +76,8 @@ class Nest {
   // Both cover a span of the prefetcher's axis, one point at a time.
   void general_loop(const Span& span, Prefetcher& prefetcher, Body body);
   void scalar_loop(const Span& span, Prefetcher& prefetcher, Body body);
+  /// Covers a group of points in order.
+  void for_each_of(std::span<Scope> points, Body body);
 };
 
 }  // namespace indexjit::cpu

@@ -1,10 +1,10 @@
 // The parts that deal updates to buckets, and that apply a bucket's updates.
+#include "compiler/llvm/buckets.h"
 #include "compiler/llvm/parts.h"
 
 namespace indexjit::cpu {
 namespace {
 
-const llvm::Align kAnyAddress(1);
 constexpr int kUnroll = 4;
 /// Updates that pass while one line of the destination arrives.
 constexpr int kEntriesAhead = 32;
@@ -70,98 +70,37 @@ void add_halves(Nest& nest, Value* entry, Value* key, Value* row) {
 
 Value* emit_deal(Nest& nest) {
   Builder& b = nest.b;
-  Frame& frame = nest.frame;
   const DType dtype = native(nest.statement.destination.dtype);
-  Value* shift = frame.piece_word(offsetof(DealPiece, shift));
-  Value* within_bucket = b.CreateSub(b.CreateShl(b.word(1), shift), b.word(1));
-  const auto cursor = [&](std::size_t array, Value* key) {
-    return b.word_at(b.at(frame.piece, b.word(static_cast<std::int64_t>(array))),
-                     b.CreateLShr(key, shift));
-  };
-  const auto next_entry = [&](Value* key) {
-    return b.CreateLoad(b.getPtrTy(), cursor(offsetof(DealPiece, next), key));
-  };
-  const auto page_is_full = [&](Value* key) {
-    return b.CreateICmpEQ(next_entry(key),
-                          b.CreateLoad(b.getPtrTy(), cursor(offsetof(DealPiece, end), key)));
-  };
-  const auto key_of = [&](const Scope& position) {
-    return position.key_from(frame.piece_word(offsetof(Piece, low)));
-  };
-  const auto deal = [&](const Scope& position, Value* key) {
-    Value* entry = next_entry(key);
-    b.CreateStore(b.at(entry, b.word(dealt_bytes(nest))), cursor(offsetof(DealPiece, next), key));
-    b.CreateAlignedStore(b.CreateTrunc(b.CreateAnd(key, within_bucket), b.getInt32Ty()), entry,
-                         kAnyAddress);
+  Prefetcher prefetcher(nest.frame, false, nest.program.position_axis());
+  deal_entries(nest, dealt_bytes(nest), prefetcher, [&](const Scope& position, Value* entry) {
     nest.for_each_in_row(position, [&](const Scope& point) {
       Value* column = nest.program.has_row ? point.coordinate(nest.program.row_axis()) : nullptr;
       store(b, after_key(b, entry, column, point.lanes(), dtype), point.value());
     });
-    b.prefetch(b.at(entry, b.word(kPageBytesAhead)));
-  };
-  const auto fast = [&](const Scope& position, int /*place*/, llvm::BasicBlock* otherwise) {
-    Value* key = key_of(position);
-    b.jump_if(page_is_full(key), otherwise);
-    deal(position, key);
-  };
-  const auto slow = [&](const Scope& position) {
-    Value* key = key_of(position);
-    b.when(page_is_full(key), [&] {
-      auto* type = llvm::FunctionType::get(b.getVoidTy(), {b.getPtrTy(), b.getInt64Ty()}, false);
-      b.CreateCall(type, frame.piece_pointer(offsetof(DealPiece, turn_page)),
-                   {frame.piece, b.CreateLShr(key, shift)});
-    });
-    deal(position, key);
-  };
-  nest.for_each_span(Scope(frame), [&](const Span& span) {
-    nest.for_each_hopefully(span, nest.unroll(), fast, slow);
   });
   return b.word(0);
 }
 
 Value* emit_apply(Nest& nest) {
   Builder& b = nest.b;
-  Frame& frame = nest.frame;
   const Combine how = nest.statement.combine;
   const DType dtype = nest.statement.destination.dtype;
   const bool of_halves = rounds_once(how, dtype);
-  Value* count = frame.piece_word(offsetof(Piece, end));
-  Value* entries = frame.piece_pointer(offsetof(ApplyPiece, entries));
-  Value* following = frame.piece_pointer(offsetof(ApplyPiece, following));
-  const auto entry_at = [&](Value* page, Value* index) {
-    return b.at(page, b.CreateMul(index, b.word(dealt_bytes(nest))));
-  };
-  // The group some way ahead, which may be on the following page; or failing that, this one.
-  const auto later_group = [&](Value* index, int group) {
-    Value* later = b.CreateAdd(index, b.smaller(count, b.word(kEntriesAhead)));
-    Value* last =
-        b.CreateSub(frame.piece_word(offsetof(ApplyPiece, following_count)), b.word(group));
-    Value* overleaf = b.smaller(b.larger(b.CreateSub(later, count), b.word(0)), last);
-    return b.CreateSelect(b.CreateICmpSLE(later, b.CreateSub(count, b.word(group))),
-                          entry_at(entries, later),
-                          b.CreateSelect(b.CreateIsNeg(last), entry_at(entries, index),
-                                         entry_at(following, overleaf)));
-  };
-  const auto key_of = [&](Value* entry) { return b.CreateLoad(b.getInt32Ty(), entry); };
-  const auto row_of = [&](Value* key) {
-    return b.at(frame.piece_pointer(offsetof(ApplyPiece, destination)),
-                b.CreateZExt(key, b.getInt64Ty()));
-  };
+  Page page(nest.frame, dealt_bytes(nest));
   const bool far = nest.program.fetches.back().type != Fetch::Type::Demand;
-  nest.sweep(b.word(0), count, {of_halves ? 1 : kUnroll, 1}, [&](Value* index, int group) {
-    Value* later = later_group(index, group);
-    for (std::int64_t byte = 0; byte < group * dealt_bytes(nest); byte += kCacheLine)
-      b.prefetch(b.at(entry_at(following, index), b.word(byte)));
+  nest.sweep(b.word(0), page.count, {of_halves ? 1 : kUnroll, 1}, [&](Value* index, int group) {
+    Value* later = page.later(index, group, b.word(kEntriesAhead));
+    page.prefetch_following(index, group);
     for (int step = 0; step < group; ++step) {
-      if (far) b.prefetch(row_of(key_of(entry_at(later, b.word(step)))));
-      Value* entry = entry_at(entry_at(entries, index), b.word(step));
-      Value* key = key_of(entry);
+      if (far) b.prefetch(page.row(page.after(later, b.word(step))));
+      Value* entry = page.after(page.entry(index), b.word(step));
+      Value* row = page.row(entry);
       if (of_halves) {
-        add_halves(nest, entry, key, row_of(key));
+        add_halves(nest, entry, page.key(entry), row);
         continue;
       }
       nest.for_each_row_chunk([&](Value* column, int lanes, Value* /*active*/) {
-        update(b, how, place_in_row(nest, row_of(key), column, lanes),
+        update(b, how, place_in_row(nest, row, column, lanes),
                load(b, after_key(b, entry, column, lanes, native(dtype))));
       });
     }

@@ -51,6 +51,8 @@ Value* emit_owned(Nest& nest);
 Value* emit_listed(Nest& nest);
 Value* emit_deal(Nest& nest);
 Value* emit_apply(Nest& nest);
+Value* emit_issue(Nest& nest);
+Value* emit_redeem(Nest& nest);
 Value* emit_grouped(Nest& nest);
 
 /// A point's value, in the type of its accumulators.
@@ -71,8 +73,8 @@ Value* emit_narrow(Nest& nest);
 
 /// In the order of `Part`.
 inline constexpr std::array<Value* (*)(Nest&), kParts> kEmitters{
-    emit_direct, emit_keys,     emit_bounds,  emit_owned,   emit_listed,
-    emit_deal,   emit_apply,    emit_grouped, emit_private, emit_hot,
-    emit_runs,   emit_segments, emit_merge,   emit_widen,   emit_narrow};
+    emit_direct, emit_keys,     emit_bounds, emit_owned,   emit_listed,  emit_deal,
+    emit_apply,  emit_issue,    emit_redeem, emit_grouped, emit_private, emit_hot,
+    emit_runs,   emit_segments, emit_merge,  emit_widen,   emit_narrow};
 
 }  // namespace indexjit::cpu

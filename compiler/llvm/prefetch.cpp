@@ -28,6 +28,14 @@ Prefetcher::Prefetcher(Frame& frame, bool with_destination, int axis)
     targets_.push_back({to.operand, to.form, to.dtype, program_.fetches.back(), -1});
 }
 
+void Prefetcher::leave_out(const std::vector<bool>& nodes) {
+  std::vector<Target> kept;
+  for (const Target& target : targets_) {
+    if (target.node < 0 || !nodes[target.node]) kept.push_back(target);
+  }
+  targets_.swap(kept);
+}
+
 bool Prefetcher::has_narrow_rows() const {
   const Argument& width = frame_.statement.extents.back();
   return !program_.has_row || (width.baked() && !program_.banded &&
@@ -190,6 +198,18 @@ void Prefetcher::skipping(const Scope& outer, Value* coordinate, const std::vect
     if (at == nullptr) continue;
     Value* start = stream_address(outer, target, at);
     key || has_narrow_rows() ? b_.prefetch(start) : row(start, target);
+  }
+}
+
+void Prefetcher::rows_of(const Scope& position, const std::vector<bool>& nodes,
+                         Value* destination) {
+  for (const Target& target : targets_) {
+    const bool far = target.fetch.type != Fetch::Type::Demand || is_stream(target);
+    if (target.node < 0) {
+      row(destination, target);
+    } else if (far && nodes[target.node]) {
+      row(address(position, target), target);
+    }
   }
 }
 

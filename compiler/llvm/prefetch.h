@@ -12,6 +12,9 @@ class Prefetcher {
 
   const int axis;  ///< Of the loop that prefetches: the position axis, or the row's.
 
+  /// From here on, it prefetches nothing for these nodes.
+  void leave_out(const std::vector<bool>& nodes);
+
   /// Whether a position's row, if it has one, is known to fit a cache line.
   [[nodiscard]] bool has_narrow_rows() const;
   /// Whether `looked_up` has anything to do.
@@ -34,6 +37,9 @@ class Prefetcher {
   /// rows of the others at `coordinate`. A null coordinate leaves its arrays out.
   void skipping(const Scope& outer, Value* coordinate, const std::vector<bool>& keys,
                 Value* key_coordinate);
+  /// For a loop that takes positions in no order: the rows that these nodes load at one, and its
+  /// row of the destination.
+  void rows_of(const Scope& position, const std::vector<bool>& nodes, Value* destination);
   /// The long rows that those calls have left to the loop over the row.
   std::vector<LaterRow> take_later_rows() { return std::exchange(later_rows_, {}); }
 

@@ -29,25 +29,8 @@ void accumulate(Nest& nest, const Scope& point, Value* pointer, int step) {
   const DType dtype = accumulator(nest.statement.destination.dtype);
   const Place place{pointer, point.lanes(), dtype, step};
   const Number value = widened_value(nest, point);
-  if (!row_of(how).compares || !is_real(dtype) || point.lanes() > 1)
-    return update(b, how, place, value, point.enabled());
-  // With many updates to each element, most change nothing, and a comparison shows that. Ties are
-  // common, and change nothing either, unless -0 is the one that should be the lower.
-  b.when(point.enabled(), [&] {
-    Value* current = load(b, place).real;
-    const auto [lower, higher] =
-        how == Combine::Max ? std::pair(value.real, current) : std::pair(current, value.real);
-    Value* negative_zero = llvm::ConstantFP::getNegativeZero(higher->getType());
-    llvm::BasicBlock* change = b.new_block("change");
-    llvm::BasicBlock* done = b.new_block("done");
-    b.jump_if(b.CreateFCmpUGT(lower, higher), change);
-    b.jump_if(same_bits(b, {higher}, {negative_zero}), change);
-    b.CreateBr(done);
-    b.SetInsertPoint(change);
-    update(b, how, place, value);
-    b.CreateBr(done);
-    b.SetInsertPoint(done);
-  });
+  point.ordinary ? update_ordinary(b, how, place, value.real, point.enabled())
+                 : update(b, how, place, value, point.enabled());
 }
 
 Value* emit_private(Nest& nest) {

@@ -106,8 +106,10 @@ bool copies_from_rows(const Nest& nest) {
 }
 
 void write_point(Nest& nest, const Scope& point, Value* base) {
-  update(nest.b, nest.statement.combine, point.destination_place(base), point.value(),
-         point.enabled());
+  const Combine how = nest.statement.combine;
+  const Place place = point.destination_place(base);
+  point.ordinary ? update_ordinary(nest.b, how, place, point.value().real, point.enabled())
+                 : update(nest.b, how, place, point.value(), point.enabled());
 }
 
 Place place_in_row(Nest& nest, Value* row, Value* column, int lanes) {

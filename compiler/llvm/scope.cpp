@@ -109,9 +109,9 @@ Scope Scope::enter_segment(Cell segment) const {
   return inner;
 }
 
-Scope Scope::given(int id, Number number) const {
+Scope Scope::given(int id, Cell cell) const {
   Scope informed = *this;
-  informed.cells_[id] = {number};
+  informed.cells_[id] = cell;
   return informed;
 }
 

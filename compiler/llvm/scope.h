@@ -87,7 +87,7 @@ class Scope {
   /// Gives the program's walked node its value, and emits the nodes that need no more than that.
   [[nodiscard]] Scope enter_segment(Cell segment) const;
   /// Gives a node a value that was worked out elsewhere.
-  [[nodiscard]] Scope given(int id, Number number) const;
+  [[nodiscard]] Scope given(int id, Cell cell) const;
   /// Emits the nodes that depend on no further axis.
   [[nodiscard]] Scope bind_none() const;
   /// From here on, emits only the nodes in `wanted`, which must outlive the scope.
@@ -120,6 +120,7 @@ class Scope {
   [[nodiscard]] Place destination_place(Value* base = nullptr) const;
 
   std::vector<LaterRow> later_rows;
+  bool ordinary = false;  ///< Its value is known to be `are_ordinary`.
 
  private:
   struct Offset {

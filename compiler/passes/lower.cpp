@@ -9,6 +9,8 @@
 namespace indexjit {
 namespace {
 
+using Shared = std::map<std::int64_t, Argument>;
+
 class Lowering {
  public:
   /// Along `stepped_axis`, strides of a few items are baked too.
@@ -23,17 +25,16 @@ class Lowering {
     return {.index = static_cast<std::int32_t>(arguments_.size()) - 1};
   }
 
-  /// As `pass`, but loads from one buffer get one argument for equal numbers. That spares
-  /// registers, and shows the back end which loads are neighbours.
-  Argument pass_for(const Int& buffer, const Int& number, bool bake) {
-    if (!number.known() || !buffer.known() || bake) return pass(number, bake);
-    const auto [place, is_new] = shared_.try_emplace({buffer.value(), number.value()});
+  /// As `pass`, but equal numbers get one argument among those that are `shared`. That spares
+  /// registers and products, and shows the back end which loads are neighbours.
+  Argument pass_among(Shared& shared, const Int& number, bool bake) {
+    if (!number.known() || bake) return pass(number, bake);
+    const auto [place, is_new] = shared.try_emplace(number.value());
     return is_new ? place->second = pass(number) : place->second;
   }
 
-  /// Strides of one item, and of one baked row, are baked; all others are arguments. `load` is the
-  /// node whose form it is, if that is a load.
-  Address lower(const Form& form, std::int64_t item_size, const Node* load = nullptr) {
+  /// Strides of one item, and of one baked row, are baked; all others are arguments.
+  Address lower(const Form& form, std::int64_t item_size, bool loads = false) {
     const auto is_baked = [&](const Int& stride) {
       return stride.is(item_size) || stride.is(item_size * width_);
     };
@@ -47,9 +48,8 @@ class Lowering {
     }
     lowered.lookups.reserve(form.lookups.size());
     for (const auto& [id, stride] : form.lookups) {
-      lowered.lookups.push_back({id, load != nullptr
-                                         ? pass_for(load->operand, stride, is_baked(stride))
-                                         : pass(stride, is_baked(stride))});
+      lowered.lookups.push_back({id, loads ? pass_among(strides_, stride, is_baked(stride))
+                                           : pass(stride, is_baked(stride))});
     }
     return lowered;
   }
@@ -64,8 +64,8 @@ class Lowering {
                         .wrap_negative = node.wrap_negative,
                         .proven = node.proven};
     if (node.op != Op::Load) lowered.dtype = native(node.dtype);
-    if (node.op == Op::Load) lowered.operand = pass_for(-1, node.operand, false);
-    if (node.op == Op::Load) lowered.form = lower(node.form, node.dtype.size, &node);
+    if (node.op == Op::Load) lowered.operand = pass_among(operands_, node.operand, false);
+    if (node.op == Op::Load) lowered.form = lower(node.form, node.dtype.size, true);
     if (node.op == Op::Coordinate) lowered.form = lower(node.form, 1);
     // So that the coordinates of an unrolled row are constants.
     if (node.op == Op::Coordinate && node.form.constant.is(0)) lowered.form.constant = {};
@@ -85,7 +85,7 @@ class Lowering {
   std::int64_t width_;
   int stepped_axis_;
   std::vector<Int> arguments_;
-  std::map<std::pair<std::int64_t, std::int64_t>, Argument> shared_;
+  Shared operands_, strides_;
 };
 
 }  // namespace
@@ -108,6 +108,7 @@ Lowered lower(const Statement& s, const Preferences& preferences) {
                   .banded = plan.banded,
                   .banded_lists = plan.facts.banded.is(1),
                   .tiled = !plan.facts.tile.is(0),
+                  .wide_tickets = plan.wide_tickets,
                   .walked = plan.walked,
                   .summing = plan.summing,
                   .ahead = {.elements = tuning.elements_ahead,

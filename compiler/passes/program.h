@@ -76,6 +76,7 @@ struct Program {
   bool banded = false;        ///< A kernel call may cover only some columns of the row.
   bool banded_lists = false;  ///< It may for a list of positions, even if the row is baked in.
   bool tiled = false;         ///< It always does, since the row is strided; see `tile_width`.
+  bool wide_tickets = false;  ///< See `ticket_of`.
   /// A `Segment` node of the position axis's coordinate, if loops take a segment at a time.
   int walked = -1;
   Summing summing = Summing::InOrder;

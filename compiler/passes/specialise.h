@@ -26,7 +26,8 @@ struct Specialisation {
   bool reduces_row = false;
   bool bake_width = false;
   bool banded = false;
-  int walked = -1;  ///< As in `Program`.
+  bool wide_tickets = false;  ///< As in `Program`, and so are the next two.
+  int walked = -1;
   Summing summing = Summing::InOrder;
   bool starts = false;  ///< The kernel gives each total its `Start`, so nothing need fill them.
   cpu::Cover cover = cpu::Cover::None;  ///< For the checks that are within the statement.

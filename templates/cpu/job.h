@@ -84,7 +84,8 @@ struct HotPiece {
   char* slot_totals[1 << kHotTableBits];
 };
 
-/// An entry is a key's offset within its bucket, as 32 bits, and then the values of its row.
+/// An entry is a key's offset within its bucket, as 32 bits, and then the values of its row, or its
+/// ticket.
 inline constexpr int64_t kEntryKeyBytes = 4;
 constexpr int64_t entry_bytes(int64_t row_bytes) { return (kEntryKeyBytes + row_bytes + 3) & ~3; }
 /// No entry has this key, since a bucket spans at most 2^31 bytes.
@@ -153,6 +154,8 @@ struct BasicFacts {
                   ///< identities.
   N starts_at_zero;
   N kernel_starts;  ///< 1 if the kernel sees to that, given any positions.
+  N ticket_bytes;   ///< Of an entry of `Part::Issue`.
+  N walks_rows;     ///< With tickets: 1 if rows of values are read in the order of the positions.
 
   template <class F>
   auto map(F f) const -> BasicFacts<decltype(f(positions))> {
@@ -183,7 +186,9 @@ struct BasicFacts {
             .segments = f(segments),
             .unset_bytes = f(unset_bytes),
             .starts_at_zero = f(starts_at_zero),
-            .kernel_starts = f(kernel_starts)};
+            .kernel_starts = f(kernel_starts),
+            .ticket_bytes = f(ticket_bytes),
+            .walks_rows = f(walks_rows)};
   }
 };
 using Facts = BasicFacts<int64_t>;

@@ -1,6 +1,7 @@
-// The strategy for narrow rows at scattered keys. Pieces of the positions deal their updates to
-// buckets, each a range of keys; then each bucket's updates are applied, piece after piece. No
-// thread looks at another's share in either phase, and a bucket's destination stays in the cache.
+// The strategies for scattered keys that deal entries to buckets, each a range of keys: narrow rows
+// themselves, or the tickets of wider ones. Each piece of the positions deals its own; then each
+// bucket's entries are applied, piece after piece. No thread looks at another's share in either
+// phase, and a bucket's destination stays in the cache.
 #include "templates/cpu/run.h"
 #include "templates/cpu/schedule.h"
 
@@ -28,14 +29,19 @@ int64_t slot_bytes(const Facts& facts) {
   return kEntryKeyBytes + facts.width * facts.accumulator_size;
 }
 
+int64_t dealt_bytes(const Facts& facts, Strategy strategy) {
+  return strategy == Strategy::Ticketed ? facts.ticket_bytes : entry_bytes(row_bytes(facts));
+}
+
 /// The most that one position takes, with its share of partly empty pages and of their links.
-int64_t position_bytes(const Facts& facts) {
-  return (entry_bytes(row_bytes(facts)) + 1) * (kPagesPerBucket + 1) / kPagesPerBucket + 1;
+int64_t position_bytes(const Facts& facts, Strategy strategy) {
+  return (dealt_bytes(facts, strategy) + 1) * (kPagesPerBucket + 1) / kPagesPerBucket + 1;
 }
 
 /// A sum of halves can't be cut into rounds, since each would round it.
-int64_t round_positions(const Facts& facts, const Tuning& tuning) {
-  return rounds_once(facts) ? INT64_MAX : max(tuning.round_bytes / position_bytes(facts), 1);
+int64_t round_positions(const Facts& facts, Strategy strategy, const Tuning& tuning) {
+  return rounds_once(facts) ? INT64_MAX
+                            : max(tuning.round_bytes / position_bytes(facts, strategy), 1);
 }
 
 /// How a round is cut. A piece's memory holds where each bucket ends, a link from each page to the
@@ -46,12 +52,16 @@ struct Layout {
   int64_t links_at, pages_at, piece_bytes;
 };
 
-Layout lay_out(const Facts& facts, const Context& context, int64_t threads, int64_t positions) {
+Layout lay_out(const Facts& facts, const Context& context, const Choice& choice,
+               int64_t positions) {
+  const int64_t threads = choice.pieces;
   const Tuning& tuning = *context.tuning;
-  Layout layout{.entry_bytes = entry_bytes(row_bytes(facts))};
+  Layout layout{.entry_bytes = dealt_bytes(facts, choice.strategy)};
   int64_t wanted = threads == 1 ? 1 : threads * kBucketsPerThread;
+  // The rows that tickets lead to pass through the cache too.
+  const int64_t room = tuning.core_cache / (choice.strategy == Strategy::Ticketed ? 4 : 2);
   if (positions > tuning.core_cache / kCacheLine)
-    wanted = max(wanted, facts.key_span / max(tuning.core_cache / 2, 1));
+    wanted = max(wanted, facts.key_span / max(room, 1));
   if (rounds_once(facts)) wanted = max(wanted, positions / kHalvesPerBucket);
   const int64_t most = clamp(positions / (kMinPageEntries * kPagesPerBucket), 1,
                              layout.entry_bytes > kCacheLine / 2 ? kMaxWideBuckets : kMaxBuckets);
@@ -127,13 +137,13 @@ void turn_page(DealPiece* piece, int64_t bucket) {
 
 class Round {
  public:
-  Round(const Job& job, const Context& context, const Layout& layout, char* memory)
+  Round(const Job& job, const Context& context, bool tickets, const Layout& layout, char* memory)
       : job_(job),
         context_(context),
         layout_(layout),
         memory_(memory),
-        deal_(kernel(job, context, Part::Deal)),
-        apply_(kernel(job, context, Part::Apply)) {}
+        deal_(kernel(job, context, tickets ? Part::Issue : Part::Deal)),
+        apply_(kernel(job, context, tickets ? Part::Redeem : Part::Apply)) {}
 
   Status deal(const Share& share) {
     return status_of(for_each(context_, layout_.pieces, [&](int64_t index) {
@@ -234,38 +244,40 @@ class Round {
 
 }  // namespace
 
-int64_t partitioned_bound(const Facts& facts, Strategy /*strategy*/, const Tuning& tuning) {
+int64_t partitioned_bound(const Facts& facts, Strategy strategy, const Tuning& tuning) {
   if (!has_choice(facts, tuning)) return 0;
-  const int64_t positions = min(facts.positions, round_positions(facts, tuning));
-  const int64_t entry = entry_bytes(row_bytes(facts));
+  const int64_t positions = min(facts.positions, round_positions(facts, strategy, tuning));
+  const int64_t entry = dealt_bytes(facts, strategy);
   const int64_t table = rounds_once(facts) ? 2 * kSlotsPerKey * slot_bytes(facts) : 0;
   // A bucket of a piece has at least one page however few its entries, and a piece some padding.
   const int64_t least = kMaxBuckets * (kMinPageEntries * entry + 2 * kCacheLine);
-  return min(times(positions, position_bytes(facts) + 4 + table), INT64_MAX / 2) + least;
+  return min(times(positions, position_bytes(facts, strategy) + 4 + table), INT64_MAX / 2) + least;
 }
 
 Status run_partitioned(const Attempt& attempt) {
   const Facts& facts = attempt.job.facts;
-  return partition(attempt.job, attempt.context, attempt.choice.pieces,
+  return partition(attempt.job, attempt.context, attempt.choice,
                    {.begin = 0,
                     .end = facts.positions,
                     .destination = attempt.context.arrays[facts.destination]});
 }
 
-Status partition(const Job& job, const Context& context, int64_t threads, const Share& share) {
+Status partition(const Job& job, const Context& context, const Choice& choice, const Share& share) {
+  const int64_t threads = choice.pieces;
   const int64_t positions = share.end - share.begin;
   if (positions == 0) return Status::Ok;
   if (positions > INT64_MAX / 1024) return Status::NoMemory;
   if (job.facts.key_span > kMaxBuckets << 31) return Status::Declined;
-  const int64_t rounds = (positions - 1) / round_positions(job.facts, *context.tuning) + 1;
+  const int64_t rounds =
+      (positions - 1) / round_positions(job.facts, choice.strategy, *context.tuning) + 1;
   if (rounds > 1 && check_before_writing(job, context) != Status::Ok) return Status::Failed;
-  const Layout layout = lay_out(job.facts, context, threads, divide_up(positions, rounds));
+  const Layout layout = lay_out(job.facts, context, choice, divide_up(positions, rounds));
   const Scratch scratch(context, layout.pieces * layout.piece_bytes);
   if (scratch.data() == nullptr) return Status::NoMemory;
 
   Context own = context;
   if (threads == 1) own.threads = 1;
-  Round round(job, own, layout, scratch.data());
+  Round round(job, own, choice.strategy == Strategy::Ticketed, layout, scratch.data());
   for (int64_t index = 0; index < rounds; ++index) {
     const Piece some = cut(positions, rounds, index, 1);
     Status status = round.deal({.begin = share.begin + some.begin, .end = share.begin + some.end});

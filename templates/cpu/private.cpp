@@ -62,7 +62,7 @@ Status sum_in_copies(Kernel accumulate, const Job& job, const Context& context, 
     Status status = Status::Ok;
     for (int64_t copy = 0; copy < copies && status == Status::Ok; ++copy) {
       const Piece own = positions(copy);
-      status = partition(job, into_copy, threads,
+      status = partition(job, into_copy, {Strategy::Partitioned, threads},
                          {own.begin, own.end, totals + copy * bytes - facts.low});
     }
     if (status == Status::Ok || status == Status::Failed) return status;

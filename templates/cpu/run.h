@@ -31,6 +31,6 @@ struct Share {
   int64_t begin, end;
   char* destination;
 };
-Status partition(const Job& job, const Context& context, int64_t threads, const Share& share);
+Status partition(const Job& job, const Context& context, const Choice& choice, const Share& share);
 
 }  // namespace indexjit::cpu

@@ -103,6 +103,14 @@ class Model {
             .shared(move_ + real(tuning_.deal_cost) * (1 + kDealtWord * more_words), threads_)
             .shared(write + misses * miss_, owners_);
       }
+      case Strategy::Ticketed: {
+        const double more_words = real(facts_.ticket_bytes) / 8 - 1;
+        // Rows that would have followed each other are now read in no order.
+        const double skip = facts_.walks_rows != 0 ? skip_ * waits : 0;
+        return phases(3)
+            .shared(real(tuning_.deal_cost) * (1 + kDealtWord * more_words), threads_)
+            .shared(move_ + write + skip + least(new_keys_, distinct_) * miss_ * waits, owners_);
+      }
       case Strategy::Listed:
         if (threads_ == 1) break;
         return phases(4)
@@ -163,6 +171,8 @@ constexpr Candidate kCandidates[] = {
     {Strategy::Owned, "destinations are spread out, so threads can own ranges of them"},
     {Strategy::Clustered, "neighbouring positions have neighbouring destinations"},
     {Strategy::Partitioned, "destinations are spread out, so updates are dealt to buckets first"},
+    {Strategy::Ticketed,
+     "destinations are spread out, so rows' tickets are dealt to buckets first"},
     {Strategy::Listed, "destinations are spread out, so positions are listed by bucket first"},
     {Strategy::Last, "most rows would be overwritten by a later one"},
 };

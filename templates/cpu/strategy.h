@@ -16,6 +16,8 @@ enum class Part : uint8_t {
   Listed,    ///< As `Direct`, for the positions in a list.
   Deal,      ///< Appends each position's key and values to the bucket of that key.
   Apply,     ///< Writes what `Deal` has left in a bucket.
+  Issue,     ///< Appends each position's key and ticket to the bucket of that key.
+  Redeem,    ///< Works out and writes the row of each ticket in a bucket.
   Grouped,   ///< Reduces each run of equal `keys` over its `positions`, and rounds once.
   Private,   ///< Accumulates into a copy of the destination that starts at `first_offset`.
   Hot,       ///< Accumulates into the rows that a hash table gives for each key.
@@ -25,10 +27,10 @@ enum class Part : uint8_t {
   Widen,     ///< Copies the halves [begin, end) of the destination to float32 totals.
   Narrow,    ///< Rounds those of the totals that have changed back into the destination.
 };
-inline constexpr int kParts = 15;
+inline constexpr int kParts = 17;
 inline constexpr const char* kPartNames[kParts] = {
-    "direct",  "keys", "bounds", "owned",    "listed", "deal",  "apply", "grouped",
-    "private", "hot",  "runs",   "segments", "merge",  "widen", "narrow"};
+    "direct",  "keys",    "bounds", "owned", "listed",   "deal",  "apply", "issue", "redeem",
+    "grouped", "private", "hot",    "runs",  "segments", "merge", "widen", "narrow"};
 
 /// Those before `Private` apply each element's updates in the order of the view, so that any of
 /// them can stand in for another without changing a bit.
@@ -38,6 +40,7 @@ enum class Strategy : uint8_t {
   Owned,
   Clustered,
   Partitioned,
+  Ticketed,
   Listed,
   Last,
   Grouped,
@@ -49,7 +52,7 @@ enum class Strategy : uint8_t {
   Scan,
   Sort,
 };
-inline constexpr int kStrategyCount = 15;
+inline constexpr int kStrategyCount = 16;
 
 constexpr bool reorders(Strategy strategy) {
   return strategy == Strategy::Private || strategy == Strategy::Hot || strategy == Strategy::Runs;
@@ -59,7 +62,7 @@ constexpr int64_t bit(Part part) { return int64_t{1} << static_cast<int>(part); 
 constexpr int64_t bit(Strategy strategy) { return int64_t{1} << static_cast<int>(strategy); }
 
 /// What a statement can be, as far as that decides which strategies are right for it.
-enum Property : uint16_t {
+enum Property : int32_t {
   kScatters = 1 << 0,     ///< Points can meet in one element.
   kAliased = 1 << 1,      ///< Distinct elements of the destination may share memory.
   kOverwrites = 1 << 2,   ///< It is a `set`.
@@ -78,6 +81,7 @@ enum Property : uint16_t {
   kSegments = 1 << 13,
   kScans = 1 << 14,  ///< See `Listing`.
   kSorts = 1 << 15,
+  kTickets = 1 << 16,  ///< A row's values follow from far fewer bytes than they take.
 };
 
 enum class Status : int32_t {
@@ -125,6 +129,9 @@ inline constexpr StrategyRow kStrategies[kStrategyCount] = {
     {.name = "partitioned", .needs = kScatters | kWholeRows | kNarrowRows, .forbids = kAliased,
      .parts = bit(Part::Deal) | bit(Part::Apply), .run = run_partitioned,
      .scratch = partitioned_bound},
+    {.name = "ticketed", .needs = kScatters | kWholeRows | kDenseRows | kTickets,
+     .forbids = kAliased | kHalfSum | kBlocks, .parts = bit(Part::Issue) | bit(Part::Redeem),
+     .run = run_partitioned, .scratch = partitioned_bound},
     {.name = "listed", .needs = kScatters | kRows, .forbids = kAliased | kHalfSum | kBlocks,
      .parts = bit(Part::Keys) | bit(Part::Listed), .run = run_lists, .scratch = lists_bound},
     {.name = "last", .needs = kScatters | kOverwrites | kRows | kWholeRows, .forbids = kAliased,

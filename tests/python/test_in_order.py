@@ -20,6 +20,8 @@ CASES = [
     ("partitioned", (), "set"),
     ("partitioned", (3,), "add"),
     ("partitioned", (8,), "set"),
+    ("ticketed", (16,), "add"),
+    ("ticketed", (300,), "set"),
     ("listed", (3,), "add"),
     ("listed", (64,), "add"),
     ("listed", (300,), "add"),

@@ -147,6 +147,7 @@ const Job kJobs[] = {
     {.strategy = "owned", .dtype = ij::f32, .count = 50'001, .rows = 500'000, .width = 1, .distinct = 500'000},
     {.strategy = "clustered", .dtype = ij::f64, .count = 50'001, .rows = 500'000, .width = 1, .distinct = 500'000, .sorted = true},
     {.strategy = "partitioned", .dtype = ij::f32, .count = 50'001, .rows = 500'000, .width = 1, .distinct = 500'000},
+    {.strategy = "ticketed", .dtype = ij::f32, .count = 10'001, .rows = 30'000, .width = 19, .distinct = 30'000},
     {.strategy = "listed", .dtype = ij::f32, .count = 10'001, .rows = 30'000, .width = 19, .distinct = 30'000},
     {.strategy = "grouped", .dtype = ij::f16, .count = 3001, .rows = 10'000, .width = 65, .distinct = 10'000},
     {.strategy = "widened", .dtype = ij::bf16, .count = 20'001, .rows = 10'000, .width = 3, .distinct = 10'000},
