@@ -108,7 +108,7 @@ Lowered lower(const Statement& s, const Preferences& preferences) {
                   .banded = plan.banded,
                   .banded_lists = plan.facts.banded.is(1),
                   .tiled = !plan.facts.tile.is(0),
-                  .wide_tickets = plan.wide_tickets,
+                  .tickets = plan.tickets,
                   .walked = plan.walked,
                   .summing = plan.summing,
                   .ahead = {.elements = tuning.elements_ahead,
@@ -160,6 +160,7 @@ Program program_for(cpu::Part part, const Program& program) {
   }
   Program own = program;
   if (part == Part::Listed || part == Part::Grouped) own.banded = program.banded_lists;
+  own.stacks_rows = program.tickets.stacked && (part == Part::Issue || part == Part::Redeem);
   return own;
 }
 

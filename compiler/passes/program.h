@@ -5,6 +5,7 @@
 #include <string>
 
 #include "compiler/ir/statement.h"
+#include "compiler/passes/tickets.h"
 
 namespace indexjit {
 
@@ -76,7 +77,9 @@ struct Program {
   bool banded = false;        ///< A kernel call may cover only some columns of the row.
   bool banded_lists = false;  ///< It may for a list of positions, even if the row is baked in.
   bool tiled = false;         ///< It always does, since the row is strided; see `tile_width`.
-  bool wide_tickets = false;  ///< See `ticket_of`.
+  TicketKind tickets{};
+  /// The positions stop one axis earlier. Only the parts for stacked tickets have that.
+  bool stacks_rows = false;
   /// A `Segment` node of the position axis's coordinate, if loops take a segment at a time.
   int walked = -1;
   Summing summing = Summing::InOrder;
@@ -87,7 +90,9 @@ struct Program {
     return std::ranges::find(fetches, type, &Fetch::type) != fetches.end();
   }
   /// The last of the axes that make up the positions.
-  [[nodiscard]] int position_axis() const { return statement.rank() - (has_row ? 2 : 1); }
+  [[nodiscard]] int position_axis() const {
+    return statement.rank() - (stacks_rows ? 3 : has_row ? 2 : 1);
+  }
   [[nodiscard]] int row_axis() const { return has_row ? statement.rank() - 1 : -1; }
 };
 

@@ -2,11 +2,9 @@
 
 #include <algorithm>
 #include <bit>
-#include <ranges>
 
 #include "compiler/ir/numbers.h"
 #include "compiler/passes/segments.h"
-#include "compiler/passes/tickets.h"
 #include "compiler/passes/tiles.h"
 #include "templates/cpu/support.h"
 
@@ -21,8 +19,6 @@ constexpr std::int64_t kMaxWindow = 1 << 15;
 constexpr std::int64_t kLargeJob = 1 << 17;
 /// Wider rows cost more to copy into a bucket than to find again by their position.
 constexpr std::int64_t kMaxDealtBytes = 64;
-/// Narrower rows are better dealt themselves than by their tickets.
-constexpr std::int64_t kMinTicketedBytes = 32;
 
 // Picoseconds, roughly. They decide only how work is cut.
 constexpr std::int64_t kByteCost = 12;
@@ -198,22 +194,13 @@ bool has_plain_totals(const Statement& s, const Preferences& preferences) {
   return may_reorder(s, preferences) && dtype == accumulator(dtype) && !is_complex(dtype);
 }
 
-/// Leaves `ticket_bytes` at 0 unless tickets can pay.
-void plan_tickets(const Statement& s, const std::vector<AxisSet>& axes, Specialisation& plan) {
-  const int row = s.rank() - 1;
-  const std::int64_t bytes = s.extents[row].value_or(kMaxRow) * s.destination.dtype.size;
-  const auto searches = [&](int id) {
-    return s.nodes[id].op == Op::Segment && (axes[id] & axis_bit(row)) != 0;
-  };
-  if (bytes < kMinTicketedBytes || is_long(s) || looks_up_along(s.nodes, axes, row) ||
-      std::ranges::any_of(std::views::iota(0, static_cast<int>(axes.size())), searches)) {
-    return;
-  }
-  plan.wide_tickets = needs_wide_tickets(s);
-  const Ticket ticket = ticket_of(s, plan.wide_tickets);
-  if (ticket.bytes > std::min(bytes / 2, kMaxDealtBytes)) return;
-  plan.facts.ticket_bytes = ticket.bytes;
-  plan.facts.walks_rows = ticket.coordinates.empty() ? 0 : 1;
+void describe_tickets(const Statement& s, Specialisation& plan) {
+  const std::optional<TicketPlan> tickets = plan_tickets(s);
+  if (!tickets) return;
+  plan.tickets = tickets->kind;
+  plan.facts.ticket_bytes = tickets->bytes;
+  plan.facts.ticket_rows = tickets->rows;
+  plan.facts.walks_rows = tickets->walks_rows ? 1 : 0;
 }
 
 /// The bits of `cpu::Property`.
@@ -297,7 +284,7 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
       plan.bake_width ||
       (preferences.bake_all && s.extents.back().value_or(INT64_MAX) <= kMaxUnrolledRow);
   plan.banded = by_blocks || (splits_rows && !unrolled);
-  if (preferences.for_cpu && has_row(s) && scatters(s)) plan_tickets(s, axes, plan);
+  if (preferences.for_cpu && has_row(s) && scatters(s)) describe_tickets(s, plan);
   const int properties = properties_of(s, plan, axes, transposed, preferences);
   plan.facts.strategies = cpu::right_strategies(properties);
   if (twins) {  // The others take a position's row to lie at one key.

@@ -26,7 +26,7 @@ struct Specialisation {
   bool reduces_row = false;
   bool bake_width = false;
   bool banded = false;
-  bool wide_tickets = false;  ///< As in `Program`, and so are the next two.
+  TicketKind tickets;  ///< As in `Program`, and so are the next two.
   int walked = -1;
   Summing summing = Summing::InOrder;
   bool starts = false;  ///< The kernel gives each total its `Start`, so nothing need fill them.

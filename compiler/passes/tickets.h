@@ -2,9 +2,18 @@
 // to buckets moves far fewer bytes than dealing a wide row would.
 #pragma once
 
+#include <optional>
+
 #include "compiler/ir/statement.h"
 
 namespace indexjit {
+
+/// What a statement's sizes decide about its tickets.
+struct TicketKind {
+  bool wide = false;  ///< Coordinates and lookups take 64 bits, and not 32.
+  /// One stands for the rows along the last axis but one, such as the heads of attention.
+  bool stacked = false;
+};
 
 /// The layout of a ticket, which starts with an entry's key.
 struct Ticket {
@@ -19,12 +28,17 @@ struct Ticket {
   std::int64_t bytes = 0;
 };
 
-/// For a statement that writes rows, and has no lookup along them. Coordinates and lookups take
-/// 64 bits if it is `wide`, and otherwise 32.
 template <class N>
-Ticket ticket_of(const BasicStatement<N>& statement, bool wide);
+Ticket ticket_of(const BasicStatement<N>& statement, TicketKind kind);
 
-/// Whether a coordinate or a lookup might not fit 32 bits.
-bool needs_wide_tickets(const Statement& statement);
+struct TicketPlan {
+  TicketKind kind;
+  std::int64_t bytes;
+  Int rows;         ///< That each ticket stands for.
+  bool walks_rows;  ///< Rows of values would otherwise be read in the order of the positions.
+};
+
+/// For a statement that scatters rows. Nothing, unless tickets are right for it and can pay.
+std::optional<TicketPlan> plan_tickets(const Statement& statement);
 
 }  // namespace indexjit

@@ -155,6 +155,7 @@ struct BasicFacts {
   N starts_at_zero;
   N kernel_starts;  ///< 1 if the kernel sees to that, given any positions.
   N ticket_bytes;   ///< Of an entry of `Part::Issue`.
+  N ticket_rows;    ///< The positions that each of those stands for.
   N walks_rows;     ///< With tickets: 1 if rows of values are read in the order of the positions.
 
   template <class F>
@@ -188,6 +189,7 @@ struct BasicFacts {
             .starts_at_zero = f(starts_at_zero),
             .kernel_starts = f(kernel_starts),
             .ticket_bytes = f(ticket_bytes),
+            .ticket_rows = f(ticket_rows),
             .walks_rows = f(walks_rows)};
   }
 };

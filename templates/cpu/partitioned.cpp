@@ -256,9 +256,10 @@ int64_t partitioned_bound(const Facts& facts, Strategy strategy, const Tuning& t
 
 Status run_partitioned(const Attempt& attempt) {
   const Facts& facts = attempt.job.facts;
+  const bool tickets = attempt.choice.strategy == Strategy::Ticketed;
   return partition(attempt.job, attempt.context, attempt.choice,
                    {.begin = 0,
-                    .end = facts.positions,
+                    .end = facts.positions / (tickets ? facts.ticket_rows : 1),
                     .destination = attempt.context.arrays[facts.destination]});
 }
 

@@ -104,11 +104,12 @@ class Model {
             .shared(write + misses * miss_, owners_);
       }
       case Strategy::Ticketed: {
-        const double more_words = real(facts_.ticket_bytes) / 8 - 1;
+        const double deals =
+            (1 + kDealtWord * (real(facts_.ticket_bytes) / 8 - 1)) / real(facts_.ticket_rows);
         // Rows that would have followed each other are now read in no order.
         const double skip = facts_.walks_rows != 0 ? skip_ * waits : 0;
         return phases(3)
-            .shared(real(tuning_.deal_cost) * (1 + kDealtWord * more_words), threads_)
+            .shared(real(tuning_.deal_cost) * deals, threads_)
             .shared(move_ + write + skip + least(new_keys_, distinct_) * miss_ * waits, owners_);
       }
       case Strategy::Listed:

@@ -16,7 +16,7 @@ enum class Part : uint8_t {
   Listed,    ///< As `Direct`, for the positions in a list.
   Deal,      ///< Appends each position's key and values to the bucket of that key.
   Apply,     ///< Writes what `Deal` has left in a bucket.
-  Issue,     ///< Appends each position's key and ticket to the bucket of that key.
+  Issue,     ///< As `Deal`, with tickets for values. Its piece counts tickets.
   Redeem,    ///< Works out and writes the row of each ticket in a bucket.
   Grouped,   ///< Reduces each run of equal `keys` over its `positions`, and rounds once.
   Private,   ///< Accumulates into a copy of the destination that starts at `first_offset`.

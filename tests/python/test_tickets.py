@@ -98,6 +98,28 @@ def test_several_axes_of_positions():
     assert_same(run("x[:, i] += v", {"x": x, "i": i, "v": v}), added(x, (slice(None), i), v))
 
 
+@pytest.mark.parametrize("shape", [(4, 16), (3, 3), (2, 100), (5, 2, 8), (300, 8)], ids=str)
+@pytest.mark.parametrize(
+    "value", ["a[..., None] * h[s]", "v * b[..., None]", "h[s][..., ::-1]", "a[..., None]"]
+)
+def test_one_ticket_for_a_stack_of_rows(retune, value, shape):
+    """The last shape is too large for that, and so has a ticket for each row."""
+    retune(round_bytes=4000)
+    rng = np.random.default_rng(0)
+    x, h = rng.standard_normal((2, 90, *shape), "f4")
+    v, (i, s) = rng.standard_normal((701, *shape), "f4"), rng.integers(-90, 90, (2, 701))
+    names = {"x": x, "h": h, "v": v, "i": i, "s": s, "a": v[..., 0].copy(), "b": h[0, ..., 0]}
+    assert_same(run(f"x[i] += {value}", names), added(x, i, eval(value, {}, names)))
+
+
+def test_each_row_of_a_stack_may_have_an_index_of_its_own():
+    rng = np.random.default_rng(0)
+    x, h = rng.standard_normal((2, 90, 4, 16), "f4")
+    i, s, heads = rng.integers(90, size=701), rng.integers(90, size=(701, 4)), np.arange(4)
+    names = {"x": x, "i": i, "h": h, "s": s, "heads": heads}
+    assert_same(run("x[i] += h[s, heads]", names), added(x, i, h[s, heads]))
+
+
 def test_lookups_beyond_32_bits():
     """The table's rows overlap, and all but a few of its pages are never touched."""
     rng = np.random.default_rng(0)
