@@ -118,3 +118,21 @@ def test_a_float_index_without_an_integer_is_out_of_bounds(compiled, bad):
     y[777] = bad
     with pytest.raises(IndexError, match="position 777"):
         plan(x, y)
+
+
+@pytest.mark.parametrize("width", [(), (5,), (37,)], ids=str)
+@pytest.mark.parametrize(
+    ("last", "in_place"),
+    [("2 * s + y", True), ("s + y[arange(n)]", False), ("s + s[::-1] + y", False)],
+)
+def test_totals_that_are_finished_in_their_result(set_threads, compiled, last, in_place, width):
+    set_threads(3)
+    rng = np.random.default_rng(0)
+    v, y = (random_array(rng, (COUNT, *width), "f4") for _ in "vy")
+    g, y = rng.integers(COUNT, size=COUNT), np.asfortranarray(y)
+    s = np.zeros_like(v)
+    np.add.at(s, g, v)
+    names = {"v": v, "g": g, "n": COUNT, "y": y}
+    plan = ij.compile(f"s := sum(v, by=groups(g, n)); {last}")
+    assert ("temporary: totals" not in plan.explain(**names)) == in_place
+    assert (plan(**names) == eval(last, {"s": s, "arange": np.arange}, names)).all()

@@ -1,0 +1,12 @@
+// Lets a reduction keep its totals in its result, where a last stage only changes each by itself,
+// as a mean's division does. That halves the memory that the call touches.
+#pragma once
+
+#include "compiler/ir/pipeline.h"
+
+namespace indexjit {
+
+/// Only for results that are new memory. An export's may overlap its inputs.
+Pipeline finish_in_place(Pipeline pipeline);
+
+}  // namespace indexjit
