@@ -308,9 +308,13 @@ void Nest::for_each_of(std::span<Scope> points, Body body) {
       values = b.CreateInsertElement(values, points[lane].value().real, lane);
   }
   // Frozen, since a point that is skipped may have no value.
+  Value* special = b.CreateNot(are_ordinary(b, statement.combine, b.CreateFreeze(values)));
+  // A bit for each of the last eight groups. Where zeros are common, the branch then stays one way.
+  llvm::AllocaInst* history = frame.lasting(0);
+  b.set(history, b.CreateOr(b.CreateShl(b.get(history), 1), b.CreateZExt(special, b.getInt64Ty())));
   b.either(
-      are_ordinary(b, statement.combine, b.CreateFreeze(values)), [&] { all(true); },
-      [&] { all(false); }, Odds::Likely);
+      b.CreateIsNull(b.CreateAnd(b.get(history), 0xff)), [&] { all(true); }, [&] { all(false); },
+      Odds::Likely);
 }
 
 void Nest::for_each_hopefully(const Span& span, int group, Prefetcher& prefetcher, Hopeful fast,

@@ -294,15 +294,17 @@ def test_the_sign_of_zero_decides_a_tie(force, name, verb, winner):
 
 
 @pytest.mark.parametrize("name", ["direct", "private"])
-@pytest.mark.parametrize(("verb", "dtype", "step"), [("max", "f4", 1), ("min", "f8", 1),
-                                                     ("max", "f8", 2), ("min", ">f4", 1)])  # fmt: skip
+@pytest.mark.parametrize(
+    ("verb", "dtype", "step"),
+    [("max", "f4", 1), ("min", "f8", 1), ("max", "f8", 2), ("min", ">f4", 1)],
+)
 def test_special_values_among_ordinary_ones_in_an_extreme(force, name, verb, dtype, step):
     """Each pair of values meets in a slot of its own, at each place of a group of positions."""
     force(name)
     rng = np.random.default_rng(0)
     kinds = np.array([0.0, -0.0, np.nan, np.inf, -np.inf, 1, -1], dtype)
     pairs = np.stack(np.meshgrid(kinds, kinds), -1).reshape(-1, 2).repeat(20, 0)
-    index, values = np.full(1 << 16, len(pairs)), np.full((1 << 16) * step, 2, dtype)[::step]
+    index, values = np.full(1 << 19, len(pairs)), np.full((1 << 19) * step, 2, dtype)[::step]
     places = np.sort(rng.choice(len(index), pairs.size, replace=False))
     index[places], values[places] = np.arange(len(pairs)).repeat(2), pairs.ravel()
     x = np.full(len(pairs) + 1, -np.inf if verb == "max" else np.inf, dtype)
