@@ -172,6 +172,8 @@ cpu::Status CpuLaunch::run_in_race() {
   if (measured > 2 * cost &&
       cpu::useful_pieces(measured, context_) > cpu::useful_pieces(cost, context_)) {
     cost = measured;
+    step_.work = std::max(step_.work, measured);
+    step_.precompiled = false;  // Other strategies are now worth trying.
     race.reset();
   }
   return status;

@@ -62,6 +62,22 @@ def test_a_job_keeps_its_bits_while_its_ways_are_raced(set_threads, row):
         assert len({view.add(values, copy=True).tobytes() for _ in range(80)}) == 1
 
 
+@pytest.mark.parametrize("count", [600, 1200, 2400])
+def test_a_job_that_outlasts_its_estimate_does_not_compile_for_later_trials(set_threads, count):
+    set_threads(2)
+    rng = np.random.default_rng(0)
+    rows, columns = np.divmod(np.sort(rng.integers(160_000, size=count)), 8)
+    view, values = ij.at(np.zeros((20_000, 8, 7)))[rows, columns], np.ones((count, 7))
+    ij.cache_clear()
+
+    def kernels_after(calls):
+        for _ in range(calls):
+            view.add(values)
+        return ij.cache_info().compiles + ij.cache_info().disk_hits
+
+    assert kernels_after(50) == kernels_after(3000)
+
+
 @pytest.mark.parametrize(("dtype", "bits"), [("f4", "u4"), ("f2", "u2")])
 @pytest.mark.parametrize("slots", [3, 50, 20_000])
 def test_the_same_nan_survives_whichever_way_a_maximum_runs(set_threads, dtype, bits, slots):
