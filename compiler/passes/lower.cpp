@@ -144,7 +144,10 @@ Lowered lower_for_cpu(const Statement& s, Preferences preferences) {
   preferences.for_cpu = true;
   if (const std::vector<int> order = segmented_order(s); !order.empty() && !preferences.aliased)
     return lower(with_axes(s, order), preferences);
-  const int row = preferences.aliased || s.listing != Listing::None ? -1 : better_row(s);
+  if (preferences.aliased || s.listing != Listing::None) return lower(s, preferences);
+  if (const std::vector<int> order = order_for_short_row(s); !order.empty())
+    return lower(with_axes(s, order), preferences);
+  const int row = better_row(s);
   return row < 0 ? lower(s, preferences) : lower(with_last_axis(s, row), preferences);
 }
 

@@ -41,10 +41,10 @@ bool any_access(const Statement& s, auto test) {
          });
 }
 
-/// The cache lines that an access touches along the innermost axis; 0 if that is not known.
-std::int64_t lines_touched(const Statement& s, const Form& form) {
-  const std::int64_t length = s.extents.back().value_or(0);
-  const std::int64_t stride = std::abs(form.coefficient(s.rank() - 1).value_or(0));
+/// The cache lines that an access touches along an axis; 0 if that is not known.
+std::int64_t lines_touched(const Statement& s, int along, const Form& form) {
+  const std::int64_t length = s.extents[along].value_or(0);
+  const std::int64_t stride = std::abs(form.coefficient(along).value_or(0));
   const Range picked = range_of({.lookups = form.lookups}, s);
   return std::min(length, (length * stride + (picked.high - picked.low).value_or(0)) / kCacheLine);
 }
@@ -55,7 +55,7 @@ bool wants_row(const Statement& s, int axis, const Form& form, DType dtype) {
   const Int stride = form.coefficient(s.rank() - 1);
   if (!form.coefficient(axis).is(dtype.size) || (stride.is(0) && form.lookups.empty()))
     return false;
-  const std::int64_t lines = lines_touched(s, form);
+  const std::int64_t lines = lines_touched(s, s.rank() - 1, form);
   if (s.extents[axis].value_or(0) >= kLongRow) {
     return lines > kFirstLevelLines || s.extents.back().value_or(kLongRow) < kLongRow / 2;
   }
@@ -98,6 +98,38 @@ int better_row(const Statement& s) {
   return -1;
 }
 
+std::vector<int> order_for_short_row(const Statement& s) {
+  const int row = s.rank() - 1;
+  const int indexed = row - 1;
+  const std::int64_t width = s.extents[row].value_or(kLongRow);
+  if (!s.writes() || s.compacts || s.twins || indexed < 1 || width >= kLongRow / 2) return {};
+  const std::vector<AxisSet> axes = dependencies(s.nodes);
+  const auto is_plain = [&](int axis) {
+    return !s.repeats(axis) && !looks_up_along(s.nodes, axes, axis);
+  };
+  // The table's rows become strided in turn, which is cheap only while they stay in the cache.
+  const auto is_far = [&](const Form& form, DType /*dtype*/) {
+    const Range picked = range_of({.lookups = form.lookups}, s);
+    return (picked.high - picked.low).value_or(INT64_MAX) > 2 * kUntiledBytes;
+  };
+  if (!is_plain(row) || is_plain(indexed) || any_access(s, is_far)) return {};
+  for (int axis = indexed - 1; axis >= 0; --axis) {
+    const auto wants = [&](const Form& form, DType dtype) {
+      return form.lookups.empty() && form.coefficient(axis).is(dtype.size) &&
+             lines_touched(s, indexed, form) > kFirstLevelLines / std::max<std::int64_t>(width, 1);
+    };
+    if (s.extents[axis].value_or(0) < kTilePoints || !is_plain(axis) || !any_access(s, wants))
+      continue;
+    std::vector<int> order{row};
+    for (int other = 0; other < row; ++other) {
+      if (other != axis) order.push_back(other);
+    }
+    order.push_back(axis);
+    return order;
+  }
+  return {};
+}
+
 std::int64_t tile_width(const Statement& s, const std::vector<AxisSet>& axes) {
   const int row = s.rank() - 1;
   if (s.compacts || looks_up_along(s.nodes, axes, row)) return 0;
@@ -121,7 +153,8 @@ std::int64_t tile_width(const Statement& s, const std::vector<AxisSet>& axes) {
   const std::int64_t tile = widest < kCacheLine
                                 ? kDenseTileBytes / widest
                                 : std::max({kTile, conflicts ? 0 : line, kTilePoints / positions});
-  return strided && width > tile ? tile : 0;
+  // Cutting a row of two lines would only pass over the positions twice.
+  return strided && width > tile && (conflicts || width > 2 * line) ? tile : 0;
 }
 
 bool is_crosswise(const Statement& s, const Form& form, DType dtype) {

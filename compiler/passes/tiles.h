@@ -12,6 +12,10 @@ inline constexpr std::int64_t kTile = 8;
 /// The axis that should be innermost in place of an index's, or -1 if there is none.
 int better_row(const Statement& statement);
 
+/// Where a short row lies inside an index's axis, and an array is contiguous along a long axis
+/// further out: the order of the loops that swaps the two. Otherwise empty.
+std::vector<int> order_for_short_row(const Statement& statement);
+
 /// How many columns of the row to take through all positions at a time; 0 means all of them.
 /// `axes` are the nodes' dependencies.
 std::int64_t tile_width(const Statement& statement, const std::vector<AxisSet>& axes);

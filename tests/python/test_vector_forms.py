@@ -62,6 +62,23 @@ def test_blocks_of_every_shape_are_transposed(set_threads, dtype):
         assert_same(view.max(values[::-1]), expected, (width, count))
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_short_row_gives_way_to_the_values_own(set_threads, dtype, threads):
+    set_threads(threads)
+    rng = np.random.default_rng(0)
+    for planes, rows, width in [(2, 8, 600), (3, 500, 270), (8, 30, 257)]:
+        x = fenced(np.abs(random_array(rng, (width, rows, planes), dtype)).astype(dtype)).T
+        index = rng.integers(-rows, rows, 400)
+        values = rng.integers(0, 2, (planes, 400, width)).astype(dtype)
+        view, expected = ij.at(x)[:, index], x.copy()
+        assert "rows of any width" in view.explain("add", values)
+        expected[:, index] = values
+        assert_same(view.set(values), expected, (planes, rows, width))
+        np.add.at(expected, (slice(None), index), values)
+        assert_same(view.add(values), expected, (planes, rows, width))
+
+
 def test_a_transposition_checks_and_fills():
     x = np.arange(40 * 6, dtype="f4").reshape(6, 40).T
     index = np.arange(100) % 7

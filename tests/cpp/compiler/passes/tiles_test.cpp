@@ -25,6 +25,15 @@ TEST(Tiles, MakeTheLongAxisTheRowWhereIndicesAreFew) {
 )");
 }
 
+TEST(Tiles, TradeAShortRowForTheValuesOwnWhileTheTableIsNear) {
+  const auto order_for = [](const char* table) {
+    return order_for_short_row(simplify(
+        Example("x.T[:, i] = v", {table, "i:i64[1024]", "v:f32[2,1024,2048]"}).statement()));
+  };
+  EXPECT_EQ(order_for("x:f32[2048,8,2]"), (std::vector{2, 1, 0}));
+  EXPECT_TRUE(order_for("x:f32[2048,100000,2]").empty());
+}
+
 TEST(Tiles, CutOnlyARowThatIsStrided) {
   const auto width = [](const char* text) {
     const Statement s = simplify(Example(text, {"x:f32[1000,1000]", "i:i64[500]"}).statement());
