@@ -1,14 +1,10 @@
-// The parts that visit each destination element's updates in the order of the view.
+// The part that takes its positions in the order of the view.
 #include <algorithm>
 
 #include "compiler/llvm/parts.h"
 
 namespace indexjit::cpu {
 namespace {
-
-constexpr int kMembersAhead = 16;
-/// A group is walked once for so many vectors of its row.
-constexpr int kGroupedVectors = 2;
 
 Value* emit_count(Nest& nest) {
   Builder& b = nest.b;
@@ -113,73 +109,6 @@ Value* emit_direct(Nest& nest) {
   });
   finish_rows(nest);
   return nest.b.word(0);
-}
-
-Value* emit_grouped(Nest& nest) {
-  Builder& b = nest.b;
-  Frame& frame = nest.frame;
-  const auto& to = nest.statement.destination;
-  const Combine how = nest.statement.combine;
-  const int row = nest.program.row_axis();
-  Value* keys = frame.piece_pointer(offsetof(Piece, keys));
-  Value* positions = frame.piece_pointer(offsetof(Piece, positions));
-  Value* end = frame.piece_word(offsetof(Piece, end));
-  // A large group is walked in no order that hardware could
-  // follow.
-  const auto prefetch_values = [&](Value* position, Value* column, int lanes) {
-    const auto [outer, coordinate] = nest.locate(Scope(frame).speculative(false), position);
-    Prefetcher prefetcher(frame, false, nest.program.position_axis());
-    prefetcher.looked_up(outer, coordinate);
-    prefetcher.skipping(outer, coordinate, nest.key_nodes, nullptr);
-    Scope later(frame);
-    later.later_rows = prefetcher.take_later_rows();
-    if (column != nullptr) prefetch_columns(b, later, column, lanes);
-  };
-
-  llvm::AllocaInst* next = b.variable(frame.piece_word(offsetof(Piece, begin)));
-  b.while_loop(
-      [&] { return b.CreateICmpSLT(b.get(next), end); },
-      [&] {
-        Value* first = b.get(next);
-        Value* key = b.load_word(keys, first);
-        b.while_loop(
-            [&] {
-              Value* at = b.smaller(b.get(next), b.CreateSub(end, b.word(1)));
-              return b.CreateAnd(b.CreateICmpEQ(b.load_word(keys, at), key),
-                                 b.CreateICmpEQ(at, b.get(next)));
-            },
-            [&] { b.increase(next, b.word(1)); });
-
-        nest.for_each_row_chunk(
-            [&](Value* column, int lanes, Value* active) {
-              const auto in_row = [&](const Scope& scope) {
-                return row < 0 ? scope : scope.bind(row, column, lanes, active);
-              };
-              const Place place =
-                  place_in_row(nest, b.at(frame.array(to.operand), key), column, lanes);
-              llvm::AllocaInst* total =
-                  b.variable(cast(b, load(b, place, active), to.dtype, f32).real);
-              llvm::AllocaInst* touched = b.variable(b.spread(b.getFalse(), lanes));
-              b.loop(first, b.get(next), 1, [&](Value* member) {
-                b.when(b.CreateICmpSLT(b.CreateAdd(member, b.word(kMembersAhead)), b.get(next)),
-                       [&] {
-                         prefetch_values(
-                             b.load_word(positions, b.CreateAdd(member, b.word(kMembersAhead))),
-                             column, lanes);
-                       });
-                const Scope point = in_row(nest.at_position(b.load_word(positions, member)));
-                Value* enabled = b.spread(b.both(point.enabled(), b.getTrue()), lanes);
-                const Number sum =
-                    combine(b, how, f32, {b.get(total)}, cast(b, point.value(), to.dtype, f32));
-                b.set(total, b.CreateSelect(enabled, sum.real, b.get(total)));
-                b.set(touched, b.CreateOr(b.get(touched), enabled));
-              });
-              Value* mask = nest.statement.condition < 0 ? active : b.get(touched);
-              store(b, place, cast(b, {b.get(total)}, f32, to.dtype), mask);
-            },
-            kGroupedVectors);
-      });
-  return b.word(0);
 }
 
 }  // namespace indexjit::cpu

@@ -277,6 +277,7 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   const bool transposed = splits_rows && transposes(s, axes);
   plan.facts.tile = splits_rows && !transposed ? tile_width(s, axes) : 0;
   const bool by_blocks = transposed || !plan.facts.tile.is(0);
+  plan.facts.strided = by_blocks ? 1 : 0;
   const bool in_registers =
       plan.reduces_row || (preferences.for_cpu && reduces_segments(s, plan.has_row));
   plan.bake_width = twins || (plan.has_row && !by_blocks && bakes_width(s, axes, in_registers));

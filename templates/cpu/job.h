@@ -133,6 +133,7 @@ struct BasicFacts {
   N positions;
   N width;         ///< Elements in a row; 1 without rows.
   N tile;          ///< Columns to take through many positions at a time; 0 means all of them.
+  N strided;       ///< 1 if a row's elements lie apart in some array, so that it runs in blocks.
   N banded;        ///< 1 if a list of positions can be run for only some of the columns.
   N slice;         ///< Positions in different runs of this many never meet in the destination.
   N run;           ///< Each run of this many positions has one key, whatever the indices are.
@@ -163,6 +164,7 @@ struct BasicFacts {
     return {.positions = f(positions),
             .width = f(width),
             .tile = f(tile),
+            .strided = f(strided),
             .banded = f(banded),
             .slice = f(slice),
             .run = f(run),

@@ -121,7 +121,7 @@ class Lists {
   Piece in_groups(const int64_t* positions, int64_t count, int64_t* keys) const {
     int64_t* sorted = keys + 2 * count;
     for (int64_t at = 0; at < count; ++at) keys[at] = key_at(sorted[at] = positions[at]);
-    sort_by_key(keys, sorted, count, job_.facts.key_low, job_.facts.key_span);
+    sort_by_key(keys, sorted, count, job_.facts.key_low);
     return {.end = count, .keys = keys, .positions = sorted};
   }
 

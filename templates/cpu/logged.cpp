@@ -172,7 +172,7 @@ void merge_by_key(Kernel merge, const Job& job, const Context& context, int64_t 
       addresses[count] = logs[index].totals + at * bytes - room;
     }
   }
-  sort_by_key(keys, addresses, entries, job.facts.low, job.facts.span);
+  sort_by_key(keys, addresses, entries, job.facts.low);
   group.piece.end = 1;
   group.totals = room + 32 * entries;
   for (int64_t first = 0, at = 0; first < entries; first = at) {

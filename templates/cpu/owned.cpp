@@ -25,7 +25,7 @@ class Ranges {
   void sort() {
     int64_t unused[2 * kMaxKeys];
     for (int64_t at = 0; at < size_; ++at) unused[at] = 0;
-    sort_by_key(keys_, unused, size_, facts_.key_low, facts_.key_span);
+    sort_by_key(keys_, unused, size_, facts_.key_low);
   }
 
   /// The lowest key of a range, or the end of the last.

@@ -25,6 +25,8 @@ constexpr int64_t kThreadsPerCopy = 3;
 constexpr int64_t kMinHashedHalves = 64;
 /// Sorting or dealing halves takes about this many times the work of summing them in a copy.
 constexpr int64_t kSortingSlowdown = 4;
+/// Wider rows of halves are dealt to buckets faster than their whole destination is converted.
+constexpr int64_t kMaxWidenedRowBytes = 16;
 
 double real(int64_t n) { return static_cast<double>(n); }
 double least(double a, double b) { return a < b ? a : b; }
@@ -192,11 +194,12 @@ void add_half_sums(const Facts& facts, const Context& context, Shortlist& list) 
   const Choice widened{Strategy::Widened, 1, "a float32 copy of the destination costs little"};
   // Threads can share a single copy only by its slices.
   const int64_t sharers = min(facts.positions / facts.slice, threads);
-  // Wide rows lose nothing by being grouped.
-  const bool narrow = row_bytes(facts) <= kCacheLine || facts.tile != 0;
-  const bool widens_first = is_worth_widening(facts) && narrow &&
-                            threads <= kSortingSlowdown * sharers &&
-                            (sharers > 1 || facts.span <= context.tuning->shared_cache / 8);
+  // Rows that fill a vector lose little by being dealt or grouped, unless they are strided.
+  const int64_t most_bytes =
+      allows(facts, Strategy::Partitioned) ? kMaxWidenedRowBytes : kCacheLine;
+  const bool cached = sharers > 1 || facts.span <= context.tuning->shared_cache / 8;
+  const bool widens_first = is_worth_widening(facts) && threads <= kSortingSlowdown * sharers &&
+                            (facts.strided != 0 || (row_bytes(facts) <= most_bytes && cached));
   if (widens_first) list.add(widened);
   const char* reason = "each element is summed in float32 and rounded once";
   if (allows(facts, Strategy::Partitioned) && facts.positions >= kMinHashedHalves) {
@@ -252,7 +255,7 @@ bool has_choice(const Facts& facts, const Tuning& tuning) {
 bool is_worth_widening(const Facts& facts) {
   // Sorting takes a contiguous row as a whole, which is worth a few of its elements.
   const int64_t each =
-      facts.tile != 0 ? facts.width : max(facts.width / kElementsPerSortedUpdate, 1);
+      facts.strided != 0 ? facts.width : max(facts.width / kElementsPerSortedUpdate, 1);
   return allows(facts, Strategy::Widened) && is_large(facts) &&
          facts.span / facts.item_size / kElementsPerSortedUpdate <= times(facts.positions, each);
 }

@@ -3,6 +3,9 @@
 namespace indexjit::cpu {
 namespace {
 
+/// The counts of a longer digit would not stay in L1.
+constexpr int kMostDigitBits = 12;
+
 void insertion_sort(int64_t* keys, int64_t* payload, int64_t count) {
   for (int64_t next = 1; next < count; ++next) {
     const int64_t key = keys[next];
@@ -19,10 +22,8 @@ void insertion_sort(int64_t* keys, int64_t* payload, int64_t count) {
 
 }  // namespace
 
-void sort_by_key(int64_t* keys, int64_t* payload, int64_t count, int64_t low, int64_t span) {
+void sort_by_key(int64_t* keys, int64_t* payload, int64_t count, int64_t low) {
   if (count <= 48) return insertion_sort(keys, payload, count);
-  constexpr int kDigitBits = 8;
-  constexpr int64_t kDigits = 1 << kDigitBits;
   int64_t varying = 0;
   bool sorted = true;
   for (int64_t at = 1; at < count; ++at) {
@@ -30,15 +31,21 @@ void sort_by_key(int64_t* keys, int64_t* payload, int64_t count, int64_t low, in
     sorted &= keys[at - 1] <= keys[at];
   }
   if (sorted) return;
+  // The fewest passes, with digits of one size that have about as many values as there are keys.
+  const int first_bit = __builtin_ctzll(varying);
+  const int end_bit = 64 - __builtin_clzll(varying);
+  const int64_t passes = divide_up(end_bit - first_bit, min(bits_for(count) + 1, kMostDigitBits));
+  const int64_t digit_bits = divide_up(end_bit - first_bit, passes);
+  const int64_t digits = int64_t{1} << digit_bits;
   int64_t from = 0;
-  for (int shift = __builtin_ctzll(varying); shift < 63 && span >> shift != 0;
-       shift += kDigitBits) {
-    if ((varying >> shift & (kDigits - 1)) == 0) continue;
-    const auto digit = [&](int64_t at) { return (keys[at] - low) >> shift & (kDigits - 1); };
-    int64_t starts[kDigits + 1] = {};
+  for (int64_t shift = first_bit; shift < end_bit; shift += digit_bits) {
+    if ((varying >> shift & (digits - 1)) == 0) continue;
+    const auto digit = [&](int64_t at) { return (keys[at] - low) >> shift & (digits - 1); };
+    int64_t starts[(1 << kMostDigitBits) + 1];
+    __builtin_memset(starts, 0, 8 * (digits + 1));
     for (int64_t at = from; at < from + count; ++at) ++starts[digit(at) + 1];
     starts[0] = count - from;
-    for (int64_t d = 0; d < kDigits; ++d) starts[d + 1] += starts[d];
+    for (int64_t d = 0; d < digits; ++d) starts[d + 1] += starts[d];
     for (int64_t at = from; at < from + count; ++at) {
       const int64_t to = starts[digit(at)]++;
       keys[to] = keys[at];

@@ -121,8 +121,8 @@ class Scratch {
 };
 
 /// Sorts `keys`, keeping equal ones in order, and moves `payload` along. Each array is followed
-/// by as many spare words. Keys are at least `low` and below `low + span`.
-void sort_by_key(int64_t* keys, int64_t* payload, int64_t count, int64_t low, int64_t span);
+/// by as many spare words. Keys are at least `low`.
+void sort_by_key(int64_t* keys, int64_t* payload, int64_t count, int64_t low);
 
 /// Fills accumulators with the identity of the job's combiner.
 void fill_identity(char* memory, int64_t bytes, const Facts& facts);
