@@ -34,11 +34,7 @@ class Groups {
                   [&] {
                     Value* first = b_.get(next);
                     pass_group(next);
-                    nest_.for_each_row_chunk(
-                        [&](Value* column, int lanes, Value* active) {
-                          sum(first, b_.get(next), column, lanes, active);
-                        },
-                        kGroupedVectors);
+                    sum_group(first, b_.get(next));
                   });
   }
 
@@ -73,6 +69,16 @@ class Groups {
     later.later_rows = prefetcher.take_later_rows();
     if (column != nullptr) prefetch_columns(b_, later, column, lanes);
     b_.prefetch(row_of_member(member, column, 1).pointer);
+  }
+
+  void sum_group(Value* first, Value* last) {
+    const auto chunk = [&](Value* column, int lanes, Value* active) {
+      nest_.in_registers(lanes, lanes, [&](int done, int count) {
+        sum(first, last, done == 0 ? column : b_.CreateNSWAdd(column, b_.word(done)), count,
+            active);
+      });
+    };
+    nest_.for_each_row_chunk(chunk, kGroupedVectors);
   }
 
   /// Some columns of the group [first, last).

@@ -1,6 +1,7 @@
 #include "compiler/llvm/nest.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "compiler/llvm/offsets.h"
 
@@ -153,6 +154,19 @@ int Nest::natural_lanes() const {
                   static_cast<int>(kCacheLine) / widest);
 }
 
+void Nest::in_registers(int lanes, int most, llvm::function_ref<void(int, int)> body) const {
+  const int size =
+      statement.writes() ? static_cast<int>(accumulator(statement.destination.dtype).size) : 8;
+  for (int done = 0; done < lanes;) {
+    const int rest = std::min(lanes - done, most);
+    const int count = rest * size <= b.features.vector_bytes
+                          ? rest
+                          : static_cast<int>(std::bit_floor<unsigned>(rest));
+    body(done, count);
+    done += count;
+  }
+}
+
 void Nest::for_each_row_chunk(llvm::function_ref<void(Value*, int, Value*)> body, int at_once) {
   if (!program.has_row) return body(nullptr, 1, nullptr);
   const Argument& width = statement.extents.back();
@@ -161,7 +175,9 @@ void Nest::for_each_row_chunk(llvm::function_ref<void(Value*, int, Value*)> body
   Band columns = band();
   auto& [first, last] = columns;
   if (!program.banded && width.baked() && width.value <= kMaxUnrolledRow && lanes > 1) {
-    return body(b.word(0), static_cast<int>(width.value), nullptr);
+    const auto all = static_cast<int>(width.value);
+    if (at_once > 1 || is_long(statement)) return whole(b.word(0), all);
+    return in_registers(all, all, [&](int done, int count) { whole(b.word(done), count); });
   }
   if (!program.banded && width.baked() &&
       (statement.twins || (width.value <= kUnroll && !is_long(statement)))) {

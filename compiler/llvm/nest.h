@@ -49,9 +49,12 @@ class Nest {
   /// Covers [first, last) with vectors of each width in turn, as far as the last width reaches.
   void sweep(Value* first, Value* last, llvm::ArrayRef<int> widths,
              llvm::function_ref<void(Value* at, int lanes)> body);
+  /// Cuts `lanes` into vectors of at most `most`, each a power of two or within one register. LLVM
+  /// takes any other apart, lane by lane, wherever it passes from one basic block to another.
+  void in_registers(int lanes, int most, llvm::function_ref<void(int first, int lanes)> body) const;
   /// Covers the row in vectors, of which the last may have only some lanes `active`. Without a
   /// row, calls `body(null, 1, null)` once. A chunk is `at_once` vectors, as far as the row has
-  /// them.
+  /// them. With several, a row that is baked in is one chunk.
   void for_each_row_chunk(llvm::function_ref<void(Value* at, int lanes, Value* active)> body,
                           int at_once = 1);
   /// Covers the points of a position.

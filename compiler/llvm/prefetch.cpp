@@ -177,6 +177,13 @@ void Prefetcher::streams(const Scope& outer, Value* coordinate, int count) {
   }
 }
 
+void Prefetcher::row_streams(const Scope& outer, Value* coordinate) {
+  for (const Target& target : targets_) {
+    if (is_stream(target) && target.form.coefficient(program_.row_axis()).is(target.dtype.size))
+      row(stream_address(outer, target, coordinate), target);
+  }
+}
+
 void Prefetcher::tile_streams(const Scope& outer, Value* coordinate) {
   for (const Target& target : targets_) {
     if (!is_stream(target) || !target.form.coefficient(program_.row_axis()).is(target.dtype.size))

@@ -31,6 +31,8 @@ class Prefetcher {
   /// The arrays that are walked in step with the positions, some way ahead of the `count`
   /// positions from `coordinate` on. A busy loop outruns the hardware's own prefetcher.
   void streams(const Scope& outer, Value* coordinate, int count);
+  /// Of the same arrays, those with dense rows: the row at `coordinate`, which needn't exist.
+  void row_streams(const Scope& outer, Value* coordinate);
   /// The same arrays in a tile, where each position has a short stretch of them to itself.
   void tile_streams(const Scope& outer, Value* coordinate);
   /// The same arrays for a loop that skips positions: those in `keys` at `key_coordinate`, and the

@@ -149,7 +149,14 @@ Scope Scope::redirected(const Address& form, Value* origin, std::int64_t pitch) 
 void Scope::emit_ready() {
   if (is_long(frame_->statement)) return emit_ready_in_blocks();
   for (int id = 0; id < std::ssize(cells_); ++id) {
-    if (is_ready(id)) cells_[id] = emit(id);
+    if (!is_ready(id)) continue;
+    cells_[id] = emit(id);
+    // A label that is plainly in bounds is not negative, which LLVM can't tell.
+    const auto& nodes = frame_->statement.nodes;
+    const Instruction& node = nodes[id];
+    if (otherwise_ != nullptr && node.op == Op::Lookup && !node.proven &&
+        voids_only_negatives(node.a))
+      cells_[nodes[node.a].b] = {{frame_->b.getInt8(1)}};
   }
 }
 

@@ -8,7 +8,7 @@ namespace indexjit::cpu {
 namespace {
 
 /// A wide row is reduced a few vectors at a time, over this many positions. That many rows are
-/// being read at once, which the hardware's prefetcher can still follow.
+/// being read at once, and stay in the cache until their last columns have had their turn.
 constexpr int kBlock = 16;
 /// Terms that are worked out ahead of their segments: many for each loop's start, and all in L1.
 constexpr int kBufferedTerms = 256;
@@ -91,13 +91,12 @@ class Reduction {
         const int most =
             active != nullptr ? lanes : kVectorsAtOnce * b_.features.vector_bytes / dtype_.size;
         std::vector<Columns> parts;
-        for (int done = 0; done < lanes; done += most) {
-          const int count = std::min(most, lanes - done);
+        nest_.in_registers(lanes, most, [&](int done, int count) {
           Value* at = b_.CreateNSWAdd(column, b_.word(done));
           parts.push_back({at, place_in_row(nest_, row, at, count),
                            b_.variable(initial != nullptr ? b_.spread(initial, count)
                                                           : totals_.nothing(count))});
-        }
+        });
         b_.when(initial != nullptr ? b_.CreateICmpNE(first, span.first) : nullptr, [&] {
           for (const Columns& part : parts) b_.set(part.total, load(b_, part.place, active).real);
         });
@@ -172,8 +171,11 @@ class Reduction {
     Prefetcher prefetcher(nest_.frame, false, axis_);
     Value* final = b_.CreateSub(nest_.frame.extent(axis_), b_.word(1));
     Value* ahead = prefetcher.lookahead();
+    // A block takes a few columns at a time, so only the next block is far enough ahead.
+    Value* streamed = nest_.program.banded ? b_.larger(ahead, b_.word(kBlock)) : ahead;
     b_.loop(first, last, 1, [&](Value* at) {
       prefetcher.looked_up(span.outer, b_.smaller(b_.CreateAdd(at, ahead), final), true);
+      if (nest_.program.has_row) prefetcher.row_streams(span.outer, b_.CreateAdd(at, streamed));
       Scope position = span.outer.bind(axis_, at);
       position.later_rows = prefetcher.take_later_rows();
       body(position);

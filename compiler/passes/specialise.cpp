@@ -17,6 +17,8 @@ constexpr std::int64_t kMaxRow = 1 << 15;
 constexpr std::int64_t kMaxWindow = 1 << 15;
 /// From this many elements on, a kernel for one more row width is worth compiling.
 constexpr std::int64_t kLargeJob = 1 << 17;
+/// Narrow rows gain most from that, and come in few widths.
+constexpr std::int64_t kLargeNarrowJob = 1 << 13;
 /// Wider rows cost more to copy into a bucket than to find again by their position.
 constexpr std::int64_t kMaxDealtBytes = 64;
 
@@ -48,12 +50,13 @@ bool has_row(const Statement& s) {
 /// Totals that are kept `in_registers` gain more from it, and so do at any width.
 bool bakes_width(const Statement& s, const std::vector<AxisSet>& axes, bool in_registers) {
   const std::int64_t width = s.extents.back().value_or(0);
-  const bool large = product(s.extents).value_or(kLargeJob) >= kLargeJob;
+  const std::int64_t elements = product(s.extents).value_or(kLargeJob);
+  const bool large = elements >= kLargeJob;
   if (width == 0 || width > kMaxUnrolledRow) return false;
   if (looks_up_along(s.nodes, axes, s.rank() - 1)) return in_registers && large && width <= 4;
   const bool round = std::has_single_bit(static_cast<std::uint64_t>(width));
-  if (width <= 16 && (round || width == 3)) return true;
-  return (width <= 16 || round || in_registers) && large;
+  if (width <= 16) return round || width == 3 || elements >= kLargeNarrowJob;
+  return (round || in_registers) && large;
 }
 
 /// The range of the lookups of `form` that vary along `along`.
