@@ -112,6 +112,9 @@ struct BasicStatement {
   N started_bytes{};  ///< The size of a destination that has a start.
   /// The last axis numbers a few writes that have been merged, and is best unrolled.
   bool twins = false;
+  /// If set, a node that divides the last axis's coordinate by a constant, which divides its
+  /// extent.
+  int head = -1;
 
   [[nodiscard]] int rank() const { return static_cast<int>(extents.size()); }
   [[nodiscard]] bool writes() const { return row_of(combine).symbol != nullptr; }
@@ -141,16 +144,21 @@ constexpr AxisSet axis_bit(int axis) { return AxisSet{1} << axis; }
 
 /// Stands for the segment that a loop is in. No statement has so many axes that are longer than 1.
 inline constexpr AxisSet kSegmentAxis = axis_bit(63);
+/// The same for the head that a loop is in.
+inline constexpr AxisSet kHeadAxis = axis_bit(62);
+inline constexpr AxisSet kRealAxes = kHeadAxis - 1;
 
 /// The axes along which each node varies. The `Segment` node `walked`, if given, varies along
-/// `kSegmentAxis` alone, as it does in a loop that takes one segment at a time.
+/// `kSegmentAxis` alone, as it does in a loop that takes one segment at a time. Likewise a `head`.
 template <class N>
-std::vector<AxisSet> dependencies(const std::vector<BasicNode<N>>& nodes, int walked = -1) {
+std::vector<AxisSet> dependencies(const std::vector<BasicNode<N>>& nodes, int walked = -1,
+                                  int head = -1) {
   std::vector<AxisSet> axes(nodes.size());
   for (int id = 0; id < std::ssize(nodes); ++id) {
     for (const auto& term : nodes[id].form.axes) axes[id] |= axis_bit(term.id);
     nodes[id].for_each_input([&](int input) { axes[id] |= axes[input]; });
     if (id == walked) axes[id] = kSegmentAxis;
+    if (id == head) axes[id] = kHeadAxis;
   }
   return axes;
 }

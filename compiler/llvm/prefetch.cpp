@@ -7,6 +7,7 @@ namespace {
 
 /// A position of a tile or a block takes several cache lines.
 constexpr int kTilesAhead = 8;
+constexpr int kStacksAhead = 8;
 /// `stays_near` looks at a few positions from this far on, for an element within so many bytes.
 /// Random ones are seldom that close, but for tables so small that prefetching gains little.
 constexpr int kProbeDistance = 128;
@@ -107,6 +108,24 @@ void Prefetcher::looked_up(const Scope& outer, Value* coordinate, bool plain) {
     }
     later_rows_.push_back({target.node, b_.at(start, frame_.number(target.fetch.low)),
                            frame_.number(target.fetch.step), target.fetch.most_step});
+  }
+}
+
+void Prefetcher::stacks(const Scope& outer) {
+  const auto applies = [](const Target& each) { return each.fetch.type == Fetch::Type::Stacks; };
+  if (!wants(Fetch::Type::Stacks)) return;
+  const std::vector<bool> wanted = address_nodes(applies);
+  Scope later = Scope(frame_).speculative(true).only(wanted);
+  for (int level = 0; level < axis - 1; ++level) later = later.bind(level, outer.coordinate(level));
+  later = later.bind(axis - 1,
+                     b_.smaller(b_.CreateAdd(outer.coordinate(axis - 1), b_.word(kStacksAhead)),
+                                b_.CreateSub(frame_.extent(axis - 1), b_.word(1))));
+  for (const Target& target : targets_) {
+    if (!applies(target)) continue;
+    Value* start = address(later, target);
+    Value* bytes = b_.CreateMul(frame_.extent(axis), frame_.number(target.form.coefficient(axis)));
+    b_.loop(b_.word(0), bytes, kCacheLine, [&](Value* at) { b_.prefetch(b_.at(start, at)); });
+    b_.prefetch(b_.at(start, b_.CreateSub(bytes, b_.word(1))));
   }
 }
 

@@ -25,6 +25,8 @@ class Prefetcher {
   /// What the lookups at `coordinate`, which must exist, lead to.
   /// With `plain`, negative indices are not worth the instructions to wrap them.
   void looked_up(const Scope& outer, Value* coordinate, bool plain = false);
+  /// The stacks that are looked up some passes after the one that `outer` is bound to.
+  void stacks(const Scope& outer);
   /// Whether the elements looked up at `coordinate` are close to some of those a good way on, as in
   /// a banded matrix or a mesh. The hardware then fetches them by itself. Null if there are none.
   Value* stays_near(const Scope& outer, Value* coordinate);

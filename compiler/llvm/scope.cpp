@@ -8,7 +8,7 @@ Frame::Frame(Builder& builder, const Program& program)
     : b(builder),
       program(program),
       statement(program.statement),
-      axes(dependencies(program.statement.nodes, program.walked)),
+      axes(dependencies(program.statement.nodes, program.walked, program.statement.head)),
       entry_(builder.getContext()) {
   llvm::Function* function = b.GetInsertBlock()->getParent();
   llvm::BasicBlock* body = llvm::BasicBlock::Create(b.getContext(), "body", function);
@@ -109,6 +109,13 @@ Scope Scope::enter_segment(Cell segment) const {
   return inner;
 }
 
+Scope Scope::enter_head(Value* head) const {
+  Scope inner = given(frame_->statement.head, {{head}});
+  inner.bound_ |= kHeadAxis;
+  inner.emit_ready();
+  return inner;
+}
+
 Scope Scope::given(int id, Cell cell) const {
   Scope informed = *this;
   informed.cells_[id] = cell;
@@ -175,7 +182,7 @@ void Scope::emit_ready_in_blocks() {
   const auto& s = frame_->statement;
   // A plain copy starts on its row before that axis is bound.
   const bool waits = s.nodes.size() > kMostHoistedNodes && wanted_ == nullptr &&
-                     std::popcount(bound_ & ~kSegmentAxis) < s.rank() && s.value >= 0 &&
+                     std::popcount(bound_ & kRealAxes) < s.rank() && s.value >= 0 &&
                      s.nodes[s.value].op != Op::Load;
   const std::vector<bool> early = destination_nodes(s);
   std::vector<int> last_use(cells_.size());
@@ -231,7 +238,7 @@ Scope::Offset Scope::split(const Address& form, DType dtype) const {
   for (int level = 0; level < frame_->statement.rank(); ++level) {
     for (const auto& [id, coefficient] : form.lookups) {
       const int own_level =
-          std::max(static_cast<int>(std::bit_width(frame_->axes[id] & ~kSegmentAxis)) - 1, 0);
+          std::max(static_cast<int>(std::bit_width(frame_->axes[id] & kRealAxes)) - 1, 0);
       if (own_level == level && cells_[id].number.real != nullptr)
         add(cells_[id].number.real, coefficient);
     }

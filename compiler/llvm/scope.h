@@ -86,6 +86,8 @@ class Scope {
   [[nodiscard]] Scope bind_plain(int axis, Value* coordinate, llvm::BasicBlock* otherwise) const;
   /// Gives the program's walked node its value, and emits the nodes that need no more than that.
   [[nodiscard]] Scope enter_segment(Cell segment) const;
+  /// The same for the statement's `head`. Its row may then be bound only within that head.
+  [[nodiscard]] Scope enter_head(Value* head) const;
   /// Gives a node a value that was worked out elsewhere.
   [[nodiscard]] Scope given(int id, Cell cell) const;
   /// Emits the nodes that depend on no further axis.

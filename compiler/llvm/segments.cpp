@@ -15,10 +15,13 @@ constexpr int kBufferedTerms = 256;
 /// Bytes. Short segments store their totals faster than the hardware fetches the lines for those.
 constexpr int kTotalsAhead = 2048;
 constexpr int kVectorsAtOnce = 4;
+/// Half of the fewest that a target has, which leaves the others to the terms.
+constexpr int kRegistersForHeads = 8;
 
 /// Some of a row's totals.
 struct Columns {
   Value* first;
+  Value* head;  ///< Null if the row has none.
   Place place;
   llvm::AllocaInst* total;
 };
@@ -83,30 +86,69 @@ class Reduction {
   }
 
  private:
+  [[nodiscard]] int head_width() const {
+    const auto& nodes = nest_.statement.nodes;
+    return static_cast<int>(nodes[nodes[nest_.statement.head].b].bits[0].value);
+  }
+
+  /// Covers the row with as many whole heads at a time as there are registers for.
+  void for_each_few_heads(llvm::function_ref<void(Value*, int, Value*)> chunk) {
+    const int width = head_width();
+    const int registers =
+        (width * static_cast<int>(dtype_.size) - 1) / b_.features.vector_bytes + 1;
+    const int most = std::max(kRegistersForHeads / registers, 1);
+    llvm::AllocaInst* next = b_.variable(b_.word(0));
+    Value* end = nest_.frame.extent(nest_.program.row_axis());
+    for (int heads = most; heads > 0; heads /= 2) {
+      Value* lanes = b_.word(std::int64_t{heads} * width);
+      b_.while_loop([&] { return b_.CreateICmpSLE(b_.CreateAdd(b_.get(next), lanes), end); },
+                    [&] {
+                      chunk(b_.get(next), heads * width, nullptr);
+                      b_.increase(next, lanes);
+                    });
+    }
+  }
+
+  /// The totals of `lanes` columns from `column` on.
+  std::vector<Columns> start_columns(Value* row, Value* column, int lanes, Value* active,
+                                     Value* initial) {
+    // All of a vector's terms are worked out before any is added, and they need registers too.
+    const int most = kVectorsAtOnce * b_.features.vector_bytes / dtype_.size;
+    const bool has_heads = nest_.statement.head >= 0;
+    const int width = has_heads ? head_width() : lanes;
+    std::vector<Columns> parts;
+    for (int first = 0; first < lanes; first += width) {
+      Value* head =
+          has_heads ? b_.CreateAdd(b_.CreateUDiv(column, b_.word(width)), b_.word(first / width))
+                    : nullptr;
+      nest_.in_registers(width, active != nullptr ? width : most, [&](int done, int count) {
+        Value* at = b_.CreateNSWAdd(column, b_.word(first + done));
+        parts.push_back(
+            {at, head, place_in_row(nest_, row, at, count),
+             b_.variable(initial != nullptr ? b_.spread(initial, count) : totals_.nothing(count))});
+      });
+    }
+    return parts;
+  }
+
   /// Without `initial`, the totals go on from what is stored.
   void of_rows(const Span& span, Value* row, Value* initial) {
     const auto in_chunks = [&](Value* first, Value* last) {
       const auto chunk = [&](Value* column, int lanes, Value* active) {
-        // All of a vector's terms are worked out before any is added, and they need registers too.
-        const int most =
-            active != nullptr ? lanes : kVectorsAtOnce * b_.features.vector_bytes / dtype_.size;
-        std::vector<Columns> parts;
-        nest_.in_registers(lanes, most, [&](int done, int count) {
-          Value* at = b_.CreateNSWAdd(column, b_.word(done));
-          parts.push_back({at, place_in_row(nest_, row, at, count),
-                           b_.variable(initial != nullptr ? b_.spread(initial, count)
-                                                          : totals_.nothing(count))});
-        });
+        const std::vector<Columns> parts = start_columns(row, column, lanes, active, initial);
         b_.when(initial != nullptr ? b_.CreateICmpNE(first, span.first) : nullptr, [&] {
           for (const Columns& part : parts) b_.set(part.total, load(b_, part.place, active).real);
         });
         one_by_one(span, first, last, [&](const Scope& position) {
           prefetch_columns(b_, position, column, lanes);
-          for (const auto& [at, place, total] : parts)
-            add(total, position.bind(nest_.program.row_axis(), at, place.lanes, active));
+          for (const auto& [at, head, place, total] : parts) {
+            const Scope own = head != nullptr ? position.enter_head(head) : position;
+            add(total, own.bind(nest_.program.row_axis(), at, place.lanes, active));
+          }
         });
         for (const Columns& part : parts) store(b_, part.place, {b_.get(part.total)}, active);
       };
+      if (nest_.statement.head >= 0) return for_each_few_heads(chunk);
       nest_.for_each_row_chunk(chunk, b_.features.vector_bytes >= 32 ? 4 : 2);
     };
     if (!nest_.program.banded) return in_chunks(span.first, span.last);

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "compiler/passes/heads.h"
 #include "compiler/passes/segments.h"
 #include "compiler/passes/simplify.h"
 #include "compiler/passes/tiles.h"
@@ -102,7 +103,8 @@ Lowered lower(const Statement& s, const Preferences& preferences) {
                                 .mask_rank = s.mask_rank,
                                 .listing = s.listing,
                                 .start = plan.starts ? s.start : Start::Given,
-                                .twins = s.twins},
+                                .twins = s.twins,
+                                .head = s.head},
                   .has_row = plan.has_row,
                   .reduces_row = plan.reduces_row,
                   .banded = plan.banded,
@@ -142,8 +144,15 @@ Lowered lower(const Statement& s, const Preferences& preferences) {
 
 Lowered lower_for_cpu(const Statement& s, Preferences preferences) {
   preferences.for_cpu = true;
-  if (const std::vector<int> order = segmented_order(s); !order.empty() && !preferences.aliased)
+  if (const std::vector<int> order = segmented_order(s); !order.empty() && !preferences.aliased) {
+    if (const std::optional<Statement> joined = join_heads(s)) {
+      Lowered lowered = lower(with_axes(*joined, segmented_order(*joined)), preferences);
+      // No other loop knows heads.
+      if (lowered.program.has_row && lowered.facts.strategies.is(bit(cpu::Strategy::Segmented)))
+        return lowered;
+    }
     return lower(with_axes(s, order), preferences);
+  }
   if (preferences.aliased || s.listing != Listing::None) return lower(s, preferences);
   if (const std::vector<int> order = order_for_short_row(s); !order.empty())
     return lower(with_axes(s, order), preferences);

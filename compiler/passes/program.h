@@ -28,6 +28,7 @@ struct Fetch {
     Demand,     ///< Left to the hardware.
     Elements,   ///< Prefetches the element of a later point on the innermost axis.
     Rows,       ///< Prefetches the row of a later position.
+    Stacks,     ///< Prefetches all rows of a later pass along the position axis.
     Window,     ///< Prefetches what the next position's row picks from, from `low` on.
     Shuffle,    ///< The table is at most 256 bytes, and can stay in registers.
     Crosswise,  ///< Contiguous along the positions and not the row, so blocks are transposed.

@@ -15,6 +15,8 @@ namespace {
 constexpr std::int64_t kMaxRow = 1 << 15;
 /// The widest stretch of a table that is fetched whole for a row of lookups into it.
 constexpr std::int64_t kMaxWindow = 1 << 15;
+/// The hardware prefetches most of a longer stretch of rows by itself.
+constexpr std::int64_t kMaxStack = 4096;
 /// From this many elements on, a kernel for one more row width is worth compiling.
 constexpr std::int64_t kLargeJob = 1 << 17;
 /// Narrow rows gain most from that, and come in few widths.
@@ -52,7 +54,7 @@ bool bakes_width(const Statement& s, const std::vector<AxisSet>& axes, bool in_r
   const std::int64_t width = s.extents.back().value_or(0);
   const std::int64_t elements = product(s.extents).value_or(kLargeJob);
   const bool large = elements >= kLargeJob;
-  if (width == 0 || width > kMaxUnrolledRow) return false;
+  if (width == 0 || width > kMaxUnrolledRow || s.head >= 0) return false;
   if (looks_up_along(s.nodes, axes, s.rank() - 1)) return in_registers && large && width <= 4;
   const bool round = std::has_single_bit(static_cast<std::uint64_t>(width));
   if (width <= 16) return round || width == 3 || elements >= kLargeNarrowJob;
@@ -67,6 +69,17 @@ Range lookup_range(const Form& form, const Statement& s, const std::vector<AxisS
     if ((axes[term.id] & along) != 0) varying.lookups.push_back(term);
   }
   return range_of(varying, s);
+}
+
+/// Whether the rows along the position axis lie close together, and end too soon for the hardware
+/// to prefetch them, as a node's heads do.
+bool is_stack(const Form& form, DType dtype, const Statement& s) {
+  const int last = s.rank() - 1;
+  const std::int64_t pitch = form.coefficient(last - 1).value_or(0);
+  const std::int64_t row_bytes = s.extents[last].value_or(0) * dtype.size;
+  return form.coefficient(last).is(dtype.size) && pitch >= row_bytes &&
+         pitch < row_bytes + cpu::kCacheLine &&
+         s.extents[last - 1].value_or(kMaxStack) < kMaxStack / std::max<std::int64_t>(pitch, 1);
 }
 
 FetchPlan plan_fetch(const Form& form, DType dtype, bool loads, const Statement& s,
@@ -96,6 +109,9 @@ FetchPlan plan_fetch(const Form& form, DType dtype, bool loads, const Statement&
   if (reach.is(0)) {
     // Each column of a strided row is a table of its own.
     Range picked = lookup_range(form, s, axes, axis_bit(last - 1));
+    if (last >= 2 && (picked.high - picked.low).is(0) && is_stack(form, dtype, s) &&
+        is_far(lookup_range(form, s, axes, axis_bit(last - 2))))
+      return {Fetch::Type::Stacks};
     const bool strided =
         std::abs(form.coefficient(last).value_or(0)) > (picked.high - picked.low).value_or(0);
     if (strided)
@@ -271,7 +287,7 @@ void describe_destination(const Statement& s, bool row, cpu::BasicFacts<Int>& fa
 }  // namespace
 
 Specialisation specialise(const Statement& s, const Preferences& preferences) {
-  std::vector<AxisSet> axes = dependencies(s.nodes);
+  std::vector<AxisSet> axes = dependencies(s.nodes, -1, s.head);
   Specialisation plan{.reduces_row = preferences.for_cpu && has_plain_totals(s, preferences) &&
                                      reduces_rows(s)};
   const bool twins = preferences.for_cpu && s.twins && s.rank() > 1;
@@ -299,7 +315,7 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   const bool ragged = segmented && !s.destination.form.lookups.empty();
   if (ragged || plan.reduces_row || (!scatters(s) && !s.compacts && !by_blocks)) {
     plan.walked = segment_along(s, s.rank() - (plan.has_row ? 2 : 1));
-    if (plan.walked >= 0) axes = dependencies(s.nodes, plan.walked);
+    if (plan.walked >= 0) axes = dependencies(s.nodes, plan.walked, s.head);
   }
   if (plan.reduces_row || (segmented && !plan.has_row))
     plan.summing = summing_of(s, axes, ragged ? plan.walked : -1);
@@ -330,7 +346,7 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   facts.width = plan.has_row ? s.extents.back() : 1;
   const bool two_bands =
       s.extents.back().value_or(0) * s.destination.dtype.size >= 2 * cpu::kMinBandBytes;
-  facts.banded = plan.banded || (splits_rows && two_bands) ? 1 : 0;
+  facts.banded = s.head < 0 && (plan.banded || (splits_rows && two_bands)) ? 1 : 0;
   facts.slice = product(position_extents.subspan(independent));
   facts.run = product(position_extents.last(axes_with_one_key(s, axes, position_extents.size())));
   if (!preferences.aliased) estimate_costs(s, axes, plan);

@@ -19,12 +19,14 @@ std::string describe_specialisation(const CpuJob& job) {
     const Argument& width = program.statement.extents.back();
     line += width.baked() ? text(", rows of ", width.value, " baked in") : ", rows of any width";
   }
+  if (program.statement.head >= 0) line += ", with all heads in one pass";
   if (program.reduces_row) line += ", each reduced in registers";
   if (program.tiled) line += text(", in tiles of ", job.facts.tile, " columns");
   const auto fetches = [&](Fetch::Type type) { return program.fetches_by(type); };
   if (fetches(Fetch::Type::Crosswise)) line += ", transposing blocks";
   if (fetches(Fetch::Type::Elements)) line += ", prefetching elements";
-  if (fetches(Fetch::Type::Rows) || fetches(Fetch::Type::Window)) line += ", prefetching rows";
+  if (fetches(Fetch::Type::Rows) || fetches(Fetch::Type::Stacks) || fetches(Fetch::Type::Window))
+    line += ", prefetching rows";
   if (fetches(Fetch::Type::Shuffle)) line += ", a table that fits in registers";
   return text(line, "; ", job.numbers.size(), " run-time arguments");
 }
