@@ -112,6 +112,8 @@ void OperandReader::read_other(PyObject* object, Operand& operand) {
 }
 
 void OperandReader::read_tensor(PyObject* tensor, const Library& library, Operand& operand) {
+  if (is_known_wrapper(tensor)) [[unlikely]]
+    return read_traced(tensor, operand);
   DLTensor borrowed;
   if (library.exchange != nullptr &&
       library.exchange->dltensor_from_py_object_no_sync(tensor, &borrowed) == 0 &&
@@ -120,7 +122,10 @@ void OperandReader::read_tensor(PyObject* tensor, const Library& library, Operan
   } else {
     PyErr_Clear();
     nb::object plain = interop("plain_tensor")(nb::handle(tensor));
-    if (plain.is_none()) return read_traced(tensor, operand);
+    if (plain.is_none()) {
+      expect_wrappers();
+      return read_traced(tensor, operand);
+    }
     // A capsule can't be had of a tensor on another GPU than the current one, even an empty one.
     PyObject* own = keep(std::move(plain));
     if (library.exchange != nullptr &&

@@ -11,6 +11,11 @@ namespace {
 /// From this size on, the memory of freed tensors is reused. Below, malloc mostly does that.
 constexpr std::size_t kLargeTensor = std::size_t{4} << 20;
 
+/// Asking so many plain tensors whether they are wrappers costs about as much as one refusal.
+constexpr int kQuestionsForOneRefusal = 4000;
+/// A race between threads only changes how long they go on asking.
+std::atomic<int> questions_left;
+
 nb::object interned(const char* name) { return own(PyUnicode_InternFromString(name)); }
 
 /// A variable of a module.
@@ -49,6 +54,7 @@ struct Torch {
   nb::object version = base.attr("_version");
   nb::object count_modes = core.attr("_len_torch_dispatch_stack");
   nb::object is_transformed = core.attr("_are_functorch_transforms_active");
+  nb::object is_wrapper = core.attr("_functorch").attr("is_functorch_wrapped_tensor");
   nb::object is_tracing = core.attr("_is_tracing");
   Global dual_level{"torch.autograd.forward_ad", "_current_level"};
   Global in_mode{"torch.utils._python_dispatch", "_is_in_torch_dispatch_mode"};
@@ -120,6 +126,17 @@ bool may_be_watched() {
 }
 
 bool is_transformed() { return ask(torch().is_transformed); }
+
+bool is_known_wrapper(PyObject* tensor) {
+  const int left = questions_left.load(std::memory_order_relaxed);
+  if (left == 0) [[likely]]
+    return false;
+  const bool wrapped = ask(torch().is_wrapper, tensor);
+  questions_left.store(wrapped ? kQuestionsForOneRefusal : left - 1, std::memory_order_relaxed);
+  return wrapped;
+}
+
+void expect_wrappers() { questions_left.store(kQuestionsForOneRefusal, std::memory_order_relaxed); }
 
 bool is_plain_tensor(PyObject* object) {
   const nb::handle type = nb::handle(object).type();

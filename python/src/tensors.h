@@ -24,6 +24,11 @@ bool may_be_watched();
 /// Whether one of `torch.func`'s transforms is under way.
 bool is_transformed();
 
+/// PyTorch takes half a millisecond to refuse the memory of a tensor that a transform has wrapped.
+/// So for a while after `expect_wrappers`, this asks first. Otherwise it is false.
+bool is_known_wrapper(PyObject* tensor);
+void expect_wrappers();
+
 /// Whether it is a tensor or a parameter, and no subclass.
 bool is_plain_tensor(PyObject* object);
 

@@ -8,6 +8,7 @@ from indexjit._recipes import recipe_of
 from indexjit.torch._arguments import NOT_JAX, Tensor, run, tensor_places, types_of, unpack
 
 _torch_c: Any = torch._C
+_BATCHED = _torch_c.DispatchKeySet(_torch_c.DispatchKey.FuncTorchBatched)
 
 
 def _run_members(key: str, arguments: list[Any], batched: list[int], size: int) -> list[Tensor]:
@@ -31,16 +32,21 @@ def _run_members(key: str, arguments: list[Any], batched: list[int], size: int) 
     return [torch.stack(result) for result in results]
 
 
-def run_batch(
-    info: Any, axes: tuple[Any, ...], key: str, kinds: str, tensors: list[Tensor], *numbers: Any
-) -> tuple[list[Tensor], list[int]]:
+def run_batch(key: str, kinds: str, tensors: list[Tensor], *numbers: Any) -> list[Tensor]:
+    """`torch.library.register_vmap` would take several times as long to unwrap and to wrap."""
+    functorch = _torch_c._functorch
+    level = functorch.current_level()
     arguments, batched = unpack(kinds, tensors, *numbers), []
-    for place, axis in zip(tensor_places(kinds), axes[2], strict=True):
-        if axis is not None:
-            arguments[place] = arguments[place].movedim(axis, 0)
-            batched.append(place)
-    results = _run_members(key, arguments, batched, info.batch_size)
-    return results, [0] * len(results)
+    with _torch_c._ExcludeDispatchKeyGuard(_BATCHED):
+        for place in tensor_places(kinds):
+            tensor, axis = functorch._unwrap_batched(arguments[place], level)
+            if axis is not None:
+                arguments[place] = tensor.movedim(axis, 0) if axis else tensor
+                batched.append(place)
+        if not batched:
+            return run(key, arguments)
+        results = _run_members(key, arguments, batched, arguments[batched[0]].shape[0])
+    return [functorch._add_batch_dim(result, 0, level) for result in results]
 
 
 def _extent_at(tensor: Tensor, level: int) -> int | None:

@@ -92,7 +92,7 @@ def _write_above_autograd(keys: Any, written: list[Tensor], *call: Any) -> None:
 _library.impl("run", _run, "CompositeExplicitAutograd")
 _library.impl("run", _run_above_autograd, "Autograd", with_keyset=True)
 _library.impl("run", _batches.run_legacy_batch, "Batched")
-torch.library.register_vmap(_RUN, _batches.run_batch, lib=_library)
+_library.impl("run", _batches.run_batch, "FuncTorchBatched")
 torch.library.register_fake(_RUN, _empty_results, lib=_library)
 
 _library.impl("write", _write, "CompositeExplicitAutograd")
