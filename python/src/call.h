@@ -92,6 +92,7 @@ class PythonCall final : public Host {
   nb::object result_in(int buffer);
   char* allocate_result(const NewArray& array) override;
   void will_take_long() override;
+  [[nodiscard]] bool uses_openmp() const override { return has_tensor(); }
   void* stream(Device device) override;
   void take_gil() {
     if (released_ != nullptr) [[unlikely]]

@@ -62,6 +62,8 @@ class Host {
   virtual char* allocate_result(const NewArray& array) = 0;
   /// The call is about to compile, or to run for long; Python lets go of the GIL.
   virtual void will_take_long() {}
+  /// Whether the arrays' library runs its own operations on OpenMP's threads.
+  [[nodiscard]] virtual bool uses_openmp() const { return false; }
 
   /// The stream that work on a CUDA device joins. Asked at the start, before any long work.
   virtual void* stream(Device /*device*/) {

@@ -68,8 +68,10 @@ CpuLaunch::CpuLaunch(Execution& execution, BoundStep& step) : execution_(executi
             if (own.parallel_for != nullptr)
               return own.parallel_for(own.user, count, task, closure);
             const CpuLaunch& launch = launch_of(user);
-            parallel_for(static_cast<int>(launch.context_.threads), launch.step_.work < kBriefCall,
-                         count, task, closure);
+            const auto team = static_cast<int>(launch.context_.threads);
+            if (!launch.execution_.host.uses_openmp() ||
+                !parallel_for_in_openmp(team, count, task, closure))
+              parallel_for(team, launch.step_.work < kBriefCall, count, task, closure);
           },
       .allocate =
           [](void* user, std::int64_t bytes) {

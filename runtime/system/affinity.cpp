@@ -1,26 +1,14 @@
 #include "runtime/system/affinity.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <array>
 #include <vector>
 
+#include "runtime/system/openmp.h"
 #include "runtime/system/settings.h"
 
 namespace indexjit {
 namespace {
-
-/// From whichever OpenMP runtime is loaded already; null without one.
-template <class Function>
-Function* openmp(const char* name) {
-  void* found = dlsym(RTLD_DEFAULT, name);
-  for (const char* library : {"libgomp.so.1", "libomp.so", "libiomp5.so"}) {
-    void* handle = found == nullptr ? dlopen(library, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
-    if (handle != nullptr) found = dlsym(handle, name);
-  }
-  return reinterpret_cast<Function*>(found);
-}
 
 std::vector<cpu_set_t> openmp_places() {
   // Without these nothing is bound, and asking would start some runtimes.

@@ -15,6 +15,7 @@
 #include "compiler/ir/error.h"
 #include "indexjit/indexjit.h"
 #include "runtime/system/affinity.h"
+#include "runtime/system/openmp.h"
 #include "runtime/system/settings.h"
 
 namespace indexjit {
@@ -73,6 +74,28 @@ class Signal {
   std::atomic<int> sleepers_{0};
 };
 
+/// The tasks not yet begun. Workers take them from the front, where the long ones are, and the
+/// caller from the back. So each tends to get neighbouring memory, and the same as in the last
+/// call.
+class Unclaimed {
+ public:
+  void reset(std::int64_t count) { range_.store(static_cast<std::uint64_t>(count) << 32); }
+
+  /// -1 once there are none.
+  std::int64_t claim(bool from_front) {
+    for (std::uint64_t range = range_.load();;) {
+      const std::uint64_t front = range & 0xffffffff;
+      const std::uint64_t back = range >> 32;
+      if (front == back) return -1;
+      if (range_.compare_exchange_weak(range, from_front ? range + 1 : range - (1ULL << 32)))
+        return static_cast<std::int64_t>(from_front ? front : back - 1);
+    }
+  }
+
+ private:
+  std::atomic<std::uint64_t> range_{0};  ///< The first in the low half, and the end in the high.
+};
+
 class Pool {
  public:
   /// False, with nothing run, if another caller has the pool.
@@ -87,7 +110,7 @@ class Pool {
     const std::uint32_t finished = finished_.value();
     unfinished_.store(count);
     seats_.store(helpers);
-    unclaimed_.store(static_cast<std::uint64_t>(count) << 32);
+    unclaimed_.reset(count);
     started_.raise(helpers);
     work(false);
     finished_.wait_while(finished, true, [&] {
@@ -98,20 +121,11 @@ class Pool {
   }
 
  private:
-  /// Workers take tasks from the front, where the long ones are, and the caller from the back. So
-  /// each tends to get neighbouring memory, and the same memory as in the last call.
-  void work(bool from_front) {
-    std::uint64_t range = unclaimed_.load();
-    for (;;) {
-      const std::uint64_t front = range & 0xffffffff;
-      const std::uint64_t back = range >> 32;
-      if (front == back) return;
-      if (!unclaimed_.compare_exchange_weak(range, from_front ? range + 1 : range - (1ULL << 32)))
-        continue;
-      if (from_front) set_float_mode(float_mode_);
-      task_(closure_, static_cast<std::int64_t>(from_front ? front : back - 1));
+  void work(bool is_worker) {
+    for (std::int64_t index = 0; (index = unclaimed_.claim(is_worker)) >= 0;) {
+      if (is_worker) set_float_mode(float_mode_);
+      task_(closure_, index);
       if (--unfinished_ == 0) finished_.raise(1);
-      range = unclaimed_.load();
     }
   }
 
@@ -137,8 +151,7 @@ class Pool {
 
   alignas(64) Signal started_;
   std::atomic<int> seats_{0};  ///< How many more workers may join the current job.
-  /// The tasks not yet begun: the first in the low half, and the end in the high half.
-  std::atomic<std::uint64_t> unclaimed_{0};
+  Unclaimed unclaimed_;
   cpu::Task task_ = nullptr;
   void* closure_ = nullptr;
   std::uint64_t float_mode_ = 0;
@@ -189,6 +202,20 @@ void parallel_for(int threads, bool brief, std::int64_t count, cpu::Task task, v
     for (std::int64_t index = 0; index < count; ++index) task(closure, index);
   }
   last_end = std::chrono::steady_clock::now();
+}
+
+bool parallel_for_in_openmp(int threads, std::int64_t count, cpu::Task task, void* closure) {
+  Unclaimed unclaimed;
+  unclaimed.reset(count);
+  auto member = [&, mode = float_mode()](int number) {
+    if (number >= threads) return;
+    const std::uint64_t own_mode = float_mode();
+    set_float_mode(mode);
+    for (std::int64_t index = 0; (index = unclaimed.claim(number != 0)) >= 0;) task(closure, index);
+    set_float_mode(own_mode);
+  };
+  const auto body = [](void* data, int number) { (*static_cast<decltype(member)*>(data))(number); };
+  return threads > 1 && run_in_openmp_team(threads, body, &member);
 }
 
 void set_num_threads(int threads) {

@@ -22,6 +22,11 @@ inline constexpr int kMaxThreads = 1024;
 /// closely on another job.
 void parallel_for(int threads, bool brief, std::int64_t count, cpu::Task task, void* closure);
 
+/// The same on the threads of a host's OpenMP runtime. Those go on spinning for milliseconds after
+/// each of its operations, and so would leave the pool's workers no cores. False, with nothing run,
+/// if they can't be used.
+bool parallel_for_in_openmp(int threads, std::int64_t count, cpu::Task task, void* closure);
+
 /// A detached thread that takes only the signals of its own faults. False if the system has none to
 /// give.
 bool start_thread(const char* name, const std::function<void()>& body);
