@@ -1,4 +1,7 @@
 // Arithmetic and combiners. No operation carries a fast-math flag, so none is fused or reordered.
+#include <llvm/Analysis/VectorUtils.h>
+
+#include <bit>
 #include <cmath>
 
 #include "compiler/ir/error.h"
@@ -190,7 +193,14 @@ Value* extreme_real(Builder& b, Combine how, Value* current, Value* value) {
     Value* nan = b.CreateBinaryIntrinsic(llvm::Intrinsic::umax, nan_bits(current), nan_bits(value));
     b.set(chosen, b.CreateSelect(b.CreateIsNull(nan), result, b.CreateBitCast(nan, type)));
   };
-  b.when(b.any(b.CreateFCmpUNO(current, value)), keep_nans, Odds::Unlikely);
+  // LLVM would collect the truths of 3 or 6 lanes one by one.
+  const auto padded = [&](Value* x) {
+    const auto lanes = static_cast<unsigned>(Builder::lanes_of(x));
+    if (std::has_single_bit(lanes)) return x;
+    return b.CreateShuffleVector(x, llvm::Constant::getNullValue(type),
+                                 llvm::createSequentialMask(0, std::bit_ceil(lanes), 0));
+  };
+  b.when(b.any(b.CreateFCmpUNO(padded(current), padded(value))), keep_nans, Odds::Unlikely);
   return b.get(chosen);
 }
 

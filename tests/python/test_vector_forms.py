@@ -115,3 +115,16 @@ def test_every_pattern_of_a_mask_is_packed(dtype):
     mask = np.unpackbits(np.arange(256, dtype="u1").repeat(3)).astype(bool)
     x = fenced((np.arange(mask.size) % 251).astype(dtype))
     assert_same(ij.at(x)[mask].get(out=fenced(np.zeros_like(x[mask]))), x[mask])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("width", [3, 5, 6, 7, 13])
+def test_a_nan_in_any_lane_of_an_odd_row_wins_unless_it_is_left_out(width, dtype):
+    v = np.ones((2000, width), dtype)
+    v[np.arange(width) * 2, np.arange(width)] = np.nan
+    offsets, keep = np.arange(0, 2001, 2), np.arange(2000) % 2 == 1
+    expected = np.maximum(v[::2], v[1::2])
+    assert_same(ij.at(np.zeros_like(expected))[np.arange(2000) // 2].max(fenced(v)), expected)
+    assert_same(ij.max(fenced(v), by=ij.segments(offsets)).get(), expected)
+    kept = ij.sum(fenced(v), by=ij.segments(offsets), where=keep[:, None])
+    assert_same(kept.get(), v[1::2])
