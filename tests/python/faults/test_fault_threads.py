@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import mmap
 import os
 import re
 import signal
@@ -261,7 +262,9 @@ def read_a_truncated_file(path):
     index = np.arange(len(x))[::-1].copy()
     check_large_calls()
     ij.at(x)[index].get()
-    os.truncate(path, x.nbytes * 7 // 8)  # Workers start with the first indices.
+    # Workers start with the first indices. Only one task may fault, since a second fault would end
+    # the process while the handler is still writing.
+    os.truncate(path, x.nbytes - mmap.PAGESIZE)
     ij.at(x)[index].get()
 
 
