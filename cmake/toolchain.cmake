@@ -45,7 +45,9 @@ endif()
 include(CheckLinkerFlag)
 check_linker_flag(CXX -fuse-ld=lld HAVE_LLD)
 if(HAVE_LLD)
-  add_link_options(-fuse-ld=lld)
+  # A call between other work waits for each page of code that it touches. So the functions of a
+  # warm call are marked `hot`, which puts them side by side; other linkers do that unasked.
+  add_link_options(-fuse-ld=lld LINKER:-z,keep-text-section-prefix)
 endif()
 
 # The disk cache tells builds apart by this hash of the binary.

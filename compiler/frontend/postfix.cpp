@@ -73,7 +73,7 @@ void check_tokens(std::size_t tokens) {
   if (tokens > kMaxTokens) fail(ErrorKind::Value, "an expression is limited to 131,072 terms");
 }
 
-void check_rank(std::size_t rank) {
+[[gnu::hot]] void check_rank(std::size_t rank) {
   if (rank > kMaxRank) fail(ErrorKind::Value, "rank is limited to 64, but got ", rank, " axes");
 }
 

@@ -12,7 +12,7 @@
 
 namespace indexjit::python {
 
-void PythonCall::add_recipe(const Recipe& recipe, const nb::list& arguments) {
+[[gnu::hot]] void PythonCall::add_recipe(const Recipe& recipe, const nb::list& arguments) {
   InlineVector<Operand, 8> given;
   for (const nb::handle argument : arguments) reader_.read(argument.ptr(), *given.extend(1));
   recipe.lay_out(given, operands_);
@@ -33,7 +33,7 @@ const Operand* PythonCall::set_out(PyObject* object) {
   return &out_;
 }
 
-std::int64_t PythonCall::written_slot(const Request& request) {
+[[gnu::hot]] std::int64_t PythonCall::written_slot(const Request& request) {
   const bool in_place = request.verb != Verb::Get && request.verb != Verb::Grad && !request.copy &&
                         request.transforms.empty() &&
                         request.postfix[0].type == Token::Type::Operand;
@@ -53,7 +53,7 @@ InlineVector<PyObject*, 4> PythonCall::written_by(const Request& request) const 
   return written;
 }
 
-nb::object PythonCall::run(const Request& request) {
+[[gnu::hot]] nb::object PythonCall::run(const Request& request) {
   nb::object result = is_traced()    ? run_traced(*this, request)
                       : has_tensor() ? run_with_tensors(request)
                                      : run_plainly(request);
@@ -67,7 +67,7 @@ nb::object PythonCall::run(const Request& request) {
   return own(PyTuple_GetSlice(result.ptr(), first, last));
 }
 
-nb::object PythonCall::run_with_tensors(const Request& request) {
+[[gnu::hot]] nb::object PythonCall::run_with_tensors(const Request& request) {
   return may_be_watched() ? run_watched(request) : run_joining_graph(request);
 }
 
@@ -100,9 +100,11 @@ nb::object PythonCall::run_watched(const Request& request) {
                                    nb::cpp_function([&] { return run_joining_graph(request); }));
 }
 
-bool PythonCall::needs_graph() const { return reader_.saw_gradient() && is_grad_enabled(); }
+[[gnu::hot]] bool PythonCall::needs_graph() const {
+  return reader_.saw_gradient() && is_grad_enabled();
+}
 
-nb::object PythonCall::run_joining_graph(const Request& request) {
+[[gnu::hot]] nb::object PythonCall::run_joining_graph(const Request& request) {
   if (!needs_graph()) return run_plainly(request);
   if (numpy_result)
     fail(ErrorKind::Runtime,
@@ -126,7 +128,7 @@ void PythonCall::refuse_traced() {
        "this needs the elements of an array that is traced or wrapped, and so has none");
 }
 
-bool PythonCall::check_written(PyObject* array, Operand& operand) {
+[[gnu::hot]] bool PythonCall::check_written(PyObject* array, Operand& operand) {
   if (operand.traits.read_only && library_of(array).protocol == Protocol::Convertible) [[unlikely]]
     reader_.read(reader_.keep(interop("own_memory")(nb::handle(array))), operand);
   const Traits traits = operand.traits;
@@ -139,7 +141,7 @@ bool PythonCall::check_written(PyObject* array, Operand& operand) {
   return traits.torch;
 }
 
-nb::object PythonCall::run_plainly(const Request& request) {
+[[gnu::hot]] nb::object PythonCall::run_plainly(const Request& request) {
   if (!request.transforms.empty() || has_lines(request.postfix)) [[unlikely]]
     return run_for_tuple(request);
   if (request.verb == Verb::Set && converts_values(request)) [[unlikely]]
@@ -223,12 +225,12 @@ nb::object PythonCall::run_for_tuple(const Request& request) {
   return tuple;
 }
 
-bool PythonCall::has_tensor() const {
+[[gnu::hot]] bool PythonCall::has_tensor() const {
   return (out_object_ != nullptr && out_.traits.torch) ||
          std::ranges::any_of(operands(), [](const Operand& each) { return each.traits.torch; });
 }
 
-char* PythonCall::allocate_result(const NewArray& array) {
+[[gnu::hot]] char* PythonCall::allocate_result(const NewArray& array) {
   take_gil();
   const bool foreign = !numpy_result && array.origin >= 0 && array.origin < std::ssize(objects_);
   if (result_buffer_ >= 0) [[unlikely]]

@@ -9,7 +9,8 @@ DType unusual_dtype(PyArray_Descr* descriptor);
 
 /// Object types are a `TypeError`. Each other non-numeric type gets a tag of its own.
 inline DType dtype_of_descriptor(PyArray_Descr* descriptor) {
-  constexpr std::array kPlain{boolean, i8, u8, i16, u16, i32, u32, i64, u64, i64, u64, f32, f64};
+  static constexpr std::array kPlain{boolean, i8,  u8,  i16, u16, i32, u32,
+                                     i64,     u64, i64, u64, f32, f64};
   static_assert(NPY_DOUBLE == 12 && sizeof(long) == 8);
   const auto number = static_cast<std::size_t>(descriptor->type_num);
   if (number < kPlain.size() && descriptor->byteorder != '>') [[likely]]

@@ -32,10 +32,24 @@ struct Library {
 
 const Library& find_library(PyObject* object);
 
+/// That of the last tensor found. Known libraries and their types are never freed.
+inline std::atomic<const Library*> last_tensor;
+
+/// Spares a tensor the searches through its base classes. Null for any other object, and now and
+/// then for a tensor.
+inline const Library* last_tensor_library(PyObject* object) {
+  const Library* last = last_tensor.load(std::memory_order_acquire);
+  return last != nullptr && last->type == Py_TYPE(object) ? last : nullptr;
+}
+
 /// Raises `TypeError` for types whose meaning would be lost, such as masked arrays.
 inline const Library& library_of(PyObject* object) {
   static constexpr Library kNumPy{Protocol::NumPy};
-  return PyArray_CheckExact(object) ? kNumPy : find_library(object);
+  if (PyArray_CheckExact(object)) return kNumPy;
+  if (const Library* last = last_tensor_library(object)) return *last;
+  const Library& library = find_library(object);
+  if (library.protocol == Protocol::Torch) last_tensor.store(&library, std::memory_order_release);
+  return library;
 }
 
 }  // namespace indexjit::python

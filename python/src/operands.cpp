@@ -9,10 +9,6 @@
 namespace indexjit::python {
 namespace {
 
-/// Spares a tensor the searches through its base classes. Known libraries and their types are never
-/// freed.
-std::atomic<const Library*> last_tensor;
-
 void read_integer(PyObject* number, Operand& operand) {
   int overflow = 0;
   __int128 value = PyLong_AsLongLongAndOverflow(number, &overflow);
@@ -46,38 +42,35 @@ Jax jax_width() { return nb::cast<bool>(interop("jax_has_x64")()) ? Jax::Wide : 
 
 }  // namespace
 
-std::int64_t* OperandReader::layout(std::size_t rank) {
+[[gnu::noinline]] std::int64_t* OperandReader::further_layout(std::size_t rank) {
+  return more_layouts_.emplace_front(2 * rank).data();
+}
+
+inline std::int64_t* OperandReader::layout(std::size_t rank) {
   if (used_ + 2 * rank > inline_layouts_.size()) [[unlikely]]
-    return more_layouts_.emplace_front(2 * rank).data();
+    return further_layout(rank);
   used_ += 2 * rank;
   return inline_layouts_.data() + used_ - 2 * rank;
 }
 
-void OperandReader::read(PyObject* object, Operand& operand) {
-  operand = {};
-  if (PyArray_CheckExact(object)) [[likely]]
-    return read_numpy(reinterpret_cast<PyArrayObject*>(object), operand);
-  read_other(object, operand);
-}
-
-void OperandReader::read_numpy(PyArrayObject* array, Operand& operand) {
+[[gnu::hot]] void OperandReader::read_numpy(PyArrayObject* array, Operand& operand) {
   const int rank = PyArray_NDIM(array);
   std::int64_t* shape = layout(rank);
   for (int axis = 0; axis < rank; ++axis) {
     shape[axis] = PyArray_DIMS(array)[axis];
     shape[rank + axis] = PyArray_STRIDES(array)[axis];
   }
-  operand.data = PyArray_BYTES(array);
-  operand.shape = shape;
-  operand.strides = shape + rank;
-  operand.dtype = dtype_of_descriptor(PyArray_DESCR(array));
-  operand.rank = static_cast<std::uint16_t>(rank);
-  operand.traits.read_only = !PyArray_ISWRITEABLE(array);
+  operand = {.data = PyArray_BYTES(array),
+             .shape = shape,
+             .strides = shape + rank,
+             .dtype = dtype_of_descriptor(PyArray_DESCR(array)),
+             .rank = static_cast<std::uint16_t>(rank)};
+  if (!PyArray_ISWRITEABLE(array)) operand.traits.read_only = true;
 }
 
-void OperandReader::read_other(PyObject* object, Operand& operand) {
-  if (const Library* last = last_tensor; last != nullptr && last->type == Py_TYPE(object))
-    return read_tensor(object, *last, operand);
+[[gnu::hot]] void OperandReader::read_other(PyObject* object, Operand& operand) {
+  operand = {};
+  if (const Library* last = last_tensor_library(object)) return read_tensor(object, *last, operand);
   if (PyArray_IsScalar(object, Generic)) {
     read_numpy(reinterpret_cast<PyArrayObject*>(keep(own(PyArray_FromScalar(object, nullptr)))),
                operand);
@@ -91,9 +84,7 @@ void OperandReader::read_other(PyObject* object, Operand& operand) {
   const Library& library = library_of(object);
   switch (library.protocol) {
     case Protocol::NumPy: return read_numpy(reinterpret_cast<PyArrayObject*>(object), operand);
-    case Protocol::Torch:
-      last_tensor.store(&library, std::memory_order_release);
-      return read_tensor(object, library, operand);
+    case Protocol::Torch: return read_tensor(object, library, operand);
     case Protocol::Dlpack:
       read_capsule(object, operand);
       operand.traits.read_only = operand.traits.read_only || library.immutable;
@@ -111,7 +102,8 @@ void OperandReader::read_other(PyObject* object, Operand& operand) {
   }
 }
 
-void OperandReader::read_tensor(PyObject* tensor, const Library& library, Operand& operand) {
+[[gnu::hot]] void OperandReader::read_tensor(PyObject* tensor, const Library& library,
+                                             Operand& operand) {
   if (is_known_wrapper(tensor)) [[unlikely]]
     return read_traced(tensor, operand);
   DLTensor borrowed;
@@ -119,22 +111,9 @@ void OperandReader::read_tensor(PyObject* tensor, const Library& library, Operan
       library.exchange->dltensor_from_py_object_no_sync(tensor, &borrowed) == 0 &&
       borrowed.data != nullptr) [[likely]] {
     read_dlpack(borrowed, operand);
-  } else {
-    PyErr_Clear();
-    nb::object plain = interop("plain_tensor")(nb::handle(tensor));
-    if (plain.is_none()) {
-      expect_wrappers();
-      return read_traced(tensor, operand);
-    }
-    // A capsule can't be had of a tensor on another GPU than the current one, even an empty one.
-    PyObject* own = keep(std::move(plain));
-    if (library.exchange != nullptr &&
-        library.exchange->dltensor_from_py_object_no_sync(own, &borrowed) == 0) {
-      read_dlpack(borrowed, operand);
-    } else {
-      PyErr_Clear();
-      read_capsule(own, operand);
-    }
+  } else if (!read_refused_tensor(tensor, library, operand)) {
+    expect_wrappers();
+    return read_traced(tensor, operand);
   }
   if (operand.dtype == u8 || operand.dtype == i8) refuse_sub_byte_integers(tensor);
   operand.traits.torch = true;
@@ -143,6 +122,25 @@ void OperandReader::read_tensor(PyObject* tensor, const Library& library, Operan
   if (is_inexact(operand.dtype) || operand.dtype.kind == Kind::Opaque) {
     saw_gradient_ = saw_gradient_ || requires_gradient(tensor);
   }
+}
+
+/// False if the tensor has no elements to read.
+bool OperandReader::read_refused_tensor(PyObject* tensor, const Library& library,
+                                        Operand& operand) {
+  PyErr_Clear();
+  nb::object plain = interop("plain_tensor")(nb::handle(tensor));
+  if (plain.is_none()) return false;
+  // A capsule can't be had of a tensor on another GPU than the current one, even an empty one.
+  PyObject* own = keep(std::move(plain));
+  DLTensor borrowed;
+  if (library.exchange != nullptr &&
+      library.exchange->dltensor_from_py_object_no_sync(own, &borrowed) == 0) {
+    read_dlpack(borrowed, operand);
+  } else {
+    PyErr_Clear();
+    read_capsule(own, operand);
+  }
+  return true;
 }
 
 void OperandReader::read_traced(PyObject* object, Operand& operand) {
@@ -181,7 +179,7 @@ void OperandReader::read_capsule(PyObject* object, Operand& operand) {
       (managed.flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED)) != 0;
 }
 
-void OperandReader::read_dlpack(const DLTensor& tensor, Operand& operand) {
+[[gnu::hot]] void OperandReader::read_dlpack(const DLTensor& tensor, Operand& operand) {
   check_rank(tensor.ndim);
   operand.dtype = from_dlpack({tensor.dtype.code, tensor.dtype.bits, tensor.dtype.lanes});
   operand.device = device_from_dlpack(tensor.device.device_type, tensor.device.device_id);
@@ -206,7 +204,7 @@ bool is_number(PyObject* object) {
          PyArray_IsScalar(object, Bool);
 }
 
-DType dtype_of_array(PyObject* array) {
+[[gnu::hot]] DType dtype_of_array(PyObject* array) {
   if (PyArray_CheckExact(array))
     return dtype_of_descriptor(PyArray_DESCR(reinterpret_cast<PyArrayObject*>(array)));
   OperandReader reader;

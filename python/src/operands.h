@@ -19,7 +19,10 @@ class OperandReader {
   OperandReader& operator=(const OperandReader&) = delete;
 
   /// `object` must outlive the call.
-  void read(PyObject* object, Operand& operand);
+  void read(PyObject* object, Operand& operand) {
+    PyArray_CheckExact(object) ? read_numpy(reinterpret_cast<PyArrayObject*>(object), operand)
+                               : read_other(object, operand);
+  }
   /// Keeps `object` alive for the call.
   PyObject* keep(nb::object object) { return kept_.emplace_back(std::move(object)).ptr(); }
 
@@ -32,9 +35,11 @@ class OperandReader {
 
  private:
   std::int64_t* layout(std::size_t rank);
+  std::int64_t* further_layout(std::size_t rank);
   void read_numpy(PyArrayObject* array, Operand& operand);
   void read_other(PyObject* object, Operand& operand);
   void read_tensor(PyObject* tensor, const Library& library, Operand& operand);
+  bool read_refused_tensor(PyObject* tensor, const Library& library, Operand& operand);
   void read_traced(PyObject* object, Operand& operand);
   void read_capsule(PyObject* object, Operand& operand);
   void read_dlpack(const DLTensor& tensor, Operand& operand);

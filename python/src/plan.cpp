@@ -106,8 +106,9 @@ nb::object convert_fill(const PlanState& state, const PythonCall& call) {
   return state.fill;
 }
 
-void bind_arguments(const PlanState& state, const Arguments& given,
-                    std::span<const char* const> extra, Matched& matched, PythonCall& call) {
+[[gnu::hot]] void bind_arguments(const PlanState& state, const Arguments& given,
+                                 std::span<const char* const> extra, Matched& matched,
+                                 PythonCall& call) {
   const Parsed& parsed = state.plan.parsed;
   matched.arguments.append({given.values, static_cast<std::size_t>(given.positional)});
   if (given.keywords != nullptr || matched.arguments.size() != parsed.parameters.size())
@@ -131,8 +132,8 @@ void bind_arguments(const PlanState& state, const Arguments& given,
     add_groupings(state, matched, call);
 }
 
-PyObject* call_plan(PyObject* self, PyObject* const* values, std::size_t flagged_count,
-                    PyObject* keywords) {
+[[gnu::hot]] PyObject* call_plan(PyObject* self, PyObject* const* values, std::size_t flagged_count,
+                                 PyObject* keywords) {
   return guarded([&] {
     const PlanState& state = state_of(self);
     static constexpr std::array kOut{"out"};

@@ -34,10 +34,10 @@ nb::object run(const Recipe& recipe, const nb::list& arguments, nb::handle like,
 
 /// The same for tensors, as a list; or None unless they are plain and nothing else need know of the
 /// call.
-nb::object run_unwatched(const Recipe& recipe, const nb::list& arguments, nb::handle like,
-                         bool copy) {
+[[gnu::hot]] nb::object run_unwatched(const Recipe& recipe, const nb::list& arguments,
+                                      nb::handle like, bool copy) {
   const auto is_plain = [](nb::handle each) {
-    return is_number(each.ptr()) || is_plain_tensor(each.ptr());
+    return is_plain_tensor(each.ptr()) || is_number(each.ptr());
   };
   if (may_be_watched() || !std::all_of(arguments.begin(), arguments.end(), is_plain))
     return nb::none();

@@ -16,7 +16,7 @@ void Recorder::push_integer(PyObject* number) {
                 : recording.push_operand(Handle{number, true});
 }
 
-void Recorder::push_value(PyObject* value) {
+[[gnu::hot]] void Recorder::push_value(PyObject* value) {
   if (PyArray_CheckExact(value)) [[likely]]
     return recording.push_operand(Handle{value});
   if (is_view(value)) return recording.push(recording_of(value));
@@ -31,7 +31,7 @@ void Recorder::push_value(PyObject* value) {
   push_converted(interop("convert_values")(nb::handle(value)));
 }
 
-void Recorder::push_slice(PyObject* slice) {
+[[gnu::hot]] void Recorder::push_slice(PyObject* slice) {
   const auto& [header, start, stop, step] = *reinterpret_cast<PySliceObject*>(slice);
   if (start == Py_None && stop == Py_None && step == Py_None)
     return recording.postfix.push_back(Token::colon());
@@ -68,7 +68,7 @@ nb::object integer_list(PyObject* list) {
 
 }  // namespace
 
-void Recorder::push_index(PyObject* item) {
+[[gnu::hot]] void Recorder::push_index(PyObject* item) {
   if (PyArray_CheckExact(item) &&
       !PyDataType_REFCHK(PyArray_DESCR(reinterpret_cast<PyArrayObject*>(item)))) [[likely]] {
     return recording.push_operand(Handle{item});
@@ -86,7 +86,7 @@ void Recorder::push_index(PyObject* item) {
   push_converted(interop("convert_index")(nb::handle(item)));
 }
 
-nb::object Recorder::to_view() const {
+[[gnu::hot]] nb::object Recorder::to_view() const {
   if (recording.operands.size() > kMaxArrays) [[unlikely]] {
     check_arrays(std::ranges::count(recording.operands, false, &Handle::literal));
   }

@@ -83,7 +83,7 @@ class BlockHandler {
   nb::object previous_;
 };
 
-Allocated allocate_numpy(const NewArray& array, PyObject* like) {
+[[gnu::hot]] Allocated allocate_numpy(const NewArray& array, PyObject* like) {
   PyArray_Descr* descriptor = like != nullptr && PyArray_Check(like)
                                   ? PyArray_DESCR(reinterpret_cast<PyArrayObject*>(like))
                                   : nullptr;
@@ -131,14 +131,11 @@ struct Exported {
   }
 };
 
-Allocated allocate_tensor(const NewArray& array, const DLPackExchangeAPI& exchange) {
+[[gnu::hot]] Allocated allocate_tensor(const NewArray& array) {
   InlineVector<std::int64_t, 8> strides;
   element_strides(array, strides.extend(array.shape.size()));
   nb::object tensor = empty_tensor(array.shape, strides, array.dtype, array.bytes);
-  DLTensor borrowed;
-  if (exchange.dltensor_from_py_object_no_sync(tensor.ptr(), &borrowed) != 0)
-    throw nb::python_error();
-  char* data = static_cast<char*>(borrowed.data) + borrowed.byte_offset;
+  char* data = address_of(tensor.ptr());
   adopt_block(data, array.bytes, array.zeroed);
   return {std::move(tensor), data};
 }
@@ -150,7 +147,7 @@ Allocated allocate_capsule(const NewArray& array, PyObject* wrap, PyObject* like
 
 }  // namespace
 
-void element_strides(const NewArray& array, std::int64_t* strides) {
+[[gnu::hot]] void element_strides(const NewArray& array, std::int64_t* strides) {
   std::int64_t stride = 1;
   for (std::size_t axis = array.shape.size(); axis-- > 0;)
     strides[axis] = std::exchange(stride, stride * std::max<std::int64_t>(array.shape[axis], 1));
@@ -180,15 +177,16 @@ void follow_numpy_huge_pages() {
   if (ask != Py_None) allow_huge_pages(own(PyObject_CallNoArgs(ask)).ptr() == Py_True);
 }
 
-Allocated allocate_array(const NewArray& array, PyObject* like) {
+[[gnu::hot]] Allocated allocate_array(const NewArray& array, PyObject* like) {
   if (array.bytes >= kLargeBlock) [[unlikely]]
     follow_numpy_huge_pages();
-  if (like == nullptr || PyArray_CheckExact(like) || is_number(like)) [[likely]]
+  if (like == nullptr || PyArray_CheckExact(like) ||
+      (last_tensor_library(like) == nullptr && is_number(like))) [[likely]]
     return allocate_numpy(array, like);
   const Library& library = library_of(like);
   if (library.wrap == nullptr) return allocate_numpy(array, like);
   if (array.dtype.swapped) fail(ErrorKind::Type, "only NumPy has arrays of non-native byte order");
-  return library.exchange != nullptr ? allocate_tensor(array, *library.exchange)
+  return library.exchange != nullptr ? allocate_tensor(array)
                                      : allocate_capsule(array, library.wrap, like);
 }
 

@@ -1,7 +1,9 @@
 #include "python/src/tensors.h"
 
+#include <algorithm>
 #include <bit>
 #include <unordered_map>
+#include <vector>
 
 #include "python/src/dtypes.h"
 
@@ -27,12 +29,24 @@ class Global {
       fail(ErrorKind::Runtime, "this version of PyTorch lacks ", module, ".", name);
   }
 
+  /// Looks first where the variable was last, which takes no search.
   [[nodiscard]] PyObject* value() const {
+    const nb::ft_object_guard lock(variables_);
+    PyObject* name = nullptr;
+    PyObject* found = nullptr;
+    Py_ssize_t next = place_;
+    if (PyDict_Next(variables_.ptr(), &next, &name, &found) != 0 && name == name_.ptr()) [[likely]]
+      return found;
+    for (next = place_ = 0; PyDict_Next(variables_.ptr(), &next, &name, &found) != 0;
+         place_ = next) {
+      if (name == name_.ptr()) return found;
+    }
     return PyDict_GetItemWithError(variables_.ptr(), name_.ptr());
   }
 
  private:
   nb::object variables_, name_;
+  mutable Py_ssize_t place_ = 0;
 };
 
 /// PyTorch's own built-in functions, so that no question runs Python code or looks up a name.
@@ -46,6 +60,7 @@ struct Torch {
   nb::object parameter = nb::module_::import_("torch.nn").attr("Parameter");
   nb::object is_neg = base.attr("is_neg");
   nb::object is_conj = base.attr("is_conj");
+  nb::object data_ptr = base.attr("data_ptr");
   nb::object is_inference = base.attr("is_inference");
   nb::object requires_grad = base.attr("requires_grad");
   nb::object dtype = base.attr("dtype");
@@ -63,20 +78,45 @@ struct Torch {
   nb::object empty = core.attr("_dynamo").attr("guards").attr("_empty_strided_cpu");
 };
 
+[[gnu::noinline]] const Torch* look_up_torch() { return new Torch; }
+
 /// An import can let go of the GIL, so a guarded static could deadlock; a race only leaks one.
-const Torch& torch() {
+inline const Torch& torch() {
   static std::atomic<const Torch*> found;
   if (found == nullptr) [[unlikely]]
-    found = new Torch;
+    found = look_up_torch();
   return *found;
 }
 
-bool ask(const nb::object& function) {
-  return own(PyObject_CallNoArgs(function.ptr())).ptr() == Py_True;
+/// Calls a built-in function of no arguments. Python's own way there would take half as long again.
+inline nb::object call(const nb::object& function) {
+  if (Py_TYPE(function.ptr()) == &PyCFunction_Type) {
+    const PyCFunction code = PyCFunction_GET_FUNCTION(function.ptr());
+    PyObject* self = PyCFunction_GET_SELF(function.ptr());
+    const int flags = PyCFunction_GET_FLAGS(function.ptr());
+    if (flags == METH_NOARGS) return own(code(self, nullptr));
+    if (flags == (METH_FASTCALL | METH_KEYWORDS)) {
+      using Fast = PyObject* (*)(PyObject*, PyObject* const*, Py_ssize_t, PyObject*);
+      return own(std::bit_cast<Fast>(code)(self, nullptr, 0, nullptr));
+    }
+  }
+  return own(PyObject_CallNoArgs(function.ptr()));
 }
 
-bool ask(const nb::object& method, PyObject* tensor) {
-  return own(PyObject_Vectorcall(method.ptr(), &tensor, 1, nullptr)).ptr() == Py_True;
+/// The same for a method of tensors.
+inline nb::object call(const nb::object& method, PyObject* tensor) {
+  if (Py_TYPE(method.ptr()) == &PyMethodDescr_Type) {
+    const PyMethodDef& definition = *reinterpret_cast<PyMethodDescrObject*>(method.ptr())->d_method;
+    // A proxy can pass for a tensor with `isinstance`.
+    if (definition.ml_flags == METH_NOARGS &&
+        PyObject_TypeCheck(tensor, PyDescr_TYPE(method.ptr())))
+      return own(definition.ml_meth(tensor, nullptr));
+  }
+  return own(PyObject_Vectorcall(method.ptr(), &tensor, 1, nullptr));
+}
+
+inline bool ask(const nb::object& function, auto... tensor) {
+  return call(function, tensor...).ptr() == Py_True;
 }
 
 /// A new reference, or null with an exception set.
@@ -98,13 +138,39 @@ nb::handle remembered_dtype(DType dtype) {
   return dtypes.try_emplace(key, type).first->second;
 }
 
+/// For `Torch::empty`. Making them takes a fifth of its time, so the last are kept.
+[[gnu::hot]] nb::object arguments_of_empty(std::span<const std::int64_t> shape,
+                                           std::span<const std::int64_t> strides, DType dtype) {
+  struct Last {
+    std::vector<std::int64_t> shape, strides;
+    DType dtype;
+    nb::object arguments;
+  };
+  static Last& last = *new Last;
+  static nb::ft_mutex mutex;
+  {
+    const nb::ft_lock_guard lock(mutex);
+    if (last.arguments && last.dtype == dtype && std::ranges::equal(last.shape, shape) &&
+        std::ranges::equal(last.strides, strides)) [[likely]]
+      return last.arguments;
+  }
+  nb::object arguments =
+      nb::make_tuple(tuple_of_extents(shape), tuple_of_extents(strides), remembered_dtype(dtype));
+  const nb::ft_lock_guard lock(mutex);
+  last.arguments.reset();  // Until all else is in place.
+  last.shape.assign(shape.begin(), shape.end());
+  last.strides.assign(strides.begin(), strides.end());
+  last.dtype = dtype;
+  return last.arguments = std::move(arguments);
+}
+
 }  // namespace
 
-bool is_negated(PyObject* tensor) { return ask(torch().is_neg, tensor); }
+[[gnu::hot]] bool is_negated(PyObject* tensor) { return ask(torch().is_neg, tensor); }
 
 bool is_conjugated(PyObject* tensor) { return ask(torch().is_conj, tensor); }
 
-bool requires_gradient(PyObject* tensor) {
+[[gnu::hot]] bool requires_gradient(PyObject* tensor) {
   return own(get(torch().requires_grad, tensor)).ptr() == Py_True;
 }
 
@@ -114,20 +180,19 @@ void refuse_sub_byte_integers(PyObject* tensor) {
     interop("refuse_torch_dtype")(dtype);
 }
 
-bool is_grad_enabled() { return ask(torch().is_grad_enabled); }
+[[gnu::hot]] bool is_grad_enabled() { return ask(torch().is_grad_enabled); }
 
-bool may_be_watched() {
+[[gnu::hot]] bool may_be_watched() {
   const Torch& names = torch();
   // The flag is for modes that come before dispatch too, but another thread's exit can clear it.
   return names.in_mode.value() != Py_False || names.profiling.value() != Py_False ||
          PyLong_AsLong(names.dual_level.value()) >= 0 || ask(names.is_tracing) ||
-         ask(names.is_transformed) ||
-         PyLong_AsLong(own(PyObject_CallNoArgs(names.count_modes.ptr())).ptr()) > 0;
+         ask(names.is_transformed) || PyLong_AsLong(call(names.count_modes).ptr()) > 0;
 }
 
 bool is_transformed() { return ask(torch().is_transformed); }
 
-bool is_known_wrapper(PyObject* tensor) {
+[[gnu::hot]] bool is_known_wrapper(PyObject* tensor) {
   const int left = questions_left.load(std::memory_order_relaxed);
   if (left == 0) [[likely]]
     return false;
@@ -138,24 +203,28 @@ bool is_known_wrapper(PyObject* tensor) {
 
 void expect_wrappers() { questions_left.store(kQuestionsForOneRefusal, std::memory_order_relaxed); }
 
-bool is_plain_tensor(PyObject* object) {
+[[gnu::hot]] bool is_plain_tensor(PyObject* object) {
   const nb::handle type = nb::handle(object).type();
   return type.is(torch().tensor) || type.is(torch().parameter);
 }
 
 bool is_tensor_view(PyObject* tensor) { return !nb::handle(tensor).attr("_base").is_none(); }
 
-nb::object empty_tensor(std::span<const std::int64_t> shape, std::span<const std::int64_t> strides,
-                        DType dtype, std::size_t bytes) {
-  const nb::handle type = remembered_dtype(dtype);
-  if (bytes < kLargeTensor)
-    return torch().empty(tuple_of_extents(shape), tuple_of_extents(strides), type);
+[[gnu::hot]] nb::object empty_tensor(std::span<const std::int64_t> shape,
+                                     std::span<const std::int64_t> strides, DType dtype,
+                                     std::size_t bytes) {
+  const nb::object arguments = arguments_of_empty(shape, strides, dtype);
+  if (bytes < kLargeTensor) [[likely]]
+    return own(PyObject_Call(torch().empty.ptr(), arguments.ptr(), nullptr));
   static std::atomic<PyObject*> allocate;
-  return imported(allocate, "indexjit.torch._memory", "allocate")(
-      tuple_of_extents(shape), tuple_of_extents(strides), type, bytes);
+  return imported(allocate, "indexjit.torch._memory", "allocate")(*arguments, bytes);
 }
 
-void check_writable_tensor(PyObject* tensor) {
+[[gnu::hot]] char* address_of(PyObject* tensor) {
+  return static_cast<char*>(PyLong_AsVoidPtr(call(torch().data_ptr, tensor).ptr()));
+}
+
+[[gnu::hot]] void check_writable_tensor(PyObject* tensor) {
   if (ask(torch().is_inference_mode_enabled)) return;
   // Only an inference tensor has no version, and asking for it costs less than `is_inference`.
   if (nb::steal(get(torch().version, tensor))) [[likely]]
@@ -166,7 +235,7 @@ void check_writable_tensor(PyObject* tensor) {
   }
 }
 
-void bump_version(PyObject* tensor) {
+[[gnu::hot]] void bump_version(PyObject* tensor) {
   own(PyObject_CallOneArg(torch().increment_version.ptr(), own(PyTuple_Pack(1, tensor)).ptr()));
 }
 

@@ -40,6 +40,9 @@ bool is_tensor_view(PyObject* tensor);
 nb::object empty_tensor(std::span<const std::int64_t> shape, std::span<const std::int64_t> strides,
                         DType dtype, std::size_t bytes);
 
+/// Of the first element of such a tensor.
+char* address_of(PyObject* tensor);
+
 /// Raises unless PyTorch itself would write to the tensor in this thread's mode.
 void check_writable_tensor(PyObject* tensor);
 

@@ -8,7 +8,7 @@
 namespace indexjit::python {
 namespace {
 
-Request bind(const Recording<Handles>& recording, PythonCall& call) {
+[[gnu::hot]] Request bind(const Recording<Handles>& recording, PythonCall& call) {
   for (const Handle& handle : recording.operands) call.add(handle.object, handle.literal);
   return {.postfix = recording.postfix, .operands = call.operands()};
 }
@@ -24,8 +24,8 @@ void record_write(Recorder& recorder, PyObject* view, Verb verb, PyObject* value
       convert_for_assignment(values, target.operands[target.postfix[0].value].object), values);
 }
 
-nb::object read(PyObject* view, PyObject* out, PyObject* dtype, PyObject* order,
-                bool numpy_result) {
+[[gnu::hot]] nb::object read(PyObject* view, PyObject* out, PyObject* dtype, PyObject* order,
+                             bool numpy_result) {
   PythonCall call;
   Request request = bind(recording_of(view), call);
   if (out != nullptr) request.out = call.set_out(out);
@@ -51,8 +51,8 @@ nb::object to_numpy(PyObject* self, Arguments arguments) {
   return is_given(dtype) ? array.attr("astype")(nb::handle(dtype), nb::arg("copy") = false) : array;
 }
 
-nb::object write(PyObject* view, Verb verb, PyObject* values, PyObject* copy, PyObject* out,
-                 PyObject* ordered, PyObject* duplicates) {
+[[gnu::hot]] nb::object write(PyObject* view, Verb verb, PyObject* values, PyObject* copy,
+                              PyObject* out, PyObject* ordered, PyObject* duplicates) {
   Recorder recorder;
   record_write(recorder, view, verb, values);
   PythonCall call;

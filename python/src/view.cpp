@@ -21,7 +21,7 @@ constexpr bool kKeepsViews = true;
 constexpr std::size_t kSpareViews = 8;
 InlineVector<PyObject*, kSpareViews> spare_views;
 
-nb::object at(PyObject* /*module*/, Arguments arguments) {
+[[gnu::hot]] nb::object at(PyObject* /*module*/, Arguments arguments) {
   const auto [x, mode, fill_value, wrap_negative, dialect, padding, sparse_grad] = match(
       {"at", 1, 1},
       {"x", "mode", "fill_value", "wrap_negative", "dialect", "padding", "sparse_grad"}, arguments);
@@ -48,7 +48,7 @@ nb::object at(PyObject* /*module*/, Arguments arguments) {
   return recorder.to_view();
 }
 
-nb::object subscript(PyObject* view, PyObject* key, Indexing how) {
+[[gnu::hot]] nb::object subscript(PyObject* view, PyObject* key, Indexing how) {
   Recorder recorder;
   recorder.recording.push(recording_of(view));
   const bool tuple = PyTuple_Check(key);
@@ -143,7 +143,7 @@ void add_operators(std::vector<PyType_Slot>& slots, std::index_sequence<kEach...
   (add(kEach, binary<kEach>, prefix<kEach>), ...);
 }
 
-void dealloc_view(PyObject* self) {
+[[gnu::hot]] void dealloc_view(PyObject* self) {
   PyObject_GC_UnTrack(self);
   auto& recording = reinterpret_cast<ViewObject*>(self)->recording;
   for (const Handle& handle : recording.operands) Py_DECREF(handle.object);

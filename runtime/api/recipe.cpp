@@ -62,7 +62,8 @@ std::vector<int> Recipe::written() const {
   return found;
 }
 
-void Recipe::lay_out(std::span<const Operand> arguments, InlineVector<Operand, 8>& operands) const {
+[[gnu::hot]] void Recipe::lay_out(std::span<const Operand> arguments,
+                                  InlineVector<Operand, 8>& operands) const {
   const auto expected = std::ssize(slots) - std::ranges::count(slots, From::Constant, &Slot::from);
   if (std::ssize(arguments) != expected)
     fail(ErrorKind::Type, "the call takes ", expected, " arguments, but got ", arguments.size());
@@ -84,7 +85,7 @@ void Recipe::lay_out(std::span<const Operand> arguments, InlineVector<Operand, 8
   }
 }
 
-Request Recipe::request(std::span<const Operand> operands, bool copy) const {
+[[gnu::hot]] Request Recipe::request(std::span<const Operand> operands, bool copy) const {
   return {.postfix = postfix,
           .operands = operands,
           .names = names,

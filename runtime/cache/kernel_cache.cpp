@@ -126,7 +126,7 @@ void* build_kernel(KernelEntry& entry, const KernelRecipe& recipe) {
   return entry.code;
 }
 
-void count_hit() {
+[[gnu::hot]] void count_hit() {
   static std::atomic<std::size_t> threads_seen{0};
   thread_local HitCounter* own = nullptr;
   HitCounter* counter = own;

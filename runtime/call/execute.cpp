@@ -1,4 +1,4 @@
-// What can be asked of a request, other than to explain it.
+// What can be asked of a request, other than to run or explain it.
 #include "runtime/call/execution.h"
 #include "runtime/cpu/launch.h"
 #include "runtime/cuda/launch.h"
@@ -13,8 +13,6 @@ auto with_launch(Execution& execution, BoundStep& step, auto use) {
 }
 
 }  // namespace
-
-void execute(const Request& request, Host& host) { Execution(request, host).run(); }
 
 Description describe(const Request& request, Host& host, bool count_last) {
   Execution execution(request, host);

@@ -8,27 +8,13 @@
 namespace indexjit {
 namespace {
 
-template <class Launch>
-std::int64_t run_with(Execution& execution, BoundStep& step) {
-  Launch launch(execution, step);
-  const executor::Outcome outcome = executor::run_step(launch, launch.record(), execution.arrays());
-  if (!outcome.ok()) [[unlikely]]
-    launch.raise(outcome);
-  return step.measures ? launch.measure() : outcome.length;
+[[gnu::noinline]] std::int64_t run_on_cuda(Execution& execution, BoundStep& step) {
+  return run_with<CudaLaunch>(execution, step);
 }
 
 }  // namespace
 
-void Execution::take(LocalPointer<Routine> routine) {
-  routine_ = std::move(routine);
-  arrays_.truncate(0);
-  char** array = arrays_.extend(routine_->pipeline.buffers.size());
-  for (const Operand& operand : request.operands) *array++ = operand.data;
-  if (request.out != nullptr) *array++ = request.out->data;
-  while (array != arrays_.end()) *array++ = nullptr;
-}
-
-bool Execution::overlaps(const Routine::Hazard& hazard) const {
+inline bool Execution::overlaps(const Routine::Hazard& hazard) const {
   const auto& [operand, written] = hazard;
   return executor::overlap(arrays_[operand.buffer] + operand.low, operand.high - operand.low,
                            arrays_[written.buffer] + written.low, written.high - written.low);
@@ -44,7 +30,8 @@ bool Execution::overlaps(const Routine::Hazard& hazard) const {
   if (separated.size() > kMostKept) separated.clear();
   LocalPointer<Routine>& other = separated[overlapping];
   if (!other) other = LocalPointer<Routine>::make(request, overlapping);
-  take(other);
+  routine_ = LocalPointer<Routine>(other);
+  find_arrays();
 }
 
 inline BoundStep& Execution::bind(std::size_t step) {
@@ -56,12 +43,12 @@ inline BoundStep& Execution::bind(std::size_t step) {
 
 inline void Execution::run(BoundStep& step) {
   const std::int64_t length = routine_->device.type == DeviceType::Cuda
-                                  ? run_with<CudaLaunch>(*this, step)
-                                  : run_with<CpuLaunch>(*this, step);
+                                  ? run_on_cuda(*this, step)
+                                  : CpuLaunch::run_step(*this, step);
   if (step.finds_count()) counts_.push_back(length);
 }
 
-void Execution::run() {
+[[gnu::always_inline]] inline void Execution::run() {
   for (const Routine::Hazard& hazard : routine_->hazards) {
     if (overlaps(hazard)) [[unlikely]] {
       separate();
@@ -71,6 +58,8 @@ void Execution::run() {
   for (std::size_t step = 0; step < routine_->size(); ++step) run(bind(step));
   if (was_ready) count_hit();
 }
+
+[[gnu::hot]] void execute(const Request& request, Host& host) { Execution(request, host).run(); }
 
 void Execution::rehearse(const std::function<void(BoundStep&)>& visit, bool to_count_last) {
   const std::size_t running =
@@ -93,36 +82,22 @@ bool Execution::has_keys(const BoundStep& step) const {
   return true;
 }
 
-NewArray Execution::describe(const BoundStep& step, std::int64_t length) {
-  const Pipeline& pipeline = routine_->pipeline;
-  const Buffer& buffer = pipeline.buffers[step.destination()];
-  NewArray array{.dtype = buffer.type.dtype,
-                 .shape = step.shape,
-                 .strides = step.strides,
-                 .bytes = static_cast<std::size_t>(step.record.bytes),
-                 .device = routine_->device,
-                 .origin = buffer.origin,
-                 .buffer = step.destination(),
-                 .zeroed = buffer.zeroed};
-  if (length < 0) return array;
+void Execution::shorten(NewArray& array, const BoundStep& step, std::int64_t length) {
   shape_.truncate(0);
   shape_.append(step.shape);
   shape_[0] = length;
   array.shape = shape_;
   array.bytes = length * step.record.row_bytes;
-  return array;
 }
 
-char* Execution::create(const BoundStep& step, const NewArray& array) {
-  const int buffer = step.destination();
-  if (routine_->pipeline.buffers[buffer].use == Buffer::Use::Result) [[likely]]
-    return arrays_[buffer] = host.allocate_result(array);
+char* Execution::create_scratch(const NewArray& array) {
   scratch_.resize(arrays_.size());
-  scratch_[buffer] = array.device.type == DeviceType::Cuda
-                         ? cuda::allocate_scratch(host.resources, array.device,
-                                                  host.stream(array.device), array.bytes)
-                         : allocate_shared(host.resources, array.bytes, array.zeroed);
-  return arrays_[buffer] = static_cast<char*>(scratch_[buffer].get());
+  std::shared_ptr<void>& scratch = scratch_[array.buffer];
+  scratch = array.device.type == DeviceType::Cuda
+                ? cuda::allocate_scratch(host.resources, array.device, host.stream(array.device),
+                                         array.bytes)
+                : allocate_shared(host.resources, array.bytes, array.zeroed);
+  return static_cast<char*>(scratch.get());
 }
 
 void Execution::check_length(const BoundStep& step, std::int64_t length) const {

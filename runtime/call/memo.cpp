@@ -40,7 +40,7 @@ struct Memo {
   return true;
 }
 
-bool list_key(const Request& request, auto take) {
+[[gnu::always_inline]] inline bool list_key(const Request& request, auto take) {
   const std::span<const Token> postfix =
       request.identity != 0 ? std::span<const Token>{} : request.postfix;
   const Word kind =
@@ -79,7 +79,7 @@ std::size_t set_of(const Request& request) {
   return (hash ^ hash >> 32) * cpu::kHashMultiplier >> (64 - kSetBits);
 }
 
-bool holds(const Slot& slot, const Request& request) {
+[[gnu::hot]] bool holds(const Slot& slot, const Request& request) {
   return !slot.key.empty() && list_key(request, [known = slot.key.data()](Word word) mutable {
     return *known++ == word;
   });
@@ -117,7 +117,7 @@ Memo* own_memo() {
 
 }  // namespace
 
-LocalPointer<Routine> find_routine(const Request& request) {
+[[gnu::hot]] LocalPointer<Routine> find_routine(const Request& request) {
   Memo* memo = own_memo();
   if (memo == nullptr || request.postfix.size() > kMaxRememberedTokens) {
     return LocalPointer<Routine>::make(request);

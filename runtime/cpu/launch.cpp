@@ -97,7 +97,11 @@ CpuLaunch::CpuLaunch(Execution& execution, BoundStep& step) : execution_(executi
   if (context_.forced != 0) patience_ = Patience::Always;
 }
 
-void CpuLaunch::raise(const Outcome& outcome) {
+[[gnu::hot, gnu::flatten]] std::int64_t CpuLaunch::run_step(Execution& execution, BoundStep& step) {
+  return run_with<CpuLaunch>(execution, step);
+}
+
+[[gnu::noinline]] void CpuLaunch::raise(const Outcome& outcome) {
   if (outcome.status == Outcome::Status::NoMemory) fail_allocation(failed_bytes_);
   bool lacked_memory = step_.counter && step_.counter->lacked_memory.exchange(false);
   for (const cpu::Job* job = &*step_.main; job != nullptr; job = job->next_check) {
@@ -114,19 +118,19 @@ Outcome CpuLaunch::create(const Record& /*record*/, std::int64_t length) {
   if (array.zeroed && array.bytes >= kLargeBlock) [[unlikely]] {
     create_zeroed(array);
   } else {
-    execution_.create(step_, array);
+    execution_.create(array);
   }
   return {};
 }
 
-void CpuLaunch::create_zeroed(NewArray array) {
+[[gnu::noinline]] void CpuLaunch::create_zeroed(NewArray array) {
   const cpu::Facts& facts = step_.main->facts;
   const auto bytes = static_cast<std::int64_t>(array.bytes);
   const Forecast ahead = forecast();
   const bool clustered =
       ahead.choice.strategy == Strategy::Hot || ahead.choice.strategy == Strategy::Runs;
   array.zeroed = clustered || facts.span < bytes / 2 || facts.positions < bytes / kDenseGap;
-  char* result = execution_.create(step_, array);
+  char* result = execution_.create(array);
   if (array.zeroed) return;
   execution_.host.will_take_long();
   const std::int64_t pieces = cpu::useful_pieces(bytes * kClearCost, context_);
@@ -143,7 +147,7 @@ bool CpuLaunch::is_raced() const {
          resources_of(execution_.host).parallel_for == nullptr;
 }
 
-cpu::Status CpuLaunch::run_in_race() {
+[[gnu::noinline]] cpu::Status CpuLaunch::run_in_race() {
   const auto threads = static_cast<int>(context_.threads);
   std::unique_ptr<Race>& race = step_.races[threads > 1 ? 1 : 0];
   if (!race || race->threads() != threads) {

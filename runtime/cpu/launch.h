@@ -18,6 +18,9 @@ class CpuLaunch {
  public:
   using Record = executor::Step<cpu::Job>;
 
+  /// As `run_with`. All of a small call's way to the driver is in line there.
+  static std::int64_t run_step(Execution& execution, BoundStep& step);
+
   CpuLaunch(Execution& execution, BoundStep& step);
   CpuLaunch(const CpuLaunch&) = delete;
   CpuLaunch& operator=(const CpuLaunch&) = delete;

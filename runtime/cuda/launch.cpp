@@ -52,7 +52,7 @@ CudaLaunch::CudaLaunch(Execution& execution, BoundStep& step)
 Outcome CudaLaunch::create(const Record& record, std::int64_t length) {
   NewArray array = execution_.describe(step_, length);
   if (std::exchange(array.zeroed, false)) context_.clear = static_cast<std::int64_t>(array.bytes);
-  arrays_[record.destination] = execution_.create(step_, array);
+  arrays_[record.destination] = execution_.create(array);
   return {};
 }
 

@@ -125,7 +125,7 @@ void allow_huge_pages(bool allowed) noexcept {
   if (huge_pages.exchange(allowed) != allowed) drop_recycled_blocks();
 }
 
-void adopt_block(void* block, std::size_t bytes, bool zeroed) noexcept {
+[[gnu::hot]] void adopt_block(void* block, std::size_t bytes, bool zeroed) noexcept {
   if (bytes < 2 * kHugePage) {  // It may hold no whole one.
     std::fill_n(static_cast<char*>(block), zeroed ? bytes : 0, 0);
     return;

@@ -228,7 +228,7 @@ void set_num_threads(int threads) {
 
 int thread_id() { return static_cast<int>(syscall(SYS_gettid)); }
 
-int get_num_threads() {
+[[gnu::hot]] int get_num_threads() {
   if (thread_setting.load(std::memory_order_relaxed) == 0) [[unlikely]] {
     int unset = 0;
     thread_setting.compare_exchange_strong(unset, default_threads());

@@ -49,7 +49,7 @@ Status run_columns(const Job& job, const Context& context, int64_t bands, Traffi
 
 }  // namespace
 
-Status run_direct(const Job& job, const Context& context, Traffic traffic) {
+[[gnu::hot]] Status run_direct(const Job& job, const Context& context, Traffic traffic) {
   const Facts& facts = job.facts;
   if (facts.positions == 0) return Status::Ok;
   const Kernel direct = kernel(job, context, Part::Direct);

@@ -19,7 +19,7 @@ bool is_covered(const Job& check, const Job& job, const Context& context) {
          (check.covered == Cover::Members && has_only_members(job.facts, context));
 }
 
-Status run_checks(const Job& job, const Context& context, Which which) {
+[[gnu::hot]] Status run_checks(const Job& job, const Context& context, Which which) {
   for (const Job* check = job.next_check; check != nullptr; check = check->next_check) {
     const bool wanted =
         which == Which::All || is_covered(*check, job, context) == (which == Which::Covered);
@@ -118,7 +118,7 @@ Status verify(const Job& job, const Context& context) {
   return run_checks(job, context, Which::All);
 }
 
-Status check_before_writing(const Job& job, const Context& context) {
+[[gnu::hot]] Status check_before_writing(const Job& job, const Context& context) {
   return context.fresh != 0 ? Status::Ok : run_checks(job, context, Which::Covered);
 }
 
@@ -138,7 +138,7 @@ Choice choose(const Facts& facts, const Statistics& statistics, const Context& c
   return list.choices[context.variation->rank];
 }
 
-Status run(const Job& job, const Context& context) {
+[[gnu::hot]] Status run(const Job& job, const Context& context) {
   const Facts& facts = job.facts;
   if (facts.unset_bytes != 0) start_totals(job, context);
   if (is_empty(job)) return verify(job, context);

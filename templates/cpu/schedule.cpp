@@ -294,7 +294,8 @@ Shortlist schedule(const Facts& facts, const Statistics& statistics, const Choic
   return list;
 }
 
-Traffic traffic_of(const Facts& facts, const Statistics& statistics, const Context& context) {
+[[gnu::hot]] Traffic traffic_of(const Facts& facts, const Statistics& statistics,
+                                const Context& context) {
   const Tuning& tuning = *context.tuning;
   const bool other = context.variation != nullptr && context.variation->other_traffic != 0;
   if (times(facts.positions, max(row_bytes(facts), kCacheLine)) < tuning.core_cache) {

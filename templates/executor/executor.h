@@ -53,14 +53,20 @@ template <class Target, class Job>
       if (const Outcome copied = target.copy_aside(*input); !copied.ok()) return copied;
     }
   }
-  Outcome outcome = step.counter != nullptr ? target.count(step) : Outcome{.length = -1};
-  const int64_t length = outcome.length;
-  if (outcome.ok() && step.creates != 0) outcome = target.create(step, length);
-  if (!outcome.ok()) return outcome;
-  if (length != 0) outcome = length < 0 ? target.run(step) : target.compact(step);
-  outcome.length = length < 0 ? 0 : length;
+  // Only a failure's outcome is copied, since reading one back whole stalls a warm call.
+  int64_t length = -1;
+  if (step.counter != nullptr) {
+    const Outcome counted = target.count(step);
+    if (!counted.ok()) return counted;
+    length = counted.length;
+  }
+  if (step.creates != 0) {
+    if (const Outcome created = target.create(step, length); !created.ok()) return created;
+  }
+  const Outcome ran = length < 0 ? target.run(step) : length > 0 ? target.compact(step) : Outcome{};
   for (int64_t at = 0; at < step.released_count; ++at) target.release(step.released[at]);
-  return outcome;
+  if (!ran.ok()) return ran;
+  return {.length = length < 0 ? 0 : length};
 }
 
 }  // namespace indexjit::executor
