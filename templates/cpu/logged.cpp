@@ -29,6 +29,7 @@ struct Hasher {
   const Facts* facts;
   int64_t first_hashed, logged;  ///< The entries that are in the table.
   int64_t collisions;  ///< Misses of keys that have an entry, since the multiplier was chosen.
+  uint64_t first_multiplier;
 
   [[nodiscard]] int64_t entry_bytes() const {
     return hot.sum.copies * hot.sum.width * facts->accumulator_size;
@@ -45,6 +46,13 @@ struct Hasher {
     const uint64_t slot = slot_of(hot.sum.piece.keys[entry]);
     hot.slot_keys[slot] = hot.sum.piece.keys[entry];
     hot.slot_totals[slot] = hot.sum.totals + entry * entry_bytes();
+  }
+
+  /// A piece whose keys all lie in its window needs no table. So until the first miss the multiplier
+  /// is 0, and only the slot that this gives is cleared.
+  void open_table() {
+    for (int64_t& key : hot.slot_keys) key = kNoKey;
+    hot.multiplier = first_multiplier;
   }
 
   void empty_table() {
@@ -64,6 +72,7 @@ struct Hasher {
 
 char* find_or_log(HotPiece* piece, int64_t key) {
   auto& hasher = *reinterpret_cast<Hasher*>(piece);
+  if (piece->multiplier == 0) hasher.open_table();
   const int64_t keys = hasher.logged - hasher.first_hashed;
   if (const uint64_t slot = hasher.slot_of(key); piece->slot_keys[slot] == key) {
     char* totals = piece->slot_totals[slot];
@@ -110,9 +119,10 @@ int64_t sum_by_key(Kernel hot, const Job& job, const Context& context, const Sum
                    Window window, uint64_t& multiplier) {
   Hasher hasher;  // Without an initialiser, which would clear `slot_totals` too.
   hasher.hot.sum = share;
-  const uint64_t inherited = hasher.hot.multiplier = __atomic_load_n(&multiplier, __ATOMIC_RELAXED);
+  hasher.first_multiplier = __atomic_load_n(&multiplier, __ATOMIC_RELAXED);
+  hasher.hot.multiplier = 0;
+  hasher.hot.slot_keys[0] = kNoKey;
   hasher.hot.miss = find_or_log;
-  for (int64_t& key : hasher.hot.slot_keys) key = kNoKey;
   hasher.facts = &job.facts;
   hasher.hot.window_low = window.low;
   hasher.hot.window_bytes = window.items * job.facts.item_size;
@@ -122,7 +132,7 @@ int64_t sum_by_key(Kernel hot, const Job& job, const Context& context, const Sum
   for (int64_t item = 0; item < window.items; ++item)
     share.piece.keys[item] = window.low + item * job.facts.item_size;
   const int64_t outcome = hot(&job, context.arrays, &hasher.hot.sum.piece);
-  if (hasher.hot.multiplier != inherited)
+  if (hasher.hot.multiplier != 0 && hasher.hot.multiplier != hasher.first_multiplier)
     __atomic_store_n(&multiplier, hasher.hot.multiplier, __ATOMIC_RELAXED);
   return outcome < 0 ? outcome : hasher.logged;
 }
