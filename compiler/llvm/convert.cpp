@@ -21,6 +21,17 @@ Value* half_to_float(Builder& b, Value* half, DType from) {
   Type* real = like(half, b.getFloatTy());
   Value* bits = b.CreateZExt(half, like(half, b.getInt32Ty()));
   if (from.kind == Kind::BFloat) return b.CreateBitCast(b.CreateShl(bits, 16), real);
+  if (b.features.half_conversions && b.features.x86 && Builder::lanes_of(half) == 1) {
+    // LLVM would insert a single half into whatever a register last held. That chains each point to
+    // the one before, with all of its waits for memory. The fence keeps the other lanes zero.
+    llvm::Type* floats = Builder::widened(b.getFloatTy(), 4);
+    Value* alone = b.CreateInsertElement(llvm::Constant::getNullValue(floats),
+                                         b.CreateBitCast(bits, real), std::uint64_t{0});
+    Value* halves = b.CreateBitCast(b.CreateArithmeticFence(alone, floats),
+                                    Builder::widened(b.getHalfTy(), 8));
+    return b.CreateExtractElement(b.CreateFPExt(b.some_lanes(halves, 0, 4), floats),
+                                  std::uint64_t{0});
+  }
   if (b.features.half_conversions) {
     return b.CreateFPExt(b.CreateBitCast(half, like(half, b.getHalfTy())), real);
   }
