@@ -27,8 +27,8 @@ Value* half_to_float(Builder& b, Value* half, DType from) {
     llvm::Type* floats = Builder::widened(b.getFloatTy(), 4);
     Value* alone = b.CreateInsertElement(llvm::Constant::getNullValue(floats),
                                          b.CreateBitCast(bits, real), std::uint64_t{0});
-    Value* halves = b.CreateBitCast(b.CreateArithmeticFence(alone, floats),
-                                    Builder::widened(b.getHalfTy(), 8));
+    Value* halves =
+        b.CreateBitCast(b.CreateArithmeticFence(alone, floats), Builder::widened(b.getHalfTy(), 8));
     return b.CreateExtractElement(b.CreateFPExt(b.some_lanes(halves, 0, 4), floats),
                                   std::uint64_t{0});
   }

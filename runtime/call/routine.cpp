@@ -5,6 +5,7 @@
 #include "compiler/ir/error.h"
 #include "compiler/passes/arrange.h"
 #include "compiler/passes/fuse.h"
+#include "compiler/passes/hoist.h"
 #include "compiler/passes/in_place.h"
 #include "compiler/passes/separate.h"
 #include "compiler/passes/simplify.h"
@@ -142,9 +143,10 @@ Routine::Routine(const Request& request, std::span<const int> overlapping)
   // A write's hint is about its target, and its backward pass writes through other indices.
   if (differentiates(request.transforms) && request.verb != Verb::Get)
     preferences_.duplicates = Duplicates::Auto;
-  if (device.type == DeviceType::Cpu && !request.as_on_device)
-    pipeline =
-        finish_in_place(fuse(std::move(pipeline), request.ordered || tier() == Tier::Interpreter));
+  if (device.type == DeviceType::Cpu && !request.as_on_device) {
+    pipeline = fuse(std::move(pipeline), request.ordered || tier() == Tier::Interpreter);
+    pipeline = hoist_indices(finish_in_place(std::move(pipeline)));
+  }
   if (!overlapping.empty()) pipeline = separate(std::move(pipeline), overlapping);
   steps_ = take_steps(pipeline);
   bound_.resize(steps_.size());

@@ -48,8 +48,8 @@ struct Hasher {
     hot.slot_totals[slot] = hot.sum.totals + entry * entry_bytes();
   }
 
-  /// A piece whose keys all lie in its window needs no table. So until the first miss the multiplier
-  /// is 0, and only the slot that this gives is cleared.
+  /// A piece whose keys all lie in its window needs no table. So until the first miss the
+  /// multiplier is 0, and only the slot that this gives is cleared.
   void open_table() {
     for (int64_t& key : hot.slot_keys) key = kNoKey;
     hot.multiplier = first_multiplier;
