@@ -54,71 +54,6 @@ Value* emit_private(Nest& nest) {
   return b.word(0);
 }
 
-Value* emit_runs(Nest& nest) {
-  Builder& b = nest.b;
-  Frame& frame = nest.frame;
-  const Combine how = nest.statement.combine;
-  const DType dtype = accumulator(nest.statement.destination.dtype);
-  Value* nothing = b.spread(identity(b, how, dtype).real, kRunLanes);
-  llvm::AllocaInst* current = b.variable(b.word(kNoKey));
-  llvm::AllocaInst* total = b.variable(nothing);
-  llvm::AllocaInst* logged = b.variable(b.word(0));
-
-  const auto log_run = [&] {
-    Value* entry = b.get(logged);
-    b.return_if(b.CreateICmpEQ(entry, frame.piece_word(offsetof(SumPiece, capacity))), kOverflow);
-    b.CreateStore(b.get(current), b.word_at(frame.piece_pointer(offsetof(Piece, keys)), entry));
-    Value* slot = b.at(frame.piece_pointer(offsetof(SumPiece, totals)),
-                       b.CreateMul(entry, b.word(dtype.size)));
-    store(b, {slot, 1, dtype}, {reduce_lanes(b, how, dtype, b.get(total))});
-    b.increase(logged, b.word(1));
-    b.set(total, nothing);
-  };
-  const auto end_run = [&] {
-    b.when(b.CreateICmpNE(b.get(current), b.word(kNoKey)), log_run, Odds::Likely);
-  };
-  const auto add = [&](Value* values) {
-    b.set(total, combine(b, how, dtype, {b.get(total)}, {values}).real);
-  };
-  Value* spilled = b.local(b.getInt64Ty(), kRunLanes);
-  // Splits a vector at each change of key. Its truths are kept as bits, which every target is good
-  // at.
-  const auto add_run_by_run = [&](Value* keys, Value* values, int lanes) {
-    b.CreateAlignedStore(keys, spilled, llvm::Align(8));
-    llvm::AllocaInst* pending = b.variable(b.word((1 << lanes) - 1));
-    b.while_loop([&] { return b.CreateIsNotNull(b.get(pending)); },
-                 [&] {
-                   Value* lane =
-                       b.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, b.get(pending), b.getTrue());
-                   Value* key = b.load_word(spilled, lane);
-                   b.when(b.CreateICmpNE(key, b.get(current)), end_run);
-                   b.set(current, key);
-                   Value* same = b.CreateICmpEQ(keys, b.spread(key, lanes));
-                   b.set(pending, b.CreateAnd(b.get(pending), b.CreateNot(b.mask_bits(same))));
-                   Value* own = b.CreateSelect(same, values, b.some_lanes(nothing, 0, lanes));
-                   add(lanes == 1 ? b.CreateInsertElement(nothing, own, std::uint64_t{0}) : own);
-                 });
-  };
-  nest.for_each_span(Scope(frame), [&](const Span& span) {
-    nest.sweep(span.first, span.last, {kRunLanes, 1}, [&](Value* at, int lanes) {
-      const int axis = nest.program.position_axis();
-      if (lanes > 1) Prefetcher(frame, false, axis).streams(span.outer, at, lanes);
-      const Scope points = span.outer.bind(axis, at, lanes);
-      Value* keys = points.key();
-      // A skipped point has some valid key, and adds nothing to it.
-      Value* values = b.spread(b.choose(points.enabled(), widened_value(nest, points).real,
-                                        identity(b, how, dtype).real),
-                               lanes);
-      if (lanes == 1) return add_run_by_run(keys, values, lanes);
-      b.either(
-          b.any(b.CreateICmpNE(keys, b.spread(b.get(current), lanes))),
-          [&] { add_run_by_run(keys, values, lanes); }, [&] { add(values); });
-    });
-  });
-  end_run();
-  return b.get(logged);
-}
-
 /// Elements whose total is the identity are neither read nor written.
 Value* emit_merge(Nest& nest) {
   Builder& b = nest.b;
@@ -173,17 +108,43 @@ Value* emit_merge(Nest& nest) {
     b.either(b.any(same), lane_by_lane, [&] { merge(pointer, total, nullptr); });
   };
 
-  b.loop(frame.piece_word(offsetof(Piece, begin)), frame.piece_word(offsetof(Piece, end)), 1,
-         [&](Value* entry) {
-           Value* row = b.at(frame.piece_pointer(offsetof(SumPiece, destination)),
-                             b.load_word(frame.piece_pointer(offsetof(Piece, keys)), entry));
-           nest.sweep(frame.piece_word(offsetof(Piece, first_column)),
-                      frame.piece_word(offsetof(Piece, last_column)), {vector, 1},
-                      [&](Value* column, int lanes) {
-                        merge_changes(item(row, column, dtype),
-                                      sum_of_copies(entry, column, lanes));
-                      });
-         });
+  const auto for_each_entry = [&](llvm::function_ref<void(Value*, Value*)> body) {
+    b.loop(frame.piece_word(offsetof(Piece, begin)), frame.piece_word(offsetof(Piece, end)), 1,
+           [&](Value* entry) {
+             body(entry, b.at(frame.piece_pointer(offsetof(SumPiece, destination)),
+                              b.load_word(frame.piece_pointer(offsetof(Piece, keys)), entry)));
+           });
+  };
+  Value* first_column = frame.piece_word(offsetof(Piece, first_column));
+  Value* last_column = frame.piece_word(offsetof(Piece, last_column));
+  const auto merge_any = [&] {
+    for_each_entry([&](Value* entry, Value* row) {
+      nest.sweep(first_column, last_column, {vector, 1}, [&](Value* column, int lanes) {
+        merge_changes(item(row, column, dtype), sum_of_copies(entry, column, lanes));
+      });
+    });
+  };
+  // A log of runs has many short entries, on which those loops would spend most of their time.
+  const Argument own_width =
+      nest.program.has_row ? nest.statement.extents.back() : Argument{.value = 1};
+  const auto merge_runs = [&] {
+    for_each_entry([&](Value* entry, Value* row) {
+      Value* totals = item(frame.piece_pointer(offsetof(SumPiece, totals)),
+                           b.CreateMul(entry, b.word(own_width.value)), wide);
+      for (int column = 0; column < own_width.value; ++column) {
+        merge_changes(item(row, b.word(column), dtype),
+                      load(b, {item(totals, b.word(column), wide), 1, wide}));
+      }
+    });
+  };
+  const auto is = [&](Value* number, std::int64_t n) { return b.CreateICmpEQ(number, b.word(n)); };
+  if (own_width.baked() && own_width.value <= kMaxRunWidth) {
+    b.either(b.CreateAnd({is(copies, 1), is(width, own_width.value), is(first_column, 0),
+                          is(last_column, own_width.value)}),
+             merge_runs, merge_any);
+  } else {
+    merge_any();
+  }
   return b.word(0);
 }
 

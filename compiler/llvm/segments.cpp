@@ -82,7 +82,7 @@ class Reduction {
     b_.prefetch(b_.at(address, b_.word(kTotalsAhead)));
     if (nest_.program.summing != Summing::Buffered)
       Prefetcher(nest_.frame, false, axis_).streams(segment, first, 1);
-    store(b_, {address, 1, dtype_}, {totals_.of_first(count, terms)});
+    store(b_, {address, 1, dtype_}, {totals_.of_first(count, terms, totals_.start())});
   }
 
  private:

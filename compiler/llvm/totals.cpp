@@ -11,7 +11,7 @@ Totals::Totals(Nest& nest)
       b_(nest.b),
       how_(nest.statement.combine),
       start_(nest.statement.start),
-      dtype_(nest.statement.destination.dtype) {}
+      dtype_(accumulator(nest.statement.destination.dtype)) {}
 
 Value* Totals::nothing(int lanes) { return b_.spread(identity(b_, how_, dtype_).real, lanes); }
 
@@ -20,7 +20,8 @@ Value* Totals::start() {
 }
 
 Value* Totals::terms(const Scope& points) {
-  return b_.spread(blend(b_, points.enabled(), points.value(), {nothing()}).real, points.lanes());
+  const Number value = cast(b_, points.value(), frame_.statement.destination.dtype, dtype_);
+  return b_.spread(blend(b_, points.enabled(), value, {nothing()}).real, points.lanes());
 }
 
 Value* Totals::combined(Value* total, Value* more) {
@@ -91,7 +92,7 @@ Value* Totals::in_lanes(Value* terms) {
 }
 
 /// The mask comes from a table, which takes one load for each register.
-Value* Totals::of_first(Value* count, Value* terms) {
+Value* Totals::of_first(Value* count, Value* terms, Value* initial) {
   const int lanes = Builder::lanes_of(terms);
   constexpr int kMostBytes = kRunLanes * 8;
   std::vector<std::uint8_t> ones_then_zeros(2 * kMostBytes);
@@ -101,10 +102,10 @@ Value* Totals::of_first(Value* count, Value* terms) {
   Value* mask = b_.CreateAlignedLoad(
       words, b_.at(b_.constant_table("first_lanes", ones_then_zeros), start), llvm::Align(1));
   // A sum that starts at +0 can't tell that from the identity, -0.
-  Value* other = how_ == Combine::Add ? b_.spread(this->start(), lanes) : nothing(lanes);
+  Value* other = how_ == Combine::Add ? b_.spread(initial, lanes) : nothing(lanes);
   Value* kept = b_.CreateOr(b_.CreateAnd(b_.CreateBitCast(terms, words), mask),
                             b_.CreateAnd(b_.CreateBitCast(other, words), b_.CreateNot(mask)));
-  return combined(this->start(), across(b_.CreateBitCast(kept, terms->getType())));
+  return combined(initial, across(b_.CreateBitCast(kept, terms->getType())));
 }
 
 /// Floats without a NaN are compared as integers, which ranks their zeros too.

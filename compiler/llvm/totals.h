@@ -26,8 +26,8 @@ class Totals {
   Value* in_lanes(Value* first, Value* last, llvm::function_ref<Value*(Value*)> terms_at);
   /// The same for terms that are all in one vector.
   Value* in_lanes(Value* terms);
-  /// The same for the first `count` of them, which may be all, where the totals have a `Start`.
-  Value* of_first(Value* count, Value* terms);
+  /// The same for the first `count` of them, which may be all, from `start()` or `nothing()`.
+  Value* of_first(Value* count, Value* terms, Value* initial);
 
  private:
   /// The first `count` of `kRunLanes` lanes. `count` may be anything from 0 on.

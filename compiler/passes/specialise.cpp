@@ -249,6 +249,8 @@ int properties_of(const Statement& s, const Specialisation& plan, const std::vec
               kNarrowRows) |
          when(!plan.has_row || s.destination.form.coefficient(s.rank() - 1).is(dtype.size),
               kDenseRows) |
+         when(!plan.has_row || (plan.bake_width && s.extents.back().value() <= kMaxRunWidth),
+              kFewColumns) |
          when(transposed || !plan.facts.tile.is(0), kBlocks) |
          when(reduces_segments(s, plan.has_row) && dtype == accumulator(dtype), kSegments);
 }

@@ -1,5 +1,9 @@
 // The interpreter's parts that sum in scratch memory. Each adds in the very order of its compiled
 // twin in compiler/llvm/, since that order decides how a sum rounds.
+#include <optional>
+#include <utility>
+
+#include "compiler/passes/runs.h"
 #include "runtime/cpu/evaluator.h"
 #include "runtime/cpu/interpreter.h"
 
@@ -32,9 +36,24 @@ Element start_of(const Evaluator& point, const char* total) {
   return s.start == Start::Zero ? Element{} : identity(s.combine, wide_type(point));
 }
 
-using Lanes = std::array<Element, cpu::kRunLanes>;
+/// Combines the point's term into a total.
+Element with_term(const Evaluator& point, Element total) {
+  const Combine how = point.statement.combine;
+  const DType dtype = wide_type(point);
+  return combine(how, dtype, total, point.enabled() ? widened_value(point) : identity(how, dtype));
+}
 
-Element reduce_lanes(Combine how, DType dtype, Lanes lanes) {
+/// The total of `count` terms, as `cpu::Totals` finds it. `evaluate(n)` moves to one of them. None
+/// if one fails.
+std::optional<Element> reduce_in_lanes(Evaluator& point, std::int64_t count, auto evaluate) {
+  const Combine how = point.statement.combine;
+  const DType dtype = wide_type(point);
+  std::array<Element, cpu::kRunLanes> lanes;
+  lanes.fill(identity(how, dtype));
+  for (std::int64_t n = 0; n < count; ++n) {
+    if (!evaluate(n)) return {};
+    lanes[n % cpu::kRunLanes] = with_term(point, lanes[n % cpu::kRunLanes]);
+  }
   for (int half = cpu::kRunLanes / 2; half > 0; half /= 2) {
     for (int lane = 0; lane < half; ++lane)
       lanes[lane] = combine(how, dtype, lanes[lane], lanes[lane + half]);
@@ -42,20 +61,17 @@ Element reduce_lanes(Combine how, DType dtype, Lanes lanes) {
   return lanes[0];
 }
 
-/// Combines `count` terms into `total`, as `cpu::Totals` does. `evaluate(n)` moves to one of them.
-/// False if one fails.
+/// Combines such terms into `total`, in the way that the program sums. False if one fails.
 bool reduce_terms(Evaluator& point, std::int64_t count, Element& total, auto evaluate) {
-  const Combine how = point.statement.combine;
-  const DType dtype = wide_type(point);
-  const bool in_lanes = point.program.summing != Summing::InOrder;
-  Lanes lanes;
-  lanes.fill(identity(how, dtype));
+  if (point.program.summing != Summing::InOrder) {
+    const std::optional<Element> more = reduce_in_lanes(point, count, evaluate);
+    if (more) total = combine(point.statement.combine, wide_type(point), total, *more);
+    return more.has_value();
+  }
   for (std::int64_t n = 0; n < count; ++n) {
     if (!evaluate(n)) return false;
-    Element& to = in_lanes ? lanes[n % cpu::kRunLanes] : total;
-    to = combine(how, dtype, to, point.enabled() ? widened_value(point) : identity(how, dtype));
+    total = with_term(point, total);
   }
-  if (in_lanes) total = combine(how, dtype, total, reduce_lanes(how, dtype, lanes));
   return true;
 }
 
@@ -81,45 +97,27 @@ bool reduce_segment(Evaluator& point, const Piece& piece, std::int64_t origin, s
   return true;
 }
 
-/// The run that is being summed, in lanes, and the log of those before it.
-class RunLog {
- public:
-  RunLog(const Evaluator& point, SumPiece& log)
-      : how_(point.statement.combine), dtype_(wide_type(point)), log_(log) {
-    lanes_.fill(identity(how_, dtype_));
+/// Adds the positions [first, last), which all have this key, to the log. They join its last entry
+/// if that has the key too. Returns how many entries there are then, or why not.
+std::int64_t log_run(Evaluator& point, SumPiece& log, std::int64_t logged, std::int64_t key,
+                     std::int64_t first, std::int64_t last) {
+  const Combine how = point.statement.combine;
+  const DType dtype = wide_type(point);
+  const bool is_new = logged == 0 || log.piece.keys[logged - 1] != key;
+  if (is_new && logged == log.capacity) return kOverflow;
+  if (is_new) log.piece.keys[logged++] = key;
+  for (std::int64_t column = 0; column < log.width; ++column) {
+    const std::optional<Element> total = reduce_in_lanes(point, last - first, [&](std::int64_t n) {
+      point.move_to(first + n);
+      return point.evaluate(column);
+    });
+    if (!total) return kFailed;
+    char* address = log.totals + ((logged - 1) * log.width + column) * dtype.size;
+    store_element(address, dtype,
+                  is_new ? *total : combine(how, dtype, load_element(address, dtype), *total));
   }
-
-  /// Takes a vector's keys in the order of their first lanes. False if the log is full.
-  bool add(std::span<const std::int64_t> keys, const Element* values) {
-    for (auto first = keys.begin(); first != keys.end(); ++first) {
-      if (std::find(keys.begin(), first, *first) != first) continue;
-      if (*first != key_ && !end_run()) return false;
-      key_ = *first;
-      for (std::size_t lane = 0; lane < keys.size(); ++lane) {
-        if (keys[lane] == key_) lanes_[lane] = combine(how_, dtype_, lanes_[lane], values[lane]);
-      }
-    }
-    return true;
-  }
-
-  bool end_run() {
-    if (key_ == cpu::kNoKey) return true;
-    if (logged == log_.capacity) return false;
-    log_.piece.keys[logged] = key_;
-    store_element(log_.totals + logged++ * dtype_.size, dtype_, reduce_lanes(how_, dtype_, lanes_));
-    lanes_.fill(identity(how_, dtype_));
-    return true;
-  }
-
-  std::int64_t logged = 0;
-
- private:
-  Combine how_;
-  DType dtype_;
-  SumPiece& log_;
-  std::int64_t key_ = cpu::kNoKey;
-  Lanes lanes_;
-};
+  return logged;
+}
 
 }  // namespace
 
@@ -161,24 +159,33 @@ std::int64_t interpret_hot(Evaluator& point, Piece& piece) {
 }
 
 std::int64_t interpret_runs(Evaluator& point, Piece& piece) {
-  RunLog log(point, reinterpret_cast<SumPiece&>(piece));
-  const std::int64_t extent = point.number(point.statement.extents.back());
-  std::array<std::int64_t, cpu::kRunLanes> keys{};
-  std::array<Element, cpu::kRunLanes> values;
-  for (std::int64_t position = piece.begin; position < piece.end;) {
-    // A vector never crosses the end of the last axis, and what is left there goes one by one.
-    const std::int64_t left = std::min(piece.end - position, extent - position % extent);
-    const std::size_t lanes = left >= cpu::kRunLanes ? cpu::kRunLanes : 1;
-    for (std::size_t lane = 0; lane < lanes; ++lane) {
-      point.move_to(position++);
+  const std::int64_t extent = point.number(point.statement.extents[point.program.position_axis()]);
+  const std::vector<int> indices = plain_indices(point.program).value_or(std::vector<int>{});
+  std::array<std::int64_t, cpu::kRunBlock> keys{};
+  std::array<bool, cpu::kRunBlock> continues{};  // The run of the position before.
+  std::vector<Element> before(indices.size());
+  std::int64_t logged = 0;
+  for (std::int64_t begin = piece.begin, count = 0; begin < piece.end; begin += count) {
+    // A block never crosses the end of the position axis.
+    count = std::min<std::int64_t>({piece.end - begin, extent - begin % extent, cpu::kRunBlock});
+    for (std::int64_t at = 0; at < count; ++at) {
+      point.move_to(begin + at);
       if (!point.evaluate(0)) return kFailed;
-      keys[lane] = point.destination_offset();
-      values[lane] = point.enabled() ? widened_value(point)
-                                     : identity(point.statement.combine, wide_type(point));
+      keys[at] = point.destination_offset();
+      continues[at] = at > 0 && keys[at] == keys[at - 1];
+      for (std::size_t each = 0; each < indices.size(); ++each) {
+        const Element index = point.element(indices[each]);
+        continues[at] &= std::exchange(before[each], index).low == index.low;
+      }
     }
-    if (!log.add(std::span(keys).first(lanes), values.data())) return kOverflow;
+    for (std::int64_t first = 0, last = 0; first < count; first = last) {
+      for (++last; last < count && continues[last];) ++last;
+      logged = log_run(point, reinterpret_cast<SumPiece&>(piece), logged, keys[first],
+                       begin + first, begin + last);
+      if (logged < 0) return logged;
+    }
   }
-  return log.end_run() ? log.logged : kOverflow;
+  return logged;
 }
 
 std::int64_t interpret_segments(Evaluator& point, Piece& piece) {

@@ -62,6 +62,10 @@ struct SegmentPiece {
 
 /// A run is summed in this many lanes on every CPU, since that decides how it rounds.
 inline constexpr int kRunLanes = 16;
+/// Likewise, runs of equal keys are cut after so many positions, and their parts added in order.
+inline constexpr int kRunBlock = 512;
+/// The widest rows that are summed by runs, a column at a time.
+inline constexpr int kMaxRunWidth = 4;
 
 inline constexpr int kHotTableBits = 11;
 /// Narrow rows have this many copies of a hot key's accumulators, which positions take in turn, so

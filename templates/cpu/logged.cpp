@@ -9,7 +9,8 @@ namespace {
 
 /// A log holds one entry per this many positions; with more, summing in order is as fast.
 constexpr int64_t kPositionsPerHotEntry = 16;
-constexpr int64_t kPositionsPerRun = 8;
+constexpr int64_t kPositionsPerRun = 8, kPositionsPerShortRun = 3;
+constexpr int64_t kMostSecondLogBytes = int64_t{32} << 20;
 constexpr int64_t kSpareEntries = 256;
 /// Every item of a window has an entry, so it may be only this much wider than the keys are many.
 constexpr int64_t kItemsPerKey = 3;
@@ -21,7 +22,7 @@ constexpr int64_t kMaxHashedKeys = kSlots / 4;
 /// Among more keys than this, hardly any multiplier gives each a slot of its own.
 constexpr int64_t kMaxPerfectKeys = 144;
 /// Picoseconds to merge an entry.
-constexpr int64_t kMergeCost = 4000;
+constexpr int64_t kMergeCost = 1500;
 
 /// A piece that sums by key. Which slot a key has changes nothing but the speed.
 struct Hasher {
@@ -142,28 +143,49 @@ struct LogLayout {
   int64_t key_bytes, bytes;  ///< Of one piece's log, whose keys come first.
 };
 
-LogLayout log_layout(const Facts& facts, const Choice& choice) {
-  const bool hot = choice.strategy == Strategy::Hot;
+/// With room for an entry for each so many positions, and for some more.
+LogLayout log_layout(const Facts& facts, const Choice& choice, int64_t positions_per_entry) {
   // A wide row takes so long that the next add needn't wait even without copies. An entry of
   // `Hot` is a multiple of 16 bytes either way.
   const bool narrow = facts.width * facts.accumulator_size < kCacheLine;
-  const int64_t copies = hot && narrow ? hot_copies(facts.accumulator_size) : 1;
+  const int64_t copies =
+      choice.strategy == Strategy::Hot && narrow ? hot_copies(facts.accumulator_size) : 1;
   const int64_t width = narrow ? facts.width : round_up(facts.width, 16);
-  const int64_t per_entry = max(hot ? kPositionsPerHotEntry : kPositionsPerRun, facts.run);
   const int64_t length = divide_up(facts.positions, choice.pieces);
-  const int64_t capacity = length / per_entry + (narrow ? kSpareEntries + kMaxWindowItems
-                                                        : min(kSpareEntries, length / 4 + 1));
+  const int64_t capacity =
+      length / max(positions_per_entry, facts.run) +
+      (narrow ? kSpareEntries + kMaxWindowItems : min(kSpareEntries, length / 4 + 1));
   const int64_t key_bytes = round_up(capacity * 8, kCacheLine);
   const int64_t log_bytes =
       key_bytes + round_up(capacity * copies * width * facts.accumulator_size, kCacheLine);
   return {copies, width, capacity, key_bytes, log_bytes};
 }
 
+LogLayout first_layout(const Facts& facts, const Choice& choice, bool short_runs) {
+  return log_layout(facts, choice,
+                    choice.strategy == Strategy::Hot ? kPositionsPerHotEntry
+                    : short_runs                     ? kPositionsPerShortRun
+                                                     : kPositionsPerRun);
+}
+
+/// Skewed runs are short in some pieces. So many of those may start over with a log that can't
+/// fill.
+int64_t most_second_logs(const Facts& facts, const Choice& choice) {
+  if (choice.strategy == Strategy::Hot) return 0;
+  return min(kMostSecondLogBytes / log_layout(facts, choice, 1).bytes, choice.pieces);
+}
+
 /// Totals that are wider than the destination must all meet before they are rounded. That takes a
 /// second copy of the entries, and room to sort their keys and addresses.
-int64_t regrouping_bytes(const Facts& facts, const LogLayout& log, int64_t pieces) {
+int64_t regrouping_bytes(const Facts& facts, const LogLayout& log, int64_t entries) {
   if (facts.accumulator_size == facts.item_size) return 0;
-  return pieces * log.capacity * (32 + log.copies * log.width * facts.accumulator_size);
+  return round_up(entries * (32 + log.copies * log.width * facts.accumulator_size), kCacheLine);
+}
+
+int64_t count_entries(const SumPiece* logs, int64_t pieces) {
+  int64_t entries = 0;
+  for (int64_t index = 0; index < pieces; ++index) entries += logs[index].piece.end;
+  return entries;
 }
 
 /// Merges all entries of a key as the copies of one.
@@ -172,14 +194,13 @@ void merge_by_key(Kernel merge, const Job& job, const Context& context, int64_t 
   SumPiece group = logs[0];
   const int64_t copies = group.copies;
   const int64_t bytes = copies * group.width * job.facts.accumulator_size;
-  int64_t entries = 0;
-  for (int64_t index = 0; index < pieces; ++index) entries += logs[index].piece.end;
+  const int64_t entries = count_entries(logs, pieces);
   auto* keys = reinterpret_cast<int64_t*>(room);
   int64_t* addresses = keys + 2 * entries;
   for (int64_t index = 0, count = 0; index < pieces; ++index) {
     for (int64_t at = 0; at < logs[index].piece.end; ++at, ++count) {
       keys[count] = logs[index].piece.keys[at];
-      addresses[count] = logs[index].totals + at * bytes - room;
+      addresses[count] = reinterpret_cast<intptr_t>(logs[index].totals + at * bytes);
     }
   }
   sort_by_key(keys, addresses, entries, job.facts.low);
@@ -187,7 +208,8 @@ void merge_by_key(Kernel merge, const Job& job, const Context& context, int64_t 
   group.totals = room + 32 * entries;
   for (int64_t first = 0, at = 0; first < entries; first = at) {
     for (; at < entries && keys[at] == keys[first]; ++at) {
-      __builtin_memcpy(group.totals + (at - first) * bytes, room + addresses[at], bytes);
+      __builtin_memcpy(group.totals + (at - first) * bytes,
+                       reinterpret_cast<const char*>(addresses[at]), bytes);
     }
     group.piece.keys = keys + first;
     group.copies = (at - first) * copies;
@@ -225,17 +247,17 @@ void merge_in_order(Kernel merge, const Job& job, const Context& context, int64_
   for (int64_t index = 0; index < pieces; ++index) merge(&job, context.arrays, &logs[index].piece);
 }
 
-int64_t logged_bytes(const Facts& facts, const Choice& choice) {
-  const LogLayout log = log_layout(facts, choice);
-  return choice.pieces * log.bytes + regrouping_bytes(facts, log, choice.pieces);
-}
-
 }  // namespace
 
 int64_t logged_bound(const Facts& facts, Strategy strategy, const Tuning& /*tuning*/) {
+  if (!is_large(facts)) return 0;
   // Without statistics, as many logs as there can be.
-  return is_large(facts) ? logged_bytes(facts, {strategy, summation_pieces(facts, {}, strategy)})
-                         : 0;
+  const Choice choice{strategy, summation_pieces(facts, {}, strategy)};
+  const LogLayout first = first_layout(facts, choice, true);
+  const LogLayout second = log_layout(facts, choice, 1);
+  const int64_t seconds = most_second_logs(facts, choice);
+  return choice.pieces * first.bytes + seconds * second.bytes +
+         regrouping_bytes(facts, first, choice.pieces * first.capacity + seconds * second.capacity);
 }
 
 /// Declines if the indices have too little pattern for the logs.
@@ -246,21 +268,23 @@ Status run_logged(const Attempt& attempt) {
   const int64_t pieces = choice.pieces;
   const Kernel accumulate = kernel(job, context, hot ? Part::Hot : Part::Runs);
   const Kernel merge = kernel(job, context, Part::Merge);
-  const LogLayout layout = log_layout(facts, choice);
-  const Scratch scratch(context, logged_bytes(facts, choice));
+  // As for a window, only a sample that the summation asked for may decide when a log overflows.
+  const LogLayout layout =
+      first_layout(facts, choice,
+                   summation_wants_sample(facts) && !has_runs_of(statistics, 2 * kPositionsPerRun));
+  const Scratch scratch(context, pieces * layout.bytes);
   if (scratch.data() == nullptr) return Status::NoMemory;
 
   SumPiece logs[kMaxSumPieces];
   const Window window = hot ? window_for(facts, statistics) : Window{};
   uint64_t multiplier = kHashMultiplier;
   bool unsorted = hot;
-  const int64_t outcome = for_each(context, pieces, [&](int64_t index) {
-    char* memory = scratch.data() + index * layout.bytes;
+  const auto write_log = [&](int64_t index, const LogLayout& own, char* memory) {
     SumPiece log{.piece = cut(facts.positions, pieces, index, facts.width == 1 ? kCacheLine : 1),
-                 .totals = memory + layout.key_bytes,
-                 .copies = layout.copies,
-                 .width = layout.width,
-                 .capacity = layout.capacity,
+                 .totals = memory + own.key_bytes,
+                 .copies = own.copies,
+                 .width = own.width,
+                 .capacity = own.capacity,
                  .destination = context.arrays[facts.destination]};
     log.piece.keys = reinterpret_cast<int64_t*>(memory);
     const int64_t logged = hot ? sum_by_key(accumulate, job, context, log, window, multiplier)
@@ -269,14 +293,35 @@ Status run_logged(const Attempt& attempt) {
     if (!hot && !ascends(log.piece)) __atomic_store_n(&unsorted, true, __ATOMIC_RELAXED);
     logs[index] = log;
     return logged;
+  };
+
+  int64_t overflowed[kMaxSumPieces];
+  int64_t overflows = 0;
+  int64_t outcome = for_each(context, pieces, [&](int64_t index) -> int64_t {
+    const int64_t logged = write_log(index, layout, scratch.data() + index * layout.bytes);
+    if (logged != kOverflow) return logged;
+    const int64_t number = __atomic_fetch_add(&overflows, 1, __ATOMIC_RELAXED);
+    overflowed[number] = index;
+    return number < most_second_logs(facts, choice) ? 0 : kOverflow;
   });
   if (outcome < 0) return outcome == kOverflow ? Status::Declined : Status::Failed;
-
-  if (regrouping_bytes(facts, layout, pieces) != 0) {
-    merge_by_key(merge, job, context, pieces, logs, scratch.data() + pieces * layout.bytes);
-  } else {
-    merge_in_order(merge, job, context, pieces, logs, !unsorted);
+  const LogLayout roomy = overflows > 0 ? log_layout(facts, choice, 1) : layout;
+  const Scratch second_logs(context, overflows * roomy.bytes);
+  if (second_logs.data() == nullptr) return Status::NoMemory;
+  if (overflows > 0) {
+    outcome = for_each(context, overflows, [&](int64_t number) {
+      return write_log(overflowed[number], roomy, second_logs.data() + number * roomy.bytes);
+    });
   }
+  if (outcome < 0) return Status::Failed;
+
+  if (facts.accumulator_size == facts.item_size) {
+    merge_in_order(merge, job, context, pieces, logs, !unsorted);
+    return Status::Ok;
+  }
+  const Scratch room(context, regrouping_bytes(facts, layout, count_entries(logs, pieces)));
+  if (room.data() == nullptr) return Status::NoMemory;
+  merge_by_key(merge, job, context, pieces, logs, room.data());
   return Status::Ok;
 }
 

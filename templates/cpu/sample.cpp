@@ -27,6 +27,15 @@ Interval interval_of(const int64_t* keys, int count) {
   return interval;
 }
 
+bool is_sorted(const Sample& sample) {
+  int64_t previous = kNoKey;
+  for (int at = 0; at < sample.size; ++at) {
+    if (sample.keys[at] != kNoKey && sample.keys[at] < previous) return false;
+    previous = max(previous, sample.keys[at]);
+  }
+  return true;
+}
+
 /// Whether nearly all windows are narrow, and follow each other in one direction.
 bool is_clustered(const Sample& sample, int64_t whole) {
   const int windows = sample.size / sample.window;
@@ -76,6 +85,7 @@ Statistics summarise(const Sample& sample) {
                         .windows = sample.size / sample.window,
                         .lowest = whole.low,
                         .highest = whole.high,
+                        .sorted = is_sorted(sample),
                         .clustered = is_clustered(sample, whole.length())};
   for (int at = 0, window_end = 0; at < sample.size; ++at) {
     const int64_t key = sample.keys[at];
@@ -88,6 +98,11 @@ Statistics summarise(const Sample& sample) {
     ++counts[first];
     runs[first] += at == window_end || key != sample.keys[at - 1] ? 1 : 0;
     if (at == window_end) window_end += sample.window;
+  }
+  for (int first = 0; first < sample.size; first += sample.window) {
+    int at = first + 1;
+    while (at < first + sample.window && sample.keys[at] == sample.keys[first]) ++at;
+    statistics.whole_windows += at == first + sample.window ? 1 : 0;
   }
   for (int at = 0; at < sample.size; ++at) {
     statistics.distinct += counts[at] != 0 ? 1 : 0;

@@ -19,11 +19,18 @@ struct Statistics {
   int windows = 0;
   int distinct = 0;
   int runs = 0;                     ///< Runs of equal neighbours; each window starts one.
+  int whole_windows = 0;            ///< Those that lie within one run.
   int lone_runs = 0;                ///< Those whose key no other run has.
   int heaviest = 0;                 ///< How many of the sampled keys are the most common one.
   int64_t lowest = 0, highest = 0;  ///< Of the keys that are not skipped.
+  bool sorted = false;              ///< No key is lower than one before it.
   bool clustered = false;           ///< The keys drift through the destination, as sorted ones do.
 };
+
+/// Whether equal keys come in runs of about this length or more, in the mean.
+inline bool has_runs_of(const Statistics& statistics, int64_t length) {
+  return (statistics.runs - statistics.windows) * length <= statistics.sampled - statistics.windows;
+}
 
 /// False if an index in the sample fails.
 bool take_sample(const Job& job, const Context& context, Sample& sample);

@@ -81,7 +81,8 @@ enum Property : int32_t {
   kSegments = 1 << 13,
   kScans = 1 << 14,  ///< See `Listing`.
   kSorts = 1 << 15,
-  kTickets = 1 << 16,  ///< A row's values follow from far fewer bytes than they take.
+  kTickets = 1 << 16,     ///< A row's values follow from far fewer bytes than they take.
+  kFewColumns = 1 << 17,  ///< Any row is baked in, and at most `kMaxRunWidth` wide.
 };
 
 enum class Status : int32_t {
@@ -145,7 +146,7 @@ inline constexpr StrategyRow kStrategies[kStrategyCount] = {
      .parts = bit(Part::Private) | bit(Part::Merge), .run = run_private, .scratch = private_bound},
     {.name = "hot", .needs = kReorderable | kDenseRows, .parts = bit(Part::Hot) | bit(Part::Merge),
      .run = run_logged, .scratch = logged_bound},
-    {.name = "runs", .needs = kReorderable, .forbids = kRows | kComplex,
+    {.name = "runs", .needs = kReorderable | kFewColumns | kDenseRows, .forbids = kComplex,
      .parts = bit(Part::Runs) | bit(Part::Merge), .run = run_logged, .scratch = logged_bound},
     {.name = "segmented", .needs = kSegments | kReorderable | kDenseRows,
      .forbids = kComplex | kBlocks, .parts = bit(Part::Segments) | bit(Part::Merge),

@@ -22,6 +22,11 @@ constexpr int64_t kMaxCopiedRowBytes = 2048;
 constexpr int64_t kManySlices = 8;
 /// The runs of shorter slices overlap in the CPU.
 constexpr int64_t kMinRunSlice = 256;
+/// Counted in adds in order: summing one column of a run apart; and how much more an add costs
+/// within a long run, where it waits for the one before.
+constexpr int64_t kRunAdds = 7, kWaitingAdds = 3;
+/// From this length on, runs in any order pay; those of wider rows by their keys.
+constexpr int64_t kLongRun = 20;
 /// Runs that the shapes guarantee, as in a sum along an axis, pay from a vector's length on.
 constexpr int64_t kMinKnownRun = kRunLanes;
 /// Wider rows take so long that sorting them, or sharing them out by key, costs little beside that.
@@ -64,6 +69,15 @@ bool may_sum_runs(const Facts& facts) {
          (facts.slice >= kMinRunSlice || !has_many_slices(facts) || facts.run >= kMinKnownRun);
 }
 
+/// The logs of keys that aren't sorted are merged on one thread, so their runs must be longer.
+bool runs_pay(const Facts& facts, const Statistics& statistics) {
+  if (!statistics.sorted) return has_runs_of(statistics, kLongRun * facts.width);
+  const int64_t steps = statistics.sampled - statistics.windows;
+  const int64_t changes = statistics.runs - statistics.windows;
+  return changes * facts.width * kRunAdds * statistics.windows <=
+         steps * (statistics.windows + kWaitingAdds * statistics.whole_windows);
+}
+
 }  // namespace
 
 bool summation_wants_sample(const Facts& facts) {
@@ -93,10 +107,9 @@ Choice choose_summation(const Facts& facts, const Statistics& statistics) {
     return Choice{strategy, summation_pieces(facts, sampled ? statistics : Statistics{}, strategy),
                   reason};
   };
-  // Windows start one run each, so this asks for runs of about 20.
-  const bool long_runs = statistics.runs * 4 <= statistics.windows * 7;
-  if (may_sum_runs(facts) &&
-      (facts.run >= kMinKnownRun || (sampled ? long_runs : hint == Hint::Sorted))) {
+  const bool long_runs = has_runs_of(statistics, kLongRun);
+  if (may_sum_runs(facts) && (facts.run >= kMinKnownRun ||
+                              (sampled ? runs_pay(facts, statistics) : hint == Hint::Sorted))) {
     return chosen(Strategy::Runs, "equal indices come in long runs");
   }
   if (!may_sum_by_key(facts) || (!sampled && hint != Hint::Frequent)) return general;
@@ -106,8 +119,8 @@ Choice choose_summation(const Facts& facts, const Statistics& statistics) {
   const bool halves = allows(facts, Strategy::Grouped);
   // The share of keys seen only once estimates the share of updates to keys not seen at all.
   if (statistics.lone_runs * 4 > statistics.runs) {
-    // Rows have no `Runs`. Sorted ones are better shared out by ranges, which needs no merging.
-    // Where the order is free, the race can still try it.
+    // Wide rows have no `Runs`. Sorted ones are better shared out by ranges, which needs no
+    // merging. Where the order is free, the race can still try it.
     if (!long_runs || facts.exact != 0 || !(row_bytes(facts) < kMaxShortRowBytes || halves) ||
         general.pieces > 1 || (statistics.clustered && !halves))
       return general;
