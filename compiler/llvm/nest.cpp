@@ -185,8 +185,8 @@ void Nest::for_each_row_chunk(llvm::function_ref<void(Value*, int, Value*)> body
     return;
   }
   if (at_once > 1 && lanes > 1 && !is_long(statement)) {
-    sweep(first, last, {at_once * lanes}, whole);
-    first = b.CreateSub(last, b.CreateAnd(b.CreateSub(last, first), at_once * lanes - 1));
+    sweep(first, last, {at_once * lanes, 2 * lanes}, whole);
+    first = b.CreateSub(last, b.CreateAnd(b.CreateSub(last, first), 2 * lanes - 1));
   }
   if (!b.features.avx512 || lanes == 1) {
     constexpr std::size_t kMostRepeatedNodes = 512;

@@ -9,7 +9,7 @@ namespace {
 
 /// A wide row is reduced a few vectors at a time, over this many positions. That many rows are
 /// being read at once, and stay in the cache until their last columns have had their turn.
-constexpr int kBlock = 16;
+constexpr int kBlock = 8;
 /// Terms that are worked out ahead of their segments: many for each loop's start, and all in L1.
 constexpr int kBufferedTerms = 256;
 /// Bytes. Short segments store their totals faster than the hardware fetches the lines for those.
@@ -213,11 +213,11 @@ class Reduction {
     Prefetcher prefetcher(nest_.frame, false, axis_);
     Value* final = b_.CreateSub(nest_.frame.extent(axis_), b_.word(1));
     Value* ahead = prefetcher.lookahead();
-    // A block takes a few columns at a time, so only the next block is far enough ahead.
-    Value* streamed = nest_.program.banded ? b_.larger(ahead, b_.word(kBlock)) : ahead;
+    // The hardware follows the few wide rows of a block better by itself.
+    const bool streams = nest_.program.has_row && !nest_.program.banded;
     b_.loop(first, last, 1, [&](Value* at) {
       prefetcher.looked_up(span.outer, b_.smaller(b_.CreateAdd(at, ahead), final), true);
-      if (nest_.program.has_row) prefetcher.row_streams(span.outer, b_.CreateAdd(at, streamed));
+      if (streams) prefetcher.row_streams(span.outer, b_.CreateAdd(at, ahead));
       Scope position = span.outer.bind(axis_, at);
       position.later_rows = prefetcher.take_later_rows();
       body(position);
