@@ -146,5 +146,7 @@ if __name__ == "__main__":
     warnings.filterwarnings("ignore", "Sparse CSR tensor support")
     for name, build in JOBS.items():
         if name.startswith(tuple(sys.argv[1:]) or ""):
-            times = run.measure(build(np.random.default_rng(0)), [], rounds=3)
+            # A step is short, and its time varies much.
+            rounds = 31 if name.startswith("sgd") else 3
+            times = run.measure(build(np.random.default_rng(0)), [], rounds=rounds)
             print(f"{name:26} {run.against_all(times)}", flush=True)
