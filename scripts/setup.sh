@@ -78,3 +78,14 @@ install_python_packages() {
     cp pyproject.toml ".venv/$group.installed"
   done
 }
+
+# An environment in build-old/ with the lowest versions of the hosts that pyproject.toml allows.
+install_oldest_hosts() {
+  [ -x build-old/bin/python ] || .venv/bin/uv venv --quiet --python .venv/bin/python build-old
+  link_package "$(build-old/bin/python -c 'import site; print(site.getsitepackages()[0])')"
+  local oldest
+  mapfile -t oldest < <(grep -oE '"(numpy|torch|jax)>=[0-9.]+' pyproject.toml | sed 's/"//; s/>/=/' | sort -u)
+  echo "Installing ${oldest[*]} into build-old/"
+  # Inductor needs setuptools, which that PyTorch does not ask for.
+  .venv/bin/uv pip install --quiet --python build-old/bin/python --group test "${oldest[@]}" setuptools
+}

@@ -71,7 +71,9 @@ __version__: str = _core.version
 
 
 def _is_traced() -> bool:
-    return "torch" in _sys.modules and _sys.modules["torch"].compiler.is_compiling()
+    # Dynamo runs this untraced, where PyTorch 2.10's `is_compiling` would be false.
+    guards = _sys.modules.get("torch._guards")
+    return guards is not None and guards.TracingContext.try_get() is not None
 
 
 # As `torch.compiler.assume_constant_result` does, which spares a graph a guard for each name above.

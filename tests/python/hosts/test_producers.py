@@ -61,6 +61,8 @@ def test_a_result_belongs_to_the_producers_namespace():
     "x", [Producer(np.broadcast_to(np.uint8(7), 1)), CopyingProducer(np.array([7])), b"\7"]
 )
 def test_a_write_that_would_be_lost_or_forbidden_is_refused(x):
+    if isinstance(x, Producer) and np.lib.NumpyVersion(np.__version__) < "2.1.0":
+        pytest.skip("these producers hand on NumPy's DLPack flags, which came with 2.1")
     with pytest.raises(ValueError, match="read-only"):
         ij.at(x)[0].set(1)
     assert ij.at(x)[0].add(1, copy=True).tolist() == [8]
