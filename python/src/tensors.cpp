@@ -97,7 +97,8 @@ inline nb::object call(const nb::object& function) {
     if (flags == METH_NOARGS) return own(code(self, nullptr));
     if (flags == (METH_FASTCALL | METH_KEYWORDS)) {
       using Fast = PyObject* (*)(PyObject*, PyObject* const*, Py_ssize_t, PyObject*);
-      return own(std::bit_cast<Fast>(code)(self, nullptr, 0, nullptr));
+      const auto fast = reinterpret_cast<Fast>(reinterpret_cast<void (*)()>(code));
+      return own(fast(self, nullptr, 0, nullptr));
     }
   }
   return own(PyObject_CallNoArgs(function.ptr()));
