@@ -86,15 +86,12 @@ nb::object integer_list(PyObject* list) {
   push_converted(interop("convert_index")(nb::handle(item)));
 }
 
-[[gnu::hot]] nb::object Recorder::to_view() const {
+[[gnu::hot]] nb::object Recorder::to_view() {
   if (recording.operands.size() > kMaxArrays) [[unlikely]] {
     check_arrays(std::ranges::count(recording.operands, false, &Handle::literal));
   }
-  ViewObject* view = new_view();
-  nb::object result = nb::steal(reinterpret_cast<PyObject*>(view));
-  view->recording.postfix.append(recording.postfix);
-  view->recording.operands.append(recording.operands);
-  view->recording.links = recording.links;
+  PyObject* view =
+      PyObject_Init(reinterpret_cast<PyObject*>(std::exchange(view_, nullptr)), view_type);
   // Arrays and numbers are not the collector's, so a view of only those is in no cycle that it
   // sees.
   bool collected = false;
@@ -103,7 +100,7 @@ nb::object integer_list(PyObject* list) {
     collected = collected || PyType_IS_GC(Py_TYPE(handle.object));
   }
   if (collected) PyObject_GC_Track(view);
-  return result;
+  return nb::steal(view);
 }
 
 }  // namespace indexjit::python

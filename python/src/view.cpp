@@ -19,7 +19,7 @@ constexpr bool kKeepsViews = false;
 constexpr bool kKeepsViews = true;
 #endif
 constexpr std::size_t kSpareViews = 8;
-InlineVector<PyObject*, kSpareViews> spare_views;
+InlineVector<ViewObject*, kSpareViews> spare_views;
 
 [[gnu::hot]] nb::object at(PyObject* /*module*/, Arguments arguments) {
   const auto [x, mode, fill_value, wrap_negative, dialect, padding, sparse_grad] = match(
@@ -145,11 +145,8 @@ void add_operators(std::vector<PyType_Slot>& slots, std::index_sequence<kEach...
 
 [[gnu::hot]] void dealloc_view(PyObject* self) {
   PyObject_GC_UnTrack(self);
-  auto& recording = reinterpret_cast<ViewObject*>(self)->recording;
-  for (const Handle& handle : recording.operands) Py_DECREF(handle.object);
-  recording.~Recording();
-  kKeepsViews&& spare_views.size() < kSpareViews ? spare_views.push_back(self)
-                                                 : PyObject_GC_Del(self);
+  for (const Handle& handle : recording_of(self).operands) Py_DECREF(handle.object);
+  free_view(reinterpret_cast<ViewObject*>(self));
   Py_DECREF(view_type);
 }
 
@@ -226,16 +223,24 @@ PyTypeObject* make_view_type() {
 
 }  // namespace
 
-ViewObject* new_view() {
+[[gnu::hot]] ViewObject* allocate_view() {
   ViewObject* view = nullptr;
   if (const std::size_t spare = spare_views.size(); spare > 0) [[likely]] {
-    view = reinterpret_cast<ViewObject*>(PyObject_Init(spare_views[spare - 1], view_type));
+    view = spare_views[spare - 1];
     spare_views.truncate(spare - 1);
-  } else if (view = PyObject_GC_New(ViewObject, view_type); view == nullptr) {
-    throw nb::python_error();
+  } else {
+    view = PyObject_GC_New(ViewObject, view_type);
+    if (view == nullptr) throw nb::python_error();
+    Py_DECREF(view_type);  // `PyObject_Init` takes this reference again.
   }
   new (&view->recording) Recording<Handles>;
   return view;
+}
+
+[[gnu::hot]] void free_view(ViewObject* view) {
+  view->recording.~Recording();
+  if (!kKeepsViews || spare_views.size() == kSpareViews) return PyObject_GC_Del(view);
+  spare_views.push_back(view);
 }
 
 nb::object transpose_view(PyObject* self) { return unary(self, Token::transpose()); }

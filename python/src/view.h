@@ -22,20 +22,30 @@ struct ViewObject {
 
 extern PyTypeObject* view_type;
 
-/// An empty view that the garbage collector doesn't track yet.
-ViewObject* new_view();
+/// Memory for a view, with an empty recording. It is no Python object yet.
+ViewObject* allocate_view();
+/// Takes it back, once it is none any more, and holds no references.
+void free_view(ViewObject* view);
 
 inline bool is_view(PyObject* object) { return Py_TYPE(object) == view_type; }
 inline const Recording<Handles>& recording_of(PyObject* view) {
   return reinterpret_cast<ViewObject*>(view)->recording;
 }
 
-/// A recording in the making. It borrows its objects, but owns those that it had to make.
+/// A recording in the making, within the view that it may become. It borrows its objects, but owns
+/// those that it had to make.
 class Recorder {
- public:
-  Recorder() {}  // NOLINT(modernize-use-equals-default): that would zero the storage.
+  ViewObject* view_ = allocate_view();
 
-  Recording<Handles> recording;
+ public:
+  Recorder() = default;
+  Recorder(const Recorder&) = delete;
+  Recorder& operator=(const Recorder&) = delete;
+  ~Recorder() {
+    if (view_ != nullptr) free_view(view_);
+  }
+
+  Recording<Handles>& recording = view_->recording;
 
   /// Pushes a view, an array, a number or a list.
   void push_value(PyObject* value);
@@ -43,7 +53,8 @@ class Recorder {
   /// Pushes an object that `Recorder` keeps alive, as a literal unless it is `original`.
   void push_converted(nb::object object, PyObject* original = nullptr);
 
-  nb::object to_view() const;
+  /// Ends the recording.
+  nb::object to_view();
 
  private:
   void push_integer(PyObject* number);
