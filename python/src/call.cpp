@@ -68,7 +68,10 @@ InlineVector<PyObject*, 4> PythonCall::written_by(const Request& request) const 
 }
 
 [[gnu::hot]] nb::object PythonCall::run_with_tensors(const Request& request) {
-  return may_be_watched() ? run_watched(request) : run_joining_graph(request);
+  // A transform needn't see a write to a tensor that isn't its own.
+  const bool watched =
+      may_be_watched() || (out_object_ == nullptr && written_slot(request) < 0 && is_transformed());
+  return watched ? run_watched(request) : run_joining_graph(request);
 }
 
 nb::object PythonCall::run_watched(const Request& request) {

@@ -39,7 +39,8 @@ nb::object run(const Recipe& recipe, const nb::list& arguments, nb::handle like,
   const auto is_plain = [](nb::handle each) {
     return is_plain_tensor(each.ptr()) || is_number(each.ptr());
   };
-  if (may_be_watched() || !std::all_of(arguments.begin(), arguments.end(), is_plain))
+  if (may_be_watched() || is_transformed() ||
+      !std::all_of(arguments.begin(), arguments.end(), is_plain))
     return nb::none();
   PythonCall call;
   call.result_like = like.ptr();

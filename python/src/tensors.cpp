@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "python/src/dtypes.h"
+#include "python/src/globals.h"
 
 namespace indexjit::python {
 namespace {
@@ -18,36 +19,8 @@ constexpr int kQuestionsForOneRefusal = 4000;
 /// A race between threads only changes how long they go on asking.
 std::atomic<int> questions_left;
 
-nb::object interned(const char* name) { return own(PyUnicode_InternFromString(name)); }
-
-/// A variable of a module.
-class Global {
- public:
-  Global(const char* module, const char* name)
-      : variables_(nb::module_::import_(module).attr("__dict__")), name_(interned(name)) {
-    if (value() == nullptr)
-      fail(ErrorKind::Runtime, "this version of PyTorch lacks ", module, ".", name);
-  }
-
-  /// Looks first where the variable was last, which takes no search.
-  [[nodiscard]] PyObject* value() const {
-    const nb::ft_object_guard lock(variables_);
-    PyObject* name = nullptr;
-    PyObject* found = nullptr;
-    Py_ssize_t next = place_;
-    if (PyDict_Next(variables_.ptr(), &next, &name, &found) != 0 && name == name_.ptr()) [[likely]]
-      return found;
-    for (next = place_ = 0; PyDict_Next(variables_.ptr(), &next, &name, &found) != 0;
-         place_ = next) {
-      if (name == name_.ptr()) return found;
-    }
-    return PyDict_GetItemWithError(variables_.ptr(), name_.ptr());
-  }
-
- private:
-  nb::object variables_, name_;
-  mutable Py_ssize_t place_ = 0;
-};
+/// The versions of the flags below, added up, when they were last found to be off.
+std::atomic<std::uint64_t> quiet_version;
 
 /// PyTorch's own built-in functions, so that no question runs Python code or looks up a name.
 struct Torch {
@@ -60,7 +33,6 @@ struct Torch {
   nb::object parameter = nb::module_::import_("torch.nn").attr("Parameter");
   nb::object is_neg = base.attr("is_neg");
   nb::object is_conj = base.attr("is_conj");
-  nb::object data_ptr = base.attr("data_ptr");
   nb::object is_inference = base.attr("is_inference");
   nb::object requires_grad = base.attr("requires_grad");
   nb::object dtype = base.attr("dtype");
@@ -74,8 +46,12 @@ struct Torch {
   Global dual_level{"torch.autograd.forward_ad", "_current_level"};
   Global in_mode{"torch.utils._python_dispatch", "_is_in_torch_dispatch_mode"};
   Global profiling{"torch.autograd.profiler", "_is_profiler_enabled"};
-  /// Inductor's, which takes a fifth of the time of `torch.empty`, and which no transform sees.
-  nb::object empty = core.attr("_dynamo").attr("guards").attr("_empty_strided_cpu");
+  /// Two functions for Inductor's code. The first takes a fifth of the time of `torch.empty`, and
+  /// no transform sees it. The second is a C function.
+  nb::object guards = core.attr("_dynamo").attr("guards");
+  nb::object empty = guards.attr("_empty_strided_cpu");
+  void* (*data_of)(PyObject*) = reinterpret_cast<void* (*)(PyObject*)>(
+      PyLong_AsVoidPtr(nb::int_(guards.attr("_torchinductor_pyobject_tensor_data_ptr")).ptr()));
 };
 
 [[gnu::noinline]] const Torch* look_up_torch() { return new Torch; }
@@ -104,6 +80,16 @@ inline nb::object call(const nb::object& function) {
   return own(PyObject_CallNoArgs(function.ptr()));
 }
 
+/// The same with a tuple of arguments.
+inline nb::object apply(const nb::object& function, const nb::object& arguments) {
+  if (Py_TYPE(function.ptr()) == &PyCFunction_Type &&
+      PyCFunction_GET_FLAGS(function.ptr()) == METH_VARARGS) {
+    return own(PyCFunction_GET_FUNCTION(function.ptr())(PyCFunction_GET_SELF(function.ptr()),
+                                                        arguments.ptr()));
+  }
+  return own(PyObject_Call(function.ptr(), arguments.ptr(), nullptr));
+}
+
 /// The same for a method of tensors.
 inline nb::object call(const nb::object& method, PyObject* tensor) {
   if (Py_TYPE(method.ptr()) == &PyMethodDescr_Type) {
@@ -118,6 +104,11 @@ inline nb::object call(const nb::object& method, PyObject* tensor) {
 
 inline bool ask(const nb::object& function, auto... tensor) {
   return call(function, tensor...).ptr() == Py_True;
+}
+
+[[gnu::noinline]] bool has_flag(const Torch& names) {
+  return !names.in_mode.value().is(Py_False) || !names.profiling.value().is(Py_False) ||
+         PyLong_AsLong(names.dual_level.value().ptr()) >= 0;
 }
 
 /// A new reference, or null with an exception set.
@@ -185,13 +176,17 @@ void refuse_sub_byte_integers(PyObject* tensor) {
 
 [[gnu::hot]] bool may_be_watched() {
   const Torch& names = torch();
+  const std::uint64_t version =
+      names.in_mode.version() + names.profiling.version() + names.dual_level.version();
+  if (version != quiet_version.load(std::memory_order_relaxed)) [[unlikely]] {
+    if (has_flag(names)) return true;
+    quiet_version.store(version, std::memory_order_relaxed);
+  }
   // The flag is for modes that come before dispatch too, but another thread's exit can clear it.
-  return names.in_mode.value() != Py_False || names.profiling.value() != Py_False ||
-         PyLong_AsLong(names.dual_level.value()) >= 0 || ask(names.is_tracing) ||
-         ask(names.is_transformed) || PyLong_AsLong(call(names.count_modes).ptr()) > 0;
+  return ask(names.is_tracing) || PyLong_AsLong(call(names.count_modes).ptr()) > 0;
 }
 
-bool is_transformed() { return ask(torch().is_transformed); }
+[[gnu::hot]] bool is_transformed() { return ask(torch().is_transformed); }
 
 [[gnu::hot]] bool is_known_wrapper(PyObject* tensor) {
   const int left = questions_left.load(std::memory_order_relaxed);
@@ -216,22 +211,25 @@ bool is_tensor_view(PyObject* tensor) { return !nb::handle(tensor).attr("_base")
                                      std::size_t bytes) {
   const nb::object arguments = arguments_of_empty(shape, strides, dtype);
   if (bytes < kLargeTensor) [[likely]]
-    return own(PyObject_Call(torch().empty.ptr(), arguments.ptr(), nullptr));
+    return apply(torch().empty, arguments);
   static std::atomic<PyObject*> allocate;
   return imported(allocate, "indexjit.torch._memory", "allocate")(*arguments, bytes);
 }
 
 [[gnu::hot]] char* address_of(PyObject* tensor) {
-  return static_cast<char*>(PyLong_AsVoidPtr(call(torch().data_ptr, tensor).ptr()));
+  return static_cast<char*>(torch().data_of(tensor));
 }
 
 [[gnu::hot]] void check_writable_tensor(PyObject* tensor) {
-  if (ask(torch().is_inference_mode_enabled)) return;
-  // Only an inference tensor has no version, and asking for it costs less than `is_inference`.
+  // Only an inference tensor has no version, and asking for it costs less than `is_inference`. A
+  // refusal is slow, though, so from the first one on the mode is asked first.
+  static std::atomic<bool> was_refused;
+  if (was_refused.load(std::memory_order_relaxed) && ask(torch().is_inference_mode_enabled)) return;
   if (nb::steal(get(torch().version, tensor))) [[likely]]
     return;
   PyErr_Clear();
-  if (ask(torch().is_inference, tensor)) {
+  was_refused.store(true, std::memory_order_relaxed);
+  if (!ask(torch().is_inference_mode_enabled) && ask(torch().is_inference, tensor)) {
     fail(ErrorKind::Runtime, "an inference tensor can be written in place only in inference mode");
   }
 }

@@ -17,8 +17,7 @@ void refuse_sub_byte_integers(PyObject* tensor);
 /// Whether autograd records operations in this thread.
 bool is_grad_enabled();
 
-/// Whether a dispatch mode, a tracer, a transform, forward mode or the profiler may want to see
-/// a call.
+/// Whether a dispatch mode, a tracer, forward mode or the profiler may want to see a call.
 bool may_be_watched();
 
 /// Whether one of `torch.func`'s transforms is under way.

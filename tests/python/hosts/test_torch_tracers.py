@@ -8,6 +8,7 @@ import pytest
 import torch
 from differentiable_cases import TEXTS, Case
 from torch._subclasses import FakeTensorMode
+from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 from torch.testing._internal.two_tensor import TwoTensor
@@ -134,6 +135,22 @@ def test_calls_show_in_the_profiler():
             READ(x, [3])
     names = [event.name for event in profile.events() if event.name.startswith("indexjit::")]
     assert names == [f"indexjit::{n}" for n in ("get", "add", "backward", "backward", "get")]
+
+
+def test_watchers_are_noticed_between_plain_calls():
+    x, i = torch.arange(3.0), torch.tensor([2, 0])
+    for _ in range(2):
+        READ(x, i)
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+            READ(x, i)
+        assert "indexjit::get" in [event.name for event in profile.events()]
+        READ(x, i)
+        with forward_ad.dual_level():
+            result = READ(forward_ad.make_dual(x, 2 * x), i)
+            assert forward_ad.unpack_dual(result).tangent.tolist() == [4, 0]
+        READ(x, i)
+        traced = make_fx(lambda x, i: READ(x, i), pre_dispatch=True)(x, i)
+        assert traced(x + 1, i).tolist() == [3, 1]
 
 
 class Layer(torch.nn.Module):
