@@ -157,8 +157,10 @@ bool CpuLaunch::is_raced() const {
   }
   Way way = race->next();
   const std::int64_t rank = way.variation.rank;
-  way.variation.tentative = race->is_trial() ? 1 : 0;
-  if (race->is_trial()) patience_ = Patience::Never;
+  // Other traffic alone takes the kernels of the first call.
+  const bool tentative = race->is_trial() && (rank > 0 || way.alone);
+  way.variation.tentative = tentative ? 1 : 0;
+  if (tentative) patience_ = Patience::Never;
   const bool was_ready = std::exchange(execution_.was_ready, true);
   const auto start = std::chrono::steady_clock::now();
   const cpu::Status status = cpu::run(*step_.main, taking(way, context_));

@@ -15,8 +15,14 @@ constexpr double kFirstPatience = 12;
 constexpr double kPatience = 100;
 constexpr double kFirstInterval = 2 * kMillisecond;
 constexpr double kLongestInterval = 250 * kMillisecond;
-/// After a trial, the leader runs for this many times as long.
+/// After a trial, the leader runs for this many times as long, or for so many times what the trial
+/// lost. That bounds the cost of all first trials together.
 constexpr double kRest = 4;
+constexpr double kRestAfterLoss = 16;
+/// A call this long gets its share of a busy core, and hardly notices its threads starting. So one
+/// thread is seldom faster, and its first trial waits this many times longer.
+constexpr double kSharedCall = 1 * kMillisecond;
+constexpr double kAloneDelay = 8;
 /// A trial lasts this long. Its first call, which finds caches and threads as another way left
 /// them, counts only if it is that long alone.
 constexpr double kTrialTime = 0.3 * kMillisecond;
@@ -45,7 +51,8 @@ bool Race::is_due(int way) const {
   const Entrant& entrant = entrants_[way];
   if (way == leader_ || !entrant.entered || clock_ < entrant.due) return false;
   const double worst_loss = entrants_[leader_].mean() * (kWays[way].alone ? threads_ - 1 : 1);
-  return entrant.calls > 0 || clock_ >= kFirstPatience * worst_loss;
+  const double delay = kWays[way].alone && least_ >= kSharedCall ? kAloneDelay : 1;
+  return entrant.calls > 0 || clock_ >= delay * kFirstPatience * worst_loss;
 }
 
 Way Race::next() {
@@ -91,7 +98,7 @@ void Race::end_trial(double loss) {
   Entrant& entrant = entrants_[running_];
   entrant.due = clock_ + std::max(entrant.interval, kPatience * loss);
   entrant.interval = std::min(4 * entrant.interval, kLongestInterval);
-  rested_at_ = clock_ + kRest * trial_time_;
+  rested_at_ = clock_ + std::max(kRest * trial_time_, kRestAfterLoss * loss);
   running_ = leader_;
 }
 

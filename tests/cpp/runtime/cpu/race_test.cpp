@@ -37,6 +37,15 @@ TEST(Race, LosesLittleWhereTheModelIsRight) {
   EXPECT_LT(mean_time(race, 50'000, time_of), 1.02 * kCall);
 }
 
+TEST(Race, LosesLittleOfALongJobsFirstCalls) {
+  constexpr double kLongCall = 50 * kCall;
+  for (const int calls : {20, 50, 100, 400}) {
+    Race race(2, kRanks, 0);
+    const auto time_of = [](const Way& way) { return is_first(way) ? kLongCall : 2 * kLongCall; };
+    EXPECT_LT(mean_time(race, calls, time_of), 1.065 * kLongCall) << calls << " calls";
+  }
+}
+
 TEST(Race, FindsAFasterWay) {
   Race race(2, kRanks, 0);
   const auto time_of = [](const Way& way) { return way.variation.rank == 2 ? kCall : 1.5 * kCall; };
