@@ -12,6 +12,7 @@ namespace {
 constexpr int64_t kByteCost = 30;
 /// With this many threads for each copy, sharing the copies by buckets repays dealing to them.
 constexpr int64_t kThreadsPerSharedCopy = 6;
+constexpr int64_t kSparingCopies = 4;
 
 /// An odd number of cache lines, so that the same element of each copy has a cache set of its own.
 int64_t copy_width(const Facts& facts) {
@@ -21,6 +22,16 @@ int64_t copy_width(const Facts& facts) {
 
 int64_t private_bytes(const Facts& facts, int64_t copies) {
   return min(times(times(copies, copy_width(facts)), facts.accumulator_size), INT64_MAX / 4);
+}
+
+/// Where order doesn't matter, copies beyond one for each thread serve only to even out the
+/// threads' pace. That is worth a small part of the copies that a sum could afford.
+int64_t useful_copies(int64_t affordable, const Context& context) {
+  const int64_t threads = context.threads;
+  const int64_t each = threads == 1 ? 1
+                                    : clamp(affordable / kSparingCopies / threads, 1,
+                                            context.tuning->pieces_per_thread);
+  return min(affordable, threads * each);
 }
 
 void fill_in_parallel(char* memory, int64_t bytes, const Job& job, const Context& context) {
@@ -92,8 +103,7 @@ int64_t widened_bound(const Facts& facts, Strategy /*strategy*/, const Tuning& /
 Status run_private(const Attempt& attempt) {
   const auto& [job, context, choice, sample, statistics, traffic] = attempt;
   const Facts& facts = job.facts;
-  // Where order doesn't matter, copies beyond one for each thread are only more to fill.
-  const int64_t copies = facts.exact != 0 ? min(choice.pieces, context.threads) : choice.pieces;
+  const int64_t copies = facts.exact != 0 ? useful_copies(choice.pieces, context) : choice.pieces;
   const Kernel accumulate = kernel(job, context, Part::Private);
   const Kernel merge = kernel(job, context, Part::Merge);
   const int64_t bytes = private_bytes(facts, copies);
