@@ -25,7 +25,8 @@ namespace indexjit::python {
 
 const Operand* PythonCall::set_out(PyObject* object) {
   if (!is_given(object)) return nullptr;
-  if (is_number(object) || library_of(object).protocol == Protocol::None) {
+  const bool usual = PyArray_CheckExact(object) || last_tensor_library(object) != nullptr;
+  if (!usual && (is_number(object) || library_of(object).protocol == Protocol::None)) {
     fail(ErrorKind::Type, "out must be an array, but got ", Py_TYPE(object)->tp_name);
   }
   reader_.read(object, out_);

@@ -31,6 +31,7 @@ struct PlanObject {
 };
 
 PyTypeObject* plan_type = nullptr;
+PyObject* out_name = nullptr;  ///< Interned, as the keywords in source code are.
 
 const PlanState& state_of(PyObject* self) { return *reinterpret_cast<PlanObject*>(self)->state; }
 
@@ -132,15 +133,25 @@ nb::object convert_fill(const PlanState& state, const PythonCall& call) {
     add_groupings(state, matched, call);
 }
 
+/// Whether the parameters are all given by position, and the keywords are just `out`.
+bool has_only_out(const PlanState& state, const Arguments& given) {
+  return state.plan.takes_out && given.positional == std::ssize(state.plan.parsed.parameters) &&
+         PyTuple_GET_SIZE(given.keywords) == 1 && PyTuple_GET_ITEM(given.keywords, 0) == out_name;
+}
+
 [[gnu::hot]] PyObject* call_plan(PyObject* self, PyObject* const* values, std::size_t flagged_count,
                                  PyObject* keywords) {
   return guarded([&] {
     const PlanState& state = state_of(self);
     static constexpr std::array kOut{"out"};
+    Arguments given{values, PyVectorcall_NARGS(flagged_count), keywords};
     Matched matched;
+    if (keywords != nullptr && has_only_out(state, given)) {
+      matched.extra[0] = values[given.positional];
+      given.keywords = nullptr;
+    }
     PythonCall call;
-    bind_arguments(state, {values, PyVectorcall_NARGS(flagged_count), keywords},
-                   std::span(kOut.data(), state.plan.takes_out ? 1 : 0), matched, call);
+    bind_arguments(state, given, std::span(kOut.data(), state.plan.takes_out ? 1 : 0), matched, call);
     return call.run(state.plan.request(
         call.operands(), matched.extra[0] == nullptr ? nullptr : call.set_out(matched.extra[0]),
         call.tokens));
@@ -376,6 +387,7 @@ Request bind_plan(nb::handle plan, const nb::tuple& arguments, PythonCall& call)
 }
 
 void add_plans(nb::module_& module) {
+  out_name = own(PyUnicode_InternFromString("out")).release().ptr();
   plan_type = make_plan_type();
   module.attr("Plan") = nb::handle(reinterpret_cast<PyObject*>(plan_type));
   static std::array functions{method<compile>("compile", compile_help()), PyMethodDef{}};
