@@ -48,11 +48,20 @@ void add_halves(Nest& nest, Value* entry, Value* key, Value* row) {
   Value* found = slot();
   Value* is_new = b.CreateAShr(holder(), 31);
   b.CreateStore(key, found);
+  // A known key reads the entry instead, and so doesn't wait for the last store to its row.
+  const auto& to = nest.statement.destination;
+  const bool dense =
+      !nest.program.has_row || to.form.coefficient(nest.program.row_axis()).is(dtype.size);
+  Value* first_row =
+      dense ? b.CreateSelect(b.CreateIsNull(is_new), b.at(entry, b.word(kEntryKeyBytes)), row)
+            : row;
+  if (auto* select = llvm::dyn_cast<llvm::SelectInst>(first_row))
+    select->setMetadata(llvm::LLVMContext::MD_unpredictable, llvm::MDNode::get(b.getContext(), {}));
   nest.for_each_row_chunk([&](Value* column, int lanes, Value* /*active*/) {
     const Place place = place_in_row(nest, row, column, lanes);
     const Place kept = after_key(b, found, column, lanes, f32);
     // A new slot is all ones, so this picks the destination's value for it without a branch.
-    Value* first = cast(b, load(b, place), dtype, f32).real;
+    Value* first = cast(b, load(b, place_in_row(nest, first_row, column, lanes)), dtype, f32).real;
     llvm::Type* words = Builder::widened(b.getInt32Ty(), lanes);
     Value* bits = b.CreateAnd(
         b.CreateBitCast(load(b, kept).real, words),

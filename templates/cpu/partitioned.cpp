@@ -189,8 +189,14 @@ class Round {
     advance(page.entries, 0);
   }
 
-  /// With this many bits, a table has a slot for each half in a bucket, and needs no hashing.
-  [[nodiscard]] int64_t whole_bits() const { return max(layout_.shift - 1, 1); }
+  /// With this many bits, a table has a slot for each key that a bucket can hold, and needs no
+  /// hashing. Rows without gaps keep their keys as far apart as they are long.
+  [[nodiscard]] int64_t whole_bits() const {
+    const Facts& facts = job_.facts;
+    const bool dense = facts.span - (facts.key_span - 1) == row_bytes(facts);
+    const int64_t apart = power_of_two_below(dense ? row_bytes(facts) : facts.item_size);
+    return max(layout_.shift - bits_for(apart), 1);
+  }
 
   /// The size of a bucket's hash table, or 0 if the bucket is empty.
   [[nodiscard]] int slot_bits(int64_t bucket) const {
@@ -224,12 +230,12 @@ class Round {
       for (int64_t bucket = task; bucket < layout_.buckets; bucket += tasks) {
         if (bits[bucket] == 0) continue;
         __builtin_memset(table, kNoEntryKey & 0xff, slot_bytes(job_.facts) << bits[bucket]);
-        const uint64_t halving = uint64_t{1} << (63 - bits[bucket]);
+        const uint64_t scaling = uint64_t{1} << (64 - max(layout_.shift, 1));
         apply_bucket(bucket,
                      {.destination = destination,
                       .totals = table,
                       .slot_bits = bits[bucket],
-                      .multiplier = bits[bucket] == whole_bits() ? halving : kHashMultiplier});
+                      .multiplier = bits[bucket] == whole_bits() ? scaling : kHashMultiplier});
       }
       return 0;
     }));

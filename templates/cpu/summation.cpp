@@ -13,6 +13,9 @@ constexpr int64_t kRowsPerHotKey = 32;
 /// The work that repays a private copy, and then filling and merging each of its bytes.
 constexpr int64_t kCopyWork = 8192 * (kPositionWork + 4);
 constexpr int64_t kWorkPerCopiedByte = 16;
+/// Without copies, a sum of halves must sort or hash its keys. For short rows that is this many
+/// times the work, which pays for up to as many copies.
+constexpr int64_t kHalfSumWork = 4;
 /// Beyond these, private copies fall out of most caches.
 constexpr int64_t kMaxCopyBytes = int64_t{4} << 20;
 constexpr int64_t kMaxCopiesBytes = int64_t{16} << 20;
@@ -93,7 +96,10 @@ int64_t summation_pieces(const Facts& facts, const Statistics& statistics, Strat
         min(pieces, facts.positions / (positions_per_hot_key(facts) * max(statistics.distinct, 1)));
   } else if (strategy == Strategy::Private) {
     // Finding a row is mostly waiting, which hides little of the copying.
-    const int64_t affordable = work_of(facts, kPositionWork / 2) / kWorkPerCopiedByte;
+    int64_t affordable = work_of(facts, kPositionWork / 2) / kWorkPerCopiedByte;
+    if (allows(facts, Strategy::Grouped) && row_bytes(facts) <= kMaxShortRowBytes &&
+        facts.slice == facts.positions)
+      affordable = max(affordable, kHalfSumWork * min(affordable, copy_bytes(facts)));
     pieces = min(work / kCopyWork, min(affordable, kMaxCopiesBytes) / max(copy_bytes(facts), 1));
   }
   return power_of_two_below(min(pieces, kMaxSumPieces));
