@@ -48,6 +48,7 @@ struct Copy {
   /// For at most twice `size` bytes: a move from each end, of the largest size that fits.
   void ends(std::int64_t size) const {
     const auto both = [&] {
+      if (size == kLine) prefetch(b.word(kLine));
       move(b.word(0), size);
       move(b.CreateSub(bytes, b.word(size)), size);
     };
@@ -61,12 +62,12 @@ struct Copy {
   }
 
   /// A store that straddles two lines costs double, so only the first and the last may.
-  void by_lines() const {
+  void by_lines(bool prefetches) const {
     Value* last = b.CreateSub(bytes, b.word(kLine));
     move(b.word(0), kLine);
     Value* second = b.CreateAdd(b.CreateAnd(b.CreateSub(head(), b.word(1)), kLine - 1), b.word(1));
     b.loop(second, last, kLine, [&](Value* at) {
-      prefetch(at);
+      if (prefetches) prefetch(at);
       move(at, kLine, kLine);
     });
     move(last, kLine);
@@ -146,9 +147,13 @@ void write_row(Nest& nest, const Scope& position) {
   const auto in_line = [&] {
     copy.prefetch(b.word(0));
     copy.prefetch(b.CreateSub(copy.bytes, b.word(1)));
-    b.either(
-        b.CreateICmpSGT(copy.bytes, b.word(kLine)), [&] { copy.by_lines(); },
-        [&] { copy.ends(kLine / 2); });
+    // In a small job, the hardware is as quick to find the lines between.
+    const auto by_lines = [&] {
+      b.either(
+          nest.has_traffic(Traffic::Cached), [&] { copy.by_lines(false); },
+          [&] { copy.by_lines(true); });
+    };
+    b.either(b.CreateICmpSGT(copy.bytes, b.word(2 * kLine)), by_lines, [&] { copy.ends(kLine); });
   };
   const auto long_row = [&] {
     b.either(

@@ -95,7 +95,42 @@ struct Transposer {
     });
   }
 
+  /// Weaves `count` rows, too few for a square, into an array that holds nothing between them, as
+  /// in `pixels[:, [2, 1, 0]]` of separate planes. There are `side()` columns or more.
+  void weave(int count, Value* columns) const {
+    std::vector<Value*> rows;
+    for (int at = 0; at < count; ++at) rows.push_back(row(b.word(0), at));
+    b.loop(b.word(0), columns, side(), [&](Value* start) {
+      Value* column = b.smaller(start, b.CreateSub(columns, b.word(side())));
+      std::vector<Value*> pieces;
+      for (Value* first : rows) {
+        pieces.push_back(b.CreateAlignedLoad(
+            items(side()), b.at(first, b.CreateMul(column, b.word(size))), kAnyAddress));
+      }
+      b.CreateAlignedStore(b.CreateShuffleVector(llvm::concatenateVectors(b, pieces),
+                                                 llvm::createInterleaveMask(side(), count)),
+                           in_array(b.word(0), column), kAnyAddress);
+    });
+  }
+
   void move_block(Nest& nest, Value* positions, Value* columns) const {
+    const auto* baked = llvm::dyn_cast<llvm::ConstantInt>(stride);
+    const int count = baked == nullptr ? 0 : static_cast<int>(baked->getSExtValue() / size);
+    if (!to_array || count < 2 || count >= side() || baked->getSExtValue() % size != 0)
+      return move_any_block(nest, positions, columns);
+    b.either(
+        b.CreateAnd(b.CreateICmpEQ(positions, b.word(count)),
+                    b.CreateICmpSGE(columns, b.word(side()))),
+        [&] { weave(count, columns); }, [&] { move_items(positions, columns); });
+  }
+
+  void move_items(Value* positions, Value* columns) const {
+    b.loop(b.word(0), positions, 1, [&](Value* position) {
+      b.loop(b.word(0), columns, 1, [&](Value* column) { move_item(position, column); });
+    });
+  }
+
+  void move_any_block(Nest& nest, Value* positions, Value* columns) const {
     const auto by_items = [&](Value* position, Value* first, Value* last) {
       b.loop(first, last, 1, [&](Value* column) { move_item(position, column); });
     };
@@ -113,10 +148,8 @@ struct Transposer {
                    });
       });
     };
-    b.either(b.CreateICmpSGE(columns, b.word(side())), by_squares, [&] {
-      b.loop(b.word(0), positions, 1,
-             [&](Value* position) { by_items(position, b.word(0), columns); });
-    });
+    b.either(b.CreateICmpSGE(columns, b.word(side())), by_squares,
+             [&] { move_items(positions, columns); });
   }
 };
 

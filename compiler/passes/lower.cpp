@@ -35,7 +35,7 @@ class Lowering {
   }
 
   /// Strides of one item, and of one baked row, are baked; all others are arguments.
-  Address lower(const Form& form, std::int64_t item_size, bool loads = false) {
+  Address lower(const Form& form, std::int64_t item_size, bool loads = false, bool woven = false) {
     const auto is_baked = [&](const Int& stride) {
       return stride.is(item_size) || stride.is(item_size * width_);
     };
@@ -44,7 +44,7 @@ class Lowering {
     for (const auto& [id, stride] : form.axes) {
       const std::int64_t bytes = stride.value_or(0);
       const bool small_step = id == stepped_axis_ && bytes > 0 && bytes % item_size == 0 &&
-                              bytes <= kMaxVectorStep * item_size;
+                              (woven || bytes <= kMaxVectorStep * item_size);
       lowered.axes.push_back({id, pass(stride, small_step || is_baked(stride))});
     }
     lowered.lookups.reserve(form.lookups.size());
@@ -128,8 +128,9 @@ Lowered lower(const Statement& s, const Preferences& preferences) {
   for (const Node& node : s.nodes) lowered.nodes.push_back(lowering.lower(node));
   if (s.writes()) {
     const Access& to = s.destination;
+    const bool woven = plan.fetches.back().type == Fetch::Type::Crosswise && weaves(s);
     lowered.destination = {lowering.pass(to.operand), to.dtype,
-                           lowering.lower(to.form, to.dtype.size)};
+                           lowering.lower(to.form, to.dtype.size, false, woven)};
     lowered.compact_stride =
         lowering.pass(s.compact_stride, !s.compacts || s.compact_stride.is(to.dtype.size));
   }

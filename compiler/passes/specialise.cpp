@@ -42,10 +42,10 @@ bool scatters(const Statement& s) {
   return false;
 }
 
-bool has_row(const Statement& s) {
+bool has_row(const Statement& s, const std::vector<AxisSet>& axes, bool for_cpu) {
   if (s.compacts) return s.rank() > s.mask_rank;
   if (!s.writes() || s.rank() == 1 || s.repeats(s.rank() - 1)) return false;
-  return scatters(s) || s.extents.back().value_or(0) < kMaxRow;
+  return scatters(s) || s.extents.back().value_or(0) < kMaxRow || (for_cpu && transposes(s, axes));
 }
 
 /// Widths are baked in sparingly, and never the length of an index, which changes between calls.
@@ -142,7 +142,8 @@ void thin_out(std::vector<FetchPlan>& fetches) {
   }
 }
 
-void estimate_costs(const Statement& s, const std::vector<AxisSet>& axes, Specialisation& plan) {
+void estimate_costs(const Statement& s, const std::vector<AxisSet>& axes, const cpu::Tuning& tuning,
+                    Specialisation& plan) {
   const AxisSet row = plan.has_row ? axis_bit(s.rank() - 1) : 0;
   std::int64_t per_position = plan.has_row ? 2 * kLookupCost : 0;
   std::int64_t per_element = 1;
@@ -155,6 +156,11 @@ void estimate_costs(const Statement& s, const std::vector<AxisSet>& axes, Specia
     if (row != 0 && !stride.is(0) && !stride.is(dtype.size))
       per_element += fetch.type == Fetch::Type::Crosswise ? kByteCost * dtype.size : kStridedCost;
     if (varies == 0 || fetch.type == Fetch::Type::Shuffle) return;
+    // Each element of such a row has a cache line of its own.
+    const Range reach = range_of(form, s);
+    if (row != 0 && (varies & row) == 0 && std::abs(stride.value_or(0)) >= cpu::kCacheLine &&
+        (reach.high - reach.low).value_or(0) > tuning.core_cache)
+      per_element += kMissCost;
     ((varies & row) != 0 ? per_element : per_position) += far ? kMissCost : kScatteredCost;
   };
   for (std::size_t id = 0; id < s.nodes.size(); ++id) {
@@ -174,6 +180,17 @@ void estimate_costs(const Statement& s, const std::vector<AxisSet>& axes, Specia
     per_position += row_of(s.combine).rounds ? kGroupingCost : 0;
   }
   plan.facts.cost = plan.facts.positions * (plan.facts.width * per_element + per_position);
+}
+
+std::int64_t read_span(const Statement& s) {
+  constexpr std::int64_t kAny = INT64_MAX / 2;
+  std::int64_t bytes = 0;
+  for (const Node& node : s.nodes) {
+    if (node.op != Op::Load) continue;
+    const Range range = range_of(node.form, s);
+    bytes += std::min((range.high - range.low).value_or(kAny), kAny - bytes);
+  }
+  return bytes;
 }
 
 /// Whether every offset of the destination lies a whole number of items from the lowest.
@@ -293,8 +310,9 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   Specialisation plan{.reduces_row = preferences.for_cpu && has_plain_totals(s, preferences) &&
                                      reduces_rows(s)};
   const bool twins = preferences.for_cpu && s.twins && s.rank() > 1;
-  plan.has_row = has_row(s) || plan.reduces_row || twins;
-  const bool splits_rows = has_row(s) && !preferences.aliased && !s.compacts;
+  const bool own_row = has_row(s, axes, preferences.for_cpu);
+  plan.has_row = own_row || plan.reduces_row || twins;
+  const bool splits_rows = own_row && !preferences.aliased && !s.compacts;
   const bool transposed = splits_rows && transposes(s, axes);
   plan.facts.tile = splits_rows && !transposed ? tile_width(s, axes) : 0;
   const bool by_blocks = transposed || !plan.facts.tile.is(0);
@@ -306,7 +324,7 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
       plan.bake_width ||
       (preferences.bake_all && s.extents.back().value_or(INT64_MAX) <= kMaxUnrolledRow);
   plan.banded = by_blocks || (splits_rows && !unrolled);
-  if (preferences.for_cpu && has_row(s) && scatters(s)) describe_tickets(s, plan);
+  if (preferences.for_cpu && own_row && scatters(s)) describe_tickets(s, plan);
   const int properties = properties_of(s, plan, axes, transposed, preferences);
   plan.facts.strategies = cpu::right_strategies(properties);
   if (twins) {  // The others take a position's row to lie at one key.
@@ -351,7 +369,8 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   facts.banded = s.head < 0 && (plan.banded || (splits_rows && two_bands)) ? 1 : 0;
   facts.slice = product(position_extents.subspan(independent));
   facts.run = product(position_extents.last(axes_with_one_key(s, axes, position_extents.size())));
-  if (!preferences.aliased) estimate_costs(s, axes, plan);
+  if (!preferences.aliased) estimate_costs(s, axes, preferences.tuning, plan);
+  facts.read_span = read_span(s);
   facts.offsets = -1;
   if (ragged) {
     const Node& first = s.nodes[s.nodes[plan.walked].b];

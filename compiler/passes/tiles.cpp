@@ -21,6 +21,8 @@ constexpr std::int64_t kLongRow = 32;
 /// Strided rows that reach no further stay in a core's cache, unless they share few of its sets.
 constexpr std::int64_t kUntiledBytes = 128 << 10;
 constexpr std::int64_t kConflictingStride = 1024;
+/// Addresses this far apart fall into the same set of the first cache.
+constexpr std::int64_t kWayBytes = 4096;
 /// A tile costs a kernel call, so it should have about this many points.
 constexpr std::int64_t kTilePoints = 256;
 /// With fewer indices, a loop over them spends most of its time on starting.
@@ -49,6 +51,21 @@ std::int64_t lines_touched(const Statement& s, int along, const Form& form) {
   return std::min(length, (length * stride + (picked.high - picked.low).value_or(0)) / kCacheLine);
 }
 
+/// The room that each of the lines along an axis takes in the first cache, counted in lines. Those
+/// that lie a high power of two apart share a few of its sets.
+std::int64_t crowding(int along, const Form& form) {
+  const std::int64_t stride = std::abs(form.coefficient(along).value_or(0));
+  if (stride == 0 || stride % kConflictingStride != 0) return 1;
+  return std::min(stride & -stride, kWayBytes) / kCacheLine / 2;
+}
+
+/// Whether a table would miss the cache at each step along `axis`, however short that loop.
+bool crowds_table(const Statement& s, int axis) {
+  return any_access(s, [&](const Form& form, DType /*dtype*/) {
+    return !form.lookups.empty() && crowding(axis, form) > 1;
+  });
+}
+
 /// Whether the access is contiguous along `axis`, and loses much by returning to each cache line
 /// once for each of its items.
 bool wants_row(const Statement& s, int axis, const Form& form, DType dtype) {
@@ -57,7 +74,9 @@ bool wants_row(const Statement& s, int axis, const Form& form, DType dtype) {
     return false;
   const std::int64_t lines = lines_touched(s, s.rank() - 1, form);
   if (s.extents[axis].value_or(0) >= kLongRow) {
-    return lines > kFirstLevelLines || s.extents.back().value_or(kLongRow) < kLongRow / 2;
+    if (lines > kFirstLevelLines) return true;
+    return !crowds_table(s, axis) && (lines * crowding(s.rank() - 1, form) > kFirstLevelLines ||
+                                      s.extents.back().value_or(kLongRow) < kLongRow / 2);
   }
   return lines > kSecondLevelLines &&
          (!form.lookups.empty() || std::abs(stride.value_or(0)) >= kCacheLine);
@@ -86,7 +105,7 @@ int better_row(const Statement& s) {
     };
     const bool few_indices = axis == s.rank() - 2 &&
                              s.extents.back().value_or(kFewIndices) < kFewIndices &&
-                             s.extents[axis].value_or(0) >= kTilePoints;
+                             s.extents[axis].value_or(0) >= kTilePoints && !crowds_table(s, axis);
     if (few_indices || sorts(s) || any_access(s, wants)) return axis;
     const auto is_table = [&](const Form& form, DType dtype) {
       return !form.lookups.empty() && form.coefficient(axis).is(dtype.size);
@@ -116,7 +135,8 @@ std::vector<int> order_for_short_row(const Statement& s) {
   for (int axis = indexed - 1; axis >= 0; --axis) {
     const auto wants = [&](const Form& form, DType dtype) {
       return form.lookups.empty() && form.coefficient(axis).is(dtype.size) &&
-             lines_touched(s, indexed, form) > kFirstLevelLines / std::max<std::int64_t>(width, 1);
+             lines_touched(s, indexed, form) * crowding(indexed, form) >
+                 kFirstLevelLines / std::max<std::int64_t>(width, 1);
     };
     if (s.extents[axis].value_or(0) < kTilePoints || !is_plain(axis) || !any_access(s, wants))
       continue;
@@ -163,12 +183,17 @@ bool is_crosswise(const Statement& s, const Form& form, DType dtype) {
          !stride.is(dtype.size);
 }
 
+bool weaves(const Statement& s) {
+  const auto& to = s.destination;
+  const std::int64_t bytes = s.extents[s.rank() - 2].value_or(kSquareBytes) * to.dtype.size;
+  return bytes < kSquareBytes && is_crosswise(s, to.form, to.dtype) &&
+         to.form.coefficient(s.rank() - 1).is(bytes);
+}
+
 bool transposes(const Statement& s, const std::vector<AxisSet>& axes) {
   const int row = s.rank() - 1;
-  if (row < 1 || s.compacts || s.condition >= 0 || looks_up_along(s.nodes, axes, row) ||
-      s.extents[row - 1].value_or(INT64_MAX) < kMinTransposedPositions) {
-    return false;
-  }
+  if (row < 1 || s.compacts || s.condition >= 0 || looks_up_along(s.nodes, axes, row)) return false;
+  if (s.extents[row - 1].value_or(INT64_MAX) < kMinTransposedPositions && !weaves(s)) return false;
   if (s.reduces() && is_crosswise(s, s.destination.form, s.destination.dtype)) return false;
   int crosswise = 0;
   const bool hindered = any_access(s, [&](const Form& form, DType dtype) {

@@ -22,6 +22,9 @@ std::int64_t tile_width(const Statement& statement, const std::vector<AxisSet>& 
 
 /// Whether an access runs along the positions in memory, and across the row.
 bool is_crosswise(const Statement& statement, const Form& form, DType dtype);
+/// Whether the destination is crosswise, and holds for each column just the items of a few
+/// positions, which fill no vector.
+bool weaves(const Statement& statement);
 /// Whether the row runs in vectors once blocks of its crosswise accesses are transposed.
 bool transposes(const Statement& statement, const std::vector<AxisSet>& axes);
 

@@ -151,7 +151,8 @@ bool has_only_out(const PlanState& state, const Arguments& given) {
       given.keywords = nullptr;
     }
     PythonCall call;
-    bind_arguments(state, given, std::span(kOut.data(), state.plan.takes_out ? 1 : 0), matched, call);
+    bind_arguments(state, given, std::span(kOut.data(), state.plan.takes_out ? 1 : 0), matched,
+                   call);
     return call.run(state.plan.request(
         call.operands(), matched.extra[0] == nullptr ? nullptr : call.set_out(matched.extra[0]),
         call.tokens));

@@ -161,6 +161,7 @@ struct BasicFacts {
   N kernel_starts;  ///< 1 if the kernel sees to that, given any positions.
   N ticket_bytes;   ///< Of an entry of `Part::Issue`.
   N ticket_rows;    ///< The positions that each of those stands for.
+  N read_span;      ///< The bytes that its loads can reach, each counted apart.
   N walks_rows;     ///< With tickets: 1 if rows of values are read in the order of the positions.
 
   template <class F>
@@ -196,6 +197,7 @@ struct BasicFacts {
             .kernel_starts = f(kernel_starts),
             .ticket_bytes = f(ticket_bytes),
             .ticket_rows = f(ticket_rows),
+            .read_span = f(read_span),
             .walks_rows = f(walks_rows)};
   }
 };

@@ -303,8 +303,8 @@ Shortlist schedule(const Facts& facts, const Statistics& statistics, const Choic
   }
   const bool distinct = facts.slice == 1 || statistics.lone_runs * 8 > statistics.sampled * 7;
   const int64_t bytes = min(times(facts.positions, row_bytes(facts)), facts.span);
-  // At 3/8, the copy and its source would fill three quarters of the shared cache.
-  if (distinct && bytes >= min(tuning.shared_cache / 8 * 3, tuning.streamed_bytes))
+  const bool overflows = bytes >= tuning.shared_cache / 4 * 3 - min(facts.read_span, bytes);
+  if (distinct && (overflows || bytes >= tuning.streamed_bytes))
     return other ? Traffic::Fetched : Traffic::Streamed;
   return other ? Traffic::Cached : Traffic::Fetched;
 }

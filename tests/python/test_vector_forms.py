@@ -39,11 +39,44 @@ def test_sums_into_stepped_rows_of_halves(force, name):
     assert_same(view.add(values), expected)
 
 
+@pytest.mark.parametrize("width", [3, 8, 17, 32])
+@pytest.mark.parametrize("rows", [1, 2, 3, 64, 700])
+def test_dealt_rows_of_halves_have_a_total_each(force, width, rows):
+    force("partitioned")
+    rng = np.random.default_rng(0)
+    x, index = fenced(np.zeros((rows, width), "f2")), rng.integers(rows, size=9000)
+    values = rng.integers(0, 9, (9000, width)).astype("f2")
+    expected = np.zeros(x.shape, "f4")
+    np.add.at(expected, index, values)
+    assert_same(ij.at(x)[index].add(values), expected.astype("f2"))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "count"), [("u1", 2), ("u1", 3), ("u1", 11), ("f2", 5), ("f4", 3)]
+)
+def test_a_few_planes_are_woven(set_threads, dtype, count):
+    set_threads(3)
+    rng = np.random.default_rng(0)
+    for length in [256, 513, 1030, 70_001]:
+        x = fenced(np.abs(random_array(rng, (4, length), dtype)).astype(dtype)).T
+        index = np.append(rng.integers(-4, 4, count - 1), 3)
+        view, expected = ij.at(x)[:, index], np.ascontiguousarray(x[:, index])
+        assert "transposing blocks" in view.explain()
+        assert_same(view.get(out=fenced(np.zeros_like(expected))), expected, length)
+        assert_same((view * view).get(), expected * expected, length)
+        wider = np.ones((length, count + 1), dtype)
+        view.get(out=wider[:, :count])
+        assert_same(wider, np.column_stack([expected, np.ones(length, dtype)]), length)
+        with pytest.raises(IndexError, match="index 4"):
+            ij.at(x)[:, np.append(index[1:], 4)].get()
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_blocks_of_every_shape_are_transposed(set_threads, dtype):
     set_threads(3)
     rng = np.random.default_rng(0)
     shapes = [(16, 4), (17, 7), (31, 64), (50, 65), (129, 37), (513, 131), (1030, 300), (20, 9000)]
+    shapes.append((33_001, 18))
     for width, count in shapes:
         x = fenced(np.abs(random_array(rng, (11, width), dtype)).astype(dtype)).T
         index = np.append(rng.integers(-11, 11, count - 1), 10)

@@ -25,6 +25,22 @@ TEST(Tiles, MakeTheLongAxisTheRowWhereIndicesAreFew) {
 )");
 }
 
+TEST(Tiles, KeepFewIndicesInnermostWhereTheTablesRowsShareCacheSets) {
+  const auto row_for = [](const char* table) {
+    return better_row(simplify(Example("x[:, i]", {table, "i:i64[4]"}).statement()));
+  };
+  EXPECT_EQ(row_for("x:f32[4096,1000]"), 0);
+  EXPECT_EQ(row_for("x:f32[4096,1024]"), -1);
+}
+
+TEST(Tiles, FollowTheValuesRowsWhereThoseShareCacheSets) {
+  const auto row_for = [](const char* table, const char* values) {
+    return better_row(simplify(Example("x.T[i] = v", {table, "i:i64[64]", values}).statement()));
+  };
+  EXPECT_EQ(row_for("x:f32[4000,8]", "v:f32[64,4000]"), -1);
+  EXPECT_EQ(row_for("x:f32[4096,8]", "v:f32[64,4096]"), 0);
+}
+
 TEST(Tiles, TradeAShortRowForTheValuesOwnWhileTheTableIsNear) {
   const auto order_for = [](const char* table) {
     return order_for_short_row(simplify(
