@@ -15,6 +15,8 @@ void write_point(Nest& nest, const Scope& point, Value* base = nullptr);
 Place place_in_row(Nest& nest, Value* row, Value* column, int lanes);
 /// Writes all points of a position.
 void write_row(Nest& nest, const Scope& position);
+/// The same for each position of a span.
+void write_rows(Nest& nest, const Span& span);
 /// Makes what `write_row` has stored visible to other threads.
 void finish_rows(Nest& nest);
 

@@ -93,6 +93,60 @@ struct Copy {
   }
 };
 
+enum class Length : std::uint8_t {
+  Short,   ///< Up to two cache lines.
+  Medium,  ///< Longer, in a job so small that the hardware is as quick to find a row's inner lines.
+  Long,    ///< Any other.
+};
+
+Value* copied_bytes(Nest& nest) {
+  const auto [first, last] = nest.band();
+  return nest.b.CreateMul(nest.b.CreateSub(last, first),
+                          nest.b.word(nest.statement.destination.dtype.size));
+}
+
+/// Calls `body` in a branch for each length.
+void by_length(Nest& nest, llvm::function_ref<void(Length)> body) {
+  Builder& b = nest.b;
+  Value* bytes = copied_bytes(nest);
+  const auto longer = [&] {
+    b.either(
+        b.CreateAnd(b.CreateICmpSLT(bytes, b.word(kLongRow)), nest.has_traffic(Traffic::Cached)),
+        [&] { body(Length::Medium); }, [&] { body(Length::Long); });
+  };
+  b.either(b.CreateICmpSGT(bytes, b.word(2 * kLine)), longer, [&] { body(Length::Short); });
+}
+
+void copy_row(Nest& nest, const Scope& position, Length length) {
+  Builder& b = nest.b;
+  const Instruction& load = nest.statement.nodes[nest.statement.value];
+  const std::int64_t item = load.dtype.size;
+  Value* skipped = b.CreateMul(nest.band().first, b.word(item));
+  std::vector<LaterRow> later_rows = position.later_rows;
+  for (LaterRow& row : later_rows) row.start = b.at(row.start, skipped);
+  Value* source = position.place(nest.frame.array(load.operand), load.form, load.dtype).pointer;
+  const Copy copy{.b = b,
+                  .to = b.at(position.destination_place().pointer, skipped),
+                  .from = b.at(source, skipped),
+                  .bytes = copied_bytes(nest),
+                  .item = item,
+                  .later_rows = later_rows};
+  const auto in_line = [&] {
+    copy.prefetch(b.word(0));
+    copy.prefetch(b.CreateSub(copy.bytes, b.word(1)));
+    length == Length::Short ? copy.ends(kLine) : copy.by_lines(length == Length::Long);
+  };
+  if (length != Length::Long) return in_line();
+  const auto out_of_line = [&] {
+    b.either(
+        nest.has_traffic(Traffic::Streamed), [&] { copy.stream(); },
+        [&] { copy.by_library(b.word(0), copy.bytes); });
+  };
+  b.either(
+      b.CreateOr(b.CreateICmpSLT(copy.bytes, b.word(kLongRow)), nest.has_traffic(Traffic::Fetched)),
+      in_line, out_of_line);
+}
+
 }  // namespace
 
 bool copies_from_rows(const Nest& nest) {
@@ -131,37 +185,19 @@ void write_row(Nest& nest, const Scope& position) {
     return write_ramps(nest, position, nest.band().first, nest.band().last, point_by_point);
   if (!copies_rows(nest))
     return b.when(nest.program.has_row ? position.enabled() : nullptr, point_by_point);
-  const Instruction& load = nest.statement.nodes[nest.statement.value];
-  const std::int64_t item = load.dtype.size;
-  const auto [first, last] = nest.band();
-  Value* skipped = b.CreateMul(first, b.word(item));
-  std::vector<LaterRow> later_rows = position.later_rows;
-  for (LaterRow& row : later_rows) row.start = b.at(row.start, skipped);
-  Value* source = position.place(nest.frame.array(load.operand), load.form, load.dtype).pointer;
-  const Copy copy{.b = b,
-                  .to = b.at(position.destination_place().pointer, skipped),
-                  .from = b.at(source, skipped),
-                  .bytes = b.CreateMul(b.CreateSub(last, first), b.word(item)),
-                  .item = item,
-                  .later_rows = later_rows};
-  const auto in_line = [&] {
-    copy.prefetch(b.word(0));
-    copy.prefetch(b.CreateSub(copy.bytes, b.word(1)));
-    // In a small job, the hardware is as quick to find the lines between.
-    const auto by_lines = [&] {
-      b.either(
-          nest.has_traffic(Traffic::Cached), [&] { copy.by_lines(false); },
-          [&] { copy.by_lines(true); });
-    };
-    b.either(b.CreateICmpSGT(copy.bytes, b.word(2 * kLine)), by_lines, [&] { copy.ends(kLine); });
-  };
-  const auto long_row = [&] {
-    b.either(
-        nest.has_traffic(Traffic::Streamed), [&] { copy.stream(); },
-        [&] { copy.by_library(b.word(0), copy.bytes); });
-  };
-  Value* is_short = b.CreateICmpSLT(copy.bytes, b.word(kLongRow));
-  b.either(b.CreateOr(is_short, nest.has_traffic(Traffic::Fetched)), in_line, long_row);
+  by_length(nest, [&](Length length) { copy_row(nest, position, length); });
+}
+
+void write_rows(Nest& nest, const Span& span) {
+  if (!copies_rows(nest)) {
+    return nest.for_each_position(span, true,
+                                  [&](const Scope& position) { write_row(nest, position); });
+  }
+  // A loop for each length, or the calls that long rows make would take short ones' registers.
+  by_length(nest, [&](Length length) {
+    nest.for_each_position(span, true,
+                           [&](const Scope& position) { copy_row(nest, position, length); });
+  });
 }
 
 void finish_rows(Nest& nest) {
