@@ -126,7 +126,7 @@ std::int64_t interpret_private(Evaluator& point, Piece& piece) {
   const std::int64_t scale = wide_type(point).size / point.statement.destination.dtype.size;
   for (std::int64_t position = piece.begin; position < piece.end; ++position) {
     point.move_to(position);
-    for (std::int64_t column = 0; column < point.end_of_row(piece); ++column) {
+    for (std::int64_t column = piece.first_column; column < point.end_of_row(piece); ++column) {
       if (!point.evaluate(column)) return kFailed;
       accumulate(point, sum.totals + (point.destination_offset() - sum.first_offset) * scale);
     }

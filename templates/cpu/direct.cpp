@@ -11,32 +11,6 @@ constexpr int64_t kMinRunBytes = 4096;
 /// More bands than threads pay only if each is this wide.
 constexpr int64_t kWideBandBytes = 256;
 
-/// Runs the piece once for each of the tiles [first, last).
-int64_t run_tiles(Kernel kernel, const Job& job, const Context& context, Piece piece, int64_t first,
-                  int64_t last) {
-  for (int64_t tile = first; tile < last; ++tile) {
-    piece.first_column = tile * job.facts.tile;
-    piece.last_column = piece.first_column + job.facts.tile;
-    if (kernel(&job, context.arrays, &piece) < 0) return kFailed;
-  }
-  return 0;
-}
-
-/// Shares out the tiles, and where they are too few, also the slices.
-Status run_tiled(Kernel kernel, const Job& job, const Context& context, Traffic traffic) {
-  const Facts& facts = job.facts;
-  const int64_t pieces = useful_pieces(facts.cost, context);
-  const int64_t tiles = divide_up(facts.width, facts.tile);
-  const int64_t bands = min(pieces, tiles);
-  const int64_t shares = min(pieces / bands, facts.positions / facts.slice);
-  return status_of(for_each(context, bands * shares, [&](int64_t index) {
-    const int64_t band = index % bands;
-    Piece piece = cut(facts.positions, shares, index / bands, facts.slice);
-    piece.traffic = traffic;
-    return run_tiles(kernel, job, context, piece, tiles * band / bands, tiles * (band + 1) / bands);
-  }));
-}
-
 Status run_columns(const Job& job, const Context& context, int64_t bands, Traffic traffic) {
   const Kernel direct = kernel(job, context, Part::Direct);
   bands = clamp(row_bytes(job.facts) / kMinBandBytes, 1, bands);
@@ -53,7 +27,7 @@ Status run_columns(const Job& job, const Context& context, int64_t bands, Traffi
   const Facts& facts = job.facts;
   if (facts.positions == 0) return Status::Ok;
   const Kernel direct = kernel(job, context, Part::Direct);
-  if (facts.tile != 0) return run_tiled(direct, job, context, traffic);
+  if (facts.tile != 0) return run_tiled(direct, job, context, {.piece = {.traffic = traffic}});
   const int64_t wanted = useful_pieces(facts.cost, context);
   if (wanted == 1) {
     Piece whole{.end = facts.positions, .traffic = traffic};
@@ -77,6 +51,26 @@ Status run_columns(const Job& job, const Context& context, int64_t bands, Traffi
     Piece piece = cut(facts.positions, pieces, index, unit);
     piece.traffic = traffic;
     return direct(&job, context.arrays, &piece);
+  }));
+}
+
+Status run_tiled(Kernel kernel, const Job& job, const Context& context, const SumPiece& whole) {
+  const Facts& facts = job.facts;
+  const int64_t pieces = useful_pieces(facts.cost, context);
+  const int64_t tiles = divide_up(facts.width, facts.tile);
+  const int64_t bands = min(pieces, tiles);
+  const int64_t shares = min(pieces / bands, facts.positions / facts.slice);
+  return status_of(for_each(context, bands * shares, [&](int64_t index) -> int64_t {
+    const int64_t band = index % bands;
+    SumPiece own = whole;
+    own.piece = cut(facts.positions, shares, index / bands, facts.slice);
+    own.piece.traffic = whole.piece.traffic;
+    for (int64_t tile = tiles * band / bands; tile < tiles * (band + 1) / bands; ++tile) {
+      own.piece.first_column = tile * facts.tile;
+      own.piece.last_column = own.piece.first_column + facts.tile;
+      if (kernel(&job, context.arrays, &own.piece) < 0) return kFailed;
+    }
+    return 0;
   }));
 }
 

@@ -43,9 +43,11 @@ void fill_in_parallel(char* memory, int64_t bytes, const Job& job, const Context
   });
 }
 
-/// Slices never meet, so threads can share a single copy by them.
+/// Slices never meet, nor do tiles, so threads can share a single copy by them.
 Status sum_in_one_copy(Kernel accumulate, const Job& job, const Context& context, char* totals) {
   const Facts& facts = job.facts;
+  if (facts.tile != 0)
+    return run_tiled(accumulate, job, context, {.totals = totals, .first_offset = facts.low});
   const int64_t shares = min(useful_pieces(facts.cost, context), facts.positions / facts.slice);
   return status_of(for_each(context, shares, [&](int64_t index) {
     SumPiece sum{.piece = cut(facts.positions, shares, index, facts.slice),

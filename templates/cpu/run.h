@@ -22,6 +22,9 @@ Status check_before_writing(const Job& job, const Context& context);
 
 /// Makes no checks of its own, so that it can run the checks too.
 Status run_direct(const Job& job, const Context& context, Traffic traffic);
+/// Shares out the tiles of a job that has them, and where they are too few, also the slices. Each
+/// call gets `whole`, with its own positions and columns.
+Status run_tiled(Kernel kernel, const Job& job, const Context& context, const SumPiece& whole);
 
 /// Sets the piece's columns to band `index` of the row.
 void take_band(const Job& job, const Context& context, int64_t bands, int64_t index, Piece& piece);

@@ -68,6 +68,22 @@ def test_a_sparse_sum_of_halves_sorts_only_its_indices(tier):
     assert_same(view.add(values), expected)
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_copy_of_halves_is_summed_in_tiles(tier, set_threads, threads):
+    set_threads(threads)
+    rng = np.random.default_rng(0)
+    x, index = np.ones((512, 83), "f2", order="F"), rng.integers(512, size=700)
+    values = rng.integers(-3, 4, (700, 83)).astype("f2")
+    view = ij.at(x)[index]
+    report = view.explain("add", values)
+    assert "in tiles" in report
+    assert "strategy: widened" in report
+    expected = updated("add", x, index, values)
+    with pytest.raises(IndexError):
+        ij.at(x)[np.append(index[1:], 512)].add(values)
+    assert_same(view.add(values), expected)
+
+
 @pytest.mark.parametrize("megabytes", [0.1, 2, 13])
 @pytest.mark.parametrize("width", [1023, 1024, 1025, 4099])
 @pytest.mark.parametrize("threads", [1, 3])
