@@ -16,6 +16,10 @@ import numpy as np
 import run
 from jobs import build, draw
 
+# A lead below this is measured again in more rounds, since the least of 200 noisy ratios is mostly
+# noise. The second figure counts, whether it is higher or lower.
+CLOSE = 1.3
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -31,6 +35,9 @@ def main() -> None:
         job = draw(rng)
         case = build(job, rng)
         times = run.measure(case, options.skip, rounds=3, batch_seconds=0.01, warm_seconds=0)
+        if times[run.best_library(times)] < CLOSE * times["indexjit"]:
+            far = [name for name in times if times[name] > 2 * times["indexjit"]]
+            times = run.measure(case, options.skip + far, 15, batch_seconds=0.01, warm_seconds=0)
         best = run.best_library(times)
         ratios.append(times[best] / times["indexjit"])
         jobs.append(job)
