@@ -47,7 +47,9 @@ Number compute(Builder& b, Op op, DType dtype, Number x, Number y);
 Number combine(Builder& b, Combine how, DType dtype, Number current, Number value);
 /// True only if no lane is NaN, or the zero that wins a tie with the other. One comparison then
 /// decides their `Min` or `Max` with any float.
-Value* are_ordinary(Builder& b, Combine how, Value* floats);
+/// A maximum whose totals hold no -0 need only keep that zero out of them. For it, `any_minus_zero`
+/// tells whether they may hold one.
+Value* are_ordinary(Builder& b, Combine how, Value* floats, Value* any_minus_zero = nullptr);
 /// As `update`, for one such float.
 void update_ordinary(Builder& b, Combine how, const Place& place, Value* value, Value* mask);
 /// Combines `value`, of the place's type, into memory.

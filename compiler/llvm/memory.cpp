@@ -212,12 +212,16 @@ void store(Builder& b, const Place& place, Number number, Value* mask) {
   if (is_complex(place.dtype)) store_parts(b, number.imaginary, imaginary_address(b, place), mask);
 }
 
-Value* are_ordinary(Builder& b, Combine how, Value* floats) {
+Value* are_ordinary(Builder& b, Combine how, Value* floats, Value* any_minus_zero) {
   Value* zero = llvm::ConstantFP::getNegativeZero(floats->getType());
-  // One comparison finds NaNs and both zeros. A minimum can't spare the common +0 that way.
-  return b.CreateNot(b.any(how == Combine::Max ? b.CreateFCmpUEQ(floats, zero)
-                                               : b.CreateOr(b.CreateFCmpUNO(floats, floats),
-                                                            same_bits(b, {floats}, {zero}))));
+  // One comparison finds NaNs and both zeros, or NaNs and a value that is rare.
+  if (how == Combine::Max && any_minus_zero == nullptr)
+    return b.CreateNot(b.any(b.CreateFCmpUEQ(floats, zero)));
+  Value* rare = llvm::ConstantFP::getInfinity(floats->getType());
+  Value* special = how == Combine::Max
+                       ? b.CreateFCmpUEQ(floats, b.CreateSelect(any_minus_zero, zero, rare))
+                       : b.CreateFCmpUNO(floats, floats);
+  return b.CreateNot(b.any(b.CreateOr(special, same_bits(b, {floats}, {zero}))));
 }
 
 void update_ordinary(Builder& b, Combine how, const Place& place, Value* value, Value* mask) {

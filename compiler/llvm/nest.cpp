@@ -1,5 +1,7 @@
 #include "compiler/llvm/nest.h"
 
+#include <llvm/Support/SaveAndRestore.h>
+
 #include <algorithm>
 #include <bit>
 
@@ -323,14 +325,27 @@ void Nest::for_each_of(std::span<Scope> points, Body body) {
     for (int lane = 1; lane < lanes; ++lane)
       values = b.CreateInsertElement(values, points[lane].value().real, lane);
   }
+  Value* met = met_minus_zero == nullptr ? nullptr : b.CreateIsNotNull(b.get(met_minus_zero));
   // Frozen, since a point that is skipped may have no value.
-  Value* special = b.CreateNot(are_ordinary(b, statement.combine, b.CreateFreeze(values)));
+  Value* special = b.CreateNot(are_ordinary(b, statement.combine, b.CreateFreeze(values), met));
   // A bit for each of the last eight groups. Where zeros are common, the branch then stays one way.
   llvm::AllocaInst* history = frame.lasting(0);
   b.set(history, b.CreateOr(b.CreateShl(b.get(history), 1), b.CreateZExt(special, b.getInt64Ty())));
+  const auto carefully = [&] {
+    look_for_minus_zero(values);
+    const llvm::SaveAndRestore<llvm::AllocaInst*> looked(met_minus_zero, nullptr);
+    all(false);
+  };
   b.either(
-      b.CreateIsNull(b.CreateAnd(b.get(history), 0xff)), [&] { all(true); }, [&] { all(false); },
+      b.CreateIsNull(b.CreateAnd(b.get(history), 0xff)), [&] { all(true); }, carefully,
       Odds::Likely);
+}
+
+void Nest::look_for_minus_zero(Value* floats) {
+  if (met_minus_zero == nullptr) return;
+  Value* zero = llvm::ConstantFP::getNegativeZero(floats->getType());
+  Value* found = b.any(same_bits(b, {b.CreateFreeze(floats)}, {zero}));
+  b.set(met_minus_zero, b.CreateOr(b.get(met_minus_zero), b.CreateZExt(found, b.getInt64Ty())));
 }
 
 void Nest::for_each_hopefully(const Span& span, int group, Prefetcher& prefetcher, Hopeful fast,

@@ -33,6 +33,12 @@ class Nest {
   /// Set while rows run in a transposed block, where the crosswise accesses are contiguous too.
   std::optional<Band> block;
 
+  /// Set by a maximum whose totals start without a -0: a word that is 1 once it has met one.
+  llvm::AllocaInst* met_minus_zero = nullptr;
+
+  /// Keeps that word up to date, if there is one.
+  void look_for_minus_zero(Value* floats);
+
   /// The columns that rows are to cover.
   Band band() { return block ? *block : frame.band(); }
   Value* has_traffic(Traffic traffic);

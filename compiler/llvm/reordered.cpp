@@ -41,7 +41,12 @@ Value* emit_private(Nest& nest) {
   Value* base =
       b.at(nest.frame.piece_pointer(offsetof(SumPiece, totals)), b.CreateMul(low, b.word(-scale)));
   if (scale == 1) nest.frame.copy = base;
+  // Each call has its part of a copy to itself, and finds it full of identities.
+  if (nest.statement.combine == Combine::Max && is_real(to.dtype) && scale == 1 &&
+      !nest.program.has_row)
+    nest.met_minus_zero = nest.frame.lasting(0);
   const auto add = [&](const Scope& point) {
+    if (!point.ordinary) nest.look_for_minus_zero(point.value().real);
     // Rows that are vectorised advance by a fixed step, so lane 0 places them all.
     Value* offset = b.some_lanes(point.offset(to.form), 0, 1);
     accumulate(nest, point, b.at(base, b.CreateMul(offset, b.word(scale))),

@@ -293,6 +293,20 @@ def test_the_sign_of_zero_decides_a_tie(force, name, verb, winner):
     assert_same(getattr(ij.at(x)[index], verb)(values), np.float32([winner, -winner]).repeat(32))
 
 
+@pytest.mark.parametrize("dtype", ["f4", ">f8"])
+@pytest.mark.parametrize("first", [0, 3, 1000, 1003])
+@pytest.mark.parametrize("slot", [7, -1])
+def test_a_copy_that_took_minus_zero_long_ago_still_gives_way_to_zero(force, dtype, first, slot):
+    """A negative index takes another loop than the others do."""
+    force("private")
+    index, values = np.arange(9000) % 7, np.full(9000, -1, dtype)
+    index[first], values[first] = slot, -0.0
+    index[2500], values[2500] = 7, 0.0
+    x = np.full(8, -np.inf, dtype)
+    assert "private, because it was forced" in ij.at(x)[index].explain("max", values)
+    assert_same(ij.at(x)[index].max(values), np.array([-1] * 7 + [0.0], dtype))
+
+
 @pytest.mark.parametrize("name", ["direct", "private"])
 @pytest.mark.parametrize(
     ("verb", "dtype", "step"),
