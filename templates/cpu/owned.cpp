@@ -9,6 +9,8 @@ constexpr int64_t kMaxBlocks = 512;
 constexpr int64_t kMinBlockPositions = 16;
 /// A block of less work than this spends too much on its kernel calls; in pieces of the tuning's.
 constexpr int64_t kBlocksPerPiece = 2;
+/// One of this many pieces doesn't notice them, so a long job has as many blocks as there can be.
+constexpr int64_t kLongBlock = 4;
 /// Each range's edges cut through some blocks, so a range should have many.
 constexpr int64_t kBlocksPerRange = 16;
 constexpr int64_t kRangesPerThread = 4;
@@ -81,9 +83,10 @@ Status run_clustered(const Attempt& attempt) {
   const Kernel find_bounds = kernel(job, context, Part::Bounds);
   const Kernel direct = kernel(job, context, Part::Direct);
   const Kernel owned = kernel(job, context, Part::Owned);
-  const int64_t blocks = clamp(min(facts.cost / context.tuning->piece_cost * kBlocksPerPiece,
-                                   facts.positions / kMinBlockPositions),
-                               1, min(kMaxBlocks, threads * kRangesPerThread * kBlocksPerRange));
+  const int64_t work = facts.cost / context.tuning->piece_cost;
+  const int64_t wanted = max(
+      min(work * kBlocksPerPiece, threads * kRangesPerThread * kBlocksPerRange), work / kLongBlock);
+  const int64_t blocks = clamp(min(wanted, facts.positions / kMinBlockPositions), 1, kMaxBlocks);
   const auto block = [&](int64_t index) { return cut(facts.positions, blocks, index, 1); };
 
   Bounds bounds[kMaxBlocks];
