@@ -10,7 +10,7 @@ namespace indexjit {
 namespace {
 
 /// With fewer elements for each total, unpacking costs more than the second pass did.
-constexpr std::int64_t kMinPackedElements = 4;
+constexpr std::int64_t kMinPackedElements = 2;
 /// Twins are unrolled, and threads can share them only through private copies of the destination.
 constexpr std::size_t kMaxTwins = 8;
 constexpr std::int64_t kMaxTwinBytes = std::int64_t{4} << 20;

@@ -9,6 +9,8 @@ namespace {
 /// halves are slower, and have more to gain from a pattern.
 constexpr int64_t kElementsPerWindow = 2048;
 constexpr int64_t kHalvesPerWindow = 512;
+/// Wide rows run in vectors, of which each counts as one element.
+constexpr int64_t kElementsPerVector = 8;
 constexpr int64_t kMinWindows = 4;
 /// The keys of a clustered window lie within this fraction of the whole sample's.
 constexpr int64_t kClusterFraction = 8;
@@ -57,8 +59,10 @@ bool take_sample(const Job& job, const Context& context, Sample& sample) {
   const Kernel keys = kernel(job, context, Part::Keys);
   const int64_t positions = job.facts.positions;
   const int64_t each = allows(job.facts, Strategy::Grouped) ? kHalvesPerWindow : kElementsPerWindow;
-  const int64_t windows = min(positions, clamp(times(positions, job.facts.width) / each,
-                                               kMinWindows, Sample::kMaxKeys / Sample::kWindow));
+  const int64_t width = job.facts.width;
+  const int64_t weight = max(min(width, kElementsPerVector), width / kElementsPerVector);
+  const int64_t windows = min(positions, clamp(times(positions, weight) / each, kMinWindows,
+                                               Sample::kMaxKeys / Sample::kWindow));
   const int64_t stratum = positions / windows;
   const int64_t length = min(Sample::kWindow, stratum);
   sample.window = static_cast<int>(length);
