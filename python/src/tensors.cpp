@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "python/src/builtins.h"
 #include "python/src/dtypes.h"
 #include "python/src/globals.h"
 
@@ -25,31 +26,32 @@ std::atomic<std::uint64_t> quiet_version;
 /// PyTorch's own built-in functions, so that no question runs Python code or looks up a name.
 struct Torch {
   nb::object core = nb::module_::import_("torch._C");
-  nb::object is_grad_enabled = core.attr("is_grad_enabled");
-  nb::object is_inference_mode_enabled = core.attr("is_inference_mode_enabled");
+  Builtin is_grad_enabled{core.attr("is_grad_enabled")};
+  Builtin is_inference_mode_enabled{core.attr("is_inference_mode_enabled")};
   nb::object increment_version = core.attr("_increment_version");
   nb::object base = core.attr("TensorBase");
   nb::object tensor = nb::module_::import_("torch").attr("Tensor");
   nb::object parameter = nb::module_::import_("torch.nn").attr("Parameter");
-  nb::object is_neg = base.attr("is_neg");
-  nb::object is_conj = base.attr("is_conj");
-  nb::object is_inference = base.attr("is_inference");
+  Builtin is_neg{base.attr("is_neg")};
+  Builtin is_conj{base.attr("is_conj")};
+  Builtin is_inference{base.attr("is_inference")};
   nb::object requires_grad = base.attr("requires_grad");
   nb::object dtype = base.attr("dtype");
   nb::object int8 = nb::module_::import_("torch").attr("int8");
   nb::object uint8 = nb::module_::import_("torch").attr("uint8");
   nb::object version = base.attr("_version");
-  nb::object count_modes = core.attr("_len_torch_dispatch_stack");
-  nb::object is_transformed = core.attr("_are_functorch_transforms_active");
-  nb::object is_wrapper = core.attr("_functorch").attr("is_functorch_wrapped_tensor");
-  nb::object is_tracing = core.attr("_is_tracing");
+  Builtin count_modes{core.attr("_len_torch_dispatch_stack")};
+  Builtin is_transformed{core.attr("_are_functorch_transforms_active")};
+  Builtin is_wrapper{core.attr("_functorch").attr("is_functorch_wrapped_tensor")};
+  Builtin is_tracing{core.attr("_is_tracing")};
+  nb::object zero = nb::int_(0);  ///< Python has only one. Another would merely look like a mode.
   Global dual_level{"torch.autograd.forward_ad", "_current_level"};
   Global in_mode{"torch.utils._python_dispatch", "_is_in_torch_dispatch_mode"};
   Global profiling{"torch.autograd.profiler", "_is_profiler_enabled"};
   /// Two functions for Inductor's code. The first takes a fifth of the time of `torch.empty`, and
   /// no transform sees it. The second is a C function.
   nb::object guards = core.attr("_dynamo").attr("guards");
-  nb::object empty = guards.attr("_empty_strided_cpu");
+  Builtin empty{guards.attr("_empty_strided_cpu")};
   void* (*data_of)(PyObject*) = reinterpret_cast<void* (*)(PyObject*)>(
       PyLong_AsVoidPtr(nb::int_(guards.attr("_torchinductor_pyobject_tensor_data_ptr")).ptr()));
 };
@@ -62,48 +64,6 @@ inline const Torch& torch() {
   if (found == nullptr) [[unlikely]]
     found = look_up_torch();
   return *found;
-}
-
-/// Calls a built-in function of no arguments. Python's own way there would take half as long again.
-inline nb::object call(const nb::object& function) {
-  if (Py_TYPE(function.ptr()) == &PyCFunction_Type) {
-    const PyCFunction code = PyCFunction_GET_FUNCTION(function.ptr());
-    PyObject* self = PyCFunction_GET_SELF(function.ptr());
-    const int flags = PyCFunction_GET_FLAGS(function.ptr());
-    if (flags == METH_NOARGS) return own(code(self, nullptr));
-    if (flags == (METH_FASTCALL | METH_KEYWORDS)) {
-      using Fast = PyObject* (*)(PyObject*, PyObject* const*, Py_ssize_t, PyObject*);
-      const auto fast = reinterpret_cast<Fast>(reinterpret_cast<void (*)()>(code));
-      return own(fast(self, nullptr, 0, nullptr));
-    }
-  }
-  return own(PyObject_CallNoArgs(function.ptr()));
-}
-
-/// The same with a tuple of arguments.
-inline nb::object apply(const nb::object& function, const nb::object& arguments) {
-  if (Py_TYPE(function.ptr()) == &PyCFunction_Type &&
-      PyCFunction_GET_FLAGS(function.ptr()) == METH_VARARGS) {
-    return own(PyCFunction_GET_FUNCTION(function.ptr())(PyCFunction_GET_SELF(function.ptr()),
-                                                        arguments.ptr()));
-  }
-  return own(PyObject_Call(function.ptr(), arguments.ptr(), nullptr));
-}
-
-/// The same for a method of tensors.
-inline nb::object call(const nb::object& method, PyObject* tensor) {
-  if (Py_TYPE(method.ptr()) == &PyMethodDescr_Type) {
-    const PyMethodDef& definition = *reinterpret_cast<PyMethodDescrObject*>(method.ptr())->d_method;
-    // A proxy can pass for a tensor with `isinstance`.
-    if (definition.ml_flags == METH_NOARGS &&
-        PyObject_TypeCheck(tensor, PyDescr_TYPE(method.ptr())))
-      return own(definition.ml_meth(tensor, nullptr));
-  }
-  return own(PyObject_Vectorcall(method.ptr(), &tensor, 1, nullptr));
-}
-
-inline bool ask(const nb::object& function, auto... tensor) {
-  return call(function, tensor...).ptr() == Py_True;
 }
 
 [[gnu::noinline]] bool has_flag(const Torch& names) {
@@ -158,9 +118,9 @@ nb::handle remembered_dtype(DType dtype) {
 
 }  // namespace
 
-[[gnu::hot]] bool is_negated(PyObject* tensor) { return ask(torch().is_neg, tensor); }
+[[gnu::hot]] bool is_negated(PyObject* tensor) { return torch().is_neg.ask(tensor); }
 
-bool is_conjugated(PyObject* tensor) { return ask(torch().is_conj, tensor); }
+bool is_conjugated(PyObject* tensor) { return torch().is_conj.ask(tensor); }
 
 [[gnu::hot]] bool requires_gradient(PyObject* tensor) {
   return own(get(torch().requires_grad, tensor)).ptr() == Py_True;
@@ -172,7 +132,7 @@ void refuse_sub_byte_integers(PyObject* tensor) {
     interop("refuse_torch_dtype")(dtype);
 }
 
-[[gnu::hot]] bool is_grad_enabled() { return ask(torch().is_grad_enabled); }
+[[gnu::hot]] bool is_grad_enabled() { return torch().is_grad_enabled.ask(); }
 
 [[gnu::hot]] bool may_be_watched() {
   const Torch& names = torch();
@@ -183,16 +143,16 @@ void refuse_sub_byte_integers(PyObject* tensor) {
     quiet_version.store(version, std::memory_order_relaxed);
   }
   // The flag is for modes that come before dispatch too, but another thread's exit can clear it.
-  return ask(names.is_tracing) || PyLong_AsLong(call(names.count_modes).ptr()) > 0;
+  return names.is_tracing.ask() || !names.count_modes.call().is(names.zero);
 }
 
-[[gnu::hot]] bool is_transformed() { return ask(torch().is_transformed); }
+[[gnu::hot]] bool is_transformed() { return torch().is_transformed.ask(); }
 
 [[gnu::hot]] bool is_known_wrapper(PyObject* tensor) {
   const int left = questions_left.load(std::memory_order_relaxed);
   if (left == 0) [[likely]]
     return false;
-  const bool wrapped = ask(torch().is_wrapper, tensor);
+  const bool wrapped = torch().is_wrapper.ask(tensor);
   questions_left.store(wrapped ? kQuestionsForOneRefusal : left - 1, std::memory_order_relaxed);
   return wrapped;
 }
@@ -211,7 +171,7 @@ bool is_tensor_view(PyObject* tensor) { return !nb::handle(tensor).attr("_base")
                                      std::size_t bytes) {
   const nb::object arguments = arguments_of_empty(shape, strides, dtype);
   if (bytes < kLargeTensor) [[likely]]
-    return apply(torch().empty, arguments);
+    return torch().empty.apply(arguments);
   static std::atomic<PyObject*> allocate;
   return imported(allocate, "indexjit.torch._memory", "allocate")(*arguments, bytes);
 }
@@ -224,12 +184,13 @@ bool is_tensor_view(PyObject* tensor) { return !nb::handle(tensor).attr("_base")
   // Only an inference tensor has no version, and asking for it costs less than `is_inference`. A
   // refusal is slow, though, so from the first one on the mode is asked first.
   static std::atomic<bool> was_refused;
-  if (was_refused.load(std::memory_order_relaxed) && ask(torch().is_inference_mode_enabled)) return;
+  if (was_refused.load(std::memory_order_relaxed) && torch().is_inference_mode_enabled.ask())
+    return;
   if (nb::steal(get(torch().version, tensor))) [[likely]]
     return;
   PyErr_Clear();
   was_refused.store(true, std::memory_order_relaxed);
-  if (!ask(torch().is_inference_mode_enabled) && ask(torch().is_inference, tensor)) {
+  if (!torch().is_inference_mode_enabled.ask() && torch().is_inference.ask(tensor)) {
     fail(ErrorKind::Runtime, "an inference tensor can be written in place only in inference mode");
   }
 }
