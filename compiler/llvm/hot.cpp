@@ -7,6 +7,9 @@ namespace indexjit::cpu {
 
 namespace {
 
+/// Positions whose accumulators are found ahead of their transposed rows.
+constexpr int kFoundAhead = 256;
+
 /// Finds the accumulators of keys.
 class Finder {
  public:
@@ -105,6 +108,31 @@ void accumulate_hot(Nest& nest, const Scope& point, Value* pointer) {
   });
 }
 
+using Add = llvm::function_ref<void(const Scope& position, Value* totals, Value* coordinate)>;
+
+/// Blocks come back to a position for each band of its row. Its key is looked for only once, since
+/// the table may forget it meanwhile, and a second entry would change how the sum rounds.
+void in_blocks(Finder& finder, Nest& nest, const Span& span, Add add) {
+  Builder& b = nest.b;
+  const int axis = nest.program.position_axis();
+  Value* found = b.local(b.getPtrTy(), kFoundAhead);
+  b.loop(span.first, span.last, kFoundAhead, [&](Value* first) {
+    Value* last = b.smaller(b.CreateAdd(first, b.word(kFoundAhead)), span.last);
+    const auto slot = [&](Value* at) { return b.word_at(found, b.CreateSub(at, first)); };
+    b.loop(first, last, 1, [&](Value* at) {
+      const Scope position = span.outer.bind(axis, at);
+      b.when(position.enabled(), [&] { b.CreateStore(finder.anywhere(position), slot(at)); });
+    });
+    in_transposed_blocks(nest, {span.outer, first, last, span.origin}, [&](const Span& rows) {
+      nest.for_each_position(rows, false, [&](const Scope& position) {
+        Value* at = position.coordinate(axis);
+        b.when(position.enabled(),
+               [&] { add(position, b.CreateLoad(b.getPtrTy(), slot(at)), at); });
+      });
+    });
+  });
+}
+
 }  // namespace
 
 Value* emit_hot(Nest& nest) {
@@ -143,6 +171,7 @@ Value* emit_hot(Nest& nest) {
   const int group = has_row ? kHotCopies : 2 * kHotCopies;
   nest.for_each_span(Scope(frame), [&](const Span& span) {
     const auto hashed = [&] { nest.for_each_hopefully(span, group, prefetcher, by_slot, slow); };
+    if (nest.program.fetches_by(Fetch::Type::Crosswise)) return in_blocks(finder, nest, span, add);
     if (!lean) {
       return nest.for_each_position(span, false, [&](const Scope& position) {
         b.when(position.enabled(), [&] { slow(position); });

@@ -130,8 +130,10 @@ Choice choose_summation(const Facts& facts, const Statistics& statistics) {
     if (!long_runs || facts.exact != 0 || !(row_bytes(facts) < kMaxShortRowBytes || halves) ||
         general.pieces > 1 || (statistics.clustered && !halves))
       return general;
-    return {Strategy::Hot, summation_pieces(facts, {}, Strategy::Hot),
-            "equal indices come in long runs"};
+    const int64_t pieces = summation_pieces(facts, {}, Strategy::Hot);
+    // The adds of a wide row's columns overlap, so only threads gain from its runs.
+    if (pieces == 1 && !is_narrow(facts) && !halves) return general;
+    return {Strategy::Hot, pieces, "equal indices come in long runs"};
   }
   const bool skewed = statistics.heaviest * kStallingFraction >= statistics.sampled;
   const bool stalls = skewed && is_narrow(facts);

@@ -340,6 +340,25 @@ def test_runs_are_summed_in_each_of_many_slices(set_threads, order):
     assert_same(plan(x, index, values), expected)
 
 
+@pytest.mark.parametrize(("width", "dtype"), [(8, "f4"), (70, "f4"), (37, "f8"), (150, "f2")])
+def test_hot_rows_round_alike_whether_or_not_their_values_are_transposed(force, width, dtype):
+    force("hot")
+    rng = np.random.default_rng(0)
+    index = rng.integers(900, size=101).repeat(30)[7:]
+    index[::97] = 900
+    values = rng.standard_normal((len(index), width)).astype(dtype)
+    plan = ij.compile("x[i] += v", mode="fill")
+    sums = []
+    for order in "CF":
+        arguments = np.ones((900, width), dtype), index, np.asarray(values, order=order)
+        assert strategy_of(plan, *arguments) == "hot"
+        sums.append(plan(*arguments))
+    assert_same(*sums)
+    expected = np.ones((901, width))
+    np.add.at(expected, index, values)
+    np.testing.assert_allclose(sums[1], expected[:-1], rtol=1e-3, atol=1e-4)
+
+
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("name", [name for name in JOBS if name != "grouped"])
 def test_ordered_sums_equal_numpys_bit_for_bit(set_threads, reach, name, dtype):
