@@ -31,7 +31,7 @@ LIMIT = 1.25
 # A repeated job times its own choices, and settles within both of these.
 WARM_SECONDS, WARM_CALLS = 0.15, 40
 STRATEGIES = (
-    "direct columns owned clustered partitioned ticketed listed last grouped widened "
+    "direct columns owned clustered distinct partitioned ticketed listed last grouped widened "
     "private hot runs"
 )
 # A distribution, how many slots it has if it is hot, and the table's bytes.

@@ -202,8 +202,10 @@ void write_rows(Nest& nest, const Span& span) {
 
 void finish_rows(Nest& nest) {
   if (!copies_rows(nest)) return;
-  nest.b.when(nest.has_traffic(Traffic::Streamed),
-              [&] { nest.b.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent); });
+  Builder& b = nest.b;
+  b.when(b.CreateAnd(nest.has_traffic(Traffic::Streamed),
+                     b.CreateICmpSGE(copied_bytes(nest), b.word(kLongRow))),
+         [&] { b.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent); });
 }
 
 }  // namespace indexjit::cpu

@@ -190,11 +190,9 @@ class Round {
   }
 
   /// With this many bits, a table has a slot for each key that a bucket can hold, and needs no
-  /// hashing. Rows without gaps keep their keys as far apart as they are long.
+  /// hashing.
   [[nodiscard]] int64_t whole_bits() const {
-    const Facts& facts = job_.facts;
-    const bool dense = facts.span - (facts.key_span - 1) == row_bytes(facts);
-    const int64_t apart = power_of_two_below(dense ? row_bytes(facts) : facts.item_size);
+    const int64_t apart = power_of_two_below(bytes_between_keys(job_.facts));
     return max(layout_.shift - bits_for(apart), 1);
   }
 

@@ -18,6 +18,8 @@ constexpr double kImbalance = 1.15;
 /// Finding the bounds of keys, in checks; and dealing each further 8 bytes, in deals of the first.
 constexpr double kBoundsChecks = 1.5;
 constexpr double kDealtWord = 0.4;
+/// Keys may prove distinct if this share of them seems to be.
+constexpr double kMinDistinct = 0.9;
 /// With this many threads for each private copy, the strategies that keep the order use them
 /// better.
 constexpr int64_t kThreadsPerCopy = 3;
@@ -97,6 +99,9 @@ class Model {
         return phases(3)
             .shared(kBoundsChecks * real(tuning_.check_cost), threads_)
             .shared(all, owners_);
+      case Strategy::Distinct:
+        if (least(new_keys_, distinct_) < kMinDistinct || threads_ == 1 || facts_.tile != 0) break;
+        return checked.shared(real(tuning_.mark_cost), 1).shared(all, threads_);
       case Strategy::Partitioned: {
         // A bucket's part of the destination stays in the cache, so each line is missed once.
         const double misses = least(new_keys_, reach_ / real(kCacheLine) / positions_);
@@ -122,7 +127,7 @@ class Model {
       case Strategy::Last:
         return phases(4)
             .shared(real(tuning_.list_cost), threads_)
-            .shared(real(tuning_.deal_cost) + distinct_ * all, owners_);
+            .shared(real(tuning_.deal_cost) + distinct_ * (all + 2 * skip_), owners_);
       case Strategy::Grouped:
       case Strategy::Widened:
       case Strategy::Private:
@@ -173,6 +178,7 @@ constexpr Candidate kCandidates[] = {
     {Strategy::Columns, "the rows are wide enough for threads to take bands of columns"},
     {Strategy::Owned, "destinations are spread out, so threads can own ranges of them"},
     {Strategy::Clustered, "neighbouring positions have neighbouring destinations"},
+    {Strategy::Distinct, "destinations seldom repeat, so threads can share the positions"},
     {Strategy::Partitioned, "destinations are spread out, so updates are dealt to buckets first"},
     {Strategy::Ticketed,
      "destinations are spread out, so rows' tickets are dealt to buckets first"},

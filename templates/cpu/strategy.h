@@ -39,6 +39,7 @@ enum class Strategy : uint8_t {
   Columns,
   Owned,
   Clustered,
+  Distinct,
   Partitioned,
   Ticketed,
   Listed,
@@ -52,7 +53,7 @@ enum class Strategy : uint8_t {
   Scan,
   Sort,
 };
-inline constexpr int kStrategyCount = 16;
+inline constexpr int kStrategyCount = 17;
 
 constexpr bool reorders(Strategy strategy) {
   return strategy == Strategy::Private || strategy == Strategy::Hot || strategy == Strategy::Runs;
@@ -103,10 +104,10 @@ using Run = Status(const Attempt& attempt);
 using ScratchBound = int64_t(const BasicFacts<int64_t>& facts, Strategy strategy,
                              const Tuning& tuning);
 
-Run run_directly, run_in_columns, run_owned, run_clustered, run_partitioned, run_lists, run_widened,
-    run_private, run_logged, run_segmented, run_scan, run_sort;
-ScratchBound partitioned_bound, lists_bound, widened_bound, private_bound, logged_bound,
-    segmented_bound, sort_bound;
+Run run_directly, run_in_columns, run_owned, run_clustered, run_distinct, run_partitioned,
+    run_lists, run_widened, run_private, run_logged, run_segmented, run_scan, run_sort;
+ScratchBound distinct_bound, partitioned_bound, lists_bound, widened_bound, private_bound,
+    logged_bound, segmented_bound, sort_bound;
 
 struct StrategyRow {
   const char* name;
@@ -127,6 +128,9 @@ inline constexpr StrategyRow kStrategies[kStrategyCount] = {
      .parts = bit(Part::Owned), .run = run_owned},
     {.name = "clustered", .needs = kScatters | kWholeRows, .forbids = kAliased | kHalfSum | kBlocks,
      .parts = bit(Part::Bounds) | bit(Part::Direct) | bit(Part::Owned), .run = run_clustered},
+    {.name = "distinct", .needs = kScatters | kRows, .forbids = kAliased | kHalfSum,
+     .parts = bit(Part::Keys) | bit(Part::Direct) | bit(Part::Listed), .run = run_distinct,
+     .scratch = distinct_bound},
     {.name = "partitioned", .needs = kScatters | kWholeRows | kNarrowRows, .forbids = kAliased,
      .parts = bit(Part::Deal) | bit(Part::Apply), .run = run_partitioned,
      .scratch = partitioned_bound},

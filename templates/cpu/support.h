@@ -37,6 +37,11 @@ constexpr bool has_sole_strategy(const Facts& facts) {
 }
 constexpr int64_t row_bytes(const Facts& facts) { return times(facts.width, facts.item_size); }
 
+/// The least distance of two keys that differ. Rows without gaps keep theirs a row apart.
+constexpr int64_t bytes_between_keys(const Facts& facts) {
+  return facts.span - (facts.key_span - 1) == row_bytes(facts) ? row_bytes(facts) : facts.item_size;
+}
+
 /// Where a ragged segment begins. That may be anything, and may change.
 inline int64_t segment_start(const Facts& facts, const Context& context, int64_t segment) {
   const char* bytes =

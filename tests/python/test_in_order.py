@@ -176,3 +176,43 @@ def test_several_axes_of_positions_and_strided_rows(set_threads, force, name):
     assert "forced" in view.explain("set", values)
     expected[key] = values
     assert_same(view.set(values), expected)
+
+
+@pytest.mark.parametrize("verb", ["set", "add"])
+@pytest.mark.parametrize("repeats", [0, 3, 150, 4000])
+@pytest.mark.parametrize(
+    ("count", "rows", "width"), [(9001, 9001, 16), (700, 400_000, 3), (2100, 3000, 300)]
+)
+def test_keys_that_seldom_repeat(set_threads, force, count, rows, width, repeats, verb):
+    """The tall table's keys are hashed. Too many repeats leave the job to another strategy."""
+    force("distinct")
+    rng = np.random.default_rng(0)
+    x, values = rng.standard_normal((rows, width), "f4"), rng.standard_normal((count, width), "f4")
+    index = rng.permutation(rows)[:count]
+    # They come in runs, at both ends, and spelled from the other end of the table.
+    index[rng.integers(count, size=repeats)] = rng.choice(index[:99], repeats) - rows
+    index[count - min(repeats, 3) :] = index[0]
+    for threads in (1, 2, 3, 40):
+        set_threads(threads)
+        assert_same(write("distinct", verb, x, index, values), looped(verb, x, index, values))
+
+
+@pytest.mark.parametrize(("order", "step"), [("C", 1), ("C", -2), ("F", 1)])
+def test_distinct_keys_skip_padding_and_write_all_or_nothing(set_threads, force, order, step):
+    set_threads(3)
+    force("distinct")
+    rng = np.random.default_rng(0)
+    x = np.ones((10_000, 40), "f4", order)[::step, ::step]
+    index = rng.permutation(len(x) + 500)[:3001]
+    index[1::100] = index[:-1:100]
+    values, kept = rng.standard_normal((len(index), x.shape[1]), "f4"), index < len(x)
+    with pytest.raises(IndexError, match=f"position {kept.argmin()}"):
+        ij.at(x)[index].add(values)
+    assert (x == 1).all()
+
+    expected, plan = (
+        looped("add", x, index[kept], values[kept]),
+        ij.compile("x[i] += v", mode="fill"),
+    )
+    assert "strategy: distinct" in plan.explain(x, index, values)
+    assert (plan(x, index, values) == expected).all()
