@@ -50,6 +50,18 @@ if(HAVE_LLD)
   add_link_options(-fuse-ld=lld LINKER:-z,keep-text-section-prefix)
 endif()
 
+# Packing LLVM's relocations saves a tenth of an import. That needs glibc 2.36, and a newer lld than
+# some systems' own.
+if(HAVE_LLD AND EXISTS ${LLVM_TOOLS_DIR}/ld.lld AND NOT CMAKE_CROSSCOMPILING)
+  include(CheckCXXSourceCompiles)
+  check_cxx_source_compiles("#include <features.h>
+    static_assert(__GLIBC_PREREQ(2, 36));
+    int main() {}" HAVE_GLIBC_2_36)
+  if(HAVE_GLIBC_2_36)
+    add_link_options(-B${LLVM_TOOLS_DIR} LINKER:-z,pack-relative-relocs)
+  endif()
+endif()
+
 # The disk cache tells builds apart by this hash of the binary.
 add_link_options(LINKER:--build-id)
 

@@ -40,8 +40,8 @@ install_system_packages() {
   fi
   choose_llvm
   install_packages g++ git cmake ninja-build ccache lld pkg-config python3-dev python3-venv \
-    "llvm-$llvm-dev" "clang-$llvm" zlib1g-dev libzstd-dev libspdlog-dev libcli11-dev libdlpack-dev \
-    libgtest-dev libgmock-dev libbenchmark-dev qemu-user
+    "llvm-$llvm-dev" "clang-$llvm" "lld-$llvm" zlib1g-dev libzstd-dev libspdlog-dev libcli11-dev \
+    libdlpack-dev libgtest-dev libgmock-dev libbenchmark-dev qemu-user
   # Lets clones in other folders share compiler output.
   export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
 }

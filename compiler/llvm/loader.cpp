@@ -52,11 +52,12 @@ Loader::Code Loader::load(std::string_view object, const std::string& symbol) {
     const bool memory = cause.find("allocate memory") != std::string::npos;
     fail(memory ? ErrorKind::Memory : ErrorKind::Runtime, "could not load a kernel: ", cause);
   };
-  const orc::ExecutorSymbolDef copy(orc::ExecutorAddr::fromPtr(&std::memcpy),
-                                    llvm::JITSymbolFlags::Exported);
-  if (auto error =
-          library.define(orc::absoluteSymbols({{session_->execution.intern("memcpy"), copy}}))) {
-    give_up(std::move(error));
+  if (const std::string_view name = "memcpy"; object.find(name) != std::string_view::npos) {
+    const orc::ExecutorSymbolDef copy(orc::ExecutorAddr::fromPtr(&std::memcpy),
+                                      llvm::JITSymbolFlags::Exported);
+    if (auto error =
+            library.define(orc::absoluteSymbols({{session_->execution.intern(name), copy}})))
+      give_up(std::move(error));
   }
   if (auto error = session_->linker.add(library, llvm::MemoryBuffer::getMemBufferCopy(object))) {
     give_up(std::move(error));

@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdlib>
+#include <ctime>
 #include <memory>
 #include <system_error>
 #include <utility>
@@ -30,6 +31,9 @@ constexpr std::string_view kFinished = ".kernel";
 constexpr std::string_view kUnfinished = ".partial";
 /// Larger files are not read, and so not written.
 constexpr std::size_t kMaxEntryBytes = std::size_t{8} << 20;
+/// A load marks its entry as used, for `trim`. That is a write, which workers that start together
+/// need not all repeat.
+constexpr std::time_t kMarkSeconds = 60;
 
 Word hash(std::string_view bytes) { return std::hash<std::string_view>{}(bytes); }
 
@@ -51,9 +55,9 @@ std::string last_error() { return std::generic_category().message(errno); }
 /// Entries are machine code, so whoever can write them can run anything as this user. A group with
 /// the user's own number is, by convention, the user alone.
 bool is_private(const struct stat& status) {
-  const bool own_group = status.st_gid == getegid() && status.st_gid == status.st_uid;
-  return status.st_uid == geteuid() &&
-         (status.st_mode & (own_group ? S_IWOTH : S_IWOTH | S_IWGRP)) == 0;
+  if (status.st_uid != geteuid() || (status.st_mode & S_IWOTH) != 0) return false;
+  return (status.st_mode & S_IWGRP) == 0 ||
+         (status.st_gid == status.st_uid && status.st_gid == getegid());
 }
 
 void make_folders(const std::string& path) {
@@ -170,7 +174,9 @@ std::optional<std::string> DiskCache::find(std::string_view key) const {
   if (!file.transfer(read, entry)) return {};
   const std::string_view body = std::string_view(entry).substr(sizeof(Word));
   if (!entry.starts_with(bytes_of(hash(body))) || !body.starts_with(heading)) return {};
-  futimens(file.descriptor, nullptr);  // Marks it as used, for `trim`.
+  const std::time_t now = std::time(nullptr);
+  if (status.st_mtim.tv_sec < now - kMarkSeconds || status.st_mtim.tv_sec > now)
+    futimens(file.descriptor, nullptr);
   return std::string(body.substr(heading.size()));
 }
 

@@ -65,9 +65,14 @@ void* build(CpuJob& job, Part part, Patience patience, Host& host) {
     if (!entry->failed) build_in_background(entry, [&] { return recipe_for(job, part, reason); });
     return nullptr;
   }
-  if (!can_run_new_code()) return nullptr;
+  if (was_new_code_refused()) return nullptr;
   host.will_take_long();
-  return build_kernel(*entry, recipe_for(job, part, reason));
+  try {
+    return build_kernel(*entry, recipe_for(job, part, reason));
+  } catch (const Error&) {
+    if (can_run_new_code()) throw;
+    return nullptr;
+  }
 }
 
 }  // namespace

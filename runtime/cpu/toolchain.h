@@ -9,8 +9,10 @@ namespace indexjit {
 
 KernelRecipe cpu_recipe(Program program, cpu::Part part, std::string description);
 
-/// False if the system forbids making memory executable. The first such answer logs a warning.
+/// Asks the system whether memory may be made executable. Its first refusal logs a warning.
 bool can_run_new_code();
+/// Whether it has refused, which a process can't take back.
+bool was_new_code_refused();
 
 /// LLVM IR or assembly.
 std::string show_cpu_kernel(const Program& program, cpu::Part part, Stage stage);

@@ -29,13 +29,14 @@ Tier tier_from_environment() {
   fail(ErrorKind::Value, "INDEXJIT_TIER must be auto, jit or interpreter, but is '", name, "'");
 }
 
-/// The CPUs that a quota and period amount to, rounded up; 0 for no quota.
-std::int64_t quota_cpus(std::istream& quota_file, std::istream& period_file) {
+/// The CPUs that a cgroup's quota amounts to, rounded up; 0 for no quota.
+std::int64_t quota_cpus(const std::string& folder, bool unified) {
   std::int64_t quota = 0;
   std::int64_t period = 0;
-  quota_file >> quota;
-  period_file >> period;
-  return quota > 0 && period > 0 ? (quota + period - 1) / period : 0;
+  std::ifstream file(folder + (unified ? "/cpu.max" : "/cpu.cfs_quota_us"));
+  if (!(file >> quota) || quota <= 0) return 0;
+  if (!unified) file = std::ifstream(folder + "/cpu.cfs_period_us");
+  return file >> period && period > 0 ? (quota + period - 1) / period : 0;
 }
 
 /// The tightest quota of this process's cgroup and its ancestors, under either version.
@@ -47,13 +48,12 @@ std::int64_t cgroup_cpus() {
     if (!unified && line.find("cpu,") == std::string::npos &&
         line.find("cpu:") == std::string::npos)
       continue;
-    for (std::string path = line.substr(line.find(':', line.find(':') + 1) + 1);;) {
+    std::string path = line.substr(line.find(':', line.find(':') + 1) + 1);
+    if (path == "/") path.clear();
+    for (;;) {
       const std::string folder = (unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu") + path;
-      std::ifstream quota(folder + (unified ? "/cpu.max" : "/cpu.cfs_quota_us"));
-      std::ifstream period(folder + "/cpu.cfs_period_us");
-      if (const std::int64_t cpus = quota_cpus(quota, unified ? quota : period)) {
+      if (const std::int64_t cpus = quota_cpus(folder, unified))
         tightest = std::min(tightest, cpus);
-      }
       if (path.find('/') == std::string::npos) break;
       path.erase(path.rfind('/'));
     }
