@@ -9,6 +9,7 @@ import scatter_model as model
 import torch
 from torch.testing import assert_close
 
+import indexjit as ij
 import indexjit.torch.scatter as ts
 
 DTYPES = [torch.float64, torch.float32, torch.int64, torch.float16, torch.int32, torch.bfloat16]
@@ -223,3 +224,12 @@ def test_bools_and_complex_numbers():
     numbers = torch.tensor([1j, 2, 3, 1 + 2j])
     assert_close(ts.scatter_sum(numbers, index), torch.tensor([2 + 1j, 4 + 2j]))
     assert_close(ts.scatter_mean(numbers, index), torch.tensor([1 + 0.5j, 2 + 1j]))
+
+
+def test_the_softmax_takes_no_bit_from_pytorchs_exp():
+    """That one depends on the CPU."""
+    torch.manual_seed(0)
+    below = -8 * torch.rand(5000)
+    src, power = torch.stack([torch.zeros_like(below), below]), ij.exp(below).get()
+    shares = ts.scatter_softmax(src, torch.tensor([0, 0]), dim=0)
+    assert torch.equal(shares[1], power / (1 + power))

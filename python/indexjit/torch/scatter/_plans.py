@@ -98,6 +98,7 @@ _TOP = """
 """
 SHIFT = _job(_TOP + "shifted", _LABELLED)
 SHIFT_WITHOUT_NAN = _job(_TOP + "where(constant > -{inf}, shifted, -{inf}), top", _LABELLED)
+EXP = compile("exp(shifted)")  # PyTorch's own differs in the last bit from one CPU to another.
 SOFTMAX = _job("powers / sum(powers, {by})[{own}]", _LABELLED)
 LOG_SUM = _job("log(sum(powers, {by}) + eps)", _LABELLED)
 SUBTRACT = _job("src - totals[{own}]", _LABELLED)

@@ -66,7 +66,7 @@ def scatter_logsumexp(
     elements = layout.fold_elements(_widened(src))
     shifted, top = layout.run(_plans.SHIFT_WITHOUT_NAN, elements.detach(), elements)
     empty = 0.0 if out is None else -math.inf
-    totals = layout.run(_plans.LOGSUMEXP, top.detach(), shifted.exp_(), eps, empty)
+    totals = layout.run(_plans.LOGSUMEXP, top.detach(), _plans.EXP(shifted), eps, empty)
     totals = layout.unfold_totals(totals)
     if out is None:
         return totals.to(src.dtype)
@@ -79,7 +79,7 @@ def scatter_softmax(
     """The softmax within each group, in the shape of `src`."""
     _checks.require_floats(src, "scatter_softmax")
     layout = of_scatter(src, index, dim, None, dim_size)
-    shares = layout.run(_plans.SOFTMAX, _shifted(layout, src).exp_())
+    shares = layout.run(_plans.SOFTMAX, _plans.EXP(_shifted(layout, src)))
     return layout.unfold_elements(shares).to(src.dtype)
 
 
@@ -90,6 +90,6 @@ def scatter_log_softmax(
     _checks.require_floats(src, "scatter_log_softmax")
     layout = of_scatter(src, index, dim, None, dim_size)
     shifted = _shifted(layout, src)
-    log_sums = layout.run(_plans.LOG_SUM, shifted.exp(), eps)
+    log_sums = layout.run(_plans.LOG_SUM, _plans.EXP(shifted), eps)
     logarithms = layout.run(_plans.SUBTRACT, shifted, log_sums)
     return layout.unfold_elements(logarithms).to(src.dtype)
