@@ -4,6 +4,7 @@
 #include <llvm/Analysis/VectorUtils.h>
 
 #include "compiler/llvm/parts.h"
+#include "compiler/passes/tiles.h"
 
 namespace indexjit::cpu {
 namespace {
@@ -17,6 +18,8 @@ constexpr int kBlockBytes = kBlockRowBytes * kBlockPositions;
 /// Without the stack, a block's columns are limited only by the lines that it leaves half written.
 constexpr int kCopiedColumns = 512;
 constexpr int kMinPositions = 4;
+/// Bytes. Weaving stores faster than the hardware fetches the lines for that, even from L2.
+constexpr int kWovenAhead = 1024;
 
 /// Moves a block between rows, one for each position, and a crosswise array.
 struct Transposer {
@@ -95,20 +98,22 @@ struct Transposer {
     });
   }
 
-  /// Weaves `count` rows, too few for a square, into an array that holds nothing between them, as
-  /// in `pixels[:, [2, 1, 0]]` of separate planes. There are `side()` columns or more.
-  void weave(int count, Value* columns) const {
+  /// Weaves `count` rows into an array that holds nothing between them, as in
+  /// `pixels[:, [2, 1, 0]]` of separate planes. There are `lanes` columns or more.
+  void weave(int count, int lanes, Value* columns) const {
     std::vector<Value*> rows;
     for (int at = 0; at < count; ++at) rows.push_back(row(b.word(0), at));
-    b.loop(b.word(0), columns, side(), [&](Value* start) {
-      Value* column = b.smaller(start, b.CreateSub(columns, b.word(side())));
+    b.loop(b.word(0), columns, lanes, [&](Value* start) {
+      Value* column = b.smaller(start, b.CreateSub(columns, b.word(lanes)));
+      for (int byte = 0; byte < count * lanes * size; byte += kCacheLine)
+        b.prefetch(b.at(in_array(b.word(0), column), b.word(kWovenAhead + byte)));
       std::vector<Value*> pieces;
       for (Value* first : rows) {
         pieces.push_back(b.CreateAlignedLoad(
-            items(side()), b.at(first, b.CreateMul(column, b.word(size))), kAnyAddress));
+            items(lanes), b.at(first, b.CreateMul(column, b.word(size))), kAnyAddress));
       }
       b.CreateAlignedStore(b.CreateShuffleVector(llvm::concatenateVectors(b, pieces),
-                                                 llvm::createInterleaveMask(side(), count)),
+                                                 llvm::createInterleaveMask(lanes, count)),
                            in_array(b.word(0), column), kAnyAddress);
     });
   }
@@ -116,12 +121,14 @@ struct Transposer {
   void move_block(Nest& nest, Value* positions, Value* columns) const {
     const auto* baked = llvm::dyn_cast<llvm::ConstantInt>(stride);
     const int count = baked == nullptr ? 0 : static_cast<int>(baked->getSExtValue() / size);
-    if (!to_array || count < 2 || count >= side() || baked->getSExtValue() % size != 0)
+    if (!to_array || count < 2 || !is_woven(count, size) || baked->getSExtValue() % size != 0)
       return move_any_block(nest, positions, columns);
+    // Narrower items would need shuffles of bytes across a whole vector, which few targets have.
+    const int lanes = size < 4 ? side() : b.features.vector_bytes / size;
     b.either(
         b.CreateAnd(b.CreateICmpEQ(positions, b.word(count)),
-                    b.CreateICmpSGE(columns, b.word(side()))),
-        [&] { weave(count, columns); }, [&] { move_items(positions, columns); });
+                    b.CreateICmpSGE(columns, b.word(lanes))),
+        [&] { weave(count, lanes, columns); }, [&] { move_items(positions, columns); });
   }
 
   void move_items(Value* positions, Value* columns) const {

@@ -185,9 +185,9 @@ bool is_crosswise(const Statement& s, const Form& form, DType dtype) {
 
 bool weaves(const Statement& s) {
   const auto& to = s.destination;
-  const std::int64_t bytes = s.extents[s.rank() - 2].value_or(kSquareBytes) * to.dtype.size;
-  return bytes < kSquareBytes && is_crosswise(s, to.form, to.dtype) &&
-         to.form.coefficient(s.rank() - 1).is(bytes);
+  const std::int64_t count = s.extents[s.rank() - 2].value_or(kSquareBytes);
+  return is_woven(count, to.dtype.size) && is_crosswise(s, to.form, to.dtype) &&
+         to.form.coefficient(s.rank() - 1).is(count * to.dtype.size);
 }
 
 bool transposes(const Statement& s, const std::vector<AxisSet>& axes) {

@@ -22,8 +22,12 @@ std::int64_t tile_width(const Statement& statement, const std::vector<AxisSet>& 
 
 /// Whether an access runs along the positions in memory, and across the row.
 bool is_crosswise(const Statement& statement, const Form& form, DType dtype);
-/// Whether the destination is crosswise, and holds for each column just the items of a few
-/// positions, which fill no vector.
+/// Whether so few rows of items of this size are better interleaved than transposed in squares.
+constexpr bool is_woven(std::int64_t rows, std::int64_t item_size) {
+  return rows <= 4 || rows < 16 / item_size;
+}
+/// Whether the destination is crosswise, and holds for each column just the items of so few
+/// positions.
 bool weaves(const Statement& statement);
 /// Whether the row runs in vectors once blocks of its crosswise accesses are transposed.
 bool transposes(const Statement& statement, const std::vector<AxisSet>& axes);

@@ -52,7 +52,18 @@ def test_dealt_rows_of_halves_have_a_total_each(force, width, rows):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "count"), [("u1", 2), ("u1", 3), ("u1", 11), ("f2", 5), ("f4", 3)]
+    ("dtype", "count"),
+    [
+        ("u1", 2),
+        ("u1", 3),
+        ("u1", 11),
+        ("f2", 5),
+        ("f4", 3),
+        ("f4", 4),
+        ("f8", 2),
+        ("i8", 3),
+        ("f8", 4),
+    ],
 )
 def test_a_few_planes_are_woven(set_threads, dtype, count):
     set_threads(3)
