@@ -138,25 +138,23 @@ struct Transposer {
   }
 
   void move_any_block(Nest& nest, Value* positions, Value* columns) const {
-    const auto by_items = [&](Value* position, Value* first, Value* last) {
-      b.loop(first, last, 1, [&](Value* column) { move_item(position, column); });
-    };
+    const int fewest = std::min(side(), kMinPositions);
     const auto by_squares = [&] {
-      // The last squares overlap those before them.
+      // The last squares overlap those before them, both ways.
+      Value* whole = b.CreateAnd(positions, -fewest);
       b.loop(b.word(0), columns, side(), [&](Value* start) {
         Value* column = b.smaller(start, b.CreateSub(columns, b.word(side())));
         b.when(b.CreateNot(nest.has_traffic(Traffic::Cached)),
                [&] { prefetch(positions, column); });
-        nest.sweep(b.word(0), positions,
-                   {b.features.vector_bytes / size, side(), std::min(side(), kMinPositions), 1},
-                   [&](Value* position, int count) {
-                     count > 1 ? move_squares(position, column, count)
-                               : by_items(position, column, b.CreateAdd(column, b.word(side())));
-                   });
+        nest.sweep(b.word(0), whole, {b.features.vector_bytes / size, side(), fewest},
+                   [&](Value* position, int count) { move_squares(position, column, count); });
+        b.when(b.CreateICmpNE(whole, positions),
+               [&] { move_squares(b.CreateSub(positions, b.word(fewest)), column, fewest); });
       });
     };
-    b.either(b.CreateICmpSGE(columns, b.word(side())), by_squares,
-             [&] { move_items(positions, columns); });
+    b.either(b.CreateAnd(b.CreateICmpSGE(columns, b.word(side())),
+                         b.CreateICmpSGE(positions, b.word(fewest))),
+             by_squares, [&] { move_items(positions, columns); });
   }
 };
 
