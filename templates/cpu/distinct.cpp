@@ -11,6 +11,8 @@ namespace {
 constexpr int64_t kBitsPerPosition = 64;
 /// The repeats, which one thread writes, may be this fraction of a thread's share.
 constexpr int64_t kRepeatsFraction = 4;
+/// Each also interrupts the others' stream, so they must be this fraction of all at most.
+constexpr int64_t kRareFraction = 32;
 /// Fewer repeats say too little about how many more will come.
 constexpr int64_t kTellingRepeats = 32;
 constexpr int64_t kKeysAtOnce = 512;
@@ -33,7 +35,7 @@ struct KeySet {
 };
 
 int64_t most_repeats(const Facts& facts, int64_t threads) {
-  return facts.positions / (kRepeatsFraction * max(threads, 2));
+  return facts.positions / max(kRepeatsFraction * threads, kRareFraction);
 }
 
 int64_t scratch_bytes(const Facts& facts, int64_t threads) {

@@ -28,7 +28,7 @@ constexpr int64_t kMinRunSlice = 256;
 /// Counted in adds in order: summing one column of a run apart; and how much more an add costs
 /// within a long run, where it waits for the one before.
 constexpr int64_t kRunAdds = 7, kWaitingAdds = 3;
-/// From this length on, runs in any order pay; those of wider rows by their keys.
+/// From this length on, runs in any order pay; those of rows too wide for `Runs` by their keys.
 constexpr int64_t kLongRun = 20;
 /// Runs that the shapes guarantee, as in a sum along an axis, pay from a vector's length on.
 constexpr int64_t kMinKnownRun = kRunLanes;
@@ -74,7 +74,7 @@ bool may_sum_runs(const Facts& facts) {
 
 /// The logs of keys that aren't sorted are merged on one thread, so their runs must be longer.
 bool runs_pay(const Facts& facts, const Statistics& statistics) {
-  if (!statistics.sorted) return has_runs_of(statistics, kLongRun * facts.width);
+  if (!statistics.sorted) return has_runs_of(statistics, kLongRun);
   const int64_t steps = statistics.sampled - statistics.windows;
   const int64_t changes = statistics.runs - statistics.windows;
   return changes * facts.width * kRunAdds * statistics.windows <=

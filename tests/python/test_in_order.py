@@ -179,7 +179,7 @@ def test_several_axes_of_positions_and_strided_rows(set_threads, force, name):
 
 
 @pytest.mark.parametrize("verb", ["set", "add"])
-@pytest.mark.parametrize("repeats", [0, 3, 150, 4000])
+@pytest.mark.parametrize("repeats", [0, 3, 50, 4000])
 @pytest.mark.parametrize(
     ("count", "rows", "width"), [(9001, 9001, 16), (700, 400_000, 3), (2100, 3000, 300)]
 )

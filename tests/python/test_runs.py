@@ -98,3 +98,14 @@ def test_a_bad_index_within_a_run_is_found(compiled, force, position):
     with pytest.raises(IndexError, match=f"position {position}"):
         ij.at(x)[i].add(np.ones(8192, "f4"))
     assert not x.any()
+
+
+@pytest.mark.parametrize("width", [2, 3, 4])
+def test_narrow_rows_in_unsorted_runs_are_summed_by_runs(compiled, width):
+    rng = np.random.default_rng(0)
+    index = rng.integers(500_000, size=1000).repeat(40)
+    values = rng.integers(-9, 9, (len(index), width)).astype("f4")
+    x, expected = np.zeros((2, 500_000, width), "f4")
+    np.add.at(expected, index, values)
+    assert "strategy: runs" in ij.at(x)[index].explain("add", values)
+    assert_same(ij.at(x)[index].add(values), expected)
