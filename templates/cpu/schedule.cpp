@@ -195,7 +195,8 @@ Choice direct_choice(const Facts& facts) {
 }
 
 /// The strategies that sum each element of halves in float32, and round it once.
-void add_half_sums(const Facts& facts, const Context& context, Shortlist& list) {
+void add_half_sums(const Facts& facts, const Statistics& statistics, const Context& context,
+                   Shortlist& list) {
   const int64_t threads = useful_threads(facts.cost, context);
   const Choice widened{Strategy::Widened, 1, "a float32 copy of the destination costs little"};
   // Threads can share a single copy only by its slices.
@@ -203,7 +204,8 @@ void add_half_sums(const Facts& facts, const Context& context, Shortlist& list) 
   // Rows that fill a vector lose little by being dealt or grouped, unless they are strided.
   const int64_t most_bytes =
       allows(facts, Strategy::Partitioned) ? kMaxWidenedRowBytes : kCacheLine;
-  const bool cached = sharers > 1 || facts.span <= context.tuning->shared_cache / 8;
+  const bool streams = statistics.clustered && facts.span / row_bytes(facts) / 2 <= facts.positions;
+  const bool cached = sharers > 1 || streams || facts.span <= context.tuning->shared_cache / 8;
   const bool widens_first = is_worth_widening(facts) && threads <= kSortingSlowdown * sharers &&
                             (facts.strided != 0 || (row_bytes(facts) <= most_bytes && cached));
   if (widens_first) list.add(widened);
@@ -219,7 +221,7 @@ void add_half_sums(const Facts& facts, const Context& context, Shortlist& list) 
 void add_in_order(const Facts& facts, const Statistics& statistics, const Context& context,
                   int most, Shortlist& list) {
   const int64_t threads = useful_threads(facts.cost, context);
-  if (allows(facts, Strategy::Grouped)) return add_half_sums(facts, context, list);
+  if (allows(facts, Strategy::Grouped)) return add_half_sums(facts, statistics, context, list);
   if (!is_worth_scheduling(facts, *context.tuning)) return list.add(direct_choice(facts));
 
   constexpr int kCount = sizeof kCandidates / sizeof *kCandidates;

@@ -21,6 +21,9 @@ constexpr int64_t kMaxCopyBytes = int64_t{4} << 20;
 constexpr int64_t kMaxCopiesBytes = int64_t{16} << 20;
 /// Wider rows are shared out by keys or by columns for less than their copies would cost.
 constexpr int64_t kMaxCopiedRowBytes = 2048;
+/// Where one key has most rows, only columns could be shared, and up to this width they stream
+/// badly.
+constexpr int64_t kMaxHotRowBytes = 8192;
 /// With this many independent slices, threads need no private memory.
 constexpr int64_t kManySlices = 8;
 /// The runs of shorter slices overlap in the CPU.
@@ -140,9 +143,12 @@ Choice choose_summation(const Facts& facts, const Statistics& statistics) {
   const bool spares_sorting =
       halves && general.strategy != Strategy::Private &&
       (short_rows ? copy_bytes(facts) > kMaxCopyBytes || !is_dense(facts) : hot.pieces >= 2);
-  const bool gains_threads = general.pieces == 1 &&
-                             (short_rows || (skewed && row_bytes(facts) <= kMaxCopiedRowBytes)) &&
-                             hot.pieces >= (is_narrow(facts) ? kMinHashedPieces : 2);
+  const bool dominated = statistics.heaviest * 2 >= statistics.sampled &&
+                         hot.pieces >= kMinHashedPieces && row_bytes(facts) <= kMaxHotRowBytes;
+  const bool gains_threads =
+      general.pieces == 1 &&
+      (short_rows || dominated || (skewed && row_bytes(facts) <= kMaxCopiedRowBytes)) &&
+      hot.pieces >= (is_narrow(facts) ? kMinHashedPieces : 2);
   return stalls || spares_sorting || gains_threads ? hot : general;
 }
 

@@ -390,3 +390,20 @@ def test_a_masked_write_of_a_scalar_lists_no_positions():
     report = ij.at(np.zeros(1000))[np.arange(1000) % 3 == 0].explain("set", 1.0)
     assert re.search(r"if t\d+: x\[", report)
     assert "lookup" not in report
+
+
+def test_wide_rows_that_mostly_share_a_key_are_summed_by_key(set_threads):
+    set_threads(3)
+    rng = np.random.default_rng(0)
+    index = np.where(rng.random(2000) < 0.8, 5, 77)
+    values = random_array(rng, (len(index), 1001), "f4")
+    assert check("add", fenced(np.ones((900, 1001), "f4")), index, values) == "hot"
+
+
+def test_dense_sorted_halves_are_widened_however_large(set_threads, retune):
+    set_threads(2)
+    retune(shared_cache=1 << 20)
+    rng = np.random.default_rng(0)
+    index = np.sort(rng.integers(1_200_000, size=900_000))
+    values = random_array(rng, index.shape, "f2")
+    assert check("add", fenced(np.ones(1_200_000, "f2")), index, values) == "widened"
