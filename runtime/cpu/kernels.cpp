@@ -4,6 +4,7 @@
 #include "runtime/cache/background.h"
 #include "runtime/cpu/interpreter.h"
 #include "runtime/cpu/toolchain.h"
+#include "runtime/system/log.h"
 #include "runtime/system/settings.h"
 
 namespace indexjit {
@@ -28,6 +29,7 @@ double interpreted_time(const CpuJob& job) {
 }
 
 KernelRecipe recipe_for(const CpuJob& job, Part part, const char* reason) {
+  if (!logs(LogLevel::Info)) return cpu_recipe(program_for(part, job.program), part, {});
   const auto& s = job.program.statement;
   return cpu_recipe(
       program_for(part, job.program), part,
