@@ -28,13 +28,13 @@ class Indexjit(torch.autograd.Function):
     ) -> Any:
         ctx.node, saved, written, further = call
         result = ctx.node.forward()
-        if type(result) is not tuple:
-            _check_result(result)
-        else:
+        if type(result) is tuple:
             for each in result:
                 if each is not None and "int" not in str(each.dtype) and each.dtype != bool:
                     _check_result(each)
             ctx.set_materialize_grads(False)  # A result that is not used contributes nothing.
+        elif type(result) is not torch.Tensor:
+            _check_result(result)
         if written:
             ctx.mark_dirty(*written)
         ctx.others = (None,) * further
@@ -51,6 +51,8 @@ class Indexjit(torch.autograd.Function):
 
 # `Function.apply` only adds a look for torch.func's transforms, whose calls never come here.
 _apply: Callable[..., Any] = super(torch.autograd.Function, Indexjit).apply
+# Autograd calls this, which would only look for `backward`.
+Indexjit._backward_cls.apply = Indexjit.backward  # type: ignore[attr-defined]
 
 
 def _check_result(result: object) -> None:
@@ -89,5 +91,6 @@ def record(
         if not any(array is each for each in inputs):
             inputs = (array, *inputs)
             further += 1
-    saved = tuple([_preserved(tensor, written) for tensor in saved])
+    if written or any(map(torch.Tensor.is_inference, saved)):
+        saved = tuple([_preserved(tensor, written) for tensor in saved])
     return _apply((node, saved, written, further), *inputs)
