@@ -33,9 +33,6 @@ from indexjit._functions import round as round
 from indexjit._functions import sum as sum
 from indexjit._groupings import Grouping, groups, segments, unique
 
-if _typing.TYPE_CHECKING:
-    from indexjit._cache_info import _CacheInfo
-
 # The functions that would shadow builtins are left out, but for `compile`.
 __all__ = [
     "Grouping",
@@ -97,10 +94,15 @@ def _call_plan(self: Plan, /, *args: _typing.Any, **named: _typing.Any) -> _typi
 _core.set_traceable_call(_call_plan)
 
 
-def cache_info() -> "_CacheInfo":
-    """Counts for this process: `hits`, `compiles`, `disk_hits`, and `kernels` now in memory."""
-    from indexjit._cache_info import _CacheInfo
+class _CacheInfo(_typing.NamedTuple):
+    hits: int
+    compiles: int
+    disk_hits: int
+    kernels: int
 
+
+def cache_info() -> _CacheInfo:
+    """Counts for this process: `hits`, `compiles`, `disk_hits`, and `kernels` now in memory."""
     return _CacheInfo(*_core.cache_counts())
 
 
