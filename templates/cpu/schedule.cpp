@@ -20,6 +20,9 @@ constexpr double kBoundsChecks = 1.5;
 constexpr double kDealtWord = 0.4;
 /// Keys may prove distinct if this share of them seems to be.
 constexpr double kMinDistinct = 0.9;
+/// Clearing and fetching so many bits of their bitmap costs a mark, up to where keys are hashed.
+constexpr double kBitsPerMark = 16;
+constexpr double kMostBitmapMarks = 4;
 /// With this many threads for each private copy, the strategies that keep the order use them
 /// better.
 constexpr int64_t kThreadsPerCopy = 3;
@@ -99,9 +102,12 @@ class Model {
         return phases(3)
             .shared(kBoundsChecks * real(tuning_.check_cost), threads_)
             .shared(all, owners_);
-      case Strategy::Distinct:
+      case Strategy::Distinct: {
         if (least(new_keys_, distinct_) < kMinDistinct || threads_ == 1 || facts_.tile != 0) break;
-        return checked.shared(real(tuning_.mark_cost), 1).shared(all, threads_);
+        const double bits = real(facts_.key_span) / real(row_bytes(facts_)) / positions_;
+        const double marks = 1 + least(bits / kBitsPerMark, kMostBitmapMarks);
+        return checked.shared(marks * real(tuning_.mark_cost), 1).shared(all, threads_);
+      }
       case Strategy::Partitioned: {
         // A bucket's part of the destination stays in the cache, so each line is missed once.
         const double misses = least(new_keys_, reach_ / real(kCacheLine) / positions_);
