@@ -57,6 +57,12 @@ Value* Builder::choose(Value* truth, Value* a, Value* b) {
   return CreateSelect(truth, spread(a, lanes), spread(b, lanes));
 }
 
+Value* Builder::opaque(Value* integer) {
+  Value* none = llvm::ConstantPointerNull::get(getPtrTy());
+  return CreateIntrinsic(llvm::Intrinsic::annotation, {integer->getType(), getPtrTy()},
+                         {integer, none, none, getInt32(0)});
+}
+
 void Builder::prefetch(Value* pointer, Keep keep) {
   CreateIntrinsic(llvm::Intrinsic::prefetch, {getPtrTy()},
                   {pointer, getInt32(0), getInt32(static_cast<int>(keep)), getInt32(1)});

@@ -47,6 +47,9 @@ class Builder : public llvm::IRBuilder<> {
   Value* larger(Value* a, Value* b) { return CreateBinaryIntrinsic(llvm::Intrinsic::smax, a, b); }
   Value* smaller(Value* a, Value* b) { return CreateBinaryIntrinsic(llvm::Intrinsic::smin, a, b); }
 
+  /// The same integer, but hidden from LLVM's analysis of loops. It costs no instruction.
+  Value* opaque(Value* integer);
+
   Value* at(Value* pointer, Value* bytes) { return CreateGEP(getInt8Ty(), pointer, bytes); }
   /// Element `index` of an array of int64.
   Value* word_at(Value* words, Value* index) { return CreateGEP(getInt64Ty(), words, index); }

@@ -13,6 +13,10 @@ namespace {
 /// Short scalar bodies are repeated this often, to share the loop's own instructions.
 constexpr int kUnroll = 4;
 constexpr int kMaxUnrolledNodes = 12;
+/// Twice as many copies of a still shorter body share their prefetches too.
+constexpr int kMaxTwiceUnrolledNodes = 6;
+/// The indices that a lean loop can hold between their checks and their uses.
+constexpr int kIndexRegisters = 4;
 /// Positions that the general loop keeps: enough to repay the mispredicted jump into it.
 constexpr int kGeneralStretch = 128;
 
@@ -235,10 +239,23 @@ void Nest::for_each_position(const Span& span, bool fetch_destination, Body body
   scalar_loop(span, prefetcher, body);
 }
 
+/// LLVM's strength reduction takes a quarter of a short kernel's compile time, and finds nothing
+/// where x86 can scale the coordinate within each address. So it isn't shown such a loop's counter.
+Value* Nest::for_addressing(int axis, Value* coordinate) {
+  const auto scales = [&](const Address& form) {
+    const Argument stride = form.coefficient(axis);
+    return stride.is(0) || stride.is(1) || stride.is(2) || stride.is(4) || stride.is(8);
+  };
+  const bool all_scale = b.features.x86 && scales(statement.destination.form) &&
+                         std::ranges::all_of(statement.nodes, scales, &Instruction::form);
+  return all_scale ? b.opaque(coordinate) : coordinate;
+}
+
 void Nest::general_loop(const Span& span, Prefetcher& prefetcher, Body body) {
   Value* final = b.CreateSub(frame.extent(prefetcher.axis), b.word(1));
   Value* ahead = prefetcher.lookahead();
-  b.loop(span.first, span.last, 1, [&](Value* at) {
+  b.loop(span.first, span.last, 1, [&](Value* counter) {
+    Value* at = for_addressing(prefetcher.axis, counter);
     prefetcher.looked_up(span.outer, b.smaller(b.CreateAdd(at, ahead), final));
     if (prefetcher.axis == program.row_axis()) prefetch_columns(b, span.outer, at, 1);
     if (program.tiled && prefetcher.axis != program.row_axis())
@@ -254,31 +271,37 @@ void Nest::general_loop(const Span& span, Prefetcher& prefetcher, Body body) {
 /// loop takes over for a stretch at any other index.
 void Nest::scalar_loop(const Span& span, Prefetcher& prefetcher, Body body) {
   if (is_long(statement)) return general_loop(span, prefetcher, body);
-  const int group = unroll();
+  // Such a kernel has only one lean loop, and its span is long.
+  const bool twice = !prefetcher.looks_ahead() && statement.rank() == 1 && program.walked < 0 &&
+                     statement.nodes.size() <= kMaxTwiceUnrolledNodes;
+  const int group = twice && unroll() > 1 ? 2 * unroll() : unroll();
+  const int batch = batch_size(prefetcher.axis);
   llvm::AllocaInst* next = b.variable(span.first);
+  llvm::AllocaInst* passed = b.variable(b.word(0));  // Points of the group at `next`.
   llvm::BasicBlock* general = nullptr;
+  const auto lean_group = [&](Value* ahead) {
+    Value* at = for_addressing(prefetcher.axis, b.get(next));
+    if (ahead != nullptr || !prefetcher.looks_ahead() || span.local != nullptr)
+      prefetcher.streams(span.outer, at, group);
+    if (prefetcher.axis == program.row_axis()) prefetch_columns(b, span.outer, at, group);
+    // All of a batch's indices pass before any of it is written, so it can be started over.
+    for (int first = 0; first < group; first += batch) {
+      b.set(passed, b.word(first));
+      std::vector<Scope> points;
+      for (int k = first; k < first + batch; ++k) {
+        Value* own = b.CreateNSWAdd(at, b.word(k));
+        if (ahead != nullptr) prefetcher.looked_up(span.outer, b.CreateNSWAdd(own, ahead), true);
+        points.push_back(span.outer.bind_plain(prefetcher.axis, own, general));
+        points.back().later_rows = prefetcher.take_later_rows();
+      }
+      for_each_of(points, body);
+    }
+    b.set(passed, b.word(0));
+    b.set(next, b.CreateNSWAdd(at, b.word(group)));
+  };
   const auto lean_loop = [&](Value* stop, Value* ahead) {
     Value* limit = b.CreateSub(stop, b.word(group));
-    b.while_loop([&] { return b.CreateICmpSLE(b.get(next), limit); },
-                 [&] {
-                   Value* at = b.get(next);
-                   if (ahead != nullptr || !prefetcher.looks_ahead() || span.local != nullptr)
-                     prefetcher.streams(span.outer, at, group);
-                   if (prefetcher.axis == program.row_axis())
-                     prefetch_columns(b, span.outer, at, group);
-                   // All of a group's indices pass before any of it is written, so it can be
-                   // started over.
-                   std::vector<Scope> points;
-                   for (int k = 0; k < group; ++k) {
-                     Value* own = b.CreateNSWAdd(at, b.word(k));
-                     if (ahead != nullptr)
-                       prefetcher.looked_up(span.outer, b.CreateNSWAdd(own, ahead), true);
-                     points.push_back(span.outer.bind_plain(prefetcher.axis, own, general));
-                     points.back().later_rows = prefetcher.take_later_rows();
-                   }
-                   for_each_of(points, body);
-                   b.set(next, b.CreateNSWAdd(at, b.word(group)));
-                 });
+    b.while_loop([&] { return b.CreateICmpSLE(b.get(next), limit); }, [&] { lean_group(ahead); });
   };
   b.while_loop(
       [&] { return b.CreateICmpSLT(b.get(next), span.last); },
@@ -294,10 +317,26 @@ void Nest::scalar_loop(const Span& span, Prefetcher& prefetcher, Body body) {
         lean_loop(span.last, nullptr);
         b.CreateBr(general);
         b.SetInsertPoint(general);
+        b.increase(next, b.get(passed));
+        b.set(passed, b.word(0));
         Value* stop = b.smaller(b.CreateAdd(b.get(next), b.word(kGeneralStretch)), span.last);
         general_loop({span.outer, b.get(next), stop, span.origin}, prefetcher, body);
         b.set(next, stop);
       });
+}
+
+bool Nest::tests_values_together() const {
+  const DType dtype = statement.destination.dtype;
+  return !program.has_row && row_of(statement.combine).compares && is_real(dtype) &&
+         !is_half(dtype) && !statement.destination.form.lookups.empty() && program.walked < 0;
+}
+
+int Nest::batch_size(int axis) const {
+  if (tests_values_together()) return unroll();
+  int lookups = 0;
+  for (std::size_t id = 0; id < statement.nodes.size(); ++id)
+    lookups += statement.nodes[id].op == Op::Lookup && (frame.axes[id] & axis_bit(axis)) != 0;
+  return std::clamp(kIndexRegisters / std::max(lookups, 1), 1, unroll());
 }
 
 /// An extreme that heeds NaNs and the signs of zeros takes twice the instructions of a plain one.
@@ -309,11 +348,8 @@ void Nest::for_each_of(std::span<Scope> points, Body body) {
       body(point);
     }
   };
+  if (points.size() == 1 || !tests_values_together()) return all(false);
   const DType dtype = statement.destination.dtype;
-  if (points.size() == 1 || program.has_row || !row_of(statement.combine).compares ||
-      !is_real(dtype) || is_half(dtype) || statement.destination.form.lookups.empty() ||
-      program.walked >= 0)
-    return all(false);
   const int lanes = static_cast<int>(points.size());
   const Instruction& node = statement.nodes[statement.value];
   Value* values = b.spread(points[0].value().real, lanes);

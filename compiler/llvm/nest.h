@@ -82,10 +82,16 @@ class Nest {
   [[nodiscard]] int unroll() const;
 
  private:
+  /// The coordinate of a loop along this axis, as its body is to use it.
+  Value* for_addressing(int axis, Value* coordinate);
   // Both cover a span of the prefetcher's axis, one point at a time.
   void general_loop(const Span& span, Prefetcher& prefetcher, Body body);
   void scalar_loop(const Span& span, Prefetcher& prefetcher, Body body);
-  /// Covers a group of points in order.
+  /// Whether a lean loop gains from looking at several values before it writes any.
+  [[nodiscard]] bool tests_values_together() const;
+  /// How many points a lean loop along this axis checks before it writes them. Divides `unroll()`.
+  [[nodiscard]] int batch_size(int axis) const;
+  /// Covers a batch of points in order.
   void for_each_of(std::span<Scope> points, Body body);
 };
 
