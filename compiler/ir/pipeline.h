@@ -103,6 +103,8 @@ struct Store {
 
   Start start = Start::Given;
   Int started_bytes{};
+  Finish finish = Finish::None;
+  Int empty_bits{};
   bool twins = false;
 
   [[nodiscard]] int buffer() const { return static_cast<int>(destination.operand.value()); }

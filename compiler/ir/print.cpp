@@ -53,6 +53,13 @@ std::string print_node(const Node& node, std::span<const std::string> names) {
                          : text(row.symbol, "t", node.a);
 }
 
+std::string print_finish(const Store& store) {
+  if (store.finish == Finish::None) return "";
+  return text(store.finish == Finish::Average ? ", over the segment's length" : "", ", or ",
+              print_constant({.dtype = store.destination.dtype, .bits = {store.empty_bits, 0}}),
+              " for an empty segment");
+}
+
 std::string print_store(const Store& store, std::span<const std::string> names) {
   const CombineRow& row = row_of(store.combine);
   const std::string guard = store.condition < 0 ? "" : text("if t", store.condition, ": ");
@@ -68,7 +75,7 @@ std::string print_store(const Store& store, std::span<const std::string> names) 
               store.start == Start::Zero       ? ", from zero"
               : store.start == Start::Identity ? ", from the identity"
                                                : "",
-              "\n");
+              print_finish(store), "\n");
 }
 
 /// Leaves out the nodes that are not `shown`.
@@ -101,7 +108,9 @@ std::string print(const Statement& s, std::span<const std::string> names) {
                     .count = s.compacts ? 0 : -1,
                     .compact_stride = s.compact_stride,
                     .listing = s.listing,
-                    .start = s.start};
+                    .start = s.start,
+                    .finish = s.finish,
+                    .empty_bits = s.empty_bits};
   return print_loops(s.extents, s.nodes, std::vector(s.nodes.size(), true), names) +
          print_store(store, names);
 }

@@ -92,6 +92,13 @@ enum class Listing : std::uint8_t {
 /// new, and the statement must also give that value to the elements that nothing is combined into.
 enum class Start : std::uint8_t { Given, Zero, Identity };
 
+/// What becomes of a segment's total once it has all of its terms.
+enum class Finish : std::uint8_t {
+  None,
+  Replace,  ///< That of an empty segment is replaced.
+  Average,  ///< Also, any other is divided by its segment's length.
+};
+
 template <class N>
 struct BasicStatement {
   std::vector<N> extents{};
@@ -110,6 +117,8 @@ struct BasicStatement {
 
   Start start = Start::Given;
   N started_bytes{};  ///< The size of a destination that has a start.
+  Finish finish = Finish::None;
+  N empty_bits{};  ///< With a finish, the bytes of an empty segment's total.
   /// The last axis numbers a few writes that have been merged, and is best unrolled.
   bool twins = false;
   /// If set, a node that divides the last axis's coordinate by a constant, which divides its

@@ -200,7 +200,13 @@ Value* extreme_real(Builder& b, Combine how, Value* current, Value* value) {
     return b.CreateShuffleVector(x, llvm::Constant::getNullValue(type),
                                  llvm::createSequentialMask(0, std::bit_ceil(lanes), 0));
   };
-  b.when(b.any(b.CreateFCmpUNO(padded(current), padded(value))), keep_nans, Odds::Unlikely);
+  // It would also pack the truths of several registers, where an `or` is enough.
+  const std::vector<Value*> totals = b.in_registers(padded(current));
+  const std::vector<Value*> terms = b.in_registers(padded(value));
+  Value* unordered = b.CreateFCmpUNO(totals[0], terms[0]);
+  for (std::size_t at = 1; at < totals.size(); ++at)
+    unordered = b.CreateOr(unordered, b.CreateFCmpUNO(totals[at], terms[at]));
+  b.when(b.any(unordered), keep_nans, Odds::Unlikely);
   return b.get(chosen);
 }
 

@@ -4,6 +4,8 @@
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 
+#include <bit>
+
 namespace indexjit::cpu {
 
 Builder::Builder(llvm::Function* function, const Features& features)
@@ -42,7 +44,25 @@ Value* Builder::mask_bits(Value* truths) {
 }
 
 Value* Builder::any(Value* truths) {
-  return lanes_of(truths) == 1 ? truths : CreateOrReduce(truths);
+  const auto lanes = static_cast<unsigned>(lanes_of(truths));
+  if (lanes == 1) return truths;
+  if (std::has_single_bit(lanes)) return CreateOrReduce(truths);
+  // LLVM would collect the truths of 3 or 6 lanes one by one.
+  llvm::SmallVector<int> picks;
+  for (unsigned lane = 0; lane < std::bit_ceil(lanes); ++lane)
+    picks.push_back(static_cast<int>(std::min(lane, lanes - 1)));
+  return CreateOrReduce(CreateShuffleVector(truths, picks));
+}
+
+std::vector<Value*> Builder::in_registers(Value* vector) {
+  const int lanes = lanes_of(vector);
+  const int each =
+      features.vector_bytes * 8 / static_cast<int>(vector->getType()->getScalarSizeInBits());
+  if (lanes <= each || lanes % each != 0) return {vector};
+  std::vector<Value*> pieces;
+  for (int first = 0; first < lanes; first += each)
+    pieces.push_back(some_lanes(vector, first, each));
+  return pieces;
 }
 
 Value* Builder::both(Value* a, Value* b) {
@@ -55,6 +75,14 @@ Value* Builder::choose(Value* truth, Value* a, Value* b) {
   if (truth == nullptr || a == nullptr) return a;
   const int lanes = std::max({lanes_of(truth), lanes_of(a), lanes_of(b)});
   return CreateSelect(truth, spread(a, lanes), spread(b, lanes));
+}
+
+Value* Builder::without_branch(Value* truth, Value* a, Value* b) {
+  llvm::Type* bits = getIntNTy(a->getType()->getScalarSizeInBits());
+  Value* chosen = CreateSelect(truth, CreateBitCast(a, bits), CreateBitCast(b, bits));
+  if (auto* select = llvm::dyn_cast<llvm::SelectInst>(chosen))
+    select->setMetadata(llvm::LLVMContext::MD_unpredictable, llvm::MDNode::get(getContext(), {}));
+  return CreateBitCast(opaque(chosen), a->getType());
 }
 
 Value* Builder::opaque(Value* integer) {

@@ -5,6 +5,7 @@
 #include <llvm/IR/IRBuilder.h>
 
 #include <cstdint>
+#include <vector>
 
 #include "compiler/llvm/machine.h"
 
@@ -40,14 +41,18 @@ class Builder : public llvm::IRBuilder<> {
   Value* mask_bits(Value* truths);
   Value* any(Value* truths);
   Value* some_lanes(Value* vector, int first, int count);
+  /// The vector in pieces, if it fills several registers exactly.
+  std::vector<Value*> in_registers(Value* vector);
   /// Both truths, where null stands for true and either may be a scalar.
   Value* both(Value* a, Value* b);
   /// A select whose operands may mix scalars and vectors.
   Value* choose(Value* truth, Value* a, Value* b);
+  /// A select of two scalars by their bits. x86 would branch to choose between floats.
+  Value* without_branch(Value* truth, Value* a, Value* b);
   Value* larger(Value* a, Value* b) { return CreateBinaryIntrinsic(llvm::Intrinsic::smax, a, b); }
   Value* smaller(Value* a, Value* b) { return CreateBinaryIntrinsic(llvm::Intrinsic::smin, a, b); }
 
-  /// The same integer, but hidden from LLVM's analysis of loops. It costs no instruction.
+  /// The same integer, but hidden from LLVM's analyses. It costs no instruction.
   Value* opaque(Value* integer);
 
   Value* at(Value* pointer, Value* bytes) { return CreateGEP(getInt8Ty(), pointer, bytes); }

@@ -28,6 +28,9 @@ class Offsets {
   void pass_short_segments(int most, Value* stop,
                            llvm::function_ref<void(Value*, Value*, Value*)> body);
 
+  /// Within the body of `for_each_segment`, whether the segment has positions from `last` on.
+  Value* goes_on(Value* last) { return b_.CreateICmpSGT(b_.get(next_), last); }
+
   [[nodiscard]] Value* size() const { return size_; }
   /// Where the last segment ends.
   Value* end() { return offset(size_); }

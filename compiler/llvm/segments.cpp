@@ -1,5 +1,6 @@
 // The segmented loop: takes one segment at a time, keeps its totals in registers, and stores them
 // once. It serves offsets, prepared groupings and dense axes alike.
+#include "compiler/llvm/hopeful_extreme.h"
 #include "compiler/llvm/offsets.h"
 #include "compiler/llvm/parts.h"
 #include "compiler/llvm/totals.h"
@@ -17,6 +18,8 @@ constexpr int kTotalsAhead = 2048;
 constexpr int kVectorsAtOnce = 4;
 /// Half of the fewest that a target has, which leaves the others to the terms.
 constexpr int kRegistersForHeads = 8;
+
+using Join = llvm::function_ref<Value*(Value* total, Value* terms)>;
 
 /// Some of a row's totals.
 struct Columns {
@@ -42,8 +45,9 @@ class Reduction {
         buffered_from_(b_.variable(stretch.first)),
         buffered_to_(b_.variable(stretch.first)) {}
 
-  /// The part of a segment that an earlier piece began goes to the log.
-  void of(const Span& segment, Value* key) {
+  /// The part of a segment that an earlier piece began goes to the log. The driver finishes its
+  /// total, as it does where the segment `goes_on`.
+  void of(const Span& segment, Value* key, Value* goes_on) {
     Frame& frame = nest_.frame;
     const Start start = nest_.statement.start;
     llvm::AllocaInst* row =
@@ -54,14 +58,17 @@ class Reduction {
       b_.set(row, frame.piece_pointer(offsetof(SegmentPiece, totals)));
       b_.set(initial, totals_.nothing());
     };
-    b_.when(b_.CreateICmpSLT(b_.CreateAdd(segment.origin, segment.first),
-                             frame.piece_word(offsetof(SegmentPiece, shared_end))),
-            log, Odds::Unlikely);
+    Value* shared = b_.CreateICmpSLT(b_.CreateAdd(segment.origin, segment.first),
+                                     frame.piece_word(offsetof(SegmentPiece, shared_end)));
+    b_.when(shared, log, Odds::Unlikely);
+    // A length of 1 leaves a total as it is.
+    Value* length = b_.CreateSelect(b_.CreateOr(shared, goes_on), b_.word(1),
+                                    b_.CreateSub(segment.last, segment.first));
     Value* from = start == Start::Zero       ? b_.get(initial)
                   : start == Start::Identity ? totals_.nothing()
                                              : nullptr;
-    nest_.program.has_row ? of_rows(segment, b_.get(row), from)
-                          : of_elements(segment, b_.get(row), from);
+    nest_.program.has_row ? of_rows(segment, b_.get(row), from, length)
+                          : of_elements(segment, b_.get(row), from, length);
   }
 
   /// Whether `of_short` can be used.
@@ -82,7 +89,8 @@ class Reduction {
     b_.prefetch(b_.at(address, b_.word(kTotalsAhead)));
     if (nest_.program.summing != Summing::Buffered)
       Prefetcher(nest_.frame, false, axis_).streams(segment, first, 1);
-    store(b_, {address, 1, dtype_}, {totals_.of_first(count, terms, totals_.start())});
+    store(b_, {address, 1, dtype_},
+          {totals_.finished(totals_.of_first(count, terms, totals_.start()), count)});
   }
 
  private:
@@ -110,8 +118,7 @@ class Reduction {
   }
 
   /// The totals of `lanes` columns from `column` on.
-  std::vector<Columns> start_columns(Value* row, Value* column, int lanes, Value* active,
-                                     Value* initial) {
+  std::vector<Columns> columns_from(Value* row, Value* column, int lanes, Value* active) {
     // All of a vector's terms are worked out before any is added, and they need registers too.
     const int most = kVectorsAtOnce * b_.features.vector_bytes / dtype_.size;
     const bool has_heads = nest_.statement.head >= 0;
@@ -124,28 +131,72 @@ class Reduction {
       nest_.in_registers(width, active != nullptr ? width : most, [&](int done, int count) {
         Value* at = b_.CreateNSWAdd(column, b_.word(first + done));
         parts.push_back(
-            {at, head, place_in_row(nest_, row, at, count),
-             b_.variable(initial != nullptr ? b_.spread(initial, count) : totals_.nothing(count))});
+            {at, head, place_in_row(nest_, row, at, count), b_.variable(totals_.nothing(count))});
       });
     }
     return parts;
   }
 
+  /// `take_terms` is a loop that joins terms to the totals. For an extreme it may `start` over.
+  void reduce_into(const std::vector<Columns>& parts, Block start,
+                   llvm::function_ref<void(Join)> take_terms) {
+    start();
+    const auto exactly = [&] {
+      take_terms([&](Value* total, Value* terms) { return totals_.combined(total, terms); });
+    };
+    const Combine how = nest_.statement.combine;
+    if (!row_of(how).compares || !is_real(dtype_) || is_long(nest_.statement)) return exactly();
+    const auto all = [&] {
+      std::vector<Value*> values;
+      values.reserve(parts.size());
+      for (const Columns& part : parts) values.push_back(b_.get(part.total));
+      return values;
+    };
+    HopefulExtreme extreme(b_, how, all());
+    take_terms([&](Value* total, Value* terms) { return extreme.combined(total, terms); });
+    const auto again = [&] {
+      start();
+      exactly();
+    };
+    b_.when(extreme.is_in_doubt(all()), again, Odds::Unlikely);
+  }
+
   /// Without `initial`, the totals go on from what is stored.
-  void of_rows(const Span& span, Value* row, Value* initial) {
+  void of_rows(const Span& span, Value* row, Value* initial, Value* length) {
+    const Finish finish = nest_.statement.finish;
+    if (finish != Finish::None)
+      initial = b_.without_branch(b_.CreateIsNull(length), totals_.of_empty(), initial);
     const auto in_chunks = [&](Value* first, Value* last) {
       const auto chunk = [&](Value* column, int lanes, Value* active) {
-        const std::vector<Columns> parts = start_columns(row, column, lanes, active, initial);
-        b_.when(initial != nullptr ? b_.CreateICmpNE(first, span.first) : nullptr, [&] {
-          for (const Columns& part : parts) b_.set(part.total, load(b_, part.place, active).real);
-        });
-        one_by_one(span, first, last, [&](const Scope& position) {
-          prefetch_columns(b_, position, column, lanes);
-          for (const auto& [at, head, place, total] : parts) {
-            const Scope own = head != nullptr ? position.enter_head(head) : position;
-            add(total, own.bind(nest_.program.row_axis(), at, place.lanes, active));
+        const std::vector<Columns> parts = columns_from(row, column, lanes, active);
+        const auto start = [&] {
+          for (const Columns& part : parts) {
+            if (initial != nullptr) b_.set(part.total, b_.spread(initial, part.place.lanes));
           }
-        });
+          b_.when(initial != nullptr ? b_.CreateICmpNE(first, span.first) : nullptr, [&] {
+            for (const Columns& part : parts) b_.set(part.total, load(b_, part.place, active).real);
+          });
+        };
+        const auto take_terms = [&](Join join) {
+          one_by_one(span, first, last, [&](const Scope& position) {
+            prefetch_columns(b_, position, column, lanes);
+            for (const auto& [at, head, place, total] : parts) {
+              const Scope own = head != nullptr ? position.enter_head(head) : position;
+              Value* terms =
+                  totals_.terms(own.bind(nest_.program.row_axis(), at, place.lanes, active));
+              b_.set(total, join(b_.get(total), terms));
+            }
+          });
+        };
+        reduce_into(parts, start, take_terms);
+        if (finish == Finish::Average) {
+          b_.when(
+              b_.CreateAnd(b_.CreateICmpEQ(last, span.last), b_.CreateICmpSGT(length, b_.word(1))),
+              [&] {
+                for (const Columns& part : parts)
+                  b_.set(part.total, totals_.divided(b_.get(part.total), length));
+              });
+        }
         for (const Columns& part : parts) store(b_, part.place, {b_.get(part.total)}, active);
       };
       if (nest_.statement.head >= 0) return for_each_few_heads(chunk);
@@ -159,19 +210,21 @@ class Reduction {
             });
   }
 
-  void of_elements(const Span& span, Value* address, Value* initial) {
+  void of_elements(const Span& span, Value* address, Value* initial, Value* length) {
     const Place place{address, 1, dtype_};
     if (initial == nullptr) initial = load(b_, place).real;
     const Summing summing = nest_.program.summing;
     if (summing == Summing::InOrder) {
       llvm::AllocaInst* total = b_.variable(initial);
-      one_by_one(span, span.first, span.last, [&](const Scope& point) { add(total, point); });
-      return store(b_, place, {b_.get(total)});
+      one_by_one(span, span.first, span.last, [&](const Scope& point) {
+        b_.set(total, totals_.combined(b_.get(total), totals_.terms(point)));
+      });
+      return store(b_, place, {totals_.finished(b_.get(total), length)});
     }
     Value* sum = totals_.in_lanes(span.first, span.last, [&](Value* at) {
       return summing == Summing::Buffered ? from_buffer(at, span.last) : in_vectors(span, at);
     });
-    store(b_, place, {totals_.combined(initial, sum)});
+    store(b_, place, {totals_.finished(totals_.combined(initial, sum), length)});
   }
 
   /// Reads past the segment's end as far as the axis goes, since plain loads beat masked ones.
@@ -224,10 +277,6 @@ class Reduction {
     });
   }
 
-  void add(llvm::AllocaInst* total, const Scope& point) {
-    b_.set(total, totals_.combined(b_.get(total), totals_.terms(point)));
-  }
-
   Nest& nest_;
   Builder& b_;
   Totals totals_;
@@ -278,7 +327,7 @@ void reduce_ragged(Nest& nest, const Span& stretch) {
         Value* has_members = b.CreateICmpSLT(first, last);
         b.when(starts ? nullptr : has_members, [&] {
           reduction.of({entered(segment, has_members), first, last, stretch.origin},
-                       key_of(segment));
+                       key_of(segment), offsets.goes_on(last));
         });
         if (reduction.has_short_way())
           b.either(tiny, [&] { pass_short(kRunLanes / 2); }, [&] { pass_short(kRunLanes); });
@@ -290,7 +339,7 @@ void reduce_ragged(Nest& nest, const Span& stretch) {
 Value* emit_segments(Nest& nest) {
   nest.for_each_stretch(Scope(nest.frame), [&](const Span& stretch) {
     if (nest.program.walked >= 0) return reduce_ragged(nest, stretch);
-    Reduction(nest, stretch, stretch.last).of(stretch, stretch.outer.key());
+    Reduction(nest, stretch, stretch.last).of(stretch, stretch.outer.key(), nest.b.getFalse());
   });
   return nest.b.word(0);
 }

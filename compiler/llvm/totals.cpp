@@ -30,6 +30,21 @@ Value* Totals::combined(Value* total, Value* more) {
              : combine(b_, how_, dtype_, {total}, {more}).real;
 }
 
+Value* Totals::of_empty() {
+  return from_words(b_, frame_.number(frame_.statement.empty_bits), b_.word(0), dtype_).real;
+}
+
+Value* Totals::finished(Value* total, Value* length) {
+  const Finish finish = frame_.statement.finish;
+  if (finish == Finish::None) return total;
+  if (finish == Finish::Average) total = divided(total, length);
+  return b_.without_branch(b_.CreateIsNull(length), of_empty(), total);
+}
+
+Value* Totals::divided(Value* totals, Value* length) {
+  return compute(b_, Op::Divide, dtype_, {totals}, cast(b_, {length}, i64, dtype_)).real;
+}
+
 /// Compared in lanes as wide as the terms, so that the truths need no widening.
 Value* Totals::first_lanes(Value* count) {
   const unsigned bits = dtype_.size * 8;

@@ -18,6 +18,11 @@ class Totals {
   /// What the points add: their values, or the identity where they are skipped.
   Value* terms(const Scope& points);
   Value* combined(Value* total, Value* more);
+  /// What the statement's `Finish` gives an empty segment.
+  Value* of_empty();
+  /// The total of a segment of this length, as that leaves it.
+  Value* finished(Value* total, Value* length);
+  Value* divided(Value* totals, Value* length);
 
   /// `kRunLanes` terms from `at` on. Those past the end of the axis may be anything.
   Value* lanes_of_terms(const Scope& outer, int axis, Value* at);

@@ -47,22 +47,29 @@ bool uses_up(const Pipeline& pipeline, std::span<const Pipeline::Stage> stages, 
 
 }  // namespace
 
+bool can_keep_in_result(const Pipeline& pipeline, std::size_t at, int totals) {
+  const Pipeline::Stage& stage = pipeline.stages[at];
+  return makes_result(pipeline, stage) && std::ranges::all_of(stage.nodes, is_evaluated_once) &&
+         uses_up(pipeline, std::span(pipeline.stages).subspan(at), totals);
+}
+
+void keep_in_result(Pipeline& pipeline, std::size_t at, int totals) {
+  const int result = pipeline.stages[at].stores[0].buffer();
+  pipeline.buffers[result].zeroed = pipeline.buffers[totals].zeroed;
+  pipeline.buffers[result].totals = true;
+  renumber_buffers(pipeline, [&](int buffer) { return buffer == totals ? result : buffer; });
+}
+
 Pipeline finish_in_place(Pipeline pipeline) {
   for (std::size_t at = 1; at < pipeline.stages.size(); ++at) {
     const Pipeline::Stage& stage = pipeline.stages[at];
-    if (!is_large(stage) || !makes_result(pipeline, stage) ||
-        !std::ranges::all_of(stage.nodes, is_evaluated_once))
-      continue;
+    if (!is_large(stage)) continue;
+    const auto buffer_of = [](const Node& node) { return static_cast<int>(node.operand.value()); };
     const auto load = std::ranges::find_if(stage.nodes, [&](const Node& node) {
-      return node.op == Op::Load && uses_up(pipeline, std::span(pipeline.stages).subspan(at),
-                                            static_cast<int>(node.operand.value()));
+      return node.op == Op::Load && pipeline.buffers[buffer_of(node)].totals &&
+             can_keep_in_result(pipeline, at, buffer_of(node));
     });
-    if (load == stage.nodes.end()) continue;
-    const auto totals = static_cast<int>(load->operand.value());
-    const int result = stage.stores[0].buffer();
-    pipeline.buffers[result].zeroed = pipeline.buffers[totals].zeroed;
-    pipeline.buffers[result].totals = true;
-    renumber_buffers(pipeline, [&](int buffer) { return buffer == totals ? result : buffer; });
+    if (load != stage.nodes.end()) keep_in_result(pipeline, at, buffer_of(*load));
   }
   return pipeline;
 }

@@ -6,6 +6,10 @@
 
 namespace indexjit {
 
+/// Whether the stage at this place makes a result that the buffer of totals could have been.
+bool can_keep_in_result(const Pipeline& pipeline, std::size_t at, int totals);
+void keep_in_result(Pipeline& pipeline, std::size_t at, int totals);
+
 /// Only for results that are new memory. An export's may overlap its inputs.
 Pipeline finish_in_place(Pipeline pipeline);
 

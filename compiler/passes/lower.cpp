@@ -103,6 +103,8 @@ Lowered lower(const Statement& s, const Preferences& preferences) {
                                 .mask_rank = s.mask_rank,
                                 .listing = s.listing,
                                 .start = plan.starts ? s.start : Start::Given,
+                                .finish = s.finish,
+                                .empty_bits = lowering.pass(s.empty_bits, s.finish == Finish::None),
                                 .twins = s.twins,
                                 .head = s.head},
                   .has_row = plan.has_row,

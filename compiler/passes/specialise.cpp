@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "compiler/ir/error.h"
 #include "compiler/ir/numbers.h"
 #include "compiler/passes/segments.h"
 #include "compiler/passes/tiles.h"
@@ -305,6 +306,11 @@ void describe_destination(const Statement& s, bool row, cpu::BasicFacts<Int>& fa
 
 }  // namespace
 
+bool can_finish(const cpu::BasicFacts<Int>& facts) {
+  return !facts.offsets.is(-1) && facts.kernel_starts.is(1) &&
+         (facts.positions * facts.width).value_or(0) > 0;
+}
+
 Specialisation specialise(const Statement& s, const Preferences& preferences) {
   std::vector<AxisSet> axes = dependencies(s.nodes, -1, s.head);
   Specialisation plan{.reduces_row = preferences.for_cpu && has_plain_totals(s, preferences) &&
@@ -382,6 +388,8 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   facts.unset_bytes = s.start != Start::Given ? s.started_bytes : 0;
   facts.starts_at_zero = s.start == Start::Zero ? 1 : 0;
   facts.kernel_starts = plan.starts ? 1 : 0;
+  facts.averages = s.finish == Finish::Average ? 1 : 0;
+  if (s.finish != Finish::None && !can_finish(facts)) internal_error("a finish without its loop");
   static_assert(int(cpu::Hint::Rare) == int(Duplicates::Rare) &&
                 int(cpu::Hint::Frequent) == int(Duplicates::Frequent) &&
                 int(cpu::Hint::Sorted) == int(Duplicates::Sorted));

@@ -29,6 +29,8 @@ Statement statement_of(Pipeline::Stage& stage, Store store, const std::vector<bo
               .listing = store.listing,
               .start = store.start,
               .started_bytes = std::move(store.started_bytes),
+              .finish = store.finish,
+              .empty_bits = std::move(store.empty_bits),
               .twins = store.twins};
   if (stage.stores.size() == 1) {
     s.extents = std::move(stage.extents);

@@ -4,6 +4,7 @@
 
 #include "compiler/ir/error.h"
 #include "compiler/passes/arrange.h"
+#include "compiler/passes/finish.h"
 #include "compiler/passes/fuse.h"
 #include "compiler/passes/hoist.h"
 #include "compiler/passes/in_place.h"
@@ -145,7 +146,8 @@ Routine::Routine(const Request& request, std::span<const int> overlapping)
     preferences_.duplicates = Duplicates::Auto;
   if (device.type == DeviceType::Cpu && !request.as_on_device) {
     pipeline = fuse(std::move(pipeline), request.ordered || tier() == Tier::Interpreter);
-    pipeline = hoist_indices(finish_in_place(std::move(pipeline)));
+    pipeline = finish_in_segments(hoist_indices(std::move(pipeline)), preferences_);
+    pipeline = finish_in_place(std::move(pipeline));
   }
   if (!overlapping.empty()) pipeline = separate(std::move(pipeline), overlapping);
   steps_ = take_steps(pipeline);

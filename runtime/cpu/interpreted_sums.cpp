@@ -75,9 +75,19 @@ bool reduce_terms(Evaluator& point, std::int64_t count, Element& total, auto eva
   return true;
 }
 
+Element finished(const Evaluator& point, Element total, std::int64_t length) {
+  const auto& s = point.statement;
+  const DType dtype = wide_type(point);
+  if (s.finish != Finish::None && length == 0)
+    return from_bits(point.number(s.empty_bits), 0, dtype);
+  if (s.finish != Finish::Average) return total;
+  return compute(Op::Divide, dtype, total, cast({static_cast<std::uint64_t>(length)}, i64, dtype));
+}
+
 /// Reduces the positions [first, last), which are in the pass along their axis from `origin` on.
+/// The segment `goes_on` if a later piece has more of it.
 bool reduce_segment(Evaluator& point, const Piece& piece, std::int64_t origin, std::int64_t segment,
-                    std::int64_t first, std::int64_t last) {
+                    std::int64_t first, std::int64_t last, bool goes_on) {
   const auto& own = reinterpret_cast<const cpu::SegmentPiece&>(piece);
   const DType dtype = wide_type(point);
   point.move_to(origin);
@@ -92,7 +102,7 @@ bool reduce_segment(Evaluator& point, const Piece& piece, std::int64_t origin, s
       return point.evaluate(column);
     };
     if (!reduce_terms(point, last - first, total, evaluate)) return false;
-    store_element(address, dtype, total);
+    store_element(address, dtype, shared || goes_on ? total : finished(point, total, last - first));
   }
   return true;
 }
@@ -195,7 +205,7 @@ std::int64_t interpret_segments(Evaluator& point, Piece& piece) {
     const std::int64_t origin = begin - begin % extent;
     end = std::min(piece.end, origin + extent);
     if (program.walked < 0) {
-      if (!reduce_segment(point, piece, origin, 0, begin, end)) return kFailed;
+      if (!reduce_segment(point, piece, origin, 0, begin, end, false)) return kFailed;
       continue;
     }
     // As `Offsets::for_each_segment`.
@@ -209,7 +219,9 @@ std::int64_t interpret_segments(Evaluator& point, Piece& piece) {
     for (; k < size && (offset(k) < last || last == extent); ++k) {
       const std::int64_t from = std::clamp(offset(k), first, last);
       const std::int64_t to = std::clamp(offset(k + 1), from, last);
-      if (!reduce_segment(point, piece, origin, k, origin + from, origin + to)) return kFailed;
+      if (!reduce_segment(point, piece, origin, k, origin + from, origin + to,
+                          offset(k + 1) > last))
+        return kFailed;
     }
   }
   return 0;

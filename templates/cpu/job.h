@@ -159,6 +159,7 @@ struct BasicFacts {
                   ///< identities.
   N starts_at_zero;
   N kernel_starts;  ///< 1 if the kernel sees to that, given any positions.
+  N averages;       ///< 1 if each segment's total is to be divided by its length.
   N ticket_bytes;   ///< Of an entry of `Part::Issue`.
   N ticket_rows;    ///< The positions that each of those stands for.
   N read_span;      ///< The bytes that its loads can reach, each counted apart.
@@ -195,6 +196,7 @@ struct BasicFacts {
             .unset_bytes = f(unset_bytes),
             .starts_at_zero = f(starts_at_zero),
             .kernel_starts = f(kernel_starts),
+            .averages = f(averages),
             .ticket_bytes = f(ticket_bytes),
             .ticket_rows = f(ticket_rows),
             .read_span = f(read_span),

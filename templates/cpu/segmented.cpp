@@ -25,9 +25,9 @@ int64_t log_bytes(const Facts& facts, int64_t chunks) {
          2 * kCacheLine;
 }
 
-/// Where a chunk begins, and where the segment that it goes on with ends.
+/// Where a chunk begins, and the end and the length of any segment that it goes on with.
 struct Cut {
-  int64_t begin, shared_end;
+  int64_t begin, shared_end = 0, shared_length = 0;
 };
 
 /// How many offsets are at most the element. That is likely to be a little over `guess`.
@@ -50,7 +50,7 @@ int64_t count_ended(const Facts& facts, const Context& context, int64_t element,
 /// `ended` is the last result of `count_ended`, or 0.
 Cut cut_near(const Facts& facts, const Context& context, int64_t chunk, int64_t position,
              int64_t& ended) {
-  if (position >= facts.positions) return {facts.positions, 0};
+  if (position >= facts.positions) return {facts.positions};
   const int64_t origin = position - position % facts.slice;
   int64_t first = 0;
   int64_t last = facts.slice;
@@ -58,12 +58,32 @@ Cut cut_near(const Facts& facts, const Context& context, int64_t chunk, int64_t 
     const auto offset = [&](int64_t segment) { return segment_start(facts, context, segment); };
     const int64_t element = position - origin;
     ended = count_ended(facts, context, element, ended);
-    if (ended == 0 || ended > facts.segments) return {position, 0};
+    if (ended == 0 || ended > facts.segments) return {position};
     first = clamp(offset(ended - 1), 0, element);
     last = clamp(offset(ended), element + 1, facts.slice);
   }
-  if (last - first <= chunk || origin + first == position) return {origin + first, 0};
-  return {position, origin + last};
+  if (last - first <= chunk || origin + first == position) return {origin + first};
+  return {position, origin + last, last - first};
+}
+
+template <class T>
+void divide_row(char* row, int64_t width, int64_t divisor) {
+  T* totals = reinterpret_cast<T*>(row);
+  for (int64_t column = 0; column < width; ++column) totals[column] /= static_cast<T>(divisor);
+}
+
+/// The kernel divides only the totals of whole segments. `keys` are those of the chunks' cut ones.
+void average_merged(const Facts& facts, const Context& context, const int64_t* keys,
+                    int64_t chunks) {
+  const int64_t chunk = chunk_length(facts);
+  int64_t ended = 0;
+  for (int64_t index = 1; index < chunks; ++index) {
+    if (keys[index] == kNoKey || keys[index] == keys[index - 1]) continue;
+    const int64_t length = cut_near(facts, context, chunk, index * chunk, ended).shared_length;
+    (facts.item_size == 4 ? divide_row<float>
+                          : divide_row<double>)(context.arrays[facts.destination] + keys[index],
+                                                facts.width, length);
+  }
 }
 
 }  // namespace
@@ -132,6 +152,7 @@ Status run_segmented(const Attempt& attempt) {
                  .destination = context.arrays[facts.destination]};
     kernel(job, context, Part::Merge)(&job, context.arrays, &sum.piece);
   }
+  if (facts.averages != 0) average_merged(facts, context, keys, logged);
   return Status::Ok;
 }
 

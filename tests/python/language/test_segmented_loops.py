@@ -90,6 +90,55 @@ def test_extremes_of_short_segments_keep_nan_and_rank_zeros(compiled):
     assert_same(ij.min(v, by=g).get(), np.tile(np.float32([-0.0, np.nan, -0.0]), 20))
 
 
+@pytest.mark.parametrize("name", ["max", "min"])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("width", [3, 24, 77])
+def test_extremes_of_rows_find_a_lone_nan_or_zero(set_threads, name, dtype, width):
+    """Each segment has one column in which a plain comparison could go wrong."""
+    loser = -1.0 if name == "max" else 1.0
+    pairs = [(-0.0, 0.0), (0.0, -0.0), (np.nan, 5), (5, np.nan), (np.inf, -np.inf)]
+    cases = list(itertools.product(range(width), pairs, [1, 9]))
+    v = np.full((len(cases), 10, width), loser, dtype)
+    expected = v[:, 0].copy()
+    for k, (column, (early, late), gap) in enumerate(cases):
+        v[k, [0, gap], column] = early, late
+        expected[k, column] = -loser * 0.0 if early == 0 else UFUNCS[name](early, late)
+    rows, g = fenced(v.reshape(-1, width)), ij.segments(np.arange(len(cases) + 1) * 10)
+    assert_same(on_each_path(getattr(ij, name)(rows, by=g).get, set_threads), expected)
+
+
+@pytest.mark.parametrize(
+    ("row", "dtype"), [((), "f4"), ((), "f8"), ((3,), "f8"), ((64,), "f4"), ((2, 35), "f4")]
+)
+@pytest.mark.parametrize("gathers", [False, True])
+def test_means_of_whole_cut_and_empty_segments(set_threads, row, dtype, gathers):
+    rng = np.random.default_rng(5)
+    long = 17_000 if len(row) == 0 else 6000 if row == (3,) else 530  # Over two chunks.
+    lengths = np.array(
+        [0, 3, long, long + 1, 0, 0, 1, 2, 9, 17, *rng.integers(4, size=40), long, 0]
+    )
+    offsets = fenced(np.cumsum([2, *lengths]))
+    x = fenced(rng.integers(-9, 10, (offsets[-1] + 3, *row)).astype(dtype))
+    i = rng.integers(len(x), size=len(x))
+    data, v = (ij.at(x)[i], x[i]) if gathers else (x, x)
+    counts = lengths.reshape(-1, *[1] * len(row)).astype(dtype)
+    means = np.where(counts == 0, -0.0, reduced("sum", v, offsets) / counts.clip(1))
+    view = ij.mean(data, by=ij.segments(offsets), empty=-0.0)
+    assert "over the segment's length" in view.explain()
+    assert_same(on_each_path(view.get, set_threads), means)
+    most = ij.max(data, by=ij.segments(offsets), empty=100)
+    assert_same(most.get(), np.where(counts == 0, 100, reduced("max", v, offsets)))
+
+
+@pytest.mark.parametrize("offsets", [[0, 9000], [0, 0, 9000], [5, 8999, 9000]])
+def test_a_mean_along_a_later_axis_divides_each_total_once(set_threads, offsets):
+    v = np.arange(27_000.0).reshape(3, 9000) % 7
+    with np.errstate(invalid="ignore"):
+        means = reduced("sum", v.T, np.array(offsets)).T / np.diff(offsets)
+    view = ij.mean(v, 1, by=ij.segments(offsets))
+    assert_same(on_each_path(view.get, set_threads), means)
+
+
 def test_offsets_that_are_strided_unaligned_or_swapped(tier):
     v, offsets = np.arange(9.0), np.array([1, 1, 4, 9])
     unaligned = np.ndarray(4, np.int64, np.zeros(33, np.uint8), 1)
