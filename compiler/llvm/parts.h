@@ -20,6 +20,10 @@ void write_rows(Nest& nest, const Span& span);
 /// Makes what `write_row` has stored visible to other threads.
 void finish_rows(Nest& nest);
 
+/// What the direct part is for a statement that counts, and for one that compacts.
+Value* emit_count(Nest& nest);
+Value* emit_compact(Nest& nest);
+
 /// For a program that `reduces_row`: stores each position's total.
 void reduce_rows(Nest& nest, const Span& span);
 

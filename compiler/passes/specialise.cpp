@@ -59,6 +59,10 @@ bool bakes_width(const Statement& s, const std::vector<AxisSet>& axes, bool in_r
   if (looks_up_along(s.nodes, axes, s.rank() - 1)) return in_registers && large && width <= 4;
   const bool round = std::has_single_bit(static_cast<std::uint64_t>(width));
   if (width <= 16) return round || width == 3 || elements >= kLargeNarrowJob;
+  // A long copy gains as much from aligning its stores, which only a loop can.
+  const bool short_row =
+      width * s.destination.dtype.size <= (s.reduces() ? 4 : 1) * cpu::kCacheLine;
+  if (round && (short_row || in_registers)) return elements >= kLargeNarrowJob;
   return (round || in_registers) && large;
 }
 
