@@ -143,8 +143,10 @@ Outcome CpuLaunch::create(const Record& /*record*/, std::int64_t length) {
 
 /// A host that brings its own threads has decided how many to use.
 bool CpuLaunch::is_raced() const {
-  return step_.main->facts.cost >= context_.tuning->raced_cost && context_.forced == 0 &&
-         resources_of(execution_.host).parallel_for == nullptr;
+  const cpu::Facts& facts = step_.main->facts;
+  // A scatter has more ways, which differ more.
+  return facts.cost >= context_.tuning->raced_cost / (facts.slice > 1 ? 2 : 1) &&
+         context_.forced == 0 && resources_of(execution_.host).parallel_for == nullptr;
 }
 
 [[gnu::noinline]] cpu::Status CpuLaunch::run_in_race() {

@@ -32,6 +32,9 @@ constexpr double kHalfLife = 40 * kMillisecond;
 constexpr double kCallsInHalfLife = 8;
 /// A rival must be this much faster, or noise would keep changing the leader.
 constexpr double kMargin = 0.96;
+/// If the leader's time changes by this factor, the job has other indices, or the machine another
+/// load. What was known of the rivals is then out of date.
+constexpr double kChange = 1.5;
 
 }  // namespace
 
@@ -49,8 +52,11 @@ Race::Race(int threads, int ranks, double compile_wait) : threads_(threads) {
 
 bool Race::is_due(int way) const {
   const Entrant& entrant = entrants_[way];
-  if (way == leader_ || !entrant.entered || clock_ < entrant.due) return false;
-  const double worst_loss = entrants_[leader_].mean() * (kWays[way].alone ? threads_ - 1 : 1);
+  if (way == leader_ || !entrant.entered || clock_ < entrant.due_after_change) return false;
+  const double leading = entrants_[leader_].mean();
+  const bool changed = leading > kChange * entrant.lost_to || kChange * leading < entrant.lost_to;
+  if (clock_ < entrant.due && !(changed && entrant.lost_to > 0)) return false;
+  const double worst_loss = leading * (kWays[way].alone ? threads_ - 1 : 1);
   const double delay = kWays[way].alone && least_ >= kSharedCall ? kAloneDelay : 1;
   return entrant.calls > 0 || clock_ >= delay * kFirstPatience * worst_loss;
 }
@@ -97,6 +103,8 @@ void Race::withdraw() {
 void Race::end_trial(double loss) {
   Entrant& entrant = entrants_[running_];
   entrant.due = clock_ + std::max(entrant.interval, kPatience * loss);
+  entrant.due_after_change = std::min(entrant.due, clock_ + std::max(kHalfLife, kPatience * loss));
+  entrant.lost_to = entrants_[leader_].calls > 0 ? entrants_[leader_].mean() : 0;
   entrant.interval = std::min(4 * entrant.interval, kLongestInterval);
   rested_at_ = clock_ + std::max(kRest * trial_time_, kRestAfterLoss * loss);
   running_ = leader_;
@@ -106,7 +114,10 @@ void Race::elect() {
   for (int way = 0; way < std::ssize(kWays); ++way) {
     const Entrant& rival = entrants_[way];
     if (rival.calls == 0 || rival.mean() >= kMargin * entrants_[leader_].mean()) continue;
-    entrants_[leader_].due = clock_ + entrants_[leader_].interval;
+    Entrant& deposed = entrants_[leader_];
+    deposed.due = clock_ + deposed.interval;
+    deposed.due_after_change = std::min(deposed.due, clock_ + kHalfLife);
+    deposed.lost_to = rival.mean();
     running_ = leader_ = way;
   }
 }

@@ -53,8 +53,10 @@ class Race {
     bool entered = false;
     double time = 0, calls = 0;  ///< Both fade with age.
     double faded_at = 0;
-    double due = 0;       ///< When its next trial may start.
-    double interval = 0;  ///< The least time between its trials; it grows with each.
+    double due = 0;               ///< When its next trial may start.
+    double interval = 0;          ///< The least time between its trials; it grows with each.
+    double lost_to = 0;           ///< The leader's time when it last ran.
+    double due_after_change = 0;  ///< In place of `due`, once the leader's is far from that.
 
     [[nodiscard]] double mean() const { return time / calls; }
   };

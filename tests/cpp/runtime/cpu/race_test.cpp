@@ -64,6 +64,18 @@ TEST(Race, FollowsTheLoadOfTheMachine) {
   EXPECT_LT(mean_time(race, 5000, idle), 1.05 * kCall);
 }
 
+TEST(Race, SoonNoticesOtherIndicesOfTheSameShape) {
+  // Every rival's old time is higher than the leader's new one.
+  const auto hot = [](const Way& way) { return way.alone ? kCall / 4 : 1.1 * kCall; };
+  const auto spread = [](const Way& way) { return way.alone ? kCall : kCall / 3; };
+  for (int settled = 100'000; settled < 110'000; settled += 1000) {
+    Race race(2, 1, 0);
+    mean_time(race, settled, hot);
+    mean_time(race, 800, spread);
+    EXPECT_LT(mean_time(race, 500, spread), kCall / 2) << settled;
+  }
+}
+
 TEST(Race, DropsALeaderThatNoLongerExists) {
   Race race(2, kRanks, 0);
   mean_time(race, 500, [](const Way& way) { return way.variation.rank == 3 ? kCall : 2 * kCall; });
