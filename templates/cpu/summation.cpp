@@ -39,8 +39,9 @@ constexpr int64_t kMinKnownRun = kRunLanes;
 constexpr int64_t kMaxShortRowBytes = 256;
 /// Adds wait for each other if one key has this fraction of them.
 constexpr int kStallingFraction = 6;
-/// Hashing costs more than a plain add. It takes this many pieces for threads to make up for it.
-constexpr int64_t kMinHashedPieces = 8;
+/// Hashing costs more than a plain add. It takes this many pieces for threads to make up for it,
+/// unless a row is this wide.
+constexpr int64_t kMinHashedPieces = 8, kMinHashedWidth = 3;
 
 constexpr Choice kInOrder{.strategy = Strategy::Direct, .pieces = 1, .reason = nullptr};
 
@@ -148,7 +149,7 @@ Choice choose_summation(const Facts& facts, const Statistics& statistics) {
   const bool gains_threads =
       general.pieces == 1 &&
       (short_rows || dominated || (skewed && row_bytes(facts) <= kMaxCopiedRowBytes)) &&
-      hot.pieces >= (is_narrow(facts) ? kMinHashedPieces : 2);
+      hot.pieces >= (facts.width < kMinHashedWidth ? kMinHashedPieces : 2);
   return stalls || spares_sorting || gains_threads ? hot : general;
 }
 
