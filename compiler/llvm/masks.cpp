@@ -1,4 +1,4 @@
-// Counts the points that a mask keeps, and packs them into a result.
+// Counts the points that a mask keeps, packs them into a result, or writes to their rows.
 #include <algorithm>
 
 #include "compiler/llvm/parts.h"
@@ -8,6 +8,8 @@ namespace {
 
 /// The truths that are gathered into one word.
 constexpr int kWordLanes = 64;
+/// With so many of them true, a later row is likely enough to be needed for a prefetch.
+constexpr int kDenseWord = 16;
 /// Going from bit to bit beats packing vectors where fewer elements are kept than one in so many
 /// bytes.
 constexpr int kSparseBytes = 128;
@@ -23,6 +25,27 @@ bool has_plain_condition(const Nest& nest) {
       return false;
   }
   return !is_long(nest.statement);
+}
+
+/// Calls `body` for the positions whose condition holds, so that no branch depends on a single
+/// truth, and no other position's values are read. Returns where the last whole word of them ends.
+Value* for_each_chosen(Nest& nest, const Span& span, Body body) {
+  Builder& b = nest.b;
+  const int axis = nest.program.position_axis();
+  Prefetcher prefetcher(nest.frame, true, axis);
+  prefetcher.leave_out(nest.key_nodes);
+  nest.sweep(span.first, span.last, {kWordLanes}, [&](Value* at, int lanes) {
+    Value* truths = span.outer.only(nest.key_nodes).bind(axis, at, lanes).enabled();
+    Value* bits = b.mask_bits(b.spread(truths, lanes));
+    Value* dense =
+        b.CreateICmpSGE(b.CreateUnaryIntrinsic(llvm::Intrinsic::ctpop, bits), b.word(kDenseWord));
+    b.for_each_bit(bits, [&](Value* bit) {
+      Value* position = b.CreateNSWAdd(at, bit);
+      if (nest.program.has_row) b.when(dense, [&] { prefetcher.streams(span.outer, position, 1); });
+      body(span.outer.bind(axis, position));
+    });
+  });
+  return b.CreateSub(span.last, b.CreateAnd(b.CreateSub(span.last, span.first), kWordLanes - 1));
 }
 
 /// Never writes past its last row, even if the mask has changed since it was counted.
@@ -50,7 +73,10 @@ class Compaction {
     nest_.for_each_span(Scope(frame), [&](const Span& span) {
       llvm::AllocaInst* next = b_.variable(span.first);
       if (has_plain_condition(nest_))
-        b_.when(packs ? sparse : nullptr, [&] { b_.set(next, by_bits(span)); });
+        b_.when(packs ? sparse : nullptr, [&] {
+          b_.set(next,
+                 for_each_chosen(nest_, span, [&](const Scope& each) { keep_if_chosen(each); }));
+        });
       nest_.sweep(b_.get(next), span.last, {lanes, 1}, [&](Value* at, int width) {
         width == 1 ? keep_if_chosen(span.outer.bind(axis_, at)) : pack(span, at, width);
       });
@@ -70,19 +96,6 @@ class Compaction {
       nest_.for_each_in_row(position, [&](const Scope& point) { write_point(nest_, point, row); });
       b_.increase(kept_, b_.word(1));
     });
-  }
-
-  /// Visits only the positions that are kept, so no branch depends on a single truth, and no other
-  /// value is read. Returns where its last whole word ends.
-  Value* by_bits(const Span& span) {
-    nest_.sweep(span.first, span.last, {kWordLanes}, [&](Value* at, int lanes) {
-      Value* truths = span.outer.only(nest_.key_nodes).bind(axis_, at, lanes).enabled();
-      b_.for_each_bit(b_.mask_bits(b_.spread(truths, lanes)), [&](Value* bit) {
-        keep_if_chosen(span.outer.bind(axis_, b_.CreateNSWAdd(at, bit)));
-      });
-    });
-    return b_.CreateSub(span.last,
-                        b_.CreateAnd(b_.CreateSub(span.last, span.first), kWordLanes - 1));
   }
 
   void pack(const Span& span, Value* at, int lanes) {
@@ -109,6 +122,24 @@ class Compaction {
 };
 
 }  // namespace
+
+bool writes_masked_rows(const Nest& nest) {
+  const Program& program = nest.program;
+  const int condition = nest.statement.condition;
+  const auto is_plain = [](const Instruction& node) {
+    return node.op != Op::Lookup && !node.can_fail();
+  };
+  return program.has_row && condition >= 0 && program.walked < 0 &&
+         (nest.frame.axes[condition] & axis_bit(program.row_axis())) == 0 && !program.tiled &&
+         !program.fetches_by(Fetch::Type::Crosswise) &&
+         std::ranges::all_of(nest.statement.nodes, is_plain) && has_plain_condition(nest);
+}
+
+void write_masked_rows(Nest& nest, const Span& span) {
+  const auto write = [&](const Scope& position) { write_row(nest, position); };
+  nest.b.loop(for_each_chosen(nest, span, write), span.last, 1,
+              [&](Value* at) { write(span.outer.bind(nest.program.position_axis(), at)); });
+}
 
 Value* emit_count(Nest& nest) {
   Builder& b = nest.b;

@@ -24,6 +24,10 @@ void finish_rows(Nest& nest);
 Value* emit_count(Nest& nest);
 Value* emit_compact(Nest& nest);
 
+/// Whether a plain condition chooses whole rows, which lie in order.
+bool writes_masked_rows(const Nest& nest);
+void write_masked_rows(Nest& nest, const Span& span);
+
 /// For a program that `reduces_row`: stores each position's total.
 void reduce_rows(Nest& nest, const Span& span);
 

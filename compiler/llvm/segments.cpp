@@ -240,9 +240,12 @@ class Reduction {
       // The terms only ask whether they are in a segment, and not in which.
       const Scope member = stretch_.outer.enter_segment({{b_.word(0)}});
       Value* local = Prefetcher(nest_.frame, false, axis_).stays_near(member, at);
+      Value* origin = slot(b_.opaque(b_.CreateNeg(at)));  // Or each term would subtract.
       nest_.for_each_position(
           {member, at, stop, stretch_.origin, local}, false, [&](const Scope& point) {
-            store(b_, {slot(b_.CreateSub(point.coordinate(axis_), at)), 1, dtype_},
+            store(b_,
+                  {b_.at(origin, b_.CreateMul(point.coordinate(axis_), b_.word(dtype_.size))), 1,
+                   dtype_},
                   {totals_.terms(point)});
           });
       b_.set(buffered_from_, at);

@@ -136,7 +136,10 @@ Pipeline absorb_fills(Pipeline pipeline) {
 Pipeline replace_conditions(Pipeline pipeline) {
   for (Pipeline::Stage& stage : pipeline.stages) {
     Store& store = stage.stores[0];
-    if (stage.stores.size() > 1 || store.condition < 0 || store.combine != Combine::Add ||
+    // An argmax's least position is seldom updated, so its branch is a good one.
+    const bool gains = store.combine == Combine::Add ||
+                       (row_of(store.combine).compares && is_real(store.destination.dtype));
+    if (stage.stores.size() > 1 || store.condition < 0 || !gains ||
         !pipeline.buffers[store.buffer()].totals || !is_large(stage))
       continue;
     share_nodes(stage);

@@ -15,7 +15,8 @@ Pipeline fuse(Pipeline pipeline, bool ordered);
 Pipeline forward_offsets(Pipeline pipeline);
 /// Drops the stage that fills a buffer, where the first store into it can start from that value.
 Pipeline absorb_fills(Pipeline pipeline);
-/// Has a sum add nothing where `where=` is false, which costs less than a branch on data.
+/// Has a reduction take its identity where `where=` is false, which costs less than a branch on
+/// data.
 Pipeline replace_conditions(Pipeline pipeline);
 /// Makes one store of a sum and a count by the same labels, with both totals side by side.
 Pipeline pack_counts(Pipeline pipeline);

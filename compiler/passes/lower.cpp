@@ -94,7 +94,7 @@ class Lowering {
 Lowered lower(const Statement& s, const Preferences& preferences) {
   Specialisation plan = specialise(s, preferences);
   Lowering lowering(preferences.bake_all, plan.bake_width ? s.extents.back().value() : 1,
-                    preferences.for_cpu && plan.has_row ? s.rank() - 1 : -1);
+                    plan.bake_steps ? s.rank() - 1 : -1);
   const cpu::Tuning& tuning = preferences.tuning;
   Program program{.statement = {.combine = s.combine,
                                 .value = s.value,

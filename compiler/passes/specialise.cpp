@@ -66,6 +66,12 @@ bool bakes_width(const Statement& s, const std::vector<AxisSet>& axes, bool in_r
   return (round || in_registers) && large;
 }
 
+bool is_large_and_elementwise(const Statement& s) {
+  return s.combine == Combine::Set && !s.compacts && s.listing == Listing::None &&
+         s.extents.back().value_or(0) >= kLargeNarrowJob &&
+         std::ranges::count(s.nodes, Op::Lookup, &Node::op) == 0;
+}
+
 /// The range of the lookups of `form` that vary along `along`.
 Range lookup_range(const Form& form, const Statement& s, const std::vector<AxisSet>& axes,
                    AxisSet along) {
@@ -330,6 +336,7 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   const bool in_registers =
       plan.reduces_row || (preferences.for_cpu && reduces_segments(s, plan.has_row));
   plan.bake_width = twins || (plan.has_row && !by_blocks && bakes_width(s, axes, in_registers));
+  plan.bake_steps = preferences.for_cpu && (plan.has_row || is_large_and_elementwise(s));
   const bool unrolled =
       plan.bake_width ||
       (preferences.bake_all && s.extents.back().value_or(INT64_MAX) <= kMaxUnrolledRow);

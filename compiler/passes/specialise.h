@@ -25,6 +25,8 @@ struct Specialisation {
   bool has_row = false;
   bool reduces_row = false;
   bool bake_width = false;
+  bool bake_steps =
+      false;  ///< Strides of a few items along the last axis, so that vectors can follow.
   bool banded = false;
   TicketKind tickets;  ///< As in `Program`, and so are the next two.
   int walked = -1;

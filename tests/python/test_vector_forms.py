@@ -172,3 +172,58 @@ def test_a_nan_in_any_lane_of_an_odd_row_wins_unless_it_is_left_out(width, dtype
     assert_same(ij.max(fenced(v), by=ij.segments(offsets)).get(), expected)
     kept = ij.sum(fenced(v), by=ij.segments(offsets), where=keep[:, None])
     assert_same(kept.get(), v[1::2])
+
+
+def masks_of_every_density(rng, count):
+    """Also one whose last word is cut short, and holds the only truth."""
+    masks = [rng.random(count) < share for share in (0, 0.004, 0.3, 1)]
+    return map(fenced, [*masks, np.arange(count) == count - 1])
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f4", "c16"])
+@pytest.mark.parametrize("row", [(), (3,), (70,)])
+def test_masks_are_followed_from_bit_to_bit(set_threads, dtype, row):
+    set_threads(3)
+    rng = np.random.default_rng(0)
+    for count in 63, 64, 20_011:
+        x = fenced(random_array(rng, (count, *row), dtype))
+        for mask in masks_of_every_density(rng, count):
+            assert_same(ij.at(x)[mask].get(), x[mask], count)
+            assert_same(ij.at(x)[ij.at(mask.astype("f8")) > 0].get(), x[mask], count)
+            expected = x.copy()
+            expected[mask] += 1
+            assert_same(ij.at(x)[mask].add(1), expected, count)
+
+
+def test_a_mask_of_two_axes_chooses_rows_of_a_slice():
+    rng = np.random.default_rng(0)
+    whole, mask = random_array(rng, (5, 140, 4), "f4"), rng.random((5, 131)) < 0.4
+    x, expected = whole[:, 2:133, :3], whole.copy()
+    assert_same(ij.at(x)[mask].get(), x[mask])
+    ij.at(x)[mask].set(7)
+    expected[:, 2:133, :3][mask] = 7
+    assert_same(whole, expected)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("step", [2, 3, 4])
+def test_a_long_column_ends_at_its_last_element_and_spares_the_others(set_threads, dtype, step):
+    set_threads(3)
+    rng = np.random.default_rng(0)
+    for count in 8192, 40_003:
+        x = fenced(random_array(rng, ((count - 1) * step + 1,), dtype))
+        assert_same(ij.at(x)[::step].get(), x[::step])
+        values, expected = random_array(rng, (count,), dtype), x.copy()
+        expected[::step] = values
+        assert_same(ij.at(x)[::step].set(values), expected)
+
+
+@pytest.mark.parametrize("lookups", [1, 2, 3])
+def test_a_negative_index_anywhere_in_a_batch_is_added_once(lookups):
+    rng = np.random.default_rng(0)
+    for place in range(17):
+        x, indices = np.zeros((5,) * lookups), rng.integers(5, size=(lookups, 300))
+        indices[-1, place] = -1
+        expected = x.copy()
+        np.add.at(expected, tuple(indices), 1)
+        assert_same(ij.at(x)[tuple(indices)].add(1), expected, place)

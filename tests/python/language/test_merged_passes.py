@@ -55,6 +55,13 @@ def test_what_where_leaves_out_never_reaches_a_sum(compiled):
     assert_same(sums, np.array([[COUNT // 2 + 1, 0, 0, 0], [COUNT // 2, 0, 0, 0]], float))
 
 
+@pytest.mark.parametrize(("name", "nothing"), [("max", -np.inf), ("min", np.inf)])
+def test_what_where_leaves_out_never_reaches_an_extreme(compiled, name, nothing):
+    v, g = np.tile([np.nan, -0.0, np.nan, 7.0], COUNT), np.tile([0, 1, 1, 2], COUNT)
+    best = getattr(ij, name)(v, by=ij.groups(g, 3), where=ij.at(v) <= 0).get()
+    assert_same(best, np.array([nothing, -0.0, nothing]))
+
+
 @pytest.mark.parametrize("dtype", ["f4", "i8"])
 @pytest.mark.parametrize("layout", [np.s_[:, :], np.s_[::-1, ::2]])
 def test_writes_to_one_array_are_one_pass(compiled, dtype, layout):

@@ -77,7 +77,7 @@ TEST(Fuse, PacksASumWithItsCount) {
   const Pipeline apart = absorb_fills(read.folded());
   EXPECT_THAT(read.show(apart), HasSubstr("] += t2, from zero"));
   const std::string packed = read.show(pack_counts(apart));
-  EXPECT_EQ(packed.substr(0, packed.find("scratch totals0")), R"(
+  EXPECT_EQ(packed.substr(0, packed.find("result out")), R"(
 scratch pairs0: float64 (5, 2)
 checks: 1
   for p0 < 50000, p1 < 2:
@@ -91,6 +91,18 @@ checks: 1
     t8: float64 = t4 if t7 else t2
     pairs0[8*p1 + 16*t1] += t8, from zero
 )");
+}
+
+TEST(Fuse, UnpacksPairsOnlyForSeveralReaders) {
+  const auto fused = [](const char* text) {
+    const Example read(text, {"v:f64[50000]", "g:u8[50000]"});
+    return read.show(fuse(read.folded(), false));
+  };
+  const std::string mean = fused("mean(v, by=groups(g, 5))");
+  EXPECT_THAT(mean, HasSubstr("pairs0[8 + 16*p0]"));
+  EXPECT_THAT(mean, Not(HasSubstr("counts")));
+  EXPECT_THAT(fused("var(v, by=groups(g, 5))"), HasSubstr("scratch counts0"));
+  EXPECT_THAT(fused("mean(v, by=groups(g, 5))[::-1]"), HasSubstr("scratch counts0"));
 }
 
 TEST(Fuse, LeavesASmallMeanAlone) {
