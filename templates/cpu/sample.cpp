@@ -91,6 +91,13 @@ Statistics summarise(const Sample& sample) {
                         .highest = whole.high,
                         .sorted = is_sorted(sample),
                         .clustered = is_clustered(sample, whole.length())};
+  int skipped = 0;
+  for (int at = 0; at < sample.size; ++at) skipped += sample.keys[at] == kNoKey ? 1 : 0;
+  if (2 * skipped > sample.size) {  // Those would pass for one hot key in long runs.
+    statistics.distinct = statistics.runs = statistics.lone_runs = sample.size;
+    statistics.heaviest = 1;
+    return statistics;
+  }
   for (int at = 0, window_end = 0; at < sample.size; ++at) {
     const int64_t key = sample.keys[at];
     uint64_t slot = hash(key, kBits);

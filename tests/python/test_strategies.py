@@ -407,3 +407,10 @@ def test_dense_sorted_halves_are_widened_however_large(set_threads, retune):
     index = np.sort(rng.integers(1_200_000, size=900_000))
     values = random_array(rng, index.shape, "f2")
     assert check("add", fenced(np.ones(1_200_000, "f2")), index, values) == "widened"
+
+
+def test_skipped_positions_do_not_pass_for_a_run_or_a_hot_key():
+    rng = np.random.default_rng(0)
+    labels = np.where(rng.random(200_000) < 0.01, rng.integers(1000, size=200_000), -1)
+    plan = ij.sum(np.ones(len(labels)), by=ij.groups(labels, 1000)).explain()
+    assert "strategy: private" in plan
