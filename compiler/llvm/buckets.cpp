@@ -2,6 +2,8 @@
 
 #include <cstddef>
 
+#include "compiler/llvm/maths.h"
+
 namespace indexjit::cpu {
 
 void deal_entries(Nest& nest, std::int64_t bytes, Prefetcher& prefetcher,
@@ -45,7 +47,7 @@ void deal_entries(Nest& nest, std::int64_t bytes, Prefetcher& prefetcher,
     });
     deal(position, key);
   };
-  nest.for_each_span(Scope(frame), [&](const Span& span) {
+  for_each_span_with_maths(nest, [&](const Span& span) {
     nest.for_each_hopefully(span, nest.unroll(), prefetcher, fast, slow);
   });
 }

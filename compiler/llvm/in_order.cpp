@@ -1,6 +1,7 @@
 // The part that takes its positions in the order of the view.
 #include <algorithm>
 
+#include "compiler/llvm/maths.h"
 #include "compiler/llvm/parts.h"
 
 namespace indexjit::cpu {
@@ -33,7 +34,7 @@ Value* emit_direct(Nest& nest) {
   if (nest.statement.combine == Combine::Check) report_index(nest);
   if (nest.statement.combine == Combine::Count) return emit_count(nest);
   if (nest.statement.compacts) return emit_compact(nest);
-  nest.for_each_span(Scope(nest.frame), [&](const Span& span) {
+  for_each_span_with_maths(nest, [&](const Span& span) {
     Prefetcher(nest.frame, true, nest.program.position_axis()).stacks(span.outer);
     if (nest.program.reduces_row) return reduce_rows(nest, span);
     if (reads_neighbours(nest)) return write_from_neighbours(nest, span);

@@ -35,18 +35,21 @@ int Nest::unroll() const {
       program.walked < 0 && std::ranges::count(statement.nodes, Op::Segment, &Instruction::op) > 0;
   // Constants and a segment's bookkeeping stay outside the loop.
   const auto nodes =
-      std::ranges::count_if(frame.axes, [](AxisSet axes) { return (axes & ~kSegmentAxis) != 0; });
+      std::ranges::count_if(frame.axes, [](AxisSet axes) { return (axes & ~kSegmentAxis) != 0; }) -
+      hidden_nodes;
   return nodes <= kMaxUnrolledNodes && !searches && !is_long(statement) ? kUnroll : 1;
 }
 
 void Nest::for_each_span(const Scope& root, llvm::function_ref<void(const Span&)> body) {
-  if (program.walked < 0) return for_each_stretch(root, body);
-  for_each_stretch(root, [&](const Span& whole) {
-    Offsets(frame, program.walked)
-        .walk(whole.first, whole.last, [&](Cell segment, Value* first, Value* last) {
-          body({whole.outer.enter_segment(segment), first, last, whole.origin});
-        });
-  });
+  for_each_stretch(root, [&](const Span& whole) { by_segment(whole, body); });
+}
+
+void Nest::by_segment(const Span& whole, llvm::function_ref<void(const Span&)> body) {
+  if (program.walked < 0) return body(whole);
+  Offsets(frame, program.walked)
+      .walk(whole.first, whole.last, [&](Cell segment, Value* first, Value* last) {
+        body({whole.outer.enter_segment(segment), first, last, whole.origin});
+      });
 }
 
 void Nest::for_each_stretch(const Scope& root, llvm::function_ref<void(const Span&)> body) {
@@ -348,7 +351,8 @@ void Nest::for_each_of(std::span<Scope> points, Body body) {
       body(point);
     }
   };
-  if (points.size() == 1 || !tests_values_together()) return all(false);
+  const bool has_values = statement.writes() && points[0].value().real != nullptr;
+  if (points.size() == 1 || !has_values || !tests_values_together()) return all(false);
   const DType dtype = statement.destination.dtype;
   const int lanes = static_cast<int>(points.size());
   const Instruction& node = statement.nodes[statement.value];

@@ -36,6 +36,9 @@ class Nest {
   /// Set by a maximum whose totals start without a -0: a word that is 1 once it has met one.
   llvm::AllocaInst* met_minus_zero = nullptr;
 
+  /// So many nodes are left to a loop of their own, and don't lengthen the others.
+  int hidden_nodes = 0;
+
   /// Keeps that word up to date, if there is one.
   void look_for_minus_zero(Value* floats);
 
@@ -47,6 +50,8 @@ class Nest {
   void for_each_stretch(const Scope& root, llvm::function_ref<void(const Span&)> body);
   /// The same, but if the program walks segments, no span crosses from one to the next.
   void for_each_span(const Scope& root, llvm::function_ref<void(const Span&)> body);
+  /// Cuts a stretch into such spans.
+  void by_segment(const Span& whole, llvm::function_ref<void(const Span&)> body);
   /// The scope of the position with this number.
   Scope at_position(Value* number);
   /// The same from `root`, with the position axis left unbound; and the coordinate on that axis.

@@ -1,4 +1,5 @@
 // The parts that sum into scratch memory, and the one that merges it into the destination.
+#include "compiler/llvm/maths.h"
 #include "compiler/llvm/parts.h"
 
 namespace indexjit::cpu {
@@ -52,7 +53,7 @@ Value* emit_private(Nest& nest) {
     accumulate(nest, point, b.at(base, b.CreateMul(offset, b.word(scale))),
                vector_step(to.form, nest.statement.rank() - 1, to.dtype));
   };
-  nest.for_each_span(Scope(nest.frame), [&](const Span& span) {
+  for_each_span_with_maths(nest, [&](const Span& span) {
     in_transposed_blocks(nest, span,
                          [&](const Span& rows) { nest.for_each_point(rows, scale == 1, add); });
   });

@@ -128,6 +128,13 @@ Scope Scope::bind_none() const {
   return settled;
 }
 
+Scope Scope::bind_all() const {
+  Scope inner = *this;
+  inner.bound_ = ~AxisSet{0};
+  inner.emit_ready();
+  return inner;
+}
+
 Scope Scope::only(const std::vector<bool>& wanted) const {
   Scope narrowed = *this;
   narrowed.wanted_ = &wanted;
@@ -138,6 +145,7 @@ Scope Scope::speculative(bool plain) const {
   Scope guess = *this;
   guess.speculative_ = true;
   guess.plain_ = plain;
+  guess.table_.reset();  // It may look past the block.
   return guess;
 }
 
@@ -151,6 +159,12 @@ Scope Scope::redirected(const Address& form, Value* origin, std::int64_t pitch) 
   Scope moved = *this;
   moved.redirections_.push_back({&form, origin, pitch});
   return moved;
+}
+
+Scope Scope::with_table(const Table& table) const {
+  Scope informed = *this;
+  informed.table_ = table;
+  return informed;
 }
 
 void Scope::emit_ready() {
@@ -169,7 +183,7 @@ void Scope::emit_ready() {
 
 bool Scope::is_ready(int id) const {
   return (frame_->axes[id] & ~bound_) == 0 && (wanted_ == nullptr || (*wanted_)[id]) &&
-         cells_[id].number.real == nullptr;
+         cells_[id].number.real == nullptr && !(table_ && (*table_->inner)[id]);
 }
 
 /// Parts of LLVM take quadratic time in the length of a block, and in how many values are live. So
@@ -294,9 +308,20 @@ Place Scope::destination_place(Value* base) const {
   return place(base != nullptr ? base : frame_->array(to.operand), to.form, to.dtype);
 }
 
+Place Scope::place_in(const Table& table, DType dtype) const {
+  Builder& b = frame_->b;
+  const Program& program = frame_->program;
+  Value* item = b.CreateMul(coordinates_[program.position_axis()], b.word(table.width));
+  if (table.width > 1) item = b.CreateAdd(item, coordinates_[program.row_axis()]);
+  const bool by_lane = lanes_ > 1 && (frame_->axes[table.input] & axis_bit(vector_axis_)) != 0;
+  return {b.at(table.origin, b.CreateMul(item, b.word(dtype.size))), by_lane ? lanes_ : 1, dtype};
+}
+
 Cell Scope::emit(int id) const {
   Builder& b = frame_->b;
   const Instruction& node = frame_->statement.nodes[id];
+  if (table_ && id == table_->output)
+    return {load(b, place_in(*table_, node.dtype)), cells_[table_->input].valid};
   if (node.op == Op::Select) return emit_select(node);
   Value* valid = nullptr;
   node.for_each_input([&](int input) { valid = b.both(valid, cells_[input].valid); });

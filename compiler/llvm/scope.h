@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "compiler/llvm/elements.h"
@@ -72,6 +73,14 @@ struct LaterRow {
   std::int64_t most_step;
 };
 
+/// The values of a long function of one node, which were worked out for a block of positions.
+struct Table {
+  int input, output;
+  const std::vector<bool>* inner;  ///< The nodes that nothing but the output needs.
+  Value* origin;                   ///< Where the value of coordinates 0 would be.
+  int width;                       ///< The values for each position.
+};
+
 /// A point, or a vector of points along one axis, with only some axes bound so far.
 class Scope {
  public:
@@ -92,6 +101,8 @@ class Scope {
   [[nodiscard]] Scope given(int id, Cell cell) const;
   /// Emits the nodes that depend on no further axis.
   [[nodiscard]] Scope bind_none() const;
+  /// Emits the wanted nodes whatever they depend on, since all that varies is `given`.
+  [[nodiscard]] Scope bind_all() const;
   /// From here on, emits only the nodes in `wanted`, which must outlive the scope.
   [[nodiscard]] Scope only(const std::vector<bool>& wanted) const;
   /// From here on, lookups give some valid position instead of failing: good for prefetching.
@@ -103,6 +114,8 @@ class Scope {
   /// From here on, this very form leads into a block of dense rows, `pitch` bytes apart. `origin`
   /// is where the point with coordinates 0 on the last two axes would be.
   [[nodiscard]] Scope redirected(const Address& form, Value* origin, std::int64_t pitch) const;
+  /// From here on, the table's output is loaded from it, unless the scope is speculative.
+  [[nodiscard]] Scope with_table(const Table& table) const;
 
   [[nodiscard]] int lanes() const { return lanes_; }
   [[nodiscard]] Value* coordinate(int axis) const { return coordinates_[axis]; }
@@ -120,6 +133,7 @@ class Scope {
   [[nodiscard]] Value* key_from(Value* origin) const;
   /// With `base` in place of the destination array's address, if given.
   [[nodiscard]] Place destination_place(Value* base = nullptr) const;
+  [[nodiscard]] Place place_in(const Table& table, DType dtype) const;
 
   std::vector<LaterRow> later_rows;
   bool ordinary = false;  ///< Its value is known to be `are_ordinary`.
@@ -160,6 +174,7 @@ class Scope {
   std::vector<Cell> cells_;
   std::vector<Shift> shifts_;
   std::vector<Redirection> redirections_;
+  std::optional<Table> table_;
   const std::vector<bool>* wanted_ = nullptr;
   AxisSet bound_ = 0;
   int vector_axis_ = -1;

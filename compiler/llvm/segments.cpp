@@ -1,6 +1,7 @@
 // The segmented loop: takes one segment at a time, keeps its totals in registers, and stores them
 // once. It serves offsets, prepared groupings and dense axes alike.
 #include "compiler/llvm/hopeful_extreme.h"
+#include "compiler/llvm/maths.h"
 #include "compiler/llvm/offsets.h"
 #include "compiler/llvm/parts.h"
 #include "compiler/llvm/totals.h"
@@ -13,6 +14,7 @@ namespace {
 constexpr int kBlock = 8;
 /// Terms that are worked out ahead of their segments: many for each loop's start, and all in L1.
 constexpr int kBufferedTerms = 256;
+static_assert(kBufferedTerms <= Maths::kValues);
 /// Bytes. Short segments store their totals faster than the hardware fetches the lines for those.
 constexpr int kTotalsAhead = 2048;
 constexpr int kVectorsAtOnce = 4;
@@ -43,7 +45,11 @@ class Reduction {
         axis_(nest.program.position_axis()),
         buffer_(b_.local(part_type(b_, dtype_), kBufferedTerms + kRunLanes)),
         buffered_from_(b_.variable(stretch.first)),
-        buffered_to_(b_.variable(stretch.first)) {}
+        buffered_to_(b_.variable(stretch.first)),
+        maths_(nest.program.has_row || nest.program.summing != Summing::InVectors ? Maths::of(nest)
+                                                                                  : std::nullopt),
+        tabled_from_(b_.variable(stretch.first)),
+        tabled_to_(b_.variable(stretch.first)) {}
 
   /// The part of a segment that an earlier piece began goes to the log. The driver finishes its
   /// total, as it does where the segment `goes_on`.
@@ -242,7 +248,10 @@ class Reduction {
       Value* local = Prefetcher(nest_.frame, false, axis_).stays_near(member, at);
       Value* origin = slot(b_.opaque(b_.CreateNeg(at)));  // Or each term would subtract.
       nest_.for_each_position(
-          {member, at, stop, stretch_.origin, local}, false, [&](const Scope& point) {
+          {maths_ ? member.with_table(maths_->tabulate({stretch_.outer, at, stop, stretch_.origin}))
+                  : member,
+           at, stop, stretch_.origin, local},
+          false, [&](const Scope& point) {
             store(b_,
                   {b_.at(origin, b_.CreateMul(point.coordinate(axis_), b_.word(dtype_.size))), 1,
                    dtype_},
@@ -264,17 +273,39 @@ class Reduction {
         load(b_, {slot(b_.CreateSub(at, b_.get(buffered_from_))), lanes, dtype_}).real);
   }
 
+  /// A table that has these positions, which must be few enough. It serves later segments too.
+  Table table_for(Value* first, Value* last) {
+    const auto refill = [&] {
+      Value* stop = b_.smaller(b_.CreateAdd(first, b_.word(maths_->positions())), end_);
+      maths_->tabulate({stretch_.outer, first, stop, stretch_.origin});
+      b_.set(tabled_from_, first);
+      b_.set(tabled_to_, stop);
+    };
+    b_.when(b_.CreateOr(b_.CreateICmpSLT(first, b_.get(tabled_from_)),
+                        b_.CreateICmpSGT(last, b_.get(tabled_to_))),
+            refill, Odds::Unlikely);
+    return maths_->table_from(b_.get(tabled_from_));
+  }
+
   /// Prefetches past the segment's end, since the next one goes on from there.
   void one_by_one(const Span& span, Value* first, Value* last, Body body) {
+    if (!maths_) return one_by_one(span.outer, first, last, body);
+    b_.loop(first, last, maths_->positions(), [&](Value* from) {
+      Value* to = b_.smaller(b_.CreateAdd(from, b_.word(maths_->positions())), last);
+      one_by_one(span.outer.with_table(table_for(from, to)), from, to, body);
+    });
+  }
+
+  void one_by_one(const Scope& outer, Value* first, Value* last, Body body) {
     Prefetcher prefetcher(nest_.frame, false, axis_);
     Value* final = b_.CreateSub(nest_.frame.extent(axis_), b_.word(1));
     Value* ahead = prefetcher.lookahead();
     // The hardware follows the few wide rows of a block better by itself.
     const bool streams = nest_.program.has_row && !nest_.program.banded;
     b_.loop(first, last, 1, [&](Value* at) {
-      prefetcher.looked_up(span.outer, b_.smaller(b_.CreateAdd(at, ahead), final), true);
-      if (streams) prefetcher.row_streams(span.outer, b_.CreateAdd(at, ahead));
-      Scope position = span.outer.bind(axis_, at);
+      prefetcher.looked_up(outer, b_.smaller(b_.CreateAdd(at, ahead), final), true);
+      if (streams) prefetcher.row_streams(outer, b_.CreateAdd(at, ahead));
+      Scope position = outer.bind(axis_, at);
       position.later_rows = prefetcher.take_later_rows();
       body(position);
     });
@@ -290,6 +321,8 @@ class Reduction {
   Value* buffer_;
   llvm::AllocaInst *buffered_from_,
       *buffered_to_;  ///< The positions whose terms are in the buffer.
+  std::optional<Maths> maths_;
+  llvm::AllocaInst *tabled_from_, *tabled_to_;  ///< The positions that its table has.
 };
 
 /// Whether an index that depends on the segment can be bad. That of an empty one doesn't count.
