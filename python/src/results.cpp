@@ -33,7 +33,8 @@ class BlockHandler {
         "indexjit",
         1,
         {nullptr, [](void*, std::size_t bytes) { return allocate(bytes, zeroed_); },
-         [](void*, std::size_t count, std::size_t size) { return allocate(count * size, true); },
+         // NumPy asks for zeros for any array of strings, but a kernel writes all of a result.
+         [](void*, std::size_t count, std::size_t size) { return allocate(count * size, zeroed_); },
          resize, [](void*, void* block, std::size_t) { release(block); }}};
     static PyObject* const object =
         own(PyCapsule_New(&handler, "mem_handler", nullptr)).release().ptr();
