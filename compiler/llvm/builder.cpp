@@ -77,12 +77,17 @@ Value* Builder::choose(Value* truth, Value* a, Value* b) {
   return CreateSelect(truth, spread(a, lanes), spread(b, lanes));
 }
 
-Value* Builder::without_branch(Value* truth, Value* a, Value* b) {
-  llvm::Type* bits = getIntNTy(a->getType()->getScalarSizeInBits());
-  Value* chosen = CreateSelect(truth, CreateBitCast(a, bits), CreateBitCast(b, bits));
+Value* Builder::unpredictable(Value* truth, Value* a, Value* b) {
+  Value* chosen = CreateSelect(truth, a, b);
   if (auto* select = llvm::dyn_cast<llvm::SelectInst>(chosen))
     select->setMetadata(llvm::LLVMContext::MD_unpredictable, llvm::MDNode::get(getContext(), {}));
-  return CreateBitCast(opaque(chosen), a->getType());
+  return chosen;
+}
+
+Value* Builder::without_branch(Value* truth, Value* a, Value* b) {
+  llvm::Type* bits = getIntNTy(a->getType()->getScalarSizeInBits());
+  return CreateBitCast(opaque(unpredictable(truth, CreateBitCast(a, bits), CreateBitCast(b, bits))),
+                       a->getType());
 }
 
 Value* Builder::opaque(Value* integer) {

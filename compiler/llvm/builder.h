@@ -47,6 +47,8 @@ class Builder : public llvm::IRBuilder<> {
   Value* both(Value* a, Value* b);
   /// A select whose operands may mix scalars and vectors.
   Value* choose(Value* truth, Value* a, Value* b);
+  /// A select of integers or pointers that LLVM is not to make a branch of.
+  Value* unpredictable(Value* truth, Value* a, Value* b);
   /// A select of two scalars by their bits. x86 would branch to choose between floats.
   Value* without_branch(Value* truth, Value* a, Value* b);
   Value* larger(Value* a, Value* b) { return CreateBinaryIntrinsic(llvm::Intrinsic::smax, a, b); }

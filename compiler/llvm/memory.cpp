@@ -93,6 +93,16 @@ void store_stepped(Builder& b, Value* value, const Place& place, Value* mask) {
   });
 }
 
+Value* reversed(Builder& b, Value* value) {
+  return Builder::lanes_of(value) > 1 ? b.CreateVectorReverse(value) : value;
+}
+
+/// The elements of a place with a step of -1, from the lowest address on.
+Place forwards(Builder& b, const Place& place) {
+  return {b.at(place.pointer, b.word(std::int64_t{1 - place.lanes} * place.dtype.size)),
+          place.lanes, place.dtype};
+}
+
 bool is_interleaved(const Place& place) {
   return is_complex(place.dtype) && place.lanes > 1 && Builder::lanes_of(place.pointer) == 1;
 }
@@ -126,6 +136,9 @@ Number choose(Builder& b, Value* truth, Number yes, Number no) {
 /// On x86, LLVM turns most selects of one float into branches.
 Number blend(Builder& b, Value* truth, Number yes, Number no) {
   llvm::Type* type = yes.real->getType()->getScalarType();
+  if (truth != nullptr && Builder::lanes_of(truth) == 1 && type->isIntegerTy() &&
+      yes.lanes() == 1 && no.lanes() == 1)
+    return {b.unpredictable(truth, yes.real, no.real)};
   if (truth == nullptr || llvm::isa<llvm::Constant>(truth) || !b.features.x86 ||
       !b.features.rounding || Builder::lanes_of(truth) > 1 || yes.imaginary != nullptr ||
       !type->isFloatingPointTy())
@@ -179,6 +192,7 @@ Value* same_bits(Builder& b, Number x, Number y) {
 }
 
 Number load(Builder& b, const Place& place, Value* mask) {
+  if (place.step == -1) return {reversed(b, load(b, forwards(b, place), reversed(b, mask)).real)};
   llvm::Type* part = part_type(b, place.dtype);
   Number number;
   if (place.step > 1 && place.lanes > 1) {
@@ -199,6 +213,8 @@ Number load(Builder& b, const Place& place, Value* mask) {
 }
 
 void store(Builder& b, const Place& place, Number number, Value* mask) {
+  if (place.step == -1)
+    return store(b, forwards(b, place), {reversed(b, number.real)}, reversed(b, mask));
   number = spread(b, number, place.lanes).map([&](Value* value) {
     return in_order(b, value, place.dtype);
   });

@@ -53,10 +53,8 @@ void add_halves(Nest& nest, Value* entry, Value* key, Value* row) {
   const bool dense =
       !nest.program.has_row || to.form.coefficient(nest.program.row_axis()).is(dtype.size);
   Value* first_row =
-      dense ? b.CreateSelect(b.CreateIsNull(is_new), b.at(entry, b.word(kEntryKeyBytes)), row)
+      dense ? b.unpredictable(b.CreateIsNull(is_new), b.at(entry, b.word(kEntryKeyBytes)), row)
             : row;
-  if (auto* select = llvm::dyn_cast<llvm::SelectInst>(first_row))
-    select->setMetadata(llvm::LLVMContext::MD_unpredictable, llvm::MDNode::get(b.getContext(), {}));
   nest.for_each_row_chunk([&](Value* column, int lanes, Value* /*active*/) {
     const Place place = place_in_row(nest, row, column, lanes);
     const Place kept = after_key(b, found, column, lanes, f32);

@@ -158,9 +158,9 @@ void Prefetcher::row(Value* start, const Target& target) {
   if (!program_.has_row || stride.is(0)) return b_.prefetch(start);
   const Argument& width = frame_.statement.extents.back();
   const std::int64_t step = size * vector_step(target.form, program_.row_axis(), target.dtype);
-  if (step == 0 || !width.baked() || width.value > kMaxUnrolledRow || program_.banded) {
+  if (step <= 0 || !width.baked() || width.value > kMaxUnrolledRow || program_.banded) {
     later_rows_.push_back(
-        {target.node, start, frame_.number(stride), step != 0 ? step : kCacheLine});
+        {target.node, start, frame_.number(stride), step != 0 ? std::abs(step) : kCacheLine});
     return;
   }
   const std::int64_t bytes = (width.value - 1) * step + size;

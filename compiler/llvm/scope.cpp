@@ -67,7 +67,7 @@ int vector_step(const Address& form, int axis, DType dtype) {
   for (int step = 1; step <= (is_complex(dtype) ? 1 : kMaxVectorStep); ++step) {
     if (form.coefficient(axis).is(std::int64_t{step} * dtype.size)) return step;
   }
-  return 0;
+  return !is_complex(dtype) && form.coefficient(axis).is(-std::int64_t{dtype.size}) ? -1 : 0;
 }
 
 bool shuffles(const Frame& frame, int id) {

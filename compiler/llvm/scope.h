@@ -186,6 +186,7 @@ class Scope {
 };
 
 /// How many items an access advances by along `axis`, if vectors can follow that; otherwise 0.
+/// It may be -1.
 int vector_step(const Address& form, int axis, DType dtype);
 
 /// Whether the node is a load that is made from registers, 64 lanes at a time.

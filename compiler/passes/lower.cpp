@@ -14,7 +14,7 @@ using Shared = std::map<std::int64_t, Argument>;
 
 class Lowering {
  public:
-  /// Along `stepped_axis`, strides of a few items are baked too.
+  /// Along `stepped_axis`, strides of a few items, or of one backwards, are baked too.
   Lowering(bool bake_all, std::int64_t baked_width, int stepped_axis)
       : bake_all_(bake_all), width_(baked_width), stepped_axis_(stepped_axis) {
     arguments_.reserve(16);
@@ -43,7 +43,8 @@ class Lowering {
     lowered.axes.reserve(form.axes.size());
     for (const auto& [id, stride] : form.axes) {
       const std::int64_t bytes = stride.value_or(0);
-      const bool small_step = id == stepped_axis_ && bytes > 0 && bytes % item_size == 0 &&
+      const bool small_step = id == stepped_axis_ && (bytes > 0 || bytes == -item_size) &&
+                              bytes % item_size == 0 &&
                               (woven || bytes <= kMaxVectorStep * item_size);
       lowered.axes.push_back({id, pass(stride, small_step || is_baked(stride))});
     }

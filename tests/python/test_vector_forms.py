@@ -227,3 +227,19 @@ def test_a_negative_index_anywhere_in_a_batch_is_added_once(lookups):
         expected = x.copy()
         np.add.at(expected, tuple(indices), 1)
         assert_same(ij.at(x)[tuple(indices)].add(1), expected, place)
+
+
+@pytest.mark.parametrize("dtype", [*DTYPES, "c8"])
+@pytest.mark.parametrize("name", ["direct", "private", "partitioned", "listed"])
+def test_rows_run_backwards(force, dtype, name):
+    force(name)
+    rng = np.random.default_rng(0)
+    index = rng.integers(5, size=70)
+    for width in [3, 16, 17, 67, 9001]:
+        x = fenced(random_array(rng, (5, width), dtype))
+        assert_same(ij.at(x)[index, ::-1].get(), x[index, ::-1], width)
+        assert_same(ij.at(x[4])[::-1].get(), x[4, ::-1], width)
+        values, expected = rng.integers(3, size=(70, width)).astype(dtype), x.copy()
+        np.add.at(expected[:, ::-1], index, values)
+        assert_same(ij.at(x.copy())[index].add(ij.at(values)[:, ::-1]), expected, width)
+        assert_same(ij.at(x)[index, ::-1].add(values), expected, width)
