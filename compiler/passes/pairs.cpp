@@ -76,12 +76,13 @@ Pipeline::Stage unpacking(const Pipeline& pipeline, int packed, int column, int 
 /// order.
 bool is_last_reader(const Pipeline& pipeline, std::span<const Pipeline::Stage> stages, int buffer) {
   const Buffer& totals = pipeline.buffers[buffer];
+  const Form in_order{.axes = {{0, totals.type.dtype.size}}};
   const auto writes = [&](const Pipeline::Stage& stage) {
     return std::ranges::count(stage.stores, buffer, &Store::buffer) > 0;
   };
   const auto reads_otherwise = [&](const Node& node) {
     return node.op == Op::Load && node.operand.is(buffer) &&
-           (node.form != identity_form(totals.type) || node.dtype != totals.type.dtype);
+           (node.form != in_order || node.dtype != totals.type.dtype);
   };
   return !stages.empty() && totals.use == Buffer::Use::Scratch && stages[0].checks.empty() &&
          std::ranges::none_of(stages[0].nodes, reads_otherwise) &&

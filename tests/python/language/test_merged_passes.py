@@ -42,6 +42,13 @@ def test_a_mean_sums_and_counts_in_one_pass(set_threads, dtype, size):
     np.testing.assert_allclose(means, np.where(counts, sums / counts.clip(1), 9), atol=1e-5)
 
 
+@pytest.mark.parametrize("size", [1, 2])
+def test_a_mean_that_is_broadcast_is_read_in_place(compiled, size):
+    v, g, w = np.full(COUNT, 3.0), np.arange(COUNT) % size, np.arange(9000.0 * size)
+    centred = ij.compile("w - mean(v, by=groups(g, n))")(w.reshape(-1, size), v, g, size)
+    assert_same(centred.ravel(), w - 3)
+
+
 def test_a_count_that_float32_could_not_hold_is_kept_apart(compiled):
     count = 2**24 + 2**20
     v, g = np.broadcast_to(np.float32(0), count), np.broadcast_to(0, count)
