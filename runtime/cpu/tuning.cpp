@@ -1,13 +1,16 @@
 #include "runtime/cpu/tuning.h"
 
 #include <sched.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
 #include <algorithm>
 #include <array>
-#include <fstream>
 #include <utility>
 
 #include "compiler/ir/error.h"
+#include "runtime/system/files.h"
 #include "runtime/system/settings.h"
 
 namespace indexjit {
@@ -19,22 +22,27 @@ using cpu::Tuning;
 Tuning read_machine() {
   Tuning found;
 #ifdef __x86_64__
-  __builtin_cpu_init();
-  if (__builtin_cpu_is("amd")) {
+  // `__builtin_cpu_is` would ask for all features, as the library loads.
+  unsigned vendor = 0;
+  __get_cpuid_max(0, &vendor);
+  if (vendor == signature_AMD_ebx) {
     found.prefetch_style = cpu::kAmdPrefetches;
     found.streamed_bytes = INT64_MAX;  // Its shared cache takes stores far faster than memory does.
   }
 #endif
   const std::string caches =
       text("/sys/devices/system/cpu/cpu", std::max(sched_getcpu(), 0), "/cache/index");
-  for (int index = 0;; ++index) {
-    int level = 0;
-    std::int64_t kibibytes = 0;
-    if (!(std::ifstream(text(caches, index, "/level")) >> level)) return found;
-    if (level < 2 || !(std::ifstream(text(caches, index, "/size")) >> kibibytes) ||
-        kibibytes <= 0) {
-      continue;
-    }
+  const auto number = [&](int index, const char* file) {
+    const auto numbers = read_system_numbers(text(caches, index, file));
+    return numbers.empty() ? 0 : numbers.front();
+  };
+  // The first two are usually those of level 1, and each file read delays a process's first call.
+  const int first = number(2, "/level") == 2 ? 2 : 0;
+  for (int index = first;; ++index) {
+    const std::int64_t level = index == 2 && first == 2 ? 2 : number(index, "/level");
+    if (level == 0) return found;
+    const std::int64_t kibibytes = level < 2 ? 0 : number(index, "/size");
+    if (kibibytes <= 0) continue;
     if (level == 2) found.core_cache = kibibytes << 10;
     // A larger one is shared with so many cores that a job can't count on more of it.
     if (level > 2) found.shared_cache = std::min(kibibytes << 10, std::int64_t{96} << 20);

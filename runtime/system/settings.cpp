@@ -5,10 +5,11 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
-#include <fstream>
+#include <ranges>
 
 #include "compiler/ir/error.h"
 #include "runtime/system/affinity.h"
+#include "runtime/system/files.h"
 #include "runtime/system/threads.h"
 
 namespace indexjit {
@@ -31,19 +32,20 @@ Tier tier_from_environment() {
 
 /// The CPUs that a cgroup's quota amounts to, rounded up; 0 for no quota.
 std::int64_t quota_cpus(const std::string& folder, bool unified) {
-  std::int64_t quota = 0;
-  std::int64_t period = 0;
-  std::ifstream file(folder + (unified ? "/cpu.max" : "/cpu.cfs_quota_us"));
-  if (!(file >> quota) || quota <= 0) return 0;
-  if (!unified) file = std::ifstream(folder + "/cpu.cfs_period_us");
-  return file >> period && period > 0 ? (quota + period - 1) / period : 0;
+  auto numbers = read_system_numbers(folder + (unified ? "/cpu.max" : "/cpu.cfs_quota_us"));
+  const std::int64_t quota = numbers.empty() ? 0 : numbers.front();
+  if (quota <= 0) return 0;
+  if (!unified) numbers = read_system_numbers(folder + "/cpu.cfs_period_us");
+  const std::int64_t period = numbers.empty() ? 0 : numbers.back();
+  return period > 0 ? (quota + period - 1) / period : 0;
 }
 
 /// The tightest quota of this process's cgroup and its ancestors, under either version.
 std::int64_t cgroup_cpus() {
   std::int64_t tightest = kMaxThreads;
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
+  const std::string groups = read_system_file("/proc/self/cgroup");
+  for (const auto& each : std::views::split(groups, '\n')) {
+    const std::string line(each.begin(), each.end());
     const bool unified = line.starts_with("0::");
     if (!unified && line.find("cpu,") == std::string::npos &&
         line.find("cpu:") == std::string::npos)
