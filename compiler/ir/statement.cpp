@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace indexjit {
 namespace {
@@ -38,7 +39,7 @@ std::vector<int> merge_equal_nodes(std::vector<Node>& nodes, const std::vector<b
   int kept = 0;
   for (std::size_t id = 0; id < nodes.size(); ++id) {
     if (!wanted[id]) continue;
-    Node node = std::move(nodes[id]);
+    Node& node = nodes[id];
     for (int* input : {&node.a, &node.b, &node.c}) *input = *input >= 0 ? ids[*input] : -1;
     renumber(node.form, ids);
     ids[id] = kept;
@@ -48,7 +49,9 @@ std::vector<int> merge_equal_nodes(std::vector<Node>& nodes, const std::vector<b
       if (table[slot] < 0) table[slot] = kept;
       ids[id] = table[slot];
     }
-    if (ids[id] == kept) nodes[kept++] = std::move(node);
+    if (ids[id] != kept) continue;
+    if (std::cmp_less(kept, id)) nodes[kept] = std::move(node);
+    ++kept;
   }
   ids.resize(nodes.size());
   nodes.resize(kept);

@@ -87,6 +87,7 @@ Pipeline::Stage take_twins(const Pipeline& pipeline, Pipeline::Stage& stage) {
 }  // namespace
 
 Pipeline merge_twins(Pipeline pipeline) {
+  if (std::ranges::none_of(pipeline.stages, is_large)) return pipeline;
   std::vector<Pipeline::Stage> stages = std::exchange(pipeline.stages, {});
   for (std::size_t at = 0; at < stages.size(); ++at) {
     Pipeline::Stage stage = std::move(stages[at]);

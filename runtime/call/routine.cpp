@@ -110,7 +110,7 @@ BoundStep::BoundStep(Step step, const Buffer& destination, const Preferences& wi
   preferences.ordered = preferences.ordered || (tier() == Tier::Interpreter && !destination.totals);
   const Preferences plain{.tuning = preferences.tuning};
   preferences.aliased = aliased;
-  if (count >= 0) counter.emplace(lower(simplify(Step::counter()), plain));
+  if (count >= 0) counter = std::make_unique<CpuJob>(lower(simplify(Step::counter()), plain));
   statement = simplify(std::move(statement), aliased);
   Lowered lowered = lower_for_cpu(statement, preferences);
   const cpu::Cover cover = lowered.cover;
@@ -126,7 +126,7 @@ BoundStep::BoundStep(Step step, const Buffer& destination, const Preferences& wi
     previous = &job;
   }
   record = {.job = &*main,
-            .counter = counter ? &*counter : nullptr,
+            .counter = counter.get(),
             .destination = Step::destination(),
             .bytes = dtype.size * product(shape).value(),
             .row_bytes = count >= 0 ? dtype.size * product(std::span(shape).subspan(1)).value() : 0,
@@ -193,6 +193,8 @@ const std::shared_ptr<BoundStep>& Routine::bind_anew(std::size_t step,
   }
   auto bound = std::make_shared<BoundStep>(std::move(own), destination, preferences_);
   bound->counts.assign(counts.begin(), counts.end());
+  // No count comes before this step, so it is bound for good, and its first form can go.
+  if (counts.empty()) steps_[step] = Step{.count = bound->count};
   if (known.size() == kMostBindings) known.erase(known.begin());
   return known.emplace_back(std::move(bound));
 }

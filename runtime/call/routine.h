@@ -31,7 +31,8 @@ struct BoundStep : Step {
   Extents shape;
   Extents strides;  ///< Of a new destination; empty for C order.
   Preferences preferences;
-  std::optional<CpuJob> main, counter;
+  std::optional<CpuJob> main;
+  std::unique_ptr<CpuJob> counter;
   std::vector<std::unique_ptr<CpuJob>> check_jobs;  ///< One for each of `checks`.
   std::int64_t work = 0;  ///< Estimated picoseconds on one CPU thread, with the checks.
 
