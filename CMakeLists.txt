@@ -39,6 +39,10 @@ target_include_directories(indexjit_core PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_
 target_include_directories(indexjit_core SYSTEM PRIVATE ${SPDLOG_INCLUDE_DIR} ${LLVM_INCLUDE_DIRS})
 target_link_libraries(indexjit_core PUBLIC indexjit_llvm Threads::Threads ${CMAKE_DL_LIBS})
 set_source_files_properties(runtime/system/log.cpp PROPERTIES COMPILE_DEFINITIONS FMT_HEADER_ONLY)
+if(LLVM_HAS_RTTI STREQUAL "NO")  # The loader derives a class from one of LLVM's.
+  set_source_files_properties(compiler/llvm/loader.cpp PROPERTIES COMPILE_OPTIONS -fno-rtti
+                              SKIP_PRECOMPILE_HEADERS ON)
+endif()
 
 if(NOT SKBUILD)
   find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h)

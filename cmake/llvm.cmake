@@ -29,7 +29,8 @@ endif()
 indexjit_ask_llvm(LLVM_VERSION ${LLVM_CONFIG} --version)
 indexjit_ask_llvm(LLVM_INCLUDE_DIRS ${LLVM_CONFIG} --includedir)
 indexjit_ask_llvm(LLVM_TOOLS_DIR ${LLVM_CONFIG} --bindir)
-indexjit_ask_llvm(llvm_archives ${LLVM_CONFIG} --link-static --libfiles orcjit linker bitreader
+indexjit_ask_llvm(LLVM_HAS_RTTI ${LLVM_CONFIG} --has-rtti)
+indexjit_ask_llvm(llvm_archives ${LLVM_CONFIG} --link-static --libfiles jitlink linker bitreader
                   instcombine scalaropts ipo x86codegen aarch64codegen)
 if(NOT llvm_archives)
   message(FATAL_ERROR "${LLVM_CONFIG} lacks static libraries for x86 and AArch64")
@@ -51,3 +52,5 @@ endif()
 
 add_library(indexjit_llvm INTERFACE)
 target_link_libraries(indexjit_llvm INTERFACE ${llvm_archives} ${ZLIB_ARCHIVE} ${ZSTD_ARCHIVE})
+# See compiler/llvm/options.cpp.
+target_link_options(indexjit_llvm INTERFACE LINKER:--wrap=_ZN4llvm2cl6Option11addArgumentEv)

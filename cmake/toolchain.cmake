@@ -48,6 +48,7 @@ if(HAVE_LLD)
   # A call between other work waits for each page of code that it touches. So the functions of a
   # warm call are marked `hot`, which puts them side by side; other linkers do that unasked.
   add_link_options(-fuse-ld=lld LINKER:-z,keep-text-section-prefix)
+  add_link_options(LINKER:-T,${CMAKE_CURRENT_LIST_DIR}/options.ld)
 endif()
 
 # Packing LLVM's relocations saves a tenth of an import. That needs glibc 2.36, and a newer lld than

@@ -1,74 +1,116 @@
 #include "compiler/llvm/loader.h"
 
-#include <llvm/ExecutionEngine/Orc/Core.h>
-#include <llvm/ExecutionEngine/Orc/ExecutorProcessControl.h>
-#include <llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h>
-#if __has_include(<llvm/ExecutionEngine/Orc/SelfExecutorProcessControl.h>)
-#include <llvm/ExecutionEngine/Orc/SelfExecutorProcessControl.h>
-#endif
-#if __has_include(<llvm/ExecutionEngine/Orc/AbsoluteSymbols.h>)
-#include <llvm/ExecutionEngine/Orc/AbsoluteSymbols.h>
-#endif
+#include <llvm/Config/llvm-config.h>
+#include <llvm/ExecutionEngine/JITLink/ELF.h>
+#include <llvm/ExecutionEngine/JITLink/JITLink.h>
 
 #include <cstring>
 
 #include "compiler/ir/error.h"
 
 namespace indexjit::cpu {
+namespace {
 
-namespace orc = llvm::orc;
+namespace jitlink = llvm::jitlink;
+using Allocation = jitlink::JITLinkMemoryManager::FinalizedAlloc;
 
-/// Kernels refer to no outside symbol but `memcpy`, so each gets a bare library of its own.
-struct Loader::Session {
-  explicit Session(std::unique_ptr<orc::ExecutorProcessControl> process)
-      : execution(std::move(process)),
-        memory(llvm::cantFail(llvm::jitlink::InProcessMemoryManager::Create())),
-        linker(execution, *memory) {
-    execution.setErrorReporter([this](llvm::Error error) { problem = toString(std::move(error)); });
-  }
+// From LLVM 20 on, a graph keeps its names in a pool.
+#if LLVM_VERSION_MAJOR >= 20
+std::string_view spelling(const llvm::orc::SymbolStringPtr& name) { return *name; }
+auto read_graph(llvm::MemoryBufferRef object) {
+  return jitlink::createLinkGraphFromELFObject(object,
+                                               std::make_shared<llvm::orc::SymbolStringPool>());
+}
+#else
+std::string_view spelling(llvm::StringRef name) { return name; }
+auto read_graph(llvm::MemoryBufferRef object) {
+  return jitlink::createLinkGraphFromELFObject(object);
+}
+#endif
 
-  orc::ExecutionSession execution;
-  std::unique_ptr<llvm::jitlink::JITLinkMemoryManager> memory;
-  orc::ObjectLinkingLayer linker;
+struct Linked {
+  void* address = nullptr;
+  Allocation allocation;
   std::string problem;
-  std::uint64_t libraries = 0;
 };
 
-Loader::Loader() {
-  auto process = orc::SelfExecutorProcessControl::Create(
-      nullptr, std::make_unique<orc::InPlaceTaskDispatcher>());
-  if (!process) internal_error(toString(process.takeError()));
-  session_ = std::make_unique<Session>(std::move(*process));
+/// Kernels refer to no outside symbol but `memcpy`, so they need none of ORC's sessions and
+/// libraries, which take longer than the linking. Each step is done before `link_ELF` returns.
+class Linking final : public jitlink::JITLinkContext {
+ public:
+  Linking(jitlink::JITLinkMemoryManager& memory, std::string_view symbol, Linked& linked)
+      : JITLinkContext(nullptr), memory_(memory), symbol_(symbol), linked_(linked) {}
+
+  jitlink::JITLinkMemoryManager& getMemoryManager() override { return memory_; }
+
+  void lookup(const LookupMap& symbols,
+              std::unique_ptr<jitlink::JITLinkAsyncLookupContinuation> next) override {
+    jitlink::AsyncLookupResult found;
+    for (const auto& [name, flags] : symbols) {
+      if (spelling(name) != "memcpy") return next->run(missing(spelling(name)));
+      found[name] = {llvm::orc::ExecutorAddr::fromPtr(&std::memcpy),
+                     llvm::JITSymbolFlags::Exported};
+    }
+    next->run(std::move(found));
+  }
+
+  llvm::Error notifyResolved(jitlink::LinkGraph& graph) override {
+    for (const jitlink::Symbol* each : graph.defined_symbols()) {
+      if (!each->hasName() || spelling(each->getName()) != symbol_) continue;
+      linked_.address = each->getAddress().toPtr<void*>();
+      return llvm::Error::success();
+    }
+    return missing(symbol_);
+  }
+
+  void notifyFinalized(Allocation allocation) override {
+    linked_.allocation = std::move(allocation);
+  }
+  void notifyFailed(llvm::Error error) override { linked_.problem = toString(std::move(error)); }
+
+ private:
+  static llvm::Error missing(std::string_view name) {
+    return llvm::createStringError(llvm::inconvertibleErrorCode(),
+                                   text("there is no symbol '", name, "'"));
+  }
+
+  jitlink::JITLinkMemoryManager& memory_;
+  std::string_view symbol_;
+  Linked& linked_;
+};
+
+}  // namespace
+
+struct Loader::Memory {
+  std::unique_ptr<jitlink::JITLinkMemoryManager> manager =
+      llvm::cantFail(jitlink::InProcessMemoryManager::Create());
+};
+
+Loader::Loader() : memory_(std::make_unique<Memory>()) {}
+
+Loader::~Loader() = default;
+
+Loader::Code Loader::load(std::string_view object, std::string_view symbol) {
+  // The copy is aligned as the reader of ELF expects.
+  const auto aligned = llvm::MemoryBuffer::getMemBufferCopy(object);
+  Linked linked;
+  if (auto graph = read_graph(*aligned)) {
+    jitlink::link_ELF(std::move(*graph),
+                      std::make_unique<Linking>(*memory_->manager, symbol, linked));
+  } else {
+    linked.problem = toString(graph.takeError());
+  }
+  if (!linked.allocation) {
+    const bool memory = linked.problem.find("allocate memory") != std::string::npos;
+    fail(memory ? ErrorKind::Memory : ErrorKind::Runtime,
+         "could not load a kernel: ", linked.problem);
+  }
+  return {linked.address, linked.allocation.release().toPtr<void*>()};
 }
 
-Loader::~Loader() { llvm::consumeError(session_->execution.endSession()); }
-
-Loader::Code Loader::load(std::string_view object, const std::string& symbol) {
-  orc::JITDylib& library = session_->execution.createBareJITDylib(to_text(session_->libraries++));
-  const auto give_up = [&](llvm::Error error) {
-    const std::string cause =
-        text(toString(std::move(error)), " ", std::exchange(session_->problem, {}));
-    unload(&library);
-    const bool memory = cause.find("allocate memory") != std::string::npos;
-    fail(memory ? ErrorKind::Memory : ErrorKind::Runtime, "could not load a kernel: ", cause);
-  };
-  if (const std::string_view name = "memcpy"; object.find(name) != std::string_view::npos) {
-    const orc::ExecutorSymbolDef copy(orc::ExecutorAddr::fromPtr(&std::memcpy),
-                                      llvm::JITSymbolFlags::Exported);
-    if (auto error =
-            library.define(orc::absoluteSymbols({{session_->execution.intern(name), copy}})))
-      give_up(std::move(error));
-  }
-  if (auto error = session_->linker.add(library, llvm::MemoryBuffer::getMemBufferCopy(object))) {
-    give_up(std::move(error));
-  }
-  auto definition = session_->execution.lookup({&library}, symbol);
-  if (!definition) give_up(definition.takeError());
-  return {definition->getAddress().toPtr<void*>(), &library};
-}
-
-void Loader::unload(void* library) noexcept {
-  llvm::consumeError(session_->execution.removeJITDylib(*static_cast<orc::JITDylib*>(library)));
+void Loader::unload(void* allocation) noexcept {
+  llvm::consumeError(
+      memory_->manager->deallocate(Allocation(llvm::orc::ExecutorAddr::fromPtr(allocation))));
 }
 
 }  // namespace indexjit::cpu

@@ -1,8 +1,7 @@
-// Links compiled objects into this process, through ORC.
+// Links compiled objects into this process, through JITLink.
 #pragma once
 
 #include <memory>
-#include <string>
 #include <string_view>
 
 namespace indexjit::cpu {
@@ -12,18 +11,18 @@ class Loader {
  public:
   struct Code {
     void* address;
-    void* library;  ///< What `unload` takes.
+    void* allocation;  ///< What `unload` takes.
   };
 
   Loader();
   ~Loader();
 
-  Code load(std::string_view object, const std::string& symbol);
-  void unload(void* library) noexcept;
+  Code load(std::string_view object, std::string_view symbol);
+  void unload(void* allocation) noexcept;
 
  private:
-  struct Session;
-  std::unique_ptr<Session> session_;
+  struct Memory;
+  std::unique_ptr<Memory> memory_;
 };
 
 }  // namespace indexjit::cpu

@@ -137,7 +137,7 @@ DiskUsage total(const std::vector<Listed>& files) {
 
 DiskCache::DiskCache(const std::string& folder, Missing missing) {
   if (folder.empty()) return;
-  const auto open_folder = [&] { return open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC); };
+  const auto open_folder = [&] { return open(folder.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC); };
   folder_ = open_folder();
   if (folder_ < 0 && errno == ENOENT) {
     if (missing == Missing::Leave) return;
@@ -177,7 +177,8 @@ std::optional<std::string> DiskCache::find(std::string_view key) const {
   const std::time_t now = std::time(nullptr);
   if (status.st_mtim.tv_sec < now - kMarkSeconds || status.st_mtim.tv_sec > now)
     futimens(file.descriptor, nullptr);
-  return std::string(body.substr(heading.size()));
+  entry.erase(0, sizeof(Word) + heading.size());
+  return entry;
 }
 
 void DiskCache::store(std::string_view key, std::string_view binary) {

@@ -97,11 +97,11 @@ cpu::Loader& loader() {
 
 std::shared_ptr<void> load(const std::string& object) {
   std::unique_lock lock(global_mutex(GlobalLock::Loader));
-  const auto [address, library] = loader().load(object, kSymbol);
+  const auto [address, allocation] = loader().load(object, kSymbol);
   lock.unlock();
-  return {address, [library = library](void*) {
+  return {address, [allocation = allocation](void*) {
             const std::scoped_lock unloading(global_mutex(GlobalLock::Loader));
-            loader().unload(library);
+            loader().unload(allocation);
           }};
 }
 
