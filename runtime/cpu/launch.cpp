@@ -1,7 +1,6 @@
 #include "runtime/cpu/launch.h"
 
 #include <chrono>
-#include <cstring>
 
 #include "compiler/ir/error.h"
 #include "compiler/llvm/machine.h"
@@ -29,7 +28,6 @@ constexpr std::int64_t kBriefCall = 60'000'000;
 
 /// With an update for every so many bytes, each huge page of a gradient is bound to be touched.
 constexpr std::int64_t kDenseGap = 128 << 10;
-constexpr std::int64_t kClearCost = 20;  // Picoseconds for a byte.
 
 /// Nanoseconds that a job must have run for before kernels are compiled just for a trial.
 constexpr double kCompileWait = 250e6;
@@ -115,7 +113,7 @@ CpuLaunch::CpuLaunch(Execution& execution, BoundStep& step) : execution_(executi
 
 Outcome CpuLaunch::create(const Record& /*record*/, std::int64_t length) {
   const NewArray array = execution_.describe(step_, length);
-  if (array.zeroed && array.bytes >= kLargeBlock) [[unlikely]] {
+  if (array.zeroed && array.bytes >= kLargeBlock && length < 0) [[unlikely]] {
     create_zeroed(array);
   } else {
     execution_.create(array);
@@ -130,15 +128,10 @@ Outcome CpuLaunch::create(const Record& /*record*/, std::int64_t length) {
   const bool clustered =
       ahead.choice.strategy == Strategy::Hot || ahead.choice.strategy == Strategy::Runs;
   array.zeroed = clustered || facts.span < bytes / 2 || facts.positions < bytes / kDenseGap;
-  char* result = execution_.create(array);
+  execution_.create(array);
   if (array.zeroed) return;
   execution_.host.will_take_long();
-  const std::int64_t pieces = cpu::useful_pieces(bytes * kClearCost, context_);
-  cpu::for_each(context_, pieces, [&](std::int64_t index) {
-    const cpu::Piece piece = cpu::cut(bytes, pieces, index, cpu::kCacheLine);
-    std::memset(result + piece.begin, 0, piece.end - piece.begin);
-    return 0;
-  });
+  context_.uncleared_bytes = bytes;
 }
 
 /// A host that brings its own threads has decided how many to use.

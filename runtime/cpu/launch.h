@@ -27,8 +27,8 @@ class CpuLaunch {
 
   [[nodiscard]] const Record& record() const { return step_.record; }
 
-  /// Zeros that the step would touch all over anyway are written here, into recycled memory, which
-  /// is far cheaper than faulting in fresh pages.
+  /// Zeros that the step would touch all over anyway are left to the driver, in recycled memory,
+  /// which is far cheaper than faulting in fresh pages.
   executor::Outcome create(const Record& record, std::int64_t length);
   executor::Outcome run(const Record& record);
   executor::Outcome count(const Record& record);

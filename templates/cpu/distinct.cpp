@@ -89,7 +89,7 @@ int64_t distinct_bound(const Facts& facts, Strategy /*strategy*/, const Tuning& 
 
 /// Declines if the keys repeat after all.
 Status run_distinct(const Attempt& attempt) {
-  const auto& [job, context, choice, sample, statistics, traffic] = attempt;
+  const auto& [job, context, choice, sample, statistics, traffic, unset] = attempt;
   const Facts& facts = job.facts;
   if (facts.positions > INT64_MAX / 1024 ||
       scratch_bytes(facts, choice.pieces) > context.tuning->round_bytes)

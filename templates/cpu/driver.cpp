@@ -2,6 +2,7 @@
 
 #include "templates/cpu/run.h"
 #include "templates/cpu/schedule.h"
+#include "templates/cpu/start.h"
 #include "templates/cpu/summation.h"
 
 namespace indexjit::cpu {
@@ -31,21 +32,6 @@ bool is_covered(const Job& check, const Job& job, const Context& context) {
 
 bool is_empty(const Job& job) { return job.facts.positions == 0 || job.facts.width == 0; }
 
-[[gnu::noinline]] void start_totals(const Job& job, const Context& context) {
-  constexpr int64_t kByteCost = 20;  // Picoseconds.
-  const Facts& facts = job.facts;
-  if (facts.kernel_starts != 0 && !is_empty(job)) return;
-  const int64_t pieces = useful_pieces(times(facts.unset_bytes, kByteCost), context);
-  for_each(context, pieces, [&](int64_t index) {
-    const Piece piece = cut(facts.unset_bytes, pieces, index, kCacheLine);
-    char* first = context.arrays[facts.destination] + piece.begin;
-    const int64_t bytes = piece.end - piece.begin;
-    facts.starts_at_zero != 0 ? (void)__builtin_memset(first, 0, bytes)
-                              : fill_identity(first, bytes, facts);
-    return 0;
-  });
-}
-
 Choice forced_choice(const Facts& facts, const Statistics& statistics, const Context& context) {
   const auto strategy = static_cast<Strategy>(__builtin_ctzll(context.forced));
   return {strategy,
@@ -61,6 +47,7 @@ Choice sole_choice(const Facts& facts) {
 
 [[gnu::noinline]] Status run_sole(const Job& job, const Context& context) {
   if (context.variation != nullptr) context.variation->rank = 0;
+  start_whole(job, context);
   const Choice choice = sole_choice(job.facts);
   const Sample sample{};
   return row_of(choice.strategy)
@@ -90,7 +77,12 @@ bool is_ready(const Job& job, const Context& context, Strategy strategy) {
   }
   const Traffic traffic = traffic_of(job.facts, statistics, context);
   Facts left = job.facts;  // Without the strategies that have declined.
+  bool unset = bytes_to_start(job, context) != 0;
   for (;;) {
+    if (unset && !row_of(choice.strategy).starts) {
+      start_whole(job, context);
+      unset = false;
+    }
     // One that gives the bits of another can leave the job to it, if it lacks kernels or memory.
     const bool replaceable = is_as_in_order(job.facts, choice.strategy) &&
                              row_of(choice.strategy).parts != bit(Part::Direct) &&
@@ -98,7 +90,8 @@ bool is_ready(const Job& job, const Context& context, Strategy strategy) {
     const Status status =
         replaceable && !has_kernels(job, context, choice.strategy)
             ? Status::Declined
-            : row_of(choice.strategy).run({job, context, choice, sample, statistics, traffic});
+            : row_of(choice.strategy)
+                  .run({job, context, choice, sample, statistics, traffic, unset});
     if (status != Status::Declined && (status != Status::NoMemory || !replaceable)) return status;
     left.strategies &= ~bit(choice.strategy);
     statistics.clustered = statistics.clustered && choice.strategy != Strategy::Clustered;
@@ -140,14 +133,17 @@ Choice choose(const Facts& facts, const Statistics& statistics, const Context& c
 
 [[gnu::hot]] Status run(const Job& job, const Context& context) {
   const Facts& facts = job.facts;
-  if (facts.unset_bytes != 0) start_totals(job, context);
-  if (is_empty(job)) return verify(job, context);
+  if (is_empty(job)) {
+    start_whole(job, context);
+    return verify(job, context);
+  }
   if (run_checks(job, context, Which::Uncovered) != Status::Ok) return Status::Failed;
   const bool may_choose =
       context.forced != 0 || (facts.slice > 1 && (is_large(facts) || context.variation != nullptr));
   if (may_choose || !allows(facts, Strategy::Direct))
     return has_sole_strategy(facts) ? run_sole(job, context) : choose_and_run(job, context);
   if (check_before_writing(job, context) != Status::Ok) return Status::Failed;
+  if ((facts.unset_bytes | context.uncleared_bytes) != 0) start_whole(job, context);
   return run_direct(job, context, traffic_of(facts, {}, context));
 }
 

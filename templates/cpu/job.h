@@ -244,6 +244,8 @@ struct Context {
   void (*release)(void* user, void* memory, int64_t bytes);
   /// Unless the kernel is `needed`, it may give null and spare the call the wait for a compile.
   Kernel (*resolve)(void* user, const Job* job, Part part, bool needed);
+  /// If not 0, the size of a destination that is to be zeros, and that was allocated without.
+  int64_t uncleared_bytes = 0;
 };
 
 }  // namespace indexjit::cpu

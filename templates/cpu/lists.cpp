@@ -206,7 +206,7 @@ int64_t lists_bound(const Facts& facts, Strategy strategy, const Tuning& tuning)
 }
 
 Status run_lists(const Attempt& attempt) {
-  const auto& [job, context, choice, sample, statistics, traffic] = attempt;
+  const auto& [job, context, choice, sample, statistics, traffic, unset] = attempt;
   const Facts& facts = job.facts;
   const Kernel write =
       kernel(job, context, choice.strategy == Strategy::Grouped ? Part::Grouped : Part::Listed);

@@ -262,7 +262,7 @@ int64_t logged_bound(const Facts& facts, Strategy strategy, const Tuning& /*tuni
 
 /// Declines if the indices have too little pattern for the logs.
 Status run_logged(const Attempt& attempt) {
-  const auto& [job, context, choice, sample, statistics, traffic] = attempt;
+  const auto& [job, context, choice, sample, statistics, traffic, unset] = attempt;
   const Facts& facts = job.facts;
   const bool hot = choice.strategy == Strategy::Hot;
   const int64_t pieces = choice.pieces;

@@ -59,7 +59,7 @@ struct Bounds {
 }  // namespace
 
 Status run_owned(const Attempt& attempt) {
-  const auto& [job, context, choice, sample, statistics, traffic] = attempt;
+  const auto& [job, context, choice, sample, statistics, traffic, unset] = attempt;
   const int64_t owners = choice.pieces;
   const Kernel owned = kernel(job, context, Part::Owned);
   if (check_before_writing(job, context) != Status::Ok) return Status::Failed;
@@ -77,7 +77,7 @@ Status run_owned(const Attempt& attempt) {
 
 /// Declines if the positions are not clustered after all.
 Status run_clustered(const Attempt& attempt) {
-  const auto& [job, context, choice, sample, statistics, traffic] = attempt;
+  const auto& [job, context, choice, sample, statistics, traffic, unset] = attempt;
   const int64_t threads = choice.pieces;
   const Facts& facts = job.facts;
   const Kernel find_bounds = kernel(job, context, Part::Bounds);

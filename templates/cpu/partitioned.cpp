@@ -4,6 +4,7 @@
 // phase, and a bucket's destination stays in the cache.
 #include "templates/cpu/run.h"
 #include "templates/cpu/schedule.h"
+#include "templates/cpu/start.h"
 
 namespace indexjit::cpu {
 namespace {
@@ -23,6 +24,8 @@ constexpr int64_t kMaxPageBytes = 4096;
 constexpr int64_t kSlotsPerKey = 3;
 constexpr int64_t kHalvesPerBucket = 4096;
 constexpr int64_t kTablesPerThread = 2;
+/// One thread starts a row's worth of each bucket, which is to be a small share.
+constexpr int64_t kRowsPerSeam = 16;
 
 bool rounds_once(const Facts& facts) { return allows(facts, Strategy::Grouped); }
 int64_t slot_bytes(const Facts& facts) {
@@ -84,6 +87,19 @@ Layout lay_out(const Facts& facts, const Context& context, const Choice& choice,
   layout.pages_at = round_up(layout.links_at + layout.pages * 8, kCacheLine);
   layout.piece_bytes = round_up(layout.pages_at + layout.pages * layout.page_bytes, kCacheLine);
   return layout;
+}
+
+/// The bytes from a row's first to its last.
+int64_t row_reach(const Facts& facts) { return facts.span - (facts.key_span - 1); }
+
+/// Whether the buckets cover a new destination in parts that are far longer than a row, and that
+/// fit a core's cache.
+bool can_start_by_buckets(const Job& job, const Context& context, const Layout& layout) {
+  const Facts& facts = job.facts;
+  const int64_t part = int64_t{1} << layout.shift;
+  return !rounds_once(facts) && facts.low == 0 && facts.key_low == 0 &&
+         facts.span == bytes_to_start(job, context) && part >= kRowsPerSeam * row_reach(facts) &&
+         part <= context.tuning->core_cache;
 }
 
 /// One piece's pages.
@@ -164,17 +180,30 @@ class Round {
     }));
   }
 
-  Status apply(char* destination, int64_t threads) {
+  /// With `unset`, each bucket first gives its part of the destination its start, which also brings
+  /// that into the cache.
+  Status apply(char* destination, int64_t threads, bool unset) {
     if (rounds_once(job_.facts)) return apply_halves(destination, threads);
+    // A bucket's last rows may reach into the next one's part, so those seams come first.
+    const int64_t seam = unset ? row_reach(job_.facts) : 0;
+    for (int64_t bucket = 0; unset && bucket < layout_.buckets; ++bucket)
+      start_range(job_, context_, bucket_begin(bucket), bucket_begin(bucket) + seam);
     return status_of(for_each(context_, layout_.buckets, [&](int64_t bucket) {
+      if (unset) {
+        const bool last = bucket + 1 == layout_.buckets;
+        start_range(job_, context_, bucket_begin(bucket) + seam,
+                    last ? job_.facts.span : bucket_begin(bucket + 1));
+      }
       apply_bucket(bucket, {.destination = destination});
       return 0;
     }));
   }
 
  private:
+  [[nodiscard]] int64_t bucket_begin(int64_t bucket) const { return bucket << layout_.shift; }
+
   void apply_bucket(int64_t bucket, ApplyPiece page) const {
-    page.destination += job_.facts.key_low + (bucket << layout_.shift);
+    page.destination += job_.facts.key_low + bucket_begin(bucket);
     // Each page waits until the one that follows it is known.
     const auto advance = [&](const char* following, int64_t bytes) {
       page.following = following;
@@ -264,7 +293,8 @@ Status run_partitioned(const Attempt& attempt) {
   return partition(attempt.job, attempt.context, attempt.choice,
                    {.begin = 0,
                     .end = facts.positions / (tickets ? facts.ticket_rows : 1),
-                    .destination = attempt.context.arrays[facts.destination]});
+                    .destination = attempt.context.arrays[facts.destination],
+                    .unset = attempt.unset});
 }
 
 Status partition(const Job& job, const Context& context, const Choice& choice, const Share& share) {
@@ -280,13 +310,18 @@ Status partition(const Job& job, const Context& context, const Choice& choice, c
   const Scratch scratch(context, layout.pieces * layout.piece_bytes);
   if (scratch.data() == nullptr) return Status::NoMemory;
 
+  const bool by_buckets = share.unset && can_start_by_buckets(job, context, layout) &&
+                          (threads > 1 || context.threads == 1);
+  if (share.unset && !by_buckets) start_whole(job, context);
+
   Context own = context;
   if (threads == 1) own.threads = 1;
   Round round(job, own, choice.strategy == Strategy::Ticketed, layout, scratch.data());
   for (int64_t index = 0; index < rounds; ++index) {
     const Piece some = cut(positions, rounds, index, 1);
     Status status = round.deal({.begin = share.begin + some.begin, .end = share.begin + some.end});
-    if (status == Status::Ok) status = round.apply(share.destination, threads);
+    if (status == Status::Ok)
+      status = round.apply(share.destination, threads, by_buckets && index == 0);
     if (status != Status::Ok) return status;
   }
   return Status::Ok;

@@ -103,7 +103,7 @@ int64_t widened_bound(const Facts& facts, Strategy /*strategy*/, const Tuning& /
 }
 
 Status run_private(const Attempt& attempt) {
-  const auto& [job, context, choice, sample, statistics, traffic] = attempt;
+  const auto& [job, context, choice, sample, statistics, traffic, unset] = attempt;
   const Facts& facts = job.facts;
   const int64_t copies = facts.exact != 0 ? useful_copies(choice.pieces, context) : choice.pieces;
   const Kernel accumulate = kernel(job, context, Part::Private);
@@ -134,7 +134,7 @@ Status run_private(const Attempt& attempt) {
 }
 
 Status run_widened(const Attempt& attempt) {
-  const auto& [job, context, choice, sample, statistics, traffic] = attempt;
+  const auto& [job, context, choice, sample, statistics, traffic, unset] = attempt;
   const Facts& facts = job.facts;
   const Kernel widen = kernel(job, context, Part::Widen);
   const Kernel accumulate = kernel(job, context, Part::Private);

@@ -14,6 +14,7 @@ struct Attempt {
   const Sample& sample;
   const Statistics& statistics;
   Traffic traffic;
+  bool unset = false;  ///< The strategy is to give the destination its start.
 };
 
 /// Runs the checks that the job's own kernels would repeat. A strategy calls this before its first
@@ -33,6 +34,7 @@ void take_band(const Job& job, const Context& context, int64_t bands, int64_t in
 struct Share {
   int64_t begin, end;
   char* destination;
+  bool unset = false;  ///< As in `Attempt`.
 };
 Status partition(const Job& job, const Context& context, const Choice& choice, const Share& share);
 

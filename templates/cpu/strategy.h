@@ -115,6 +115,7 @@ struct StrategyRow {
   int64_t parts;               ///< The bits of its kernels.
   Run* run;
   ScratchBound* scratch = nullptr;  ///< Null if it takes none.
+  bool starts = false;              ///< It gives a new destination its start itself.
 };
 
 // clang-format off
@@ -133,10 +134,10 @@ inline constexpr StrategyRow kStrategies[kStrategyCount] = {
      .scratch = distinct_bound},
     {.name = "partitioned", .needs = kScatters | kWholeRows | kNarrowRows, .forbids = kAliased,
      .parts = bit(Part::Deal) | bit(Part::Apply), .run = run_partitioned,
-     .scratch = partitioned_bound},
+     .scratch = partitioned_bound, .starts = true},
     {.name = "ticketed", .needs = kScatters | kWholeRows | kDenseRows | kTickets,
      .forbids = kAliased | kHalfSum | kBlocks, .parts = bit(Part::Issue) | bit(Part::Redeem),
-     .run = run_partitioned, .scratch = partitioned_bound},
+     .run = run_partitioned, .scratch = partitioned_bound, .starts = true},
     {.name = "listed", .needs = kScatters | kRows, .forbids = kAliased | kHalfSum | kBlocks,
      .parts = bit(Part::Keys) | bit(Part::Listed), .run = run_lists, .scratch = lists_bound},
     {.name = "last", .needs = kScatters | kOverwrites | kRows | kWholeRows, .forbids = kAliased,
