@@ -23,6 +23,22 @@ Lazy detached(Lazy lazy) {
   return mapped(std::move(lazy), [](Wire x) { return x.apply(Op::Detach); });
 }
 
+constexpr std::int64_t kLastPackedPlace = UINT32_MAX;
+
+/// For a number of up to four bytes, an int32 that is the greater the better `how` finds it. Zeros
+/// tie, and so do NaNs, which beat all else.
+Wire merit(Wire x, Combine how) {
+  if (!is_inexact(x.dtype())) {
+    const Wire ordered = x.dtype() == u32 ? x.bits_as(i32) ^ INT32_MIN : x.as(i32);
+    return how == Combine::Max ? ordered : ordered ^ -1;
+  }
+  const Wire bits = x.bits_as(i32);
+  const Wire sign = bits >> 31;
+  const Wire flipped = (bits & INT32_MAX) ^ sign;
+  return (how == Combine::Max ? flipped - sign : sign - flipped)
+      .unless(x.apply(Op::IsNan), INT32_MAX);
+}
+
 class Reduction {
  public:
   Reduction(Folding& folding, Function function, std::span<Item> inputs)
@@ -79,20 +95,15 @@ class Reduction {
 
   Lazy place_of_extreme(Combine how) {
     const Lazy values = detached(ranked(how));
-    Joint joint(folding_, lineage_);
-    const Wire best = joint.add(reducer_.spread(best_of(how, values)));
-    const Wire value = joint.add(values);
-    const Wire position = joint.add(reducer_.position());
-    // If any value is NaN then so is the best.
-    const Wire wins =
-        is_inexact(value.dtype()) ? value.is(best) | value.apply(Op::IsNan) : value.is(best);
-    joint.lazy.present = joint.nodes.both(joint.lazy.present, joint.nodes.settled(wins.id));
-    Lazy first = best_of(Combine::Min, std::move(joint).finish(position));
-
+    const bool packs =
+        values.dtype().size <= 4 && product(given_.shape).value_or(INT64_MAX) < kLastPackedPlace;
     Joint result(folding_, lineage_);
-    const Wire found = result.add(std::move(first));
+    const Wire found = result.add(packs ? packed_best(how, values) : first_of_best(how, values));
     const Wire otherwise = has(kEmpty) ? result.add(empty_value(), i64) : found.like(-1);
-    const Wire place = found.unless(found.is(INT64_MAX), otherwise);
+    const Wire place =
+        packs
+            ? ((found & kLastPackedPlace) ^ kLastPackedPlace).unless(found.is(INT64_MIN), otherwise)
+            : found.unless(found.is(INT64_MAX), otherwise);
     const bool narrow = product(given_.shape).value_or(0) <= INT32_MAX;
     return std::move(result).finish(
         place.as(narrow ? default_type(i64, lineage_.promotion()) : i64));
@@ -210,6 +221,28 @@ class Reduction {
   Lazy best_of(Combine how, Lazy arranged) {
     const Element start = identity(how, arranged.dtype());
     return reducer_.total(how, std::move(arranged), start);
+  }
+
+  /// In two passes, the least position that has the best value.
+  Lazy first_of_best(Combine how, const Lazy& values) {
+    Joint joint(folding_, lineage_);
+    const Wire best = joint.add(reducer_.spread(best_of(how, values)));
+    const Wire value = joint.add(values);
+    const Wire position = joint.add(reducer_.position());
+    // If any value is NaN then so is the best.
+    const Wire wins =
+        is_inexact(value.dtype()) ? value.is(best) | value.apply(Op::IsNan) : value.is(best);
+    joint.lazy.present = joint.nodes.both(joint.lazy.present, joint.nodes.settled(wins.id));
+    return best_of(Combine::Min, std::move(joint).finish(position));
+  }
+
+  /// In one pass, the greatest int64 with a value's merit in its high half, and in its low half the
+  /// position, counted down from `kLastPackedPlace`.
+  Lazy packed_best(Combine how, const Lazy& values) {
+    Joint joint(folding_, lineage_);
+    const Wire high = merit(joint.add(values), how).as(i64) << 32;
+    const Wire low = joint.add(reducer_.position()) ^ kLastPackedPlace;
+    return best_of(Combine::Max, std::move(joint).finish(high | low));
   }
 
   /// The data as numbers that `how` can compare.

@@ -186,3 +186,39 @@ def test_sizes_stay_out_of_signatures(compiled):
 def test_mistakes_are_named(make, error, message):
     with pytest.raises(error, match=message):
         make(np.ones((2, 3))).get()
+
+
+def limits_of(dtype):
+    """The values at which an order of bits and an order of numbers part."""
+    if dtype == "?":
+        return np.array([False, True])
+    if np.dtype(dtype).kind in "iu":
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        return np.array([low, low + 1, 0, 1, high // 2, high // 2 + 1, high - 1, high], dtype)
+    info = ml_dtypes.finfo(np.dtype(dtype).type)
+    sizes = np.array([0, info.smallest_subnormal, 1, info.max, np.inf, np.nan], "f8")
+    return np.concatenate([sizes, -sizes]).astype(dtype)
+
+
+@pytest.mark.parametrize("name", ["argmin", "argmax"])
+@pytest.mark.parametrize(
+    "dtype", ["?", "i1", "u2", "i4", ">u4", "u8", "f2", ml_dtypes.bfloat16, "f4", ">f4", "f8"]
+)
+def test_the_first_best_of_every_three_limits(tier, name, dtype):
+    limits = limits_of(dtype)
+    triples = limits[np.array(list(itertools.product(range(len(limits)), repeat=3)))]
+    exact = triples if triples.dtype.kind in "biu" else triples.astype("f8")
+    expected, function = getattr(exact, name)(1), getattr(ij, name)
+    assert_same(function(triples, 1).get(), expected)
+    assert_same(function(np.ascontiguousarray(triples.T), 0).get(), expected)
+    starts = 3 * np.arange(len(triples) + 2)
+    labelled = ij.groups(np.arange(triples.size) // 3, len(triples) + 1)
+    for grouping in labelled, ij.segments(starts.clip(0, triples.size)):
+        places = function(triples.ravel(), by=grouping).get()
+        assert_same(places, np.append(starts[:-2] + expected, -1))
+
+
+@pytest.mark.parametrize("length", [2**32 - 2, 2**32 + 5])
+def test_a_place_that_needs_all_of_32_bits_or_more(compiled, length):
+    flags = (ij.arange(length) == length - 1).astype("u1")
+    assert ij.argmax(flags).get() == length - 1
