@@ -72,15 +72,17 @@ int make_sparse(Pipeline& pipeline, int gradient) {
        .mask_rank = 1,
        .compact_stride = i64.size});
 
+  const DType narrow = rows.value_or(INT64_MAX) <= INT32_MAX ? i32 : i64;
   const int places =
-      pipeline.add({.type = dense(i64, {rows}), .use = Use::Scratch, .purpose = "places"});
+      pipeline.add({.type = dense(narrow, {rows}), .use = Use::Scratch, .purpose = "places"});
   Pipeline::Stage& placing = pipeline.stages.emplace_back(Pipeline::Stage{.extents = {count}});
   NodeList listed(placing.nodes);
   const int row = listed.trusted_lookup(
       listed.load({.operand = list, .dtype = i64, .form = {.axes = {{0, i64.size}}}}), rows);
-  placing.stores.push_back(
-      {.destination = {.operand = places, .dtype = i64, .form = {.lookups = {{row, i64.size}}}},
-       .value = listed.coordinate(flat_form({count}))});
+  placing.stores.push_back({.destination = {.operand = places,
+                                            .dtype = narrow,
+                                            .form = {.lookups = {{row, narrow.size}}}},
+                            .value = listed.cast(listed.coordinate(flat_form({count})), narrow)});
 
   Shape shape = type.shape;
   shape[0] = count;
@@ -94,7 +96,8 @@ int make_sparse(Pipeline& pipeline, int gradient) {
     const int place = nodes.add(
         {.op = Op::Lookup,
          .dtype = i64,
-         .a = nodes.load({.operand = places, .dtype = i64, .form = row_of(form, type, i64.size)}),
+         .a = nodes.load(
+             {.operand = places, .dtype = narrow, .form = row_of(form, type, narrow.size)}),
          .bound = count,
          .mode = Mode::Fill});
     form = OpenStrides::moved(form, type, within_row);
