@@ -9,6 +9,8 @@ namespace {
 
 /// A shorter function takes less than the two further loops.
 constexpr int kMinOperations = 16;
+/// The same, if the arguments need no listing.
+constexpr int kMinOperationsInPlace = 7;
 /// The chain of one vector's operations is so long that several must be under way.
 constexpr int kVectorsAtOnce = 2;
 
@@ -76,6 +78,20 @@ int narrow_width(const Nest& nest, int id) {
   return narrow ? static_cast<int>(width.value) : 0;
 }
 
+/// Whether the node loads one element for each position, and those follow each other in memory.
+bool is_listed_already(const Nest& nest, int id) {
+  const Instruction& node = nest.statement.nodes[id];
+  return node.op == Op::Load && !nest.program.has_row && nest.program.walked < 0 &&
+         !node.dtype.swapped && node.form.lookups.empty() &&
+         node.form.coefficient(nest.program.position_axis()).is(node.dtype.size);
+}
+
+/// Before AVX-512, x86 converts floats to 8-byte integers only one at a time.
+bool has_vector_form(const Nest& nest, const Instruction& node) {
+  return !nest.b.features.x86 || nest.b.features.avx512 || node.op != Op::Cast ||
+         is_real(node.dtype) || node.dtype.size < 8 || !is_real(nest.statement.nodes[node.a].dtype);
+}
+
 }  // namespace
 
 std::optional<Maths> Maths::of(Nest& nest) {
@@ -84,22 +100,27 @@ std::optional<Maths> Maths::of(Nest& nest) {
       nest.program.fetches_by(Fetch::Type::Crosswise))
     return {};
   const std::vector<int> arguments = find_arguments(nest);
-  const auto is_plain_float = [&](int id) {
-    return native(s.nodes[id].dtype) == f32 || native(s.nodes[id].dtype) == f64;
+  const auto fills_lanes = [&](int id) {
+    const DType dtype = native(s.nodes[id].dtype);
+    return dtype == f32 || dtype == f64 || dtype == i32 || dtype == i64;
   };
   int best = -1;
-  int most = kMinOperations - 1;
+  int most = 0;
   for (int id = 0; id < std::ssize(s.nodes); ++id) {
-    if (arguments[id] == id || !is_plain_float(id) || s.nodes[arguments[id]].dtype.size > 8 ||
+    if (arguments[id] == id || !fills_lanes(id) || s.nodes[arguments[id]].dtype.size > 8 ||
         is_complex(s.nodes[arguments[id]].dtype))
       continue;
     const std::vector<bool> needed = needed_with(s.nodes, just(s.nodes, id), arguments[id]);
     int operations = 0;
+    bool in_vectors = true;
     for (int each = 0; each <= id; ++each) {
-      if (needed[each] && arguments[each] != each)
-        operations += s.nodes[each].op == Op::Remainder ? kMinOperations : 1;  // That one loops.
+      if (!needed[each] || arguments[each] == each) continue;
+      operations += s.nodes[each].op == Op::Remainder ? kMinOperations : 1;  // That one loops.
+      in_vectors = in_vectors && has_vector_form(nest, s.nodes[each]);
     }
-    if (operations > most && narrow_width(nest, id) > 0)
+    const bool in_place = nest.natural_lanes() == 1 && is_listed_already(nest, arguments[id]);
+    const int least = in_place ? kMinOperationsInPlace : kMinOperations;
+    if (in_vectors && operations >= least && operations > most && narrow_width(nest, id) > 0)
       std::tie(best, most) = std::pair(id, operations);
   }
   if (best < 0) return {};
@@ -136,12 +157,10 @@ Table Maths::table_in(Value* memory, int node, Value* first) {
 
 Table Maths::table_from(Value* first) { return table_in(values_, output_, first); }
 
-Table Maths::tabulate(const Span& block) {
-  const DType from = native(nest_.statement.nodes[input_].dtype);
-  const DType to = nest_.statement.nodes[output_].dtype;
-  const Table listed = table_in(arguments_, input_, block.first);
+void Maths::list_arguments(const Span& block, const Table& listed) {
+  const DType dtype = native(nest_.statement.nodes[input_].dtype);
   const auto list = [&](const Scope& points) {
-    const Place place = points.place_in(listed, from);
+    const Place place = points.place_in(listed, dtype);
     store(b_, place, spread(b_, points.cell(input_).number, place.lanes));
   };
   nest_.by_segment({block.outer.only(before_), block.first, block.last, block.origin},
@@ -150,20 +169,40 @@ Table Maths::tabulate(const Span& block) {
                        width_ > 1 ? nest_.for_each_in_row(position, list) : list(position);
                      });
                    });
+}
 
-  // The last vector is filled up with ones, which no function is slow on.
+Table Maths::tabulate(const Span& block) {
+  const DType from = native(nest_.statement.nodes[input_].dtype);
+  const DType to = nest_.statement.nodes[output_].dtype;
   const int lanes = kVectorsAtOnce * b_.features.vector_bytes / static_cast<int>(to.size);
-  const auto items = [&](Value* memory, Value* at, DType dtype) {
-    return Place{b_.at(memory, b_.CreateMul(at, b_.word(dtype.size))), lanes, dtype};
+  const auto item = [&](Value* memory, Value* at, DType dtype) {
+    return b_.at(memory, b_.CreateMul(at, b_.word(dtype.size)));
   };
   Value* count =
       b_.CreateMul(b_.larger(b_.CreateSub(block.last, block.first), b_.word(0)), b_.word(width_));
-  store(b_, items(arguments_, count, from), spread(b_, cast(b_, {b_.word(1)}, i64, from), lanes));
+  // So many arguments are read where they are.
+  Value* in_place = b_.word(0);
+  Value* source = arguments_;
+  if (is_listed_already(nest_, input_)) {
+    const Instruction& node = nest_.statement.nodes[input_];
+    const std::vector<bool> no_nodes(before_.size());
+    in_place = b_.CreateAnd(count, -lanes);
+    source = block.outer.only(no_nodes)
+                 .bind(nest_.program.position_axis(), block.first)
+                 .place(nest_.frame.array(node.operand), node.form, from)
+                 .pointer;
+  }
+  list_arguments({block.outer, b_.CreateAdd(block.first, in_place), block.last, block.origin},
+                 table_in(arguments_, input_, block.first));
+  // The last vector is filled up with ones, which no function is slow on.
+  store(b_, {item(arguments_, count, from), lanes, from},
+        spread(b_, cast(b_, {b_.word(1)}, i64, from), lanes));
   b_.loop(b_.word(0), count, lanes, [&](Value* at) {
-    const Number arguments = load(b_, items(arguments_, at, from)).map([&](Value* part) {
+    Value* memory = b_.CreateSelect(b_.CreateICmpSLT(at, in_place), source, arguments_);
+    const Number arguments = load(b_, {item(memory, at, from), lanes, from}).map([&](Value* part) {
       return b_.CreateFreeze(part);
     });
-    store(b_, items(values_, at, to),
+    store(b_, {item(values_, at, to), lanes, to},
           block.outer.only(function_).given(input_, {arguments}).bind_all().cell(output_).number);
   });
   return table_from(block.first);

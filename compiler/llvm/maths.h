@@ -27,6 +27,7 @@ class Maths {
  private:
   Maths(Nest& nest, int input, int output, int width);
   Table table_in(Value* memory, int node, Value* first);
+  void list_arguments(const Span& block, const Table& listed);
 
   Nest& nest_;
   Builder& b_;

@@ -1,6 +1,5 @@
 // Moves elements between memory and registers, at any alignment and in either byte order.
 #include <llvm/Analysis/VectorUtils.h>
-#include <llvm/IR/IntrinsicsX86.h>
 
 #include "compiler/llvm/elements.h"
 
@@ -131,41 +130,6 @@ Number spread(Builder& b, Number number, int lanes) {
 
 Number choose(Builder& b, Value* truth, Number yes, Number no) {
   return {b.choose(truth, yes.real, no.real), b.choose(truth, yes.imaginary, no.imaginary)};
-}
-
-/// On x86, LLVM turns most selects of one float into branches.
-Number blend(Builder& b, Value* truth, Number yes, Number no) {
-  llvm::Type* type = yes.real->getType()->getScalarType();
-  if (truth != nullptr && Builder::lanes_of(truth) == 1 && type->isIntegerTy() &&
-      yes.lanes() == 1 && no.lanes() == 1)
-    return {b.unpredictable(truth, yes.real, no.real)};
-  if (truth == nullptr || llvm::isa<llvm::Constant>(truth) || !b.features.x86 ||
-      !b.features.rounding || Builder::lanes_of(truth) > 1 || yes.imaginary != nullptr ||
-      !type->isFloatingPointTy())
-    return choose(b, truth, yes, no);
-  const unsigned bits = type->getScalarSizeInBits();
-  if (const int lanes = std::max(yes.lanes(), no.lanes()); lanes > 1) {
-    constexpr unsigned kMostBlendedBits = 512;  // Beyond a cache line, a branch saves loads.
-    if (lanes * bits > kMostBlendedBits) return choose(b, truth, yes, no);
-    llvm::Type* words = Builder::widened(b.getIntNTy(bits), lanes);
-    const auto bits_of = [&](Number number) {
-      return b.CreateBitCast(b.CreateFreeze(b.spread(number.real, lanes)), words);
-    };
-    // Frozen, or LLVM would make a select of it again.
-    Value* mask = b.spread(b.CreateFreeze(b.CreateSExt(truth, b.getIntNTy(bits))), lanes);
-    return {b.CreateBitCast(
-        b.CreateOr(b.CreateAnd(bits_of(yes), mask), b.CreateAnd(bits_of(no), b.CreateNot(mask))),
-        Builder::widened(type, lanes))};
-  }
-  const auto in_lane = [&](Value* scalar) {
-    auto* vector = Builder::widened(type, static_cast<int>(128 / bits));
-    return b.CreateInsertElement(vector, scalar, std::uint64_t{0});
-  };
-  Value* mask = b.CreateBitCast(b.CreateSExt(truth, b.getIntNTy(bits)), type);
-  Value* chosen = b.CreateIntrinsic(
-      bits == 32 ? llvm::Intrinsic::x86_sse41_blendvps : llvm::Intrinsic::x86_sse41_blendvpd,
-      llvm::ArrayRef<llvm::Type*>(), {in_lane(no.real), in_lane(yes.real), in_lane(mask)});
-  return {b.CreateExtractElement(chosen, std::uint64_t{0})};
 }
 
 Number from_words(Builder& b, Value* low, Value* high, DType dtype) {

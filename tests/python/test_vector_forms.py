@@ -243,3 +243,17 @@ def test_rows_run_backwards(force, dtype, name):
         np.add.at(expected[:, ::-1], index, values)
         assert_same(ij.at(x.copy())[index].add(ij.at(values)[:, ::-1]), expected, width)
         assert_same(ij.at(x)[index, ::-1].add(values), expected, width)
+
+
+@pytest.mark.parametrize("dtypes", [("f4", "f4"), ("f8", "f8"), ("f4", "f8"), ("f8", "f4")])
+def test_a_choice_between_gathered_floats_follows_each_comparison(compiled, dtypes):
+    x = np.array([np.nan, -np.inf, -1, -0.0, 0.0, 1, np.inf], dtypes[0])
+    i, j = np.indices((len(x), len(x))).reshape(2, -1)
+    y, a, b = np.arange(1, len(x) + 1).astype(dtypes[1]), x[i], x[j]
+    truths = {"==": a == b, "!=": a != b, "<": a < b, "<=": a <= b, ">": a > b, ">=": a >= b}
+    for symbol, truth in truths.items():
+        plan = ij.compile(
+            f"t := x[i] {symbol} x[j]; where(t, y[i], -y[j]) + 16 * where(~t, y[j], 0)"
+        )
+        expected = np.where(truth, y[i], -y[j]) + 16 * np.where(~truth, y[j], 0)
+        assert_same(plan(x=x, i=i, j=j, y=y), expected, symbol)

@@ -99,3 +99,25 @@ def test_a_softmax_by_labels_with_gaps(set_threads, row):
     np.add.at(sums, labels, powers)
     sums[-1] = np.inf
     np.testing.assert_allclose(shares, powers / sums[labels], 1e-5)
+
+
+@pytest.mark.parametrize("name", ["direct", "private", "partitioned"])
+@pytest.mark.parametrize("count", [1, 31, 64, 1024, COUNT])
+def test_arguments_that_are_read_in_place(compiled, force, name, count):
+    rng = np.random.default_rng(0)
+    k, labels = fenced(rng.integers(-99, 99, (2, count), "i4")), rng.integers(50, size=count)
+    polynomial = "((k * 3 + 1) * k - 5) * k ^ (k >> 2)"
+    expected = np.zeros((2, 50), "i4")
+    np.add.at(expected, (slice(None), labels), ((k * 3 + 1) * k - 5) * k ^ (k >> 2))
+    force(name)
+    plan = ij.compile(f"out[:, labels] += {polynomial}")
+    assert_same(plan(np.zeros_like(expected), labels, k), expected)
+
+
+def test_a_hash_as_an_index_is_still_checked(compiled):
+    keys, table = fenced(np.arange(COUNT) * 7919), np.arange(1024.0)
+    plan = ij.compile("table[(k * 40503 ^ k >> 7 ^ k << 3 ^ k >> 17) & 1023]")
+    slots = (keys * 40503 ^ keys >> 7 ^ keys << 3 ^ keys >> 17) & 1023
+    assert_same(plan(table, keys), table[slots])
+    with pytest.raises(IndexError, match=rf"index {slots.max()} \(at position {slots.argmax()}\)"):
+        plan(table[: slots.max()], keys)
