@@ -1,8 +1,10 @@
 #include "compiler/ir/expansions.h"
 
+#include <array>
 #include <bit>
 #include <cmath>
 #include <numbers>
+#include <span>
 
 #include "compiler/ir/wire.h"
 
@@ -43,12 +45,30 @@ Wire zero_with_sign_of(Wire x) {
   return (x.bits_as(word) & sign_bit(word)).bits_as(x.dtype());
 }
 
-/// coefficient(first) + x * (coefficient(first + 1) + x * ...), up to `last`.
-Wire polynomial(Wire x, int first, int last, auto coefficient) {
-  Wire sum = x.like(coefficient(last));
-  for (int k = last - 1; k >= first; --k) sum = sum * x + coefficient(k);
-  return sum;
+/// c[0] + c[1] x + c[2] x^2 + ..., by Estrin's scheme: neighbouring terms are joined in pairs,
+/// round after round, so that few operations wait for each other.
+Wire polynomial(Wire x, std::span<const double> coefficients) {
+  std::vector<Wire> terms;
+  for (const double coefficient : coefficients) terms.push_back(x.like(coefficient));
+  for (Wire power = x;; power = power * power) {
+    std::vector<Wire> pairs;
+    for (std::size_t k = 0; k < terms.size(); k += 2)
+      pairs.push_back(k + 1 < terms.size() ? terms[k + 1] * power + terms[k] : terms[k]);
+    if (pairs.size() == 1) return pairs[0];
+    terms = std::move(pairs);
+  }
 }
+
+// (e^r - 1 - r) / r^2, interpolated at Chebyshev's points for |r| up to (log 2) / 2. Each adds
+// about a tenth of an ulp to the error of e^r.
+constexpr std::array kExpTail{0x1p-1, 0x1.5554dcp-3, 0x1.55551ap-5, 0x1.120b6ep-7, 0x1.6d110ap-10};
+constexpr std::array kWideExpTail{
+    0x1.0000000000001p-1,  0x1.5555555555556p-3,  0x1.5555555553d63p-5,  0x1.11111111109b3p-7,
+    0x1.6c16c1788bd90p-10, 0x1.a01a01a7c41d5p-13, 0x1.a019b90d2ae7ap-16, 0x1.71de0dae63bb3p-19,
+    0x1.289185613a3d6p-22, 0x1.af38a9b0ec855p-26};
+/// (2 atanh s - 2s) / s^3, in powers of s^2. A float32 needs the first four.
+constexpr std::array kLogTail{2. / 3,  2. / 5,  2. / 7,  2. / 9,  2. / 11,
+                              2. / 13, 2. / 15, 2. / 17, 2. / 19, 2. / 21};
 
 Wire from_float8(Wire x) {
   const Wire code = x.bits_as(u8).as(u16);
@@ -180,20 +200,16 @@ int expand_exp(NodeList& nodes, int self) {
   const Wire n = shifted - shift;
   const Wire rough = near - n * format.ln2_high();
   const Wire r = rough - n * format.ln2_low();
-  const Wire tail = polynomial(r, 2, format.wide ? 13 : 7, [](int k) {
-    double factorial = 1;
-    for (; k > 1; --k) factorial *= k;
-    return 1 / factorial;
-  });
+  const Wire tail = format.wide ? polynomial(r, kWideExpTail) : polynomial(r, kExpTail);
   const Wire series = r * r * tail + r + 1.0;
-  // In two factors, each of which is a normal number.
-  const Wire exponent = shifted.bits_as(format.word) - shift.bits_as(format.word);
-  const Wire half = exponent >> 1;
-  const auto power = [&](Wire k) {
-    return ((k + format.bias) << format.mantissa).bits_as(x.dtype());
-  };
-  const Wire partly = series * power(half);
-  const Wire scaled = partly * power(exponent - half);
+  // Half of n goes into the series' exponent, and the rest into a factor, so both stay normal
+  // numbers. Shifting into the exponent's place drops all of `shifted` but n.
+  const DType word(Kind::UInt, x.dtype().size);
+  const Wire whole = shifted.bits_as(word);
+  const Wire half = (whole >> 1) << format.mantissa;
+  const Wire rest = (whole << format.mantissa) - half;
+  const Wire partly = (series.bits_as(word) + half).bits_as(x.dtype());
+  const Wire scaled = partly * (rest + (format.bias << format.mantissa)).bits_as(x.dtype());
   return scaled.unless(is_nan(x), x).as(dtype).id;
 }
 
@@ -211,7 +227,7 @@ int expand_log(NodeList& nodes, int self) {
   const Wire s = f / (f + 2.0);
   const Wire square = s * s;
   const Wire tail =
-      polynomial(square, 1, format.wide ? 10 : 4, [](int n) { return 2.0 / (2 * n + 1); }) * square;
+      polynomial(square, std::span(kLogTail).first(format.wide ? kLogTail.size() : 4)) * square;
   // Since 2s = f - s f, the rounding of s only touches terms that are small beside f.
   const Wire half_square = f * f * 0.5;
   const Wire small = s * (half_square + tail);
