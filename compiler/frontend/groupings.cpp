@@ -2,6 +2,7 @@
 // and from what a prepared one keeps.
 #include <utility>
 
+#include "compiler/frontend/distinct.h"
 #include "compiler/frontend/lists.h"
 #include "compiler/frontend/partition.h"
 #include "compiler/passes/arrange.h"
@@ -11,7 +12,6 @@ namespace {
 
 constexpr const char* kNoSize = "groups without a size take it from the largest label: give size";
 constexpr const char* kGivenByData = "a size or total is read from an array: give it as a scalar";
-constexpr const char* kDistinct = "unique finds its size in the labels: use groups with a size";
 
 Lazy integers(Folding& folding, Item item, const char* name, bool in_index) {
   Lazy lazy = as_array(folding, std::move(item), name, in_index);
@@ -34,19 +34,6 @@ Lazy given_labels(Folding& folding, Item item) {
   return labels;
 }
 
-/// A scalar buffer with the lowest or highest of the elements that are present, and of `start`.
-int extreme_of(Folding& folding, Lazy lazy, Combine how, Element start, bool measures) {
-  const int buffer = folding.add_scratch(lazy.dtype(), {}, "extreme");
-  folding.fill(buffer, start);
-  Store store{.combine = how,
-              .destination = {.operand = buffer, .dtype = native(lazy.dtype())},
-              .value = lazy.root,
-              .condition = lazy.present,
-              .measures = measures};
-  folding.add_stage(std::move(lazy), std::move(store));
-  return buffer;
-}
-
 Int size_argument(Folding& folding, Item item, const char* name) {
   Int size = extent_of(folding, std::move(item), name, kGivenByData);
   folding.require(1 - less(size, 0), ErrorKind::Value, name, " can't be negative, but is ", size);
@@ -59,39 +46,6 @@ void check_below(Folding& folding, Lazy& lazy, const Int& bound, int operand,
   lazy.root = lazy.add(
       {.op = Op::Lookup, .dtype = i64, .a = lazy.root, .bound = bound, .mode = Mode::Raise});
   folding.add_check(lazy, lazy.shape, 0, operand, subject);
-}
-
-/// buffer[positions], as a list.
-Lazy gathered(const Folding& folding, int buffer, Lazy positions) {
-  NodeList nodes = positions.list();
-  const int element = element_at(folding, nodes, buffer, positions.root);
-  return std::move(positions).computed(element);
-}
-
-int stored(Folding& folding, Lazy lazy, const char* purpose) {
-  const int buffer = folding.add_scratch(lazy.dtype(), lazy.shape, purpose);
-  folding.store(std::move(lazy), buffer);
-  return buffer;
-}
-
-/// `positions`, stably sorted by the `values` there. A sort takes 32 bits at a time.
-Lazy sorted_by_value(Folding& folding, int values, Lazy positions) {
-  constexpr int kBits = 32;
-  const DType dtype = folding.type_of(values).dtype;
-  const int lowest = extreme_of(folding, gathered(folding, values, positions), Combine::Min,
-                                identity(Combine::Min, dtype), false);
-  const int width = static_cast<int>(dtype.size) * 8;
-  for (int shift = 0; shift < width; shift += kBits) {
-    Lazy keys = gathered(folding, values, positions);
-    NodeList nodes = keys.list();
-    const Wire least = Wire{&nodes, keys.absorb(folding.load(lowest))}.as(u64);
-    const std::int64_t bound = std::int64_t{1} << std::min(width, kBits);
-    keys.root = (((least.with(keys.root).as(u64) - least) >> shift) & (bound - 1)).id;
-    const int order = sort_positions(folding, std::move(keys), bound);
-    Lazy moved = take_flat(folding, std::move(positions), 0, 1, folding.load(order));
-    positions = folding.load(stored(folding, std::move(moved), "order"), {});
-  }
-  return positions;
 }
 
 }  // namespace
@@ -151,42 +105,18 @@ Grouped Partition::of_distinct_labels(Folding& folding, std::span<Item> inputs) 
   const bool truths = promotable(inputs[0], false).dtype == boolean;
   Lazy labels = given_labels(folding, std::move(inputs[0]));
   const Lineage lineage = labels.lineage;
-  const Shape shape = labels.shape;
-  Lazy positions = flat_positions({product(shape)});
-  if (labels.present >= 0) {
-    Lazy mask = labels;
-    mask.root = std::exchange(mask.present, -1);
-    positions = list_positions(folding, std::move(mask), kDistinct);
-    labels.void_fill = -1;
-  }
-  const int values = stored(folding, folding.filled(std::move(labels)), "labels");
-  positions = sorted_by_value(folding, values, std::move(positions));
-  const Int members = positions.shape[0];
-  const int in_order = stored(folding, gathered(folding, values, positions), "labels");
-
-  Lazy begins = folding.load(in_order);
-  NodeList nodes = begins.list();
-  const Wire place{&nodes, nodes.coordinate(flat_form({members}))};
-  const Wire previous = place.with(element_at(folding, nodes, in_order, (place - 1).id));
-  const Wire differs = !previous.is(place.with(begins.root));
-  const Lazy starts =
-      list_positions(folding, std::move(begins).computed((differs | place.is(0)).id), kDistinct);
-
+  Distinct distinct = find_distinct(folding, std::move(labels));
   auto self = std::make_shared<Partition>();
-  self->size = starts.shape[0];
-  self->order_ = static_cast<int>(positions.nodes[positions.root].operand.value());
-  if (positions.nodes[positions.root].op != Op::Load) self->order_ = -1;  // There are no labels.
-  self->offsets_ = folding.add_scratch(i64, {self->size + 1}, "offsets");
-  Lazy ends = constant(members, {});
-  ends.shape = {self->size + 1};
-  folding.store(std::move(ends), self->offsets_);
-  folding.store(starts, self->offsets_);
-  self->keys_ = gathered(folding, in_order, starts);
+  self->size = distinct.keys.shape[0];
+  self->keys_ = std::move(distinct.keys);
   if (truths) self->keys_->root = self->keys_->converted(self->keys_->root, boolean);
-  const int numbers = folding.add_scratch(i64, shape, "labels");
-  folding.fill(numbers, {~std::uint64_t{0}});
-  scatter(folding, numbers, std::move(positions), folding.filled(self->segment_numbers(members)));
-  self->take_labels(folding.load(numbers, lineage));
+  self->take_labels(folding.load(distinct.numbers, lineage));
+  self->offsets_ = distinct.offsets;
+  self->order_ = distinct.order;
+  if (distinct.offsets < 0) {
+    self->sorted_ = false;
+    self->prepare(folding);
+  }
   return {std::move(self), lineage};
 }
 

@@ -13,6 +13,16 @@ Access flat_access(const Folding& folding, NodeList& nodes, int buffer, int posi
 
 }  // namespace
 
+DType type_below(const Int& bound) { return bound.value_or(INT64_MAX) <= INT32_MAX ? i32 : i64; }
+
+Lazy stretch_of(int buffer, DType dtype, const Int& first, Shape shape) {
+  Lazy lazy{.shape = std::move(shape)};
+  Form form = identity_form({.shape = lazy.shape, .strides = {dtype.size}});
+  form.constant = first * dtype.size;
+  lazy.list().load({.operand = buffer, .dtype = dtype, .form = std::move(form)});
+  return lazy;
+}
+
 int running_totals(Folding& folding, Lazy list) {
   const Int length = list.shape[0];
   const int buffer = folding.add_scratch(i64, {length + 1}, "offsets");
@@ -36,6 +46,30 @@ int sort_positions(Folding& folding, Lazy keys, const Int& bound) {
 
 int element_at(const Folding& folding, NodeList& nodes, int buffer, int position) {
   return nodes.load(flat_access(folding, nodes, buffer, position));
+}
+
+Lazy gathered(const Folding& folding, int buffer, Lazy positions) {
+  NodeList nodes = positions.list();
+  const int element = element_at(folding, nodes, buffer, positions.root);
+  return std::move(positions).computed(element);
+}
+
+int stored(Folding& folding, Lazy lazy, const char* purpose) {
+  const int buffer = folding.add_scratch(lazy.dtype(), lazy.shape, purpose);
+  folding.store(std::move(lazy), buffer);
+  return buffer;
+}
+
+int extreme_of(Folding& folding, Lazy lazy, Combine how, Element start, bool measures) {
+  const int buffer = folding.add_scratch(lazy.dtype(), {}, "extreme");
+  folding.fill(buffer, start);
+  Store store{.combine = how,
+              .destination = {.operand = buffer, .dtype = native(lazy.dtype())},
+              .value = lazy.root,
+              .condition = lazy.present,
+              .measures = measures};
+  folding.add_stage(std::move(lazy), std::move(store));
+  return buffer;
 }
 
 void scatter(Folding& folding, int buffer, Lazy positions, Lazy values) {

@@ -31,23 +31,11 @@ Lazy nothing(Shape shape, DType dtype, const Lineage& lineage) {
   return lazy;
 }
 
-/// The narrower of int32 and int64 that is known to hold the numbers below `bound`.
-DType type_below(const Int& bound) { return bound.value_or(INT64_MAX) <= INT32_MAX ? i32 : i64; }
-
 /// The first `length` entries of a list.
 Lazy shortened(Lazy list, const Int& length) {
   if (list.shape[0].is(1) || length.is(1)) list.remap(std::array{Form{}}, {});
   list.shape = {length};
   return list;
-}
-
-/// So many elements of a C-ordered buffer, from number `first` on.
-Lazy stretch_of(int buffer, DType dtype, const Int& first, Shape shape) {
-  Lazy lazy{.shape = std::move(shape)};
-  Form form = identity_form({.shape = lazy.shape, .strides = {dtype.size}});
-  form.constant = first * dtype.size;
-  lazy.list().load({.operand = buffer, .dtype = dtype, .form = std::move(form)});
-  return lazy;
 }
 
 /// 1 if any of the labels in a buffer is below the one before it, and otherwise 0. A negative one
@@ -99,15 +87,19 @@ Lazy Partition::offset_at(const Int& first, Shape shape) const {
   return stretch_of(offsets_, i64, first, std::move(shape));
 }
 
-Lazy Partition::segment_numbers(const Int& extent) const {
+Lazy segment_numbers(int offsets, const Int& size, const Int& extent) {
   Lazy lazy = flat_positions({extent});
   NodeList nodes = lazy.list();
-  const int first = lazy.absorb(offset_at(0, {}));
+  const int first = lazy.absorb(stretch_of(offsets, i64, 0, {}));
   lazy.root =
       nodes.add({.op = Op::Segment, .dtype = i64, .a = lazy.root, .b = first, .bound = size});
   lazy.present = nodes.exists(lazy.root);
   lazy.limit = size;
   return lazy;
+}
+
+Lazy Partition::segment_numbers(const Int& extent) const {
+  return indexjit::segment_numbers(offsets_, size, extent);
 }
 
 void Partition::require_within(Folding& folding, const Int& extent) {

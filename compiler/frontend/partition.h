@@ -72,6 +72,8 @@ class Partition {
 
 /// The numbers of the points of `shape`, in C order.
 Lazy flat_positions(Shape shape, const Lineage& lineage = {});
+/// For each of so many positions, the segment that it is in, of `size` with these offsets.
+Lazy segment_numbers(int offsets, const Int& size, const Int& extent);
 /// An integer argument that decides a shape. See `Folding::measure`.
 Int extent_of(Folding& folding, Item item, const char* name, const char* unbounded);
 

@@ -62,6 +62,7 @@ ROUNDED = [
 # The shapes of these depend on the data.
 MEASURED = [
     ("g := unique(src * 2**40 - dst); g.keys, g.order, sum(w, by=g), h[:, 0][g.positions]", {}),
+    ("g := unique(arange(33000) % 2003 * 2**40 - src[0]); g.keys, g.counts", {}),  # Hashed.
     ("g := groups(dst); g.order, g.counts, h[segments(ptr)]", {}),
 ]  # fmt: skip
 

@@ -98,6 +98,25 @@ def test_unique_has_a_group_for_each_distinct_label(tier, dtype, shape):
     check_members(g, inverse.reshape(shape), keys.size)
 
 
+@pytest.mark.parametrize("dtype", ["?", "i1", "u2", ">i8", "u8"])
+@pytest.mark.parametrize("distinct", [1, 300, 9000, 200_000])
+@pytest.mark.parametrize("extra", [[], [0], [1], [0, 1, -1, 2**63 - 1, -(2**63)]])
+def test_unique_of_labels_enough_for_a_hash_table(compiled, dtype, distinct, extra):
+    """An empty slot holds a 0 or a 1, and the more labels differ, the more share a slot."""
+    rng = np.random.default_rng(distinct)
+    pool = rng.integers(-(2**63), 2**63, distinct) >> rng.integers(0, 50, distinct)
+    labels = rng.choice(pool, (211, 190))
+    labels[7, : len(extra)] = extra
+    labels = labels.astype(dtype).T
+    keys, inverse = np.unique(labels, return_inverse=True)
+    g = ij.unique(labels)
+    assert g.keys.get().tolist() == keys.tolist()
+    assert_same(g.order.get(), np.argsort(labels, None, "stable"))
+    assert_same(ij.arange(g.size)[g].get(), inverse.reshape(labels.shape))
+    sums = ij.compile("sum(v, by=unique(labels))")(inverse.reshape(labels.shape), labels)
+    assert_same(sums, np.bincount(inverse.ravel()) * np.arange(len(keys)))
+
+
 def test_void_labels_are_in_no_group():
     labels = ij.at(np.array([7, 3, 7]), padding=-1)[[2, -1, 1, 0]]
     assert ij.unique(labels).keys.get().tolist() == [3, 7]
