@@ -1,5 +1,6 @@
 // Arithmetic and combiners. No operation carries a fast-math flag, so none is fused or reordered.
 #include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/IntrinsicsX86.h>
 
 #include <bit>
 #include <cmath>
@@ -169,6 +170,28 @@ Number compute_complex(Builder& b, Op op, Number x, Number y) {
           b.CreateFAdd(b.CreateFMul(x.real, y.imaginary), b.CreateFMul(x.imaginary, y.real))};
 }
 
+/// Whether any lane of either has a NaN. LLVM would pack the truths of several registers together,
+/// where an `or` is enough. With AVX2, only the instruction's own name keeps it from that.
+Value* any_unordered(Builder& b, Value* x, Value* y) {
+  constexpr std::uint8_t kUnordered = 3;
+  const std::vector<Value*> firsts = b.in_registers(x);
+  const std::vector<Value*> seconds = b.in_registers(y);
+  const bool by_name = firsts.size() > 1 && b.features.x86 && b.features.vector_bytes == 32;
+  const auto compare_pair = [&](Value* first, Value* second) {
+    if (!by_name) return b.CreateFCmpUNO(first, second);
+    llvm::Type* type = first->getType();
+    const unsigned bits = type->getScalarSizeInBits();
+    Value* mask = b.CreateIntrinsic(
+        bits == 32 ? llvm::Intrinsic::x86_avx_cmp_ps_256 : llvm::Intrinsic::x86_avx_cmp_pd_256,
+        llvm::ArrayRef<llvm::Type*>(), {first, second, b.getInt8(kUnordered)});
+    return b.CreateBitCast(mask, type->getWithNewType(b.getIntNTy(bits)));
+  };
+  Value* found = compare_pair(firsts[0], seconds[0]);
+  for (std::size_t at = 1; at < firsts.size(); ++at)
+    found = b.CreateOr(found, compare_pair(firsts[at], seconds[at]));
+  return b.any(by_name ? b.CreateIsNeg(found) : found);
+}
+
 /// Each of the two selects is one instruction. They differ only for a NaN, and for zeros of
 /// opposite sign, which their bits then decide.
 Value* extreme_real(Builder& b, Combine how, Value* current, Value* value) {
@@ -200,13 +223,7 @@ Value* extreme_real(Builder& b, Combine how, Value* current, Value* value) {
     return b.CreateShuffleVector(x, llvm::Constant::getNullValue(type),
                                  llvm::createSequentialMask(0, std::bit_ceil(lanes), 0));
   };
-  // It would also pack the truths of several registers, where an `or` is enough.
-  const std::vector<Value*> totals = b.in_registers(padded(current));
-  const std::vector<Value*> terms = b.in_registers(padded(value));
-  Value* unordered = b.CreateFCmpUNO(totals[0], terms[0]);
-  for (std::size_t at = 1; at < totals.size(); ++at)
-    unordered = b.CreateOr(unordered, b.CreateFCmpUNO(totals[at], terms[at]));
-  b.when(b.any(unordered), keep_nans, Odds::Unlikely);
+  b.when(any_unordered(b, padded(current), padded(value)), keep_nans, Odds::Unlikely);
   return b.get(chosen);
 }
 
