@@ -244,7 +244,7 @@ struct Context {
   void (*release)(void* user, void* memory, int64_t bytes);
   /// Unless the kernel is `needed`, it may give null and spare the call the wait for a compile.
   Kernel (*resolve)(void* user, const Job* job, Part part, bool needed);
-  /// If not 0, the size of a destination that is to be zeros, and that was allocated without.
+  /// If not 0, the size of a destination that must start as zeros, but was not cleared.
   int64_t uncleared_bytes = 0;
 };
 

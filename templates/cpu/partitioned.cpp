@@ -24,8 +24,8 @@ constexpr int64_t kMaxPageBytes = 4096;
 constexpr int64_t kSlotsPerKey = 3;
 constexpr int64_t kHalvesPerBucket = 4096;
 constexpr int64_t kTablesPerThread = 2;
-/// One thread starts a row's worth of each bucket, which is to be a small share.
-constexpr int64_t kRowsPerSeam = 16;
+/// One thread starts all the seams between buckets, so a bucket must be this many times as long.
+constexpr int64_t kSeamsPerBucket = 16;
 
 bool rounds_once(const Facts& facts) { return allows(facts, Strategy::Grouped); }
 int64_t slot_bytes(const Facts& facts) {
@@ -89,17 +89,19 @@ Layout lay_out(const Facts& facts, const Context& context, const Choice& choice,
   return layout;
 }
 
-/// The bytes from a row's first to its last.
-int64_t row_reach(const Facts& facts) { return facts.span - (facts.key_span - 1); }
+/// How many bytes from its key an entry may write to: its row, or the stack of a ticket.
+int64_t entry_reach(const Facts& facts) {
+  return (facts.span - (facts.key_span - 1)) * max(facts.ticket_rows, 1);
+}
 
-/// Whether the buckets cover a new destination in parts that are far longer than a row, and that
+/// Whether the buckets cover a new destination in parts that are far longer than a seam, and that
 /// fit a core's cache.
 bool can_start_by_buckets(const Job& job, const Context& context, const Layout& layout) {
   const Facts& facts = job.facts;
   const int64_t part = int64_t{1} << layout.shift;
   return !rounds_once(facts) && facts.low == 0 && facts.key_low == 0 &&
-         facts.span == bytes_to_start(job, context) && part >= kRowsPerSeam * row_reach(facts) &&
-         part <= context.tuning->core_cache;
+         facts.span == bytes_to_start(job, context) &&
+         part >= kSeamsPerBucket * entry_reach(facts) && part <= context.tuning->core_cache;
 }
 
 /// One piece's pages.
@@ -185,9 +187,10 @@ class Round {
   Status apply(char* destination, int64_t threads, bool unset) {
     if (rounds_once(job_.facts)) return apply_halves(destination, threads);
     // A bucket's last rows may reach into the next one's part, so those seams come first.
-    const int64_t seam = unset ? row_reach(job_.facts) : 0;
+    const int64_t seam = unset ? entry_reach(job_.facts) : 0;
     for (int64_t bucket = 0; unset && bucket < layout_.buckets; ++bucket)
-      start_range(job_, context_, bucket_begin(bucket), bucket_begin(bucket) + seam);
+      start_range(job_, context_, bucket_begin(bucket),
+                  min(bucket_begin(bucket) + seam, job_.facts.span));
     return status_of(for_each(context_, layout_.buckets, [&](int64_t bucket) {
       if (unset) {
         const bool last = bucket + 1 == layout_.buckets;

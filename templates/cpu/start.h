@@ -8,7 +8,7 @@ namespace indexjit::cpu {
 /// The size of the destination if it is the driver that has to give it a start, or else 0.
 int64_t bytes_to_start(const Job& job, const Context& context);
 
-/// Starts the destination's bytes from `begin` up to `end`, which lie between its elements.
+/// Starts the destination's bytes from `begin` up to `end`, which are multiples of an item.
 void start_range(const Job& job, const Context& context, int64_t begin, int64_t end);
 
 /// Starts all of the destination, on as many threads as pay.

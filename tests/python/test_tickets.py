@@ -136,26 +136,34 @@ def test_lookups_beyond_32_bits():
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("round_bytes", [1 << 17, 1 << 30])
 @pytest.mark.parametrize(
-    ("name", "width"), [("partitioned", 1), ("partitioned", 3), ("ticketed", 25)]
+    ("name", "row"),
+    [
+        ("partitioned", (1,)),
+        ("partitioned", (3,)),
+        ("ticketed", (25,)),
+        ("ticketed", (3, 8)),
+        ("ticketed", (7, 11)),
+    ],
 )
 @pytest.mark.parametrize(("reduction", "ufunc"), [("sum", np.add), ("max", np.maximum)])
 def test_buckets_start_a_result_in_used_memory(
-    compiled, force, retune, set_threads, threads, round_bytes, name, width, reduction, ufunc
+    force, retune, set_threads, threads, round_bytes, name, row, reduction, ufunc
 ):
-    """Odd rows reach from one bucket into the next."""
-    rng, groups = np.random.default_rng(0), 400_003 // width
-    h = rng.integers(-9, 9, (50, width)).astype("f4")
-    labels = np.append(rng.integers(groups, size=groups // 2), [0, groups - 1])
+    """Odd rows, and odd stacks of heads, reach from one bucket into the next."""
+    rng, groups = np.random.default_rng(0), 2**21 // (4 * int(np.prod(row))) + 1
+    h = rng.integers(-9, 9, (50, *row)).astype("f4")
+    labels = rng.permutation(np.arange(groups).repeat(rng.choice([0, 1, 1, 1, 2], groups)))
     source = rng.integers(50, size=len(labels))
-    expected = np.full((groups, width), 0 if reduction == "sum" else -np.inf, "f4")
-    ufunc.at(expected, labels, h[source])
-    plan = ij.compile(f"{reduction}(h[source], by=groups(labels, n))")
+    w = rng.integers(1, 4, (len(labels), *row[:-1], 1)).astype("f4")
+    expected = np.full((groups, *row), 0 if reduction == "sum" else -np.inf, "f4")
+    ufunc.at(expected, labels, w * h[source])
+    plan = ij.compile(f"{reduction}(w * h[source], by=groups(labels, n))")
     force(name)
-    retune(core_cache=1 << 17, round_bytes=round_bytes)
+    retune(core_cache=1 << 18, round_bytes=round_bytes)
     set_threads(threads)
-    assert f"strategy: {name}" in plan.explain(h, source, labels, groups)
+    assert f"strategy: {name}" in plan.explain(w, h, source, labels, groups)
     for _ in range(2):
-        result = plan(h, source, labels, groups)
+        result = plan(w, h, source, labels, groups)
         assert_same(result, expected)
         result[...] = np.nan  # The next result gets this memory.
         del result
