@@ -69,6 +69,7 @@ add_link_options(LINKER:--build-id)
 # Numba, Triton and JAX each bring an LLVM into the process, so ours must be invisible.
 function(indexjit_hide_dependencies target)
   target_link_options(${target} PRIVATE LINKER:--gc-sections LINKER:--as-needed)
+  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/options.ld)
   if(NOT INDEXJIT_SANITIZE)  # A sanitizer's malloc comes from an archive too, and must be seen.
     target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL)
   endif()

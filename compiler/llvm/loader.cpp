@@ -3,6 +3,7 @@
 #include <llvm/Config/llvm-config.h>
 #include <llvm/ExecutionEngine/JITLink/ELF.h>
 #include <llvm/ExecutionEngine/JITLink/JITLink.h>
+#include <llvm/ExecutionEngine/Orc/SymbolStringPool.h>
 
 #include <cstring>
 
@@ -13,17 +14,18 @@ namespace {
 
 namespace jitlink = llvm::jitlink;
 using Allocation = jitlink::JITLinkMemoryManager::FinalizedAlloc;
+using Names = std::shared_ptr<llvm::orc::SymbolStringPool>;
 
-// From LLVM 20 on, a graph keeps its names in a pool.
+// From LLVM 20 on, a graph keeps its names in a pool. That has to outlive the link, since a lookup
+// still holds names when the graph is gone.
 #if LLVM_VERSION_MAJOR >= 20
 std::string_view spelling(const llvm::orc::SymbolStringPtr& name) { return *name; }
-auto read_graph(llvm::MemoryBufferRef object) {
-  return jitlink::createLinkGraphFromELFObject(object,
-                                               std::make_shared<llvm::orc::SymbolStringPool>());
+auto read_graph(llvm::MemoryBufferRef object, const Names& names) {
+  return jitlink::createLinkGraphFromELFObject(object, names);
 }
 #else
 std::string_view spelling(llvm::StringRef name) { return name; }
-auto read_graph(llvm::MemoryBufferRef object) {
+auto read_graph(llvm::MemoryBufferRef object, const Names& /*names*/) {
   return jitlink::createLinkGraphFromELFObject(object);
 }
 #endif
@@ -93,8 +95,9 @@ Loader::~Loader() = default;
 Loader::Code Loader::load(std::string_view object, std::string_view symbol) {
   // The copy is aligned as the reader of ELF expects.
   const auto aligned = llvm::MemoryBuffer::getMemBufferCopy(object);
+  const Names names = std::make_shared<llvm::orc::SymbolStringPool>();
   Linked linked;
-  if (auto graph = read_graph(*aligned)) {
+  if (auto graph = read_graph(*aligned, names)) {
     jitlink::link_ELF(std::move(*graph),
                       std::make_unique<Linking>(*memory_->manager, symbol, linked));
   } else {
