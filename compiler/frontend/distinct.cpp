@@ -16,7 +16,7 @@ constexpr std::int64_t kMinHashed = 1 << 15;
 /// The table is small beside the labels, since it is filled and scanned whole.
 constexpr std::uint64_t kLabelsPerSlot = 4;
 constexpr int kMostSlotBits = 21;
-constexpr std::int64_t kGoldenRatio = -0x61C8864680B583EB;  // 2^64 over it, as an int64.
+constexpr std::int64_t kGoldenRatio = -0x61C8864680B583EB;  // 2^64 divided by it, as an int64.
 
 /// `positions`, stably sorted by the `values` there. A sort takes 32 bits at a time.
 Lazy sorted_by_value(Folding& folding, int values, Lazy positions) {
@@ -70,8 +70,8 @@ Distinct by_sorting(Folding& folding, int values, Lazy positions) {
           .order = order};
 }
 
-/// Each value's slot in a table of 2^bits. Those that differ only in as many low bits never share
-/// one, and the values 0 and 1 have the slots 0 and 1.
+/// Each value's slot in a table of 2^bits. Those that differ only in their lowest `bits` bits never
+/// share one, and the values 0 and 1 have the slots 0 and 1.
 Lazy slots_of(Lazy values, int bits) {
   NodeList nodes = values.list();
   const Wire value = Wire{&nodes, values.root}.as(u64);

@@ -35,6 +35,11 @@ Wire excess_of(Wire real, DType integer) {
   return lowest.unless(x > 0.0, INT64_MAX).unless(within, 0);
 }
 
+bool may_be_nan(const Node& real) {
+  return real.op != Op::Constant || !real.bits[0].known() ||
+         std::isnan(to_double(from_bits(real.bits[0].value(), 0, real.dtype).low, real.dtype));
+}
+
 }  // namespace
 
 Lazy where(Folding& folding, std::span<Item> inputs, bool in_index) {
@@ -107,8 +112,11 @@ Lazy clip(Folding& folding, std::span<Item> inputs, bool in_index) {
   for (std::size_t at = 0; at < is_low.size(); ++at) {
     const Wire limit = joint.add(std::move(given[at + 1]), dtype);
     const Wire beyond = is_low[at] ? x < limit : x > limit;
-    x = is_real(dtype) ? x.unless(beyond | limit.apply(Op::IsNan), limit)
+    x = is_real(dtype) ? x.unless(beyond, limit)
                        : x.apply(is_low[at] ? Op::Maximum : Op::Minimum, limit);
+    // A choice of its own, since it is mostly the same for all lanes of a vector.
+    if (is_real(dtype) && may_be_nan(joint.nodes[limit.id]))
+      x = x.unless(limit.apply(Op::IsNan), limit);
   }
   return std::move(joint).finish(x);
 }

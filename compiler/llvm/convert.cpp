@@ -105,6 +105,18 @@ Value* to_odd_float(Builder& b, Value* value, DType from) {
                          near->getType());
 }
 
+/// Before AVX-512, x86 converts vectors of floats only to int32s. Those will mostly do, and
+/// `in_full` is for the rest.
+Value* by_way_of_int32(Builder& b, Value* reals, llvm::function_ref<Value*(Value*)> in_full) {
+  reals = b.CreateFreeze(reals);  // An idle lane has no value, and a branch will depend on it.
+  Value* fits = b.CreateFCmpOLT(b.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, reals),
+                                real_like(reals, 0x1p31));
+  llvm::AllocaInst* whole = b.variable(b.CreateSExt(
+      b.CreateFPToSI(reals, like(reals, b.getInt32Ty())), like(reals, b.getInt64Ty())));
+  b.when(b.any(b.CreateNot(fits)), [&] { b.set(whole, in_full(reals)); }, Odds::Unlikely);
+  return b.get(whole);
+}
+
 Value* real_to_integer(Builder& b, Value* real, DType to) {
   const bool wide = to.size == 8 || to == u32;
   const double limit = wide ? 0x1p63 : 0x1p31;
@@ -120,7 +132,8 @@ Value* real_to_integer(Builder& b, Value* real, DType to) {
     return b.CreateFPToSI(b.CreateSelect(fits, x, real_like(x, -limit)),
                           like(x, b.getIntNTy(wide ? 64 : 32)));
   };
-  Value* whole = convert(real);
+  const bool by_lane = wide && b.features.x86 && !b.features.avx512 && Builder::lanes_of(real) > 1;
+  Value* whole = by_lane ? by_way_of_int32(b, real, convert) : convert(real);
   if (to != u64) return b.CreateTrunc(whole, like(real, part_type(b, to)));
   Value* upper = convert(b.CreateFSub(real, real_like(real, limit)));
   return b.CreateSelect(b.CreateFCmpOGE(real, real_like(real, limit)),

@@ -86,12 +86,6 @@ bool is_listed_already(const Nest& nest, int id) {
          node.form.coefficient(nest.program.position_axis()).is(node.dtype.size);
 }
 
-/// Before AVX-512, x86 converts floats to 8-byte integers only one at a time.
-bool has_vector_form(const Nest& nest, const Instruction& node) {
-  return !nest.b.features.x86 || nest.b.features.avx512 || node.op != Op::Cast ||
-         is_real(node.dtype) || node.dtype.size < 8 || !is_real(nest.statement.nodes[node.a].dtype);
-}
-
 }  // namespace
 
 std::optional<Maths> Maths::of(Nest& nest) {
@@ -112,15 +106,13 @@ std::optional<Maths> Maths::of(Nest& nest) {
       continue;
     const std::vector<bool> needed = needed_with(s.nodes, just(s.nodes, id), arguments[id]);
     int operations = 0;
-    bool in_vectors = true;
     for (int each = 0; each <= id; ++each) {
-      if (!needed[each] || arguments[each] == each) continue;
-      operations += s.nodes[each].op == Op::Remainder ? kMinOperations : 1;  // That one loops.
-      in_vectors = in_vectors && has_vector_form(nest, s.nodes[each]);
+      if (needed[each] && arguments[each] != each)
+        operations += s.nodes[each].op == Op::Remainder ? kMinOperations : 1;  // That one loops.
     }
     const bool in_place = nest.natural_lanes() == 1 && is_listed_already(nest, arguments[id]);
     const int least = in_place ? kMinOperationsInPlace : kMinOperations;
-    if (in_vectors && operations >= least && operations > most && narrow_width(nest, id) > 0)
+    if (operations >= least && operations > most && narrow_width(nest, id) > 0)
       std::tie(best, most) = std::pair(id, operations);
   }
   if (best < 0) return {};
@@ -180,7 +172,7 @@ Table Maths::tabulate(const Span& block) {
   };
   Value* count =
       b_.CreateMul(b_.larger(b_.CreateSub(block.last, block.first), b_.word(0)), b_.word(width_));
-  // So many arguments are read where they are.
+  // The first `in_place` arguments are read straight from their array.
   Value* in_place = b_.word(0);
   Value* source = arguments_;
   if (is_listed_already(nest_, input_)) {

@@ -113,6 +113,14 @@ def test_casts_to_and_from_float8(tier, name):
     assert torch.equal(ij.at(small).astype(kind).get().float(), small.to(kind).float())
 
 
+@pytest.mark.parametrize("dtype", ["f2", "f4", ">f8"])
+def test_a_limit_of_clip_may_become_nan(tier, dtype):
+    x, plan = np.linspace(-2, 2, 41).astype(dtype), ij.compile("clip(x, low, 1)")
+    some = np.where(np.arange(41) % 3, -1, np.nan).astype(dtype)
+    for low in -1.0, np.nan, some[0], some[1], some[:1], some[1:2], some:
+        assert_same(plan(x, low), np.minimum(np.maximum(x, low), 1))
+
+
 def test_where_clip_and_powers(tier):
     x, i = edges("f4"), edges("i2")
     together(
