@@ -111,6 +111,30 @@ Wire complex_magnitude(Wire z) {
   return size.unless(infinite | y.is(HUGE_VAL), HUGE_VAL).as(component(z.dtype()));
 }
 
+/// x // divisor as a product with the reciprocal, after Granlund and Montgomery. The divisor is
+/// above 2 and no power of two, and x is no uint64. A negative x is divided as ~x, which is not
+/// negative.
+Wire quotient_by(Wire x, std::uint64_t divisor) {
+  const auto argument = [&](std::uint64_t value, DType dtype) {
+    return x.with(x.nodes->constant({value}, dtype));
+  };
+  const bool narrow = x.dtype().size < 4 || x.dtype() == i32;
+  const int magnitude_bits = narrow ? 31 : 63;
+  const int shift = magnitude_bits + static_cast<int>(std::bit_width(divisor));
+  const auto reciprocal =
+      static_cast<std::uint64_t>((static_cast<unsigned __int128>(1) << shift) / divisor + 1);
+  const Wire whole = x.as(narrow ? i32 : i64);
+  const Wire sign = whole >> magnitude_bits;
+  const Wire size = whole ^ sign;
+  // A product of two uint32s needs no high word, and vectors have it.
+  const Wire factor = narrow ? size.as(u32).as(u64) : size.as(u64);
+  const Wire other = argument(reciprocal, narrow ? u32 : u64).as(u64);
+  const Wire high =
+      narrow ? ((factor * other) >> 32).as(i32) : factor.apply(Op::MultiplyHigh, other).as(i64);
+  const int rest = shift - magnitude_bits - 1;
+  return (high.apply(Op::ShiftRight, argument(rest, high.dtype())) ^ sign).as(x.dtype());
+}
+
 }  // namespace
 
 int expand_detach(NodeList& nodes, int self) { return nodes[self].a; }
@@ -145,17 +169,23 @@ int expand_comparison(NodeList& nodes, int self) {
   return (op == Op::Greater ? x > y : op == Op::GreaterEqual ? x >= y : !x.is(y)).id;
 }
 
-/// `//` and `%` by a constant power of two are a shift and a mask.
+/// `//` and `%` by a positive constant multiply, or for a power of two shift and mask.
 int expand_division(NodeList& nodes, int self) {
   const Node division = nodes[self];
   const Node divisor = nodes[division.b];
   if (divisor.op != Op::Constant || !divisor.bits[0].known()) return self;
   const std::uint64_t value = from_bits(divisor.bits[0].value(), 0, division.dtype).low;
-  if (!std::has_single_bit(value) || static_cast<std::int64_t>(value) < 0) return self;
+  if (static_cast<std::int64_t>(value) <= 0) return self;
   const bool quotient = division.op == Op::FloorDivide;
-  return nodes.apply(
-      quotient ? Op::ShiftRight : Op::BitAnd, division.a,
-      nodes.constant({quotient ? std::countr_zero(value) : value - 1}, division.dtype));
+  if (std::has_single_bit(value)) {
+    return nodes.apply(
+        quotient ? Op::ShiftRight : Op::BitAnd, division.a,
+        nodes.constant({quotient ? std::countr_zero(value) : value - 1}, division.dtype));
+  }
+  if (division.dtype == u64) return self;
+  const Wire x = input(nodes, self);
+  const Wire whole = quotient_by(x, value);
+  return (quotient ? whole : x - whole * x.with(division.b)).id;
 }
 
 /// Python's `//` and `%` on floats. The quotient is derived from the exact remainder.

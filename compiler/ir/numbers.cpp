@@ -101,6 +101,7 @@ uint64_t compute_integer(Op op, DType dtype, uint64_t a, uint64_t b) {
     case Op::Multiply: return a * b;
     case Op::FloorDivide: return is_signed ? floor_quotient(x, y) : b == 0 ? 0 : a / b;
     case Op::Modulo: return is_signed ? floor_remainder(x, y) : b == 0 ? 0 : a % b;
+    case Op::MultiplyHigh: return static_cast<unsigned __int128>(a) * b >> 64;
     case Op::ShiftLeft: return b < 64 ? a << b : 0;
     case Op::ShiftRight: return is_signed ? x >> std::min<uint64_t>(b, 63) : b < 64 ? a >> b : 0;
     case Op::BitAnd: return a & b;

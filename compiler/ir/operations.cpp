@@ -81,6 +81,7 @@ int is_chosen(NodeList& nodes, int self, int input) {
 }
 
 constexpr std::int64_t kDivisionCost = 2000;
+constexpr std::int64_t kHighProductCost = 600;
 constexpr std::int64_t kRemainderCost = 5000;
 
 // As Python's.
@@ -134,6 +135,7 @@ constexpr OpRow kOperations[] = {
      .typing = Typing::Floored, .cost = kDivisionCost, .divides = true, .expand = expand_division},
     {.op = Op::Modulo, .name = "modulo", .symbol = "%", .precedence = kProduct,
      .typing = Typing::Floored, .cost = kDivisionCost, .divides = true, .expand = expand_division},
+    {.op = Op::MultiplyHigh, .name = "multiply_high", .cost = kHighProductCost, .divides = true},
     {.op = Op::RealFloorDivide, .name = "real_floor_divide", .symbol = "//", .derivative = of_step,
      .expand = expand_real_division},
     {.op = Op::RealModulo, .name = "real_modulo", .symbol = "%", .derivative = of_modulo,

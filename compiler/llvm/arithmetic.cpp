@@ -30,6 +30,12 @@ Value* divide_whole(Builder& b, Op op, bool is_signed, Value* x, Value* y) {
   return op == Op::Modulo ? rest : b.CreateSelect(by_zero, zero, quotient);
 }
 
+Value* multiply_high(Builder& b, Value* x, Value* y) {
+  llvm::Type* wide = x->getType()->getWithNewType(b.getInt128Ty());
+  Value* product = b.CreateMul(b.CreateZExt(x, wide), b.CreateZExt(y, wide));
+  return b.CreateTrunc(b.CreateLShr(product, 64), x->getType());
+}
+
 Value* shift(Builder& b, Op op, DType dtype, Value* x, Value* count) {
   Value* most = Builder::constant_like(x, dtype.size * 8 - 1);
   Value* within = b.CreateBinaryIntrinsic(llvm::Intrinsic::umin, count, most);
@@ -49,6 +55,7 @@ Value* compute_integer(Builder& b, Op op, DType dtype, Value* x, Value* y) {
     case Op::Multiply: return dtype == boolean ? b.CreateAnd(x, y) : b.CreateMul(x, y);
     case Op::FloorDivide:
     case Op::Modulo: return divide_whole(b, op, is_signed, x, y);
+    case Op::MultiplyHigh: return multiply_high(b, x, y);
     case Op::ShiftLeft:
     case Op::ShiftRight: return shift(b, op, dtype, x, y);
     case Op::BitAnd: return b.CreateAnd(x, y);

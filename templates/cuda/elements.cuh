@@ -132,6 +132,8 @@ DEVICE T compute(T a, T b) {
     return {compute<kOp>(a.real, b.real), compute<kOp>(a.imaginary, b.imaginary)};
   } else if constexpr (kOp == Op::FloorDivide || kOp == Op::Modulo) {
     return divide_integer<kOp == Op::FloorDivide>(a, b);
+  } else if constexpr (kOp == Op::MultiplyHigh) {
+    return __umul64hi(a, b);
   } else if constexpr (kOp == Op::Remainder) {
     return remainder_real(a, b);
   } else if constexpr (kOp == Op::ShiftRight && kIsSigned<T>) {
