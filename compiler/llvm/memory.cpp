@@ -2,6 +2,7 @@
 #include <llvm/Analysis/VectorUtils.h>
 
 #include "compiler/llvm/elements.h"
+#include "compiler/llvm/masked_moves.h"
 
 namespace indexjit::cpu {
 namespace {
@@ -31,9 +32,7 @@ Value* load_parts(Builder& b, llvm::Type* type, Value* pointer, Value* mask) {
                                 b.spread(mask, Builder::lanes_of(pointer)),
                                 llvm::Constant::getNullValue(type));
   }
-  if (Builder::lanes_of(mask) > 1) {
-    return b.CreateMaskedLoad(type, pointer, kAnyAddress, mask, llvm::Constant::getNullValue(type));
-  }
+  if (Builder::lanes_of(mask) > 1) return load_masked(b, type, pointer, mask);
   if (mask != nullptr) pointer = b.CreateSelect(mask, pointer, zeros(b));
   return b.CreateAlignedLoad(type, pointer, kAnyAddress);
 }
@@ -42,7 +41,7 @@ void store_parts(Builder& b, Value* value, Value* pointer, Value* mask) {
   if (Builder::lanes_of(pointer) > 1) {
     b.CreateMaskedScatter(value, pointer, kAnyAddress, b.spread(mask, Builder::lanes_of(pointer)));
   } else if (Builder::lanes_of(mask) > 1) {
-    b.CreateMaskedStore(value, pointer, kAnyAddress, mask);
+    store_masked(b, value, pointer, mask);
   } else {
     b.when(mask, [&] { b.CreateAlignedStore(value, pointer, kAnyAddress); });
   }

@@ -257,3 +257,39 @@ def test_a_choice_between_gathered_floats_follows_each_comparison(compiled, dtyp
         )
         expected = np.where(truth, y[i], -y[j]) + 16 * np.where(~truth, y[j], 0)
         assert_same(plan(x=x, i=i, j=j, y=y), expected, symbol)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", ">i8", "c8"])
+@pytest.mark.parametrize("share", [0, 0.02, 0.5, 1])
+def test_masked_lanes_are_updated_alone_also_across_pages(dtype, share):
+    rng = np.random.default_rng(0)
+    x = fenced(rng.integers(50, size=(37, 333)).astype(dtype))
+    mask, expected = fenced(rng.random(x.shape) < share), x.copy()
+    labels, totals = rng.integers(5, size=len(x)), np.zeros((5, 333), dtype)
+    np.add.at(totals, labels, np.where(mask, x, 0))
+    sums = ij.sum(x, by=ij.groups(labels, 5), where=mask, dtype=x.dtype).get()
+    assert sums.tolist() == totals.tolist()
+    ij.at(x)[mask].add(1)
+    expected[mask] += 1
+    assert_same(x, expected)
+    ij.at(x)[mask].set(7)
+    expected[mask] = 7
+    assert_same(x, expected)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"])
+def test_division_by_a_constant_is_exact_at_each_limit(tier, dtype):
+    rng, info = np.random.default_rng(0), np.iinfo(dtype)
+    plan = ij.compile("x // d, x % d")
+    near_powers = {2**bits + step for bits in range(1, 65) for step in (-1, 1)}
+    others = rng.integers(3, info.max, 20, dtype).tolist()
+    for d in [3, 7, 10, 641, *near_powers, *others]:
+        if d > info.max:
+            continue
+        multiples = [0, d, -d, info.max // d * d, -(-info.min // d) * d, info.min, info.max]
+        edges = [n + step for n in multiples for step in (-1, 0, 1)]
+        x = np.array([n for n in edges if info.min <= n <= info.max], dtype)
+        x = np.append(x, rng.integers(info.min, info.max, 100, dtype))
+        quotients, rests = plan(x, d)
+        assert quotients.tolist() == [n // d for n in x.tolist()]
+        assert rests.tolist() == [n % d for n in x.tolist()]

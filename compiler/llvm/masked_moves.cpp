@@ -1,0 +1,76 @@
+#include "compiler/llvm/masked_moves.h"
+
+#include <algorithm>
+
+namespace indexjit::cpu {
+namespace {
+
+const llvm::Align kAnyAddress(1);
+constexpr int kSmallestPage = 4096;
+constexpr int kWordLanes = 64;
+
+int item_bytes(llvm::Type* type) { return static_cast<int>(type->getScalarSizeInBits() / 8); }
+
+/// AVX2 has masked moves for items of 4 and 8 bytes, and AVX-512 for all. For very few lanes, a
+/// branch on each is as good as a loop.
+bool is_left_to_llvm(const Builder& b, llvm::Type* type, Value* mask) {
+  const bool avx2 = b.features.x86 && b.features.vector_bytes == 32;
+  return b.features.avx512 || (avx2 && item_bytes(type) >= 4) || Builder::lanes_of(mask) <= 2 ||
+         llvm::isa<llvm::Constant>(mask);
+}
+
+/// Goes from one true bit to the next, so that no branch depends on a single lane.
+void copy_lanes(Builder& b, llvm::Type* item, Value* to, Value* from, Value* mask) {
+  const int lanes = Builder::lanes_of(mask);
+  for (int first = 0; first < lanes; first += kWordLanes) {
+    Value* some = b.some_lanes(mask, first, std::min(lanes - first, kWordLanes));
+    b.for_each_bit(b.mask_bits(some), [&](Value* bit) {
+      Value* bytes = b.CreateMul(b.CreateAdd(bit, b.word(first)), b.word(item_bytes(item)));
+      b.CreateAlignedStore(b.CreateAlignedLoad(item, b.at(from, bytes), kAnyAddress),
+                           b.at(to, bytes), kAnyAddress);
+    });
+  }
+}
+
+}  // namespace
+
+/// A vector that lies within one page, with a lane that may be read, may be read whole.
+Value* load_masked(Builder& b, llvm::Type* type, Value* pointer, Value* mask) {
+  Value* zeros = llvm::Constant::getNullValue(type);
+  if (is_left_to_llvm(b, type, mask))
+    return b.CreateMaskedLoad(type, pointer, kAnyAddress, mask, zeros);
+  mask = b.CreateFreeze(mask);
+  Value* into_page = b.CreateAnd(b.CreatePtrToInt(pointer, b.getInt64Ty()), kSmallestPage - 1);
+  Value* in_one_page = b.CreateICmpSLE(
+      into_page, b.word(kSmallestPage - Builder::lanes_of(mask) * item_bytes(type)));
+  llvm::AllocaInst* loaded = b.variable(zeros);
+  const auto whole = [&] {
+    b.set(loaded, b.CreateSelect(mask, b.CreateAlignedLoad(type, pointer, kAnyAddress), zeros));
+  };
+  const auto lane_by_lane = [&] {
+    Value* spilled = b.local(type);
+    b.CreateStore(zeros, spilled);
+    copy_lanes(b, type->getScalarType(), spilled, pointer, mask);
+    b.set(loaded, b.CreateLoad(type, spilled));
+  };
+  b.when(b.any(mask), [&] { b.either(in_one_page, whole, lane_by_lane, Odds::Likely); });
+  return b.get(loaded);
+}
+
+void store_masked(Builder& b, Value* value, Value* pointer, Value* mask) {
+  llvm::Type* type = value->getType();
+  if (is_left_to_llvm(b, type, mask)) {
+    b.CreateMaskedStore(value, pointer, kAnyAddress, mask);
+    return;
+  }
+  mask = b.CreateFreeze(mask);
+  const auto lane_by_lane = [&] {
+    Value* spilled = b.local(type);
+    b.CreateStore(value, spilled);
+    copy_lanes(b, type->getScalarType(), pointer, spilled, mask);
+  };
+  b.either(b.any(b.CreateNot(mask)), lane_by_lane,
+           [&] { b.CreateAlignedStore(value, pointer, kAnyAddress); });
+}
+
+}  // namespace indexjit::cpu

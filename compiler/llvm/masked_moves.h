@@ -1,0 +1,15 @@
+// Loads and stores the lanes of a vector that a mask picks, also where the CPU has no instruction
+// for that. LLVM would branch on every lane there.
+#pragma once
+
+#include "compiler/llvm/builder.h"
+
+namespace indexjit::cpu {
+
+/// The other lanes are zeros, and their addresses need not be mapped.
+Value* load_masked(Builder& b, llvm::Type* type, Value* pointer, Value* mask);
+
+/// The other lanes' memory is never written: another thread may own it.
+void store_masked(Builder& b, Value* value, Value* pointer, Value* mask);
+
+}  // namespace indexjit::cpu
