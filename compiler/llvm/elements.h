@@ -54,5 +54,7 @@ Value* are_ordinary(Builder& b, Combine how, Value* floats, Value* any_minus_zer
 void update_ordinary(Builder& b, Combine how, const Place& place, Value* value, Value* mask);
 /// Combines `value`, of the place's type, into memory.
 void update(Builder& b, Combine how, const Place& place, Number value, Value* mask = nullptr);
+/// The same for one element, without a branch: unless the truth holds, a local variable is written.
+void update_or_discard(Builder& b, Combine how, const Place& place, Number value, Value* truth);
 
 }  // namespace indexjit::cpu

@@ -33,7 +33,7 @@ Value* load_parts(Builder& b, llvm::Type* type, Value* pointer, Value* mask) {
                                 llvm::Constant::getNullValue(type));
   }
   if (Builder::lanes_of(mask) > 1) return load_masked(b, type, pointer, mask);
-  if (mask != nullptr) pointer = b.CreateSelect(mask, pointer, zeros(b));
+  if (mask != nullptr) pointer = b.unpredictable(mask, pointer, zeros(b));
   return b.CreateAlignedLoad(type, pointer, kAnyAddress);
 }
 
@@ -210,6 +210,15 @@ void update_ordinary(Builder& b, Combine how, const Place& place, Value* value, 
         how == Combine::Max ? b.CreateFCmpOGT(value, current) : b.CreateFCmpOLT(value, current);
     store(b, place, {b.CreateSelect(wins, value, current)});
   });
+}
+
+void update_or_discard(Builder& b, Combine how, const Place& place, Number value, Value* truth) {
+  if (truth == nullptr) return update(b, how, place, value);
+  value = value.map([&](Value* part) { return b.CreateFreeze(part); });
+  if (how != Combine::Set)
+    value = combine(b, how, native(place.dtype), load(b, place, truth), value);
+  Value* discarded = b.local(b.getInt64Ty(), 2);
+  store(b, {b.unpredictable(truth, place.pointer, discarded), 1, place.dtype}, value);
 }
 
 void update(Builder& b, Combine how, const Place& place, Number value, Value* mask) {

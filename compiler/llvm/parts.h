@@ -11,6 +11,8 @@ namespace indexjit::cpu {
 bool copies_from_rows(const Nest& nest);
 /// Combines a point's value into the destination, which starts at `base` if that is given.
 void write_point(Nest& nest, const Scope& point, Value* base = nullptr);
+/// Combines a value into any place, if the point's condition holds.
+void update_point(Nest& nest, const Scope& point, const Place& place, Number value);
 /// The destination's elements from `column` on, in the row that starts at `row`.
 Place place_in_row(Nest& nest, Value* row, Value* column, int lanes);
 /// Writes all points of a position.

@@ -25,13 +25,8 @@ Number widened_value(Nest& nest, const Scope& point) {
 }
 
 void accumulate(Nest& nest, const Scope& point, Value* pointer, int step) {
-  Builder& b = nest.b;
-  const Combine how = nest.statement.combine;
   const DType dtype = accumulator(nest.statement.destination.dtype);
-  const Place place{pointer, point.lanes(), dtype, step};
-  const Number value = widened_value(nest, point);
-  point.ordinary ? update_ordinary(b, how, place, value.real, point.enabled())
-                 : update(b, how, place, value, point.enabled());
+  update_point(nest, point, {pointer, point.lanes(), dtype, step}, widened_value(nest, point));
 }
 
 Value* emit_private(Nest& nest) {

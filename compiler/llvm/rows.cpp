@@ -147,6 +147,19 @@ void copy_row(Nest& nest, const Scope& position, Length length) {
       in_line, out_of_line);
 }
 
+/// Whether single elements are scattered under a condition that the caller's data decides, as
+/// padding and missing labels do. One that looks up a table, such as an argmax's, mostly fails.
+bool skips_at_random(const Nest& nest) {
+  const auto& s = nest.statement;
+  if (nest.program.has_row || s.condition < 0 || s.compacts || s.destination.form.lookups.empty())
+    return false;
+  for (std::size_t id = 0; id < s.nodes.size(); ++id) {
+    const Instruction& node = s.nodes[id];
+    if (nest.key_nodes[id] && (node.op == Op::Segment || !node.form.lookups.empty())) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 bool copies_from_rows(const Nest& nest) {
@@ -160,11 +173,16 @@ bool copies_from_rows(const Nest& nest) {
          runs_along_row(nest, value.form, value.dtype);
 }
 
-void write_point(Nest& nest, const Scope& point, Value* base) {
+void update_point(Nest& nest, const Scope& point, const Place& place, Number value) {
   const Combine how = nest.statement.combine;
-  const Place place = point.destination_place(base);
-  point.ordinary ? update_ordinary(nest.b, how, place, point.value().real, point.enabled())
-                 : update(nest.b, how, place, point.value(), point.enabled());
+  if (place.lanes == 1 && !point.ordinary && skips_at_random(nest))
+    return update_or_discard(nest.b, how, place, value, point.enabled());
+  point.ordinary ? update_ordinary(nest.b, how, place, value.real, point.enabled())
+                 : update(nest.b, how, place, value, point.enabled());
+}
+
+void write_point(Nest& nest, const Scope& point, Value* base) {
+  update_point(nest, point, point.destination_place(base), point.value());
 }
 
 Place place_in_row(Nest& nest, Value* row, Value* column, int lanes) {

@@ -353,7 +353,8 @@ Cell Scope::emit(int id) const {
     case Op::Bitcast: return {bitcast(b, x, node.dtype), valid};
     case Op::Lookup: return emit_lookup(node, valid, live);
     case Op::Guard: return {valid == nullptr ? x : spread(b, x, Builder::lanes_of(valid)), valid};
-    case Op::Fill: return {choose(b, cells_[node.a].valid, x, y)};
+    case Op::Fill:
+      return {(frame_->program.has_row ? choose : blend)(b, cells_[node.a].valid, x, y)};
     case Op::Cast: return {cast(b, x, frame_->statement.nodes[node.a].dtype, node.dtype), valid};
     default:  // The elementwise ones.
       if (node.can_fail() && !speculative_) {
@@ -392,6 +393,13 @@ Cell Scope::emit_lookup(const Instruction& node, Value* valid, Value* live) cons
   Value* index = b.CreateFreeze(cast(b, cells_[node.a].number, from, i64).real);
   Value* bound = b.spread(frame_->number(node.bound), Builder::lanes_of(index));
   Value* zero = Builder::constant_like(index, 0);
+  // Between single elements, a branch on a void would cost several times the rest of the work.
+  const bool lone = !frame_->program.has_row && Builder::lanes_of(index) == 1 &&
+                    Builder::lanes_of(live) == 1 && !speculative_;
+  const auto or_zero = [&](Value* truth) {
+    return lone && truth != nullptr ? b.without_branch(truth, index, zero)
+                                    : b.choose(truth, index, zero);
+  };
   if (node.proven) return {{b.choose(valid, index, zero)}, valid};
   if (otherwise_ != nullptr) {
     if (valid != nullptr && !voids_only_negatives(node.a))
@@ -408,6 +416,10 @@ Cell Scope::emit_lookup(const Instruction& node, Value* valid, Value* live) cons
   } else if (node.mode == Mode::Raise && speculative_) {
     // A wild address does a prefetch no harm, but a load through it must be held back.
     return {{index}, b.both(valid, inside)};
+  } else if (node.mode == Mode::Raise && lone && valid != nullptr) {
+    index = or_zero(valid);
+    b.when(b.CreateICmpUGE(index, bound), [&] { b.return_if(valid, kFailed); }, Odds::Unlikely);
+    return {{index}, valid};
   } else if (node.mode == Mode::Raise) {
     b.return_if(b.both(live, b.CreateNot(inside)), kFailed);
   } else if (node.mode == Mode::Clip) {
@@ -423,7 +435,7 @@ Cell Scope::emit_lookup(const Instruction& node, Value* valid, Value* live) cons
     });
     index = b.get(wrapped);
   }
-  return {{b.choose(valid, index, zero)}, valid};
+  return {{or_zero(valid)}, valid};
 }
 
 }  // namespace indexjit::cpu

@@ -66,3 +66,21 @@ def test_any_integer_can_be_the_padding():
     assert ij.at(x[:2], padding=-1)[[-1, 1]].grad([5, 7]).tolist() == [0, 7]
     with pytest.raises(TypeError, match="padding must be an integer"):
         ij.at(x, padding=0.5)
+
+
+@pytest.mark.parametrize("name", ["direct", "private"])
+@pytest.mark.parametrize("dtype", ["u1", "f2", ">f4", "c16"])
+def test_scattered_elements_among_random_padding(compiled, force, name, dtype):
+    rng = np.random.default_rng(0)
+    i = np.where(rng.random(5000) < 0.4, -1, rng.integers(300, size=5000))
+    v, expected = rng.integers(4, size=5000).astype(dtype), np.ones(300, dtype)
+    np.add.at(expected, i[i >= 0], v[i >= 0])
+    plan = ij.compile("x[i] += v", padding=-1)
+    force(name)
+    x = plan(np.ones(300, dtype), i, v)
+    assert x.tolist() == expected.tolist()
+    assert plan(np.ones(0, dtype), np.full(5000, -1), v).size == 0
+    i[4000:4002] = -1, 300
+    with pytest.raises(IndexError, match="position 4001"):
+        plan(x, i, v)
+    assert x.tolist() == expected.tolist()
