@@ -70,7 +70,7 @@ def test_any_integer_can_be_the_padding():
 
 @pytest.mark.parametrize("name", ["direct", "private"])
 @pytest.mark.parametrize("dtype", ["u1", "f2", ">f4", "c16"])
-def test_scattered_elements_among_random_padding(compiled, force, name, dtype):
+def test_scattered_elements_among_random_padding(force, name, dtype):
     rng = np.random.default_rng(0)
     i = np.where(rng.random(5000) < 0.4, -1, rng.integers(300, size=5000))
     v, expected = rng.integers(4, size=5000).astype(dtype), np.ones(300, dtype)
