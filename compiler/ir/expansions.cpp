@@ -128,7 +128,8 @@ Wire quotient_by(Wire x, std::uint64_t divisor) {
   const Wire size = whole ^ sign;
   // A product of two uint32s needs no high word, and vectors have it.
   const Wire factor = narrow ? size.as(u32).as(u64) : size.as(u64);
-  const Wire other = argument(reciprocal, narrow ? u32 : u64).as(u64);
+  const Wire given = argument(reciprocal, u64);
+  const Wire other = narrow ? given & UINT32_MAX : given;  // Which shows LLVM that it is one.
   const Wire high =
       narrow ? ((factor * other) >> 32).as(i32) : factor.apply(Op::MultiplyHigh, other).as(i64);
   const int rest = shift - magnitude_bits - 1;

@@ -96,8 +96,8 @@ struct OpRow {
   Yield yield = Yield::Same;
   bool voids = false;     ///< It can be void though its inputs are not.
   std::int64_t cost = 0;  ///< Picoseconds, if that is much beside a load.
-  /// It divides integers, or helps to: a zero `b` is an error if the node's mode is `Raise`, and
-  /// otherwise gives 0. No CPU does that in vectors.
+  /// It divides integers: a zero `b` is an error if the node's mode is `Raise`, and
+  /// otherwise gives 0. No CPU does that in vectors, which is why `MultiplyHigh` counts too.
   bool divides = false;
 
   /// Adds the nodes for what input 0 or 1 of the node `self` gets of its `upstream`, and returns

@@ -178,14 +178,14 @@ Number compute_complex(Builder& b, Op op, Number x, Number y) {
 }
 
 /// Whether any lane of either has a NaN. LLVM would pack the truths of several registers together,
-/// where an `or` is enough. With AVX2, only the instruction's own name keeps it from that.
+/// where an `or` is enough. With AVX2, only the x86 intrinsic prevents that.
 Value* any_unordered(Builder& b, Value* x, Value* y) {
   constexpr std::uint8_t kUnordered = 3;
   const std::vector<Value*> firsts = b.in_registers(x);
   const std::vector<Value*> seconds = b.in_registers(y);
-  const bool by_name = firsts.size() > 1 && b.features.x86 && b.features.vector_bytes == 32;
+  const bool avx2 = firsts.size() > 1 && b.features.x86 && b.features.vector_bytes == 32;
   const auto compare_pair = [&](Value* first, Value* second) {
-    if (!by_name) return b.CreateFCmpUNO(first, second);
+    if (!avx2) return b.CreateFCmpUNO(first, second);
     llvm::Type* type = first->getType();
     const unsigned bits = type->getScalarSizeInBits();
     Value* mask = b.CreateIntrinsic(
@@ -196,7 +196,7 @@ Value* any_unordered(Builder& b, Value* x, Value* y) {
   Value* found = compare_pair(firsts[0], seconds[0]);
   for (std::size_t at = 1; at < firsts.size(); ++at)
     found = b.CreateOr(found, compare_pair(firsts[at], seconds[at]));
-  return b.any(by_name ? b.CreateIsNeg(found) : found);
+  return b.any(avx2 ? b.CreateIsNeg(found) : found);
 }
 
 /// Each of the two selects is one instruction. They differ only for a NaN, and for zeros of

@@ -34,7 +34,7 @@ void copy_lanes(Builder& b, llvm::Type* item, Value* to, Value* from, Value* mas
 
 }  // namespace
 
-/// A vector that lies within one page, with a lane that may be read, may be read whole.
+/// If one lane is readable and the vector lies within one page, all of it is.
 Value* load_masked(Builder& b, llvm::Type* type, Value* pointer, Value* mask) {
   Value* zeros = llvm::Constant::getNullValue(type);
   if (is_left_to_llvm(b, type, mask))

@@ -148,7 +148,8 @@ void copy_row(Nest& nest, const Scope& position, Length length) {
 }
 
 /// Whether single elements are scattered under a condition that the caller's data decides, as
-/// padding and missing labels do. One that looks up a table, such as an argmax's, mostly fails.
+/// padding and missing labels do. A condition that reads a table, as an argmax's does, is mostly
+/// false, and so predictable.
 bool skips_at_random(const Nest& nest) {
   const auto& s = nest.statement;
   if (nest.program.has_row || s.condition < 0 || s.compacts || s.destination.form.lookups.empty())

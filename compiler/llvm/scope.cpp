@@ -393,7 +393,7 @@ Cell Scope::emit_lookup(const Instruction& node, Value* valid, Value* live) cons
   Value* index = b.CreateFreeze(cast(b, cells_[node.a].number, from, i64).real);
   Value* bound = b.spread(frame_->number(node.bound), Builder::lanes_of(index));
   Value* zero = Builder::constant_like(index, 0);
-  // Between single elements, a branch on a void would cost several times the rest of the work.
+  // Where each position is one element, a wrong guess about a void costs several times its work.
   const bool lone = !frame_->program.has_row && Builder::lanes_of(index) == 1 &&
                     Builder::lanes_of(live) == 1 && !speculative_;
   const auto or_zero = [&](Value* truth) {

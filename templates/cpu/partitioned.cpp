@@ -24,7 +24,7 @@ constexpr int64_t kMaxPageBytes = 4096;
 constexpr int64_t kSlotsPerKey = 3;
 constexpr int64_t kHalvesPerBucket = 4096;
 constexpr int64_t kTablesPerThread = 2;
-/// One thread starts all the seams between buckets, so a bucket must be this many times as long.
+/// One thread starts all the seams between buckets, so a bucket is at least this many seams long.
 constexpr int64_t kSeamsPerBucket = 16;
 
 bool rounds_once(const Facts& facts) { return allows(facts, Strategy::Grouped); }
