@@ -3,15 +3,12 @@
 #include <llvm/Support/SaveAndRestore.h>
 
 #include <algorithm>
-#include <bit>
 
 #include "compiler/llvm/offsets.h"
 
 namespace indexjit::cpu {
 namespace {
 
-/// Short scalar bodies are repeated this often, to share the loop's own instructions.
-constexpr int kUnroll = 4;
 constexpr int kMaxUnrolledNodes = 12;
 /// Twice as many copies of a still shorter body share their prefetches too.
 constexpr int kMaxTwiceUnrolledNodes = 6;
@@ -161,79 +158,6 @@ int Nest::natural_lanes() const {
   // so that indices fill a register of 4-byte values.
   return std::max(b.features.vector_bytes / std::min(widest, 4),
                   static_cast<int>(kCacheLine) / widest);
-}
-
-void Nest::in_registers(int lanes, int most, llvm::function_ref<void(int, int)> body) const {
-  const int size =
-      statement.writes() ? static_cast<int>(accumulator(statement.destination.dtype).size) : 8;
-  for (int done = 0; done < lanes;) {
-    const int rest = std::min(lanes - done, most);
-    const int count = rest * size <= b.features.vector_bytes
-                          ? rest
-                          : static_cast<int>(std::bit_floor<unsigned>(rest));
-    body(done, count);
-    done += count;
-  }
-}
-
-void Nest::for_each_row_chunk(llvm::function_ref<void(Value*, int, Value*)> body, int at_once) {
-  if (!program.has_row) return body(nullptr, 1, nullptr);
-  const Argument& width = statement.extents.back();
-  const int lanes = natural_lanes();
-  const auto whole = [&](Value* at, int count) { body(at, count, nullptr); };
-  Band columns = band();
-  auto& [first, last] = columns;
-  if (!program.banded && width.baked() && width.value <= kMaxUnrolledRow && lanes > 1) {
-    const auto all = static_cast<int>(width.value);
-    if (at_once > 1 || is_long(statement)) return whole(b.word(0), all);
-    return in_registers(all, all, [&](int done, int count) { whole(b.word(done), count); });
-  }
-  if (!program.banded && width.baked() &&
-      (statement.twins || (width.value <= kUnroll && !is_long(statement)))) {
-    for (int column = 0; column < width.value; ++column) whole(b.word(column), 1);
-    return;
-  }
-  if (at_once > 1 && lanes > 1 && !is_long(statement)) {
-    sweep(first, last, {at_once * lanes, 2 * lanes}, whole);
-    first = b.CreateSub(last, b.CreateAnd(b.CreateSub(last, first), 2 * lanes - 1));
-  }
-  if (!b.features.avx512 || lanes == 1) {
-    constexpr std::size_t kMostRepeatedNodes = 512;
-    if (statement.nodes.size() > kMostRepeatedNodes) return sweep(first, last, {lanes, 1}, whole);
-    return sweep(first, last, {lanes, lanes / 4, lanes > 16 ? 4 : 1, 1}, whole);
-  }
-  sweep(first, last, {lanes}, whole);
-  Value* rest = b.CreateAnd(b.CreateSub(last, first), lanes - 1);
-  b.when(b.CreateIsNotNull(rest), [&] {
-    Value* active =
-        b.CreateICmpULT(b.iota(lanes, 8), b.spread(b.CreateTrunc(rest, b.getInt8Ty()), lanes));
-    body(b.CreateSub(last, rest), lanes, active);
-  });
-}
-
-void Nest::for_each_in_row(const Scope& position, Body body) {
-  if (!program.has_row) return body(position);
-  const int axis = program.row_axis();
-  const Argument& width = statement.extents.back();
-  const auto [first, last] = band();
-  if (natural_lanes() > 1 || statement.twins ||
-      (width.baked() && width.value <= kUnroll && !program.banded)) {
-    if (!width.baked()) {  // A row that ends on a vector's edge may still reach into another line.
-      prefetch_columns(b, position, b.CreateSub(last, b.word(1)), 1);
-    }
-    return for_each_row_chunk([&](Value* at, int lanes, Value* active) {
-      prefetch_columns(b, position, at, lanes);
-      body(position.bind(axis, at, lanes, active));
-    });
-  }
-  if (looks_up_along(statement.nodes, frame.axes, axis)) {
-    Prefetcher prefetcher(frame, false, axis);
-    return scalar_loop({position, first, last, nullptr}, prefetcher, body);
-  }
-  sweep(first, last, {unroll(), 1}, [&](Value* at, int count) {
-    prefetch_columns(b, position, at, count);
-    for (int k = 0; k < count; ++k) body(position.bind(axis, b.CreateNSWAdd(at, b.word(k))));
-  });
 }
 
 void Nest::for_each_position(const Span& span, bool fetch_destination, Body body) {

@@ -68,8 +68,9 @@ class Nest {
   /// them. With several, a row that is baked in is one chunk.
   void for_each_row_chunk(llvm::function_ref<void(Value* at, int lanes, Value* active)> body,
                           int at_once = 1);
-  /// Covers the points of a position.
-  void for_each_in_row(const Scope& position, Body body);
+  /// Covers the points of a position. With `row`, the address of its first column in the
+  /// destination, the vectors of a long row start where they are aligned there.
+  void for_each_in_row(const Scope& position, Body body, Value* row = nullptr);
   /// Covers a span's positions one at a time, prefetching for later ones.
   void for_each_position(const Span& span, bool fetch_destination, Body body);
   /// Covers the positions of a span that are written, for parts that now and then call the driver.
@@ -87,6 +88,9 @@ class Nest {
   [[nodiscard]] int unroll() const;
 
  private:
+  /// Short scalar bodies are repeated this often, to share the loop's own instructions.
+  static constexpr int kUnroll = 4;
+
   /// The coordinate of a loop along this axis, as its body is to use it.
   Value* for_addressing(int axis, Value* coordinate);
   // Both cover a span of the prefetcher's axis, one point at a time.
@@ -96,6 +100,9 @@ class Nest {
   [[nodiscard]] bool tests_values_together() const;
   /// How many points a lean loop along this axis checks before it writes them. Divides `unroll()`.
   [[nodiscard]] int batch_size(int axis) const;
+  void chunks_of(Band columns, llvm::function_ref<void(Value*, int, Value*)> body, int at_once);
+  /// Calls `body` for the columns before the row's first aligned vector, if any, and for the rest.
+  void from_aligned_column(Value* row, llvm::function_ref<void(Band)> body);
   /// Covers a batch of points in order.
   void for_each_of(std::span<Scope> points, Body body);
 };

@@ -198,7 +198,10 @@ Place place_in_row(Nest& nest, Value* row, Value* column, int lanes) {
 void write_row(Nest& nest, const Scope& position) {
   Builder& b = nest.b;
   const auto point_by_point = [&] {
-    nest.for_each_in_row(position, [&](const Scope& point) { write_point(nest, point); });
+    nest.for_each_in_row(
+        position, [&](const Scope& point) { write_point(nest, point); },
+        nest.program.has_row && nest.statement.reduces() ? position.destination_place().pointer
+                                                         : nullptr);
   };
   if (nest.program.has_row && reads_ramps(nest))
     return write_ramps(nest, position, nest.band().first, nest.band().last, point_by_point);

@@ -64,10 +64,13 @@ Value* emit_redeem(Nest& nest) {
   const auto write = [&](Scope position, Value* row, const Scope& later, Value* later_row) {
     prefetcher.rows_of(later, ticket.rest, later_row);
     position.later_rows = prefetcher.take_later_rows();
-    nest.for_each_in_row(position, [&](const Scope& point) {
-      const Place place = place_in_row(nest, row, point.coordinate(axis), point.lanes());
-      update(b, nest.statement.combine, place, point.value(), point.enabled());
-    });
+    nest.for_each_in_row(
+        position,
+        [&](const Scope& point) {
+          const Place place = place_in_row(nest, row, point.coordinate(axis), point.lanes());
+          update(b, nest.statement.combine, place, point.value(), point.enabled());
+        },
+        row);
   };
   Value* ahead = prefetcher.lookahead();
   if (nest.program.stacks_rows)

@@ -293,3 +293,20 @@ def test_division_by_a_constant_is_exact_at_each_limit(tier, dtype):
         quotients, rests = plan(x, d)
         assert quotients.tolist() == [n // d for n in x.tolist()]
         assert rests.tolist() == [n % d for n in x.tolist()]
+
+
+@pytest.mark.parametrize("name", ["direct", "columns", "owned", "ticketed"])
+@pytest.mark.parametrize(
+    ("dtype", "width"), [("u1", 1025), ("f4", 256), ("f4", 301), (">f8", 131), ("c16", 67)]
+)
+def test_long_rows_are_updated_once_at_any_alignment(force, name, dtype, width):
+    rng = np.random.default_rng(0)
+    i, v = rng.integers(20, size=60), fenced(rng.integers(4, size=(60, width)).astype(dtype))
+    expected = np.zeros((20, width), dtype)
+    np.add.at(expected, i, v)
+    force(name)
+    for offset in range(0, 64, 7):
+        memory = np.zeros(expected.nbytes + 64, "u1")
+        x = memory[offset : offset + expected.nbytes].view(dtype).reshape(expected.shape)
+        assert_same(ij.at(x)[i].add(v), expected)
+        assert np.count_nonzero(memory) == np.count_nonzero(expected.view("u1"))

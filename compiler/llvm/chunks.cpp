@@ -1,0 +1,119 @@
+// The members of `Nest` that cover one row, in chunks of vectors or element by element.
+#include <algorithm>
+#include <bit>
+
+#include "compiler/llvm/nest.h"
+
+namespace indexjit::cpu {
+namespace {
+
+/// In a row of this many bytes, stores that straddle cache lines cost more than a short first
+/// chunk.
+constexpr int kMinAlignedRow = 1024;
+
+}  // namespace
+
+void Nest::in_registers(int lanes, int most, llvm::function_ref<void(int, int)> body) const {
+  const int size =
+      statement.writes() ? static_cast<int>(accumulator(statement.destination.dtype).size) : 8;
+  for (int done = 0; done < lanes;) {
+    const int rest = std::min(lanes - done, most);
+    const int count = rest * size <= b.features.vector_bytes
+                          ? rest
+                          : static_cast<int>(std::bit_floor<unsigned>(rest));
+    body(done, count);
+    done += count;
+  }
+}
+
+void Nest::for_each_row_chunk(llvm::function_ref<void(Value*, int, Value*)> body, int at_once) {
+  program.has_row ? chunks_of(band(), body, at_once) : body(nullptr, 1, nullptr);
+}
+
+void Nest::chunks_of(Band columns, llvm::function_ref<void(Value*, int, Value*)> body,
+                     int at_once) {
+  const Argument& width = statement.extents.back();
+  const int lanes = natural_lanes();
+  const auto whole = [&](Value* at, int count) { body(at, count, nullptr); };
+  auto& [first, last] = columns;
+  if (!program.banded && width.baked() && width.value <= kMaxUnrolledRow && lanes > 1) {
+    const auto all = static_cast<int>(width.value);
+    if (at_once > 1 || is_long(statement)) return whole(b.word(0), all);
+    return in_registers(all, all, [&](int done, int count) { whole(b.word(done), count); });
+  }
+  if (!program.banded && width.baked() &&
+      (statement.twins || (width.value <= kUnroll && !is_long(statement)))) {
+    for (int column = 0; column < width.value; ++column) whole(b.word(column), 1);
+    return;
+  }
+  if (at_once > 1 && lanes > 1 && !is_long(statement)) {
+    sweep(first, last, {at_once * lanes, 2 * lanes}, whole);
+    first = b.CreateSub(last, b.CreateAnd(b.CreateSub(last, first), 2 * lanes - 1));
+  }
+  if (!b.features.avx512 || lanes == 1) {
+    constexpr std::size_t kMostRepeatedNodes = 512;
+    if (statement.nodes.size() > kMostRepeatedNodes) return sweep(first, last, {lanes, 1}, whole);
+    return sweep(first, last, {lanes, lanes / 4, lanes > 16 ? 4 : 1, 1}, whole);
+  }
+  sweep(first, last, {lanes}, whole);
+  Value* rest = b.CreateAnd(b.CreateSub(last, first), lanes - 1);
+  b.when(b.CreateIsNotNull(rest), [&] {
+    Value* active =
+        b.CreateICmpULT(b.iota(lanes, 8), b.spread(b.CreateTrunc(rest, b.getInt8Ty()), lanes));
+    body(b.CreateSub(last, rest), lanes, active);
+  });
+}
+
+void Nest::from_aligned_column(Value* row, llvm::function_ref<void(Band)> body) {
+  const Band whole = band();
+  const std::int64_t size = statement.destination.dtype.size;
+  Value* start =
+      b.CreatePtrToInt(b.at(row, b.CreateMul(whole.first, b.word(size))), b.getInt64Ty());
+  Value* lead =
+      b.CreateUDiv(b.CreateAnd(b.CreateNeg(start), b.features.vector_bytes - 1), b.word(size));
+  Value* pays = b.CreateAnd(
+      b.CreateIsNotNull(lead),
+      b.CreateICmpSGE(b.CreateSub(whole.last, whole.first), b.word(kMinAlignedRow / size)));
+  pays = b.CreateAnd(pays, has_traffic(Traffic::Cached));  // Rows from memory gain nothing.
+  llvm::AllocaInst* first = b.variable(whole.first);
+  llvm::AllocaInst* last =
+      b.variable(b.CreateSelect(pays, b.CreateAdd(whole.first, lead), whole.last));
+  b.while_loop([&] { return b.CreateICmpSLT(b.get(first), whole.last); },
+               [&] {
+                 body({b.get(first), b.get(last)});
+                 b.set(first, b.get(last));
+                 b.set(last, whole.last);
+               });
+}
+
+void Nest::for_each_in_row(const Scope& position, Body body, Value* row) {
+  if (!program.has_row) return body(position);
+  const int axis = program.row_axis();
+  const Argument& width = statement.extents.back();
+  const auto [first, last] = band();
+  if (natural_lanes() > 1 || statement.twins ||
+      (width.baked() && width.value <= kUnroll && !program.banded)) {
+    if (!width.baked()) {  // A row that ends on a vector's edge may still reach into another line.
+      prefetch_columns(b, position, b.CreateSub(last, b.word(1)), 1);
+    }
+    const auto chunk = [&](Value* at, int lanes, Value* active) {
+      prefetch_columns(b, position, at, lanes);
+      body(position.bind(axis, at, lanes, active));
+    };
+    const auto& to = statement.destination;
+    if (row == nullptr || width.baked() || block || program.tiled || !statement.reduces() ||
+        !to.form.coefficient(axis).is(to.dtype.size))
+      return for_each_row_chunk(chunk);
+    return from_aligned_column(row, [&](Band columns) { chunks_of(columns, chunk, 1); });
+  }
+  if (looks_up_along(statement.nodes, frame.axes, axis)) {
+    Prefetcher prefetcher(frame, false, axis);
+    return scalar_loop({position, first, last, nullptr}, prefetcher, body);
+  }
+  sweep(first, last, {unroll(), 1}, [&](Value* at, int count) {
+    prefetch_columns(b, position, at, count);
+    for (int k = 0; k < count; ++k) body(position.bind(axis, b.CreateNSWAdd(at, b.word(k))));
+  });
+}
+
+}  // namespace indexjit::cpu
