@@ -18,6 +18,8 @@ nanobind_add_module(_core NB_STATIC FREE_THREADED NOMINSIZE NOSTRIP NB_SUPPRESS_
 target_include_directories(_core SYSTEM PRIVATE ${tvm_ffi_folder}/include ${Python_NumPy_INCLUDE_DIRS}
                            ${Python_INCLUDE_DIRS})
 target_compile_definitions(_core PRIVATE INDEXJIT_VERSION="${PROJECT_VERSION}")
+# Python binds all of a module's symbols as it loads it, so a call needn't take the linker's stubs.
+target_compile_options(_core PRIVATE -fno-plt)
 target_link_libraries(_core PRIVATE indexjit_command indexjit_core)
 indexjit_export_only(_core PyInit__core)
 

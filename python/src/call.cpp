@@ -68,7 +68,7 @@ InlineVector<PyObject*, 4> PythonCall::written_by(const Request& request) const 
   return own(PyTuple_GetSlice(result.ptr(), first, last));
 }
 
-[[gnu::hot]] nb::object PythonCall::run_with_tensors(const Request& request) {
+[[gnu::always_inline]] inline nb::object PythonCall::run_with_tensors(const Request& request) {
   // A transform needn't see a write to a tensor that isn't its own.
   const bool watched =
       may_be_watched() || (out_object_ == nullptr && written_slot(request) < 0 && is_transformed());

@@ -11,6 +11,7 @@ namespace indexjit::python {
 class PythonCall final : public Host {
  public:
   PythonCall() {}  // NOLINT(modernize-use-equals-default): that would zero the storage.
+  [[gnu::always_inline]] ~PythonCall() = default;
 
   /// Adds the next operand. The caller keeps `object` alive.
   void add(PyObject* object, bool literal = false) {

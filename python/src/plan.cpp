@@ -141,7 +141,7 @@ bool has_only_out(const PlanState& state, const Arguments& given) {
 
 [[gnu::hot]] PyObject* call_plan(PyObject* self, PyObject* const* values, std::size_t flagged_count,
                                  PyObject* keywords) {
-  return guarded([&] {
+  return guarded([&]() __attribute__((always_inline)) {
     const PlanState& state = state_of(self);
     static constexpr std::array kOut{"out"};
     Arguments given{values, PyVectorcall_NARGS(flagged_count), keywords};

@@ -84,7 +84,7 @@ class BlockHandler {
   nb::object previous_;
 };
 
-[[gnu::hot]] Allocated allocate_numpy(const NewArray& array, PyObject* like) {
+[[gnu::always_inline]] inline Allocated allocate_numpy(const NewArray& array, PyObject* like) {
   PyArray_Descr* descriptor = like != nullptr && PyArray_Check(like)
                                   ? PyArray_DESCR(reinterpret_cast<PyArrayObject*>(like))
                                   : nullptr;
@@ -182,10 +182,10 @@ void follow_numpy_huge_pages() {
   if (array.bytes >= kLargeBlock) [[unlikely]]
     follow_numpy_huge_pages();
   if (like == nullptr || PyArray_CheckExact(like) ||
-      (last_tensor_library(like) == nullptr && is_number(like))) [[likely]]
+      (last_tensor_library(like) == nullptr && is_number(like)) || library_of(like).wrap == nullptr)
+      [[likely]]
     return allocate_numpy(array, like);
   const Library& library = library_of(like);
-  if (library.wrap == nullptr) return allocate_numpy(array, like);
   if (array.dtype.swapped) fail(ErrorKind::Type, "only NumPy has arrays of non-native byte order");
   return library.exchange != nullptr ? allocate_tensor(array)
                                      : allocate_capsule(array, library.wrap, like);

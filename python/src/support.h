@@ -40,7 +40,7 @@ void raise_current_exception() noexcept;
 
 /// Runs the body of a C API callback, which returns an `nb::object`.
 template <class Body>
-PyObject* guarded(Body body) {
+[[gnu::always_inline]] inline PyObject* guarded(Body body) {
   try {
     return body().release().ptr();
   } catch (const std::exception&) {  // Not `...`, which would also catch a thread's forced exit.

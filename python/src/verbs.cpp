@@ -8,13 +8,14 @@
 namespace indexjit::python {
 namespace {
 
-[[gnu::hot]] Request bind(const Recording<Handles>& recording, PythonCall& call) {
+[[gnu::always_inline]] inline Request bind(const Recording<Handles>& recording, PythonCall& call) {
   for (const Handle& handle : recording.operands) call.add(handle.object, handle.literal);
   return {.postfix = recording.postfix, .operands = call.operands()};
 }
 
 /// The target followed by its values.
-void record_write(Recorder& recorder, PyObject* view, Verb verb, PyObject* values) {
+[[gnu::always_inline]] inline void record_write(Recorder& recorder, PyObject* view, Verb verb,
+                                                PyObject* values) {
   const Recording<Handles>& target = recording_of(view);
   recorder.recording.push(target);
   const bool assigns = verb == Verb::Set && !is_view(values) && Py_TYPE(values) != grouping_type &&

@@ -16,7 +16,7 @@ inline constexpr int kInt = 0, kUInt = 1, kFloat = 2, kBfloat = 4, kComplex = 5,
 inline constexpr int kCpu = 1, kCuda = 2, kPinned = 3, kManaged = 13;
 }  // namespace dlpack
 
-inline DType from_dlpack(DlpackType type) {
+[[gnu::always_inline]] inline DType from_dlpack(DlpackType type) {
   const unsigned bits = type.bits * unsigned{type.lanes};
   if (bits == 0 || bits % 8 != 0 || type.lanes > 0x7f) {
     fail(ErrorKind::Type, "elements of ", bits, " bits are not supported");

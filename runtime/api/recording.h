@@ -18,20 +18,11 @@ struct Recording {
   void push_operand(const auto& handle) { postfix.push_back(Token::operand(slot_of(handle))); }
 
   /// Pushes another expression.
-  void push(const Recording& other) {
+  [[gnu::always_inline]] void push(const Recording& other) {
     check_tokens(postfix.size() + other.postfix.size());
-    const std::size_t first = postfix.size();
     postfix.append(other.postfix);
-    if (operands.size() == 0) {
-      for (const auto& handle : other.operands) operands.push_back(handle);
-      return;
-    }
-    InlineVector<std::size_t, 8> slots;
-    for (const auto& handle : other.operands) slots.push_back(slot_of(handle));
-    for (Token& token : std::span(postfix).subspan(first)) {
-      if (token.type == Token::Type::Operand)
-        token.value = static_cast<std::int64_t>(slots[token.value]);
-    }
+    if (operands.size() > 0) return merge_operands(other);
+    for (const auto& handle : other.operands) operands.push_back(handle);
   }
 
   /// Ends a step on a chain of `before` links. Subscripts and transposes are links; arithmetic,
@@ -45,6 +36,16 @@ struct Recording {
   }
 
  private:
+  /// Renumbers the last tokens, which are those of `other`.
+  void merge_operands(const Recording& other) {
+    InlineVector<std::size_t, 8> slots;
+    for (const auto& handle : other.operands) slots.push_back(slot_of(handle));
+    for (Token& token : std::span(postfix).last(other.postfix.size())) {
+      if (token.type == Token::Type::Operand)
+        token.value = static_cast<std::int64_t>(slots[token.value]);
+    }
+  }
+
   std::size_t slot_of(const auto& handle) {
     const auto slot =
         static_cast<std::size_t>(std::ranges::find(operands, handle) - operands.begin());

@@ -79,7 +79,7 @@ std::size_t set_of(const Request& request) {
   return (hash ^ hash >> 32) * cpu::kHashMultiplier >> (64 - kSetBits);
 }
 
-[[gnu::hot]] bool holds(const Slot& slot, const Request& request) {
+[[gnu::always_inline]] inline bool holds(const Slot& slot, const Request& request) {
   return !slot.key.empty() && list_key(request, [known = slot.key.data()](Word word) mutable {
     return *known++ == word;
   });
@@ -115,6 +115,15 @@ Memo* own_memo() {
   return memo = owner.owned.get();
 }
 
+[[gnu::hot, gnu::noinline]] Slot& find_slot(Memo& memo, const Request& request) {
+  auto& set = memo.sets[set_of(request)];
+  const auto found =
+      std::ranges::find_if(set, [&](const Slot& slot) { return holds(slot, request); });
+  if (found == set.end()) set.back() = new_slot(request);
+  if (found != set.begin()) std::swap(set.front(), set.back());
+  return set.front();
+}
+
 }  // namespace
 
 [[gnu::hot]] LocalPointer<Routine> find_routine(const Request& request) {
@@ -122,15 +131,9 @@ Memo* own_memo() {
   if (memo == nullptr || request.postfix.size() > kMaxRememberedTokens) {
     return LocalPointer<Routine>::make(request);
   }
-  if (holds(*memo->latest, request)) [[likely]]
-    return memo->latest->routine;
-  auto& [recent, older] = memo->sets[set_of(request)];
-  if (!holds(recent, request)) {
-    if (!holds(older, request)) older = new_slot(request);
-    std::swap(recent, older);
-  }
-  memo->latest = &recent;
-  return recent.routine;
+  if (!holds(*memo->latest, request)) [[unlikely]]
+    memo->latest = &find_slot(*memo, request);
+  return memo->latest->routine;
 }
 
 }  // namespace indexjit

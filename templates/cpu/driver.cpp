@@ -131,7 +131,7 @@ Choice choose(const Facts& facts, const Statistics& statistics, const Context& c
   return list.choices[context.variation->rank];
 }
 
-[[gnu::hot]] Status run(const Job& job, const Context& context) {
+[[gnu::hot, gnu::flatten]] Status run(const Job& job, const Context& context) {
   const Facts& facts = job.facts;
   if (is_empty(job)) {
     start_whole(job, context);

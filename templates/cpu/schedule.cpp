@@ -308,19 +308,4 @@ Shortlist schedule(const Facts& facts, const Statistics& statistics, const Choic
   return list;
 }
 
-[[gnu::hot]] Traffic traffic_of(const Facts& facts, const Statistics& statistics,
-                                const Context& context) {
-  const Tuning& tuning = *context.tuning;
-  const bool other = context.variation != nullptr && context.variation->other_traffic != 0;
-  if (times(facts.positions, max(row_bytes(facts), kCacheLine)) < tuning.core_cache) {
-    return other ? Traffic::Fetched : Traffic::Cached;
-  }
-  const bool distinct = facts.slice == 1 || statistics.lone_runs * 8 > statistics.sampled * 7;
-  const int64_t bytes = min(times(facts.positions, row_bytes(facts)), facts.span);
-  const bool overflows = bytes >= tuning.shared_cache / 4 * 3 - min(facts.read_span, bytes);
-  if (distinct && (overflows || bytes >= tuning.streamed_bytes))
-    return other ? Traffic::Fetched : Traffic::Streamed;
-  return other ? Traffic::Cached : Traffic::Fetched;
-}
-
 }  // namespace indexjit::cpu
