@@ -8,6 +8,9 @@ namespace {
 
 /// A segment of up to this length is never cut between threads anyway.
 constexpr std::int64_t kMaxReducedRow = 8192;
+/// Segments of this length, on average, are reduced faster along themselves than after a
+/// transposition.
+constexpr std::int64_t kMinColumn = 4;
 
 /// The axes that are reduced, if each key's points differ along those alone, and no others share
 /// that key. Otherwise none.
@@ -27,6 +30,26 @@ bool is_read_along(const Statement& s, int axis) {
   return std::ranges::any_of(s.nodes, [&](const Node& node) {
     return node.op == Op::Load && node.form.coefficient(axis).is(node.dtype.size);
   });
+}
+
+/// Whether each column of the row is best reduced by itself, as in a Fortran-ordered array.
+bool has_long_columns(const Statement& s, AxisSet reduced, int row) {
+  const int along = static_cast<int>(std::bit_width(reduced)) - 1;
+  const std::vector<Term>& lookups = s.destination.form.lookups;
+  const std::int64_t segments =
+      lookups.empty() ? 1 : s.nodes[lookups[0].id].bound.value_or(INT64_MAX);
+  if (s.head >= 0 || s.extents[along].value_or(0) / kMinColumn < segments) return false;
+  const std::vector<AxisSet> axes = dependencies(s.nodes, segment_along(s, along));
+  bool has_columns = false;
+  for (std::size_t id = 0; id < axes.size(); ++id) {
+    const Node& node = s.nodes[id];
+    if ((axes[id] & axis_bit(along)) == 0) continue;
+    if (node.op == Op::Lookup) return false;
+    if (node.op != Op::Load) continue;
+    if (!node.form.coefficient(along).is(node.dtype.size)) return false;
+    has_columns = has_columns || (axes[id] & axis_bit(row)) != 0;
+  }
+  return has_columns;
 }
 
 }  // namespace
@@ -49,9 +72,10 @@ std::vector<int> segmented_order(const Statement& s) {
   }
   const int last = s.rank() - 1;
   const int row = order.empty() ? -1 : order.back();
-  const bool has_row =
-      row == last || (row >= 0 && is_read_along(s, row) && !is_read_along(s, last) &&
-                      s.destination.form.coefficient(row).is(s.destination.dtype.size));
+  const bool has_row = row == last
+                           ? !has_long_columns(s, reduced, row)
+                           : row >= 0 && is_read_along(s, row) && !is_read_along(s, last) &&
+                                 s.destination.form.coefficient(row).is(s.destination.dtype.size);
   if (has_row) order.pop_back();
   for (int axis = 0; axis < s.rank(); ++axis) {
     if ((reduced & axis_bit(axis)) != 0) order.push_back(axis);

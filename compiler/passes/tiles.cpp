@@ -192,9 +192,11 @@ bool weaves(const Statement& s) {
 
 bool transposes(const Statement& s, const std::vector<AxisSet>& axes) {
   const int row = s.rank() - 1;
-  if (row < 1 || s.compacts || s.condition >= 0 || looks_up_along(s.nodes, axes, row)) return false;
+  if (row < 1 || s.compacts || looks_up_along(s.nodes, axes, row)) return false;
   if (s.extents[row - 1].value_or(INT64_MAX) < kMinTransposedPositions && !weaves(s)) return false;
-  if (s.reduces() && is_crosswise(s, s.destination.form, s.destination.dtype)) return false;
+  // A block of the destination is written whole, and never read.
+  if ((s.reduces() || s.condition >= 0) && is_crosswise(s, s.destination.form, s.destination.dtype))
+    return false;
   int crosswise = 0;
   const bool hindered = any_access(s, [&](const Form& form, DType dtype) {
     const Int stride = form.coefficient(row);
