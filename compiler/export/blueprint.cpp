@@ -6,6 +6,7 @@
 #include "compiler/ir/error.h"
 #include "compiler/ir/print.h"
 #include "compiler/passes/fuse.h"
+#include "compiler/passes/pack.h"
 #include "compiler/passes/separate.h"
 
 namespace indexjit::exported {
@@ -187,7 +188,8 @@ Blueprint draw_up(const Specification& specification) {
   }
   source.variables = static_cast<int>(blueprint.variables.size());
   Pipeline pipeline = fold(std::move(source));
-  if (specification.for_cpu) pipeline = fuse(std::move(pipeline), blueprint.preferences.ordered);
+  if (specification.for_cpu)
+    pipeline = pack_tables(fuse(std::move(pipeline), blueprint.preferences.ordered));
   blueprint.pipeline = separate_destinations(std::move(pipeline));
   require_bounded(blueprint.pipeline, "in an export");
   for (const auto& [variable, limit, unbounded] : blueprint.pipeline.counts) {

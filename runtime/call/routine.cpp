@@ -8,6 +8,7 @@
 #include "compiler/passes/fuse.h"
 #include "compiler/passes/hoist.h"
 #include "compiler/passes/in_place.h"
+#include "compiler/passes/pack.h"
 #include "compiler/passes/separate.h"
 #include "compiler/passes/simplify.h"
 #include "runtime/cpu/tuning.h"
@@ -146,8 +147,8 @@ Routine::Routine(const Request& request, std::span<const int> overlapping)
     preferences_.duplicates = Duplicates::Auto;
   if (device.type == DeviceType::Cpu && !request.as_on_device) {
     pipeline = fuse(std::move(pipeline), request.ordered || tier() == Tier::Interpreter);
-    pipeline = finish_in_segments(hoist_indices(std::move(pipeline)), preferences_);
-    pipeline = finish_in_place(std::move(pipeline));
+    pipeline = hoist_indices(pack_tables(std::move(pipeline)));
+    pipeline = finish_in_place(finish_in_segments(std::move(pipeline), preferences_));
   }
   if (!overlapping.empty()) pipeline = separate(std::move(pipeline), overlapping);
   steps_ = take_steps(pipeline);

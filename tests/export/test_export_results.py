@@ -65,6 +65,21 @@ def test_large_sums_into_fortran_order(folder, height):
     assert max(export.tasks) > 1
 
 
+@pytest.mark.parametrize(
+    ("text", "types"),
+    [
+        ("sum(x[i] * x[j], axis=1)", "x:f32[50,40]:F i:i64[3000] j:i64[3000]"),
+        ("x[i] += x[j]", "x:f32[50,40]:F i:i64[3000] j:i64[3000]"),
+    ],
+)
+def test_a_table_that_is_copied_to_dense_rows_gives_the_bits_of_the_jit(folder, text, types):
+    export, rng = Export(folder, text, types.split(), build=NATIVE), np.random.default_rng(0)
+    plan = export.plan
+    x, (i, j) = np.asfortranarray(rng.random((50, 40), "f4")), rng.integers(50, size=(2, 3000))
+    assert "temporary: rows" in plan.explain(x, i, j)
+    assert_same_bits(export(x.copy("F"), i, j, workspace=True), plan(x.copy("F"), i, j))
+
+
 def patterns(rng, rows, n):
     yield rng.integers(0, rows, n)
     yield np.sort(rng.integers(0, min(rows, 50), n))
