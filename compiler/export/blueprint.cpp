@@ -8,6 +8,7 @@
 #include "compiler/passes/fuse.h"
 #include "compiler/passes/pack.h"
 #include "compiler/passes/separate.h"
+#include "compiler/passes/tabulate.h"
 
 namespace indexjit::exported {
 namespace {
@@ -188,8 +189,10 @@ Blueprint draw_up(const Specification& specification) {
   }
   source.variables = static_cast<int>(blueprint.variables.size());
   Pipeline pipeline = fold(std::move(source));
-  if (specification.for_cpu)
-    pipeline = pack_tables(fuse(std::move(pipeline), blueprint.preferences.ordered));
+  if (specification.for_cpu) {
+    pipeline = fuse(std::move(pipeline), blueprint.preferences.ordered);
+    pipeline = pack_tables(tabulate_functions(std::move(pipeline)));
+  }
   blueprint.pipeline = separate_destinations(std::move(pipeline));
   require_bounded(blueprint.pipeline, "in an export");
   for (const auto& [variable, limit, unbounded] : blueprint.pipeline.counts) {

@@ -20,7 +20,7 @@ constexpr std::int64_t kMinVectorRow = 4;
 constexpr std::int64_t kCachedBytes = std::int64_t{16} << 20;
 constexpr std::size_t kMaxAxes = 16;
 /// For all copies together.
-constexpr std::int64_t kMaxBytes = std::int64_t{256} << 20;
+constexpr std::int64_t kMaxBytes = std::int64_t{192} << 20;
 
 using Stage = Pipeline::Stage;
 

@@ -11,6 +11,7 @@
 #include "compiler/passes/pack.h"
 #include "compiler/passes/separate.h"
 #include "compiler/passes/simplify.h"
+#include "compiler/passes/tabulate.h"
 #include "runtime/cpu/tuning.h"
 #include "runtime/cuda/jobs.h"
 #include "runtime/system/settings.h"
@@ -147,7 +148,7 @@ Routine::Routine(const Request& request, std::span<const int> overlapping)
     preferences_.duplicates = Duplicates::Auto;
   if (device.type == DeviceType::Cpu && !request.as_on_device) {
     pipeline = fuse(std::move(pipeline), request.ordered || tier() == Tier::Interpreter);
-    pipeline = hoist_indices(pack_tables(std::move(pipeline)));
+    pipeline = hoist_indices(pack_tables(tabulate_functions(std::move(pipeline))));
     pipeline = finish_in_place(finish_in_segments(std::move(pipeline), preferences_));
   }
   if (!overlapping.empty()) pipeline = separate(std::move(pipeline), overlapping);

@@ -70,6 +70,7 @@ def test_large_sums_into_fortran_order(folder, height):
     [
         ("sum(x[i] * x[j], axis=1)", "x:f32[50,40]:F i:i64[3000] j:i64[3000]"),
         ("x[i] += x[j]", "x:f32[50,40]:F i:i64[3000] j:i64[3000]"),
+        ("sum(exp(x[i]) * x[j], axis=1)", "x:f32[50,40]:F i:i64[3000] j:i64[3000]"),
     ],
 )
 def test_a_table_that_is_copied_to_dense_rows_gives_the_bits_of_the_jit(folder, text, types):
