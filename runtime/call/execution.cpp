@@ -64,10 +64,17 @@ inline void Execution::run(BoundStep& step) {
 void Execution::rehearse(const std::function<void(BoundStep&)>& visit, bool to_count_last) {
   const std::size_t running =
       to_count_last && routine_->compacts_last() ? routine_->size() - 1 : routine_->counting_steps;
+  // A derivative is explained without its upstreams. No count depends on them.
+  const std::vector<Buffer>& buffers = routine_->pipeline.buffers;
+  std::vector<bool> absent(buffers.size());
+  for (std::size_t at = request.operands.size(); at < absent.size(); ++at)
+    absent[at] = buffers[at].use == Buffer::Use::Argument;
+  const auto is_absent = [&](int buffer) -> bool { return absent[buffer]; };
   for (std::size_t at = 0; at < routine_->size(); ++at) {
     BoundStep& step = bind(at);
     visit(step);
-    if (at < running) run(step);
+    if (std::ranges::any_of(step.loaded, is_absent)) absent[step.destination()] = true;
+    if (at < running && !is_absent(step.destination())) run(step);
   }
 }
 

@@ -184,6 +184,13 @@ def test_sparse_gradients_train_as_embedding_bag_does(optimiser):
     torch.testing.assert_close(ours, theirs)
 
 
+def test_a_sparse_gradient_beside_a_dense_one_is_explained_without_an_upstream():
+    x, v = (torch.ones(rows, 16, requires_grad=True) for rows in (4, len(ROWS)))
+    report = ij.compile("x[i] * v", sparse_grad=["x"]).explain(x, ROWS, v, backward=True)
+    assert "float32 (3, 16)" in report
+    assert "float32 (6, 16)" in report
+
+
 def test_a_sparse_gradient_is_coalesced_and_leaves_padding_out():
     (table,) = leaves((9, 2))
     view = ij.at(table, sparse_grad=True, padding=-1)
