@@ -121,6 +121,16 @@ std::vector<bool> needed_nodes(const std::vector<Node>& nodes, std::span<const S
   return with_inputs(nodes, std::move(needed));
 }
 
+bool stays_inside(const Pipeline& pipeline, const Pipeline::Stage& stage, const Int& operand,
+                  const Form& form) {
+  const OperandType& type = pipeline.buffers[operand.value()].type;
+  if (product(type.shape).value_or(0) == 0) return false;
+  const Range whole = range_of(identity_form(type), type.shape, {});
+  const Range reached = range_of(form, stage.extents, stage.nodes);
+  return (reached.low - whole.low).value_or(-1) >= 0 &&
+         (whole.high - reached.high).value_or(-1) >= 0;
+}
+
 void forget_checks(std::vector<Node>& nodes) {
   for (Node& node : nodes) node.check = -1;
 }

@@ -190,6 +190,11 @@ std::vector<bool> needed_nodes(const std::vector<Node>& nodes, std::span<const S
 /// Whether the stage writes to memory of the caller's.
 bool writes_to_caller(const Pipeline& pipeline, const Pipeline::Stage& stage);
 
+/// Whether an access of the stage is known to stay within its buffer, even if a requirement should
+/// fail. Only then can it be made in a stage in front.
+bool stays_inside(const Pipeline& pipeline, const Pipeline::Stage& stage, const Int& operand,
+                  const Form& form);
+
 /// Makes the nodes plain ones, for a stage that has given its checks away.
 void forget_checks(std::vector<Node>& nodes);
 

@@ -86,14 +86,14 @@ bool continues(const Form& form, int outer, int inner, const Int& inner_extent) 
   return form.coefficient(outer) == form.coefficient(inner) * inner_extent;
 }
 
-Range range_of(const Form& form, const Statement& statement) {
+Range range_of(const Form& form, std::span<const Int> extents, std::span<const Node> nodes) {
   Range range{form.constant, form.constant};
   const auto extend = [&](const Int& coefficient, const Int& count) {
     const Int reach = coefficient * max(count - 1, 0);
     range = {range.low + min(reach, 0), range.high + max(reach, 0)};
   };
-  for (const Term& term : form.axes) extend(term.coefficient, statement.extents[term.id]);
-  for (const Term& term : form.lookups) extend(term.coefficient, statement.nodes[term.id].bound);
+  for (const Term& term : form.axes) extend(term.coefficient, extents[term.id]);
+  for (const Term& term : form.lookups) extend(term.coefficient, nodes[term.id].bound);
   return range;
 }
 

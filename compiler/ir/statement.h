@@ -233,6 +233,9 @@ bool continues(const Form& form, int outer, int inner, const Int& inner_extent);
 struct Range {
   Int low, high;
 };
-Range range_of(const Form& form, const Statement& statement);
+Range range_of(const Form& form, std::span<const Int> extents, std::span<const Node> nodes);
+inline Range range_of(const Form& form, const Statement& statement) {
+  return range_of(form, statement.extents, statement.nodes);
+}
 
 }  // namespace indexjit

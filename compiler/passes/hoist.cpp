@@ -100,7 +100,7 @@ std::optional<Stage> hoist(Pipeline& pipeline, Stage& stage) {
 
   // The joined index counts units from the lowest offset on.
   Form joined{.lookups = table->lookups};
-  const auto [low, high] = range_of(joined, {.extents = stage.extents, .nodes = stage.nodes});
+  const auto [low, high] = range_of(joined, stage.extents, stage.nodes);
   std::int64_t unit = 0;
   for (const Term& term : joined.lookups) unit = std::gcd(unit, term.coefficient.value());
   for (Term& term : joined.lookups) term.coefficient = term.coefficient.value() / unit;

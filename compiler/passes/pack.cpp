@@ -127,9 +127,9 @@ class Survey {
     if (form.lookups.empty() || std::abs(form.coefficient(row_).value_or(0)) <= dtype.size ||
         dtype.size > 8 || !std::has_single_bit(dtype.size) || !form.constant.known())
       return {};
-    // A named extent may be too short, which only the stage's own requirements would find.
-    const Buffer& buffer = pipeline_.buffers[operand.value()];
-    if (buffer.use != Buffer::Use::Argument || !is_known(buffer.type.shape)) return {};
+    if (pipeline_.buffers[operand.value()].use != Buffer::Use::Argument ||
+        !stays_inside(pipeline_, stage_, operand, form))
+      return {};
 
     Strided rows{.table = {operand, DType(Kind::UInt, dtype.size), form.constant}};
     const auto add = [&](const Term& term, bool is_lookup) {

@@ -113,9 +113,7 @@ class Functions {
   [[nodiscard]] Tie tie_of(const Pipeline& pipeline, int id) const {
     const Node& node = stage_.nodes[id];
     const bool is_free = (axes_[id] & axes_[key_]) == 0;
-    // A named extent may be too short, which only the stage's own requirements would find.
-    bool fits =
-        node.op != Op::Load || product(pipeline.buffers[node.operand.value()].type.shape).known();
+    bool fits = node.op != Op::Load || stays_inside(pipeline, stage_, node.operand, node.form);
     node.for_each_input([&](int input) { fits = fits && ties_[input] != Tie::Other; });
     for (const Term& term : node.form.axes) fits = fits && (axes_[key_] & axis_bit(term.id)) == 0;
     for (const int input : {node.a, node.b, node.c})

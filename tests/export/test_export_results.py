@@ -5,6 +5,7 @@ import itertools
 
 import numpy as np
 import pytest
+from arrays import fenced
 from export_cases import FORTRAN_PLANS, PLANS, assert_same_bits, check_against_plan
 from exports import (
     INDEX_ERROR,
@@ -79,6 +80,13 @@ def test_a_table_that_is_copied_to_dense_rows_gives_the_bits_of_the_jit(folder, 
     x, (i, j) = np.asfortranarray(rng.random((50, 40), "f4")), rng.integers(50, size=(2, 3000))
     assert "temporary: rows" in plan.explain(x, i, j)
     assert_same_bits(export(x.copy("F"), i, j, workspace=True), plan(x.copy("F"), i, j))
+
+
+@pytest.mark.parametrize("text", ["exp(x[i, k:]) * w", "x[i, :k] * w", "x[i, :k] += w"])
+def test_a_slice_that_turns_out_too_short_is_not_copied(folder, text):
+    export = Export(folder, text, ["x:f32[50,8]:F", "i:i64[3000]", "k:i64", "w:f32[16]"])
+    x = fenced(np.ones((8, 50), "f4")).T
+    assert failure_of(export, x, np.arange(3000) % 50, 4, np.ones(16, "f4")).status == VALUE_ERROR
 
 
 def patterns(rng, rows, n):

@@ -90,7 +90,7 @@ def test_a_copied_table_is_read_before_it_is_written(tier, text):
 def test_a_bad_index_leaves_a_copied_destination_unchanged(tier):
     x, i = fortran(np.ones((9, 16), "f4")), np.r_[np.zeros(4000, int), 9]
     assert copies(ij.at(x)[i].explain("add", 1)) == 2
-    with pytest.raises(IndexError, match="9.* out of bounds"):
+    with pytest.raises(IndexError, match=r"index 9 \(at position 4000\)"):
         ij.at(x)[i].add(1)
     assert (x == 1).all()
 

@@ -107,6 +107,13 @@ def test_entries_that_nothing_reads_raise_no_error(tier):
         ij.compile("1000 // d[i]")(d, i)
 
 
+def test_a_slice_that_turns_out_too_short_is_not_read(tier):
+    plan = ij.compile("w * exp(x[i, groups(l).size:])")
+    given = arguments(plan, l=np.array([3]))
+    with pytest.raises(ValueError, match="could not be broadcast"):
+        plan(**given)
+
+
 def test_a_table_is_made_before_its_array_is_written(tier):
     plan = ij.compile("x[j] max= sqrt(x[i]) + 1")
     given = arguments(plan)
