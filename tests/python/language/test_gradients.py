@@ -185,9 +185,9 @@ def test_sparse_gradients_train_as_embedding_bag_does(optimiser):
 
 
 def test_a_sparse_gradient_beside_a_dense_one_is_explained_without_an_upstream():
-    x, v = (torch.ones(rows, 16, requires_grad=True) for rows in (4, len(ROWS)))
+    x, v = (torch.ones(rows, 16, requires_grad=True) for rows in (9, len(ROWS)))
     report = ij.compile("x[i] * v", sparse_grad=["x"]).explain(x, ROWS, v, backward=True)
-    assert "float32 (3, 16)" in report
+    assert "float32 (4, 16)" in report
     assert "float32 (6, 16)" in report
 
 
