@@ -175,6 +175,8 @@ class Survey {
     std::int64_t reads = 1;
     for (int axis = 0; axis <= row_; ++axis)
       reads *= (axes_[id] & axis_bit(axis)) != 0 ? stage_.extents[axis].value() : 1;
+    // A reduction makes no temporary of the size of its values.
+    if (pipeline_.buffers[store.buffer()].totals && rows->table.elements() > reads / 2) return {};
     return Reader{at_, id, std::move(*rows), reads / least_uses};
   }
 

@@ -116,6 +116,14 @@ def test_a_table_that_is_mostly_unread_is_not_copied():
     assert copies(ij.at(x)[i].explain()) == copies(ij.at(x)[i].explain("add", 1)) == 0
 
 
+@pytest.mark.parametrize("text", ["sum(x[i], by=segments(ptr))", "var(x[i] * x[i], axis=1)"])
+def test_a_reduction_copies_no_table_as_large_as_its_values(text):
+    plan, x = ij.compile(text), np.zeros((4000, 16), "f4", order="F")
+    for uses in (1, 2):
+        given = {"x": x, "i": np.arange(4000 * uses) % 4000, "ptr": np.array([0, 4000 * uses])}
+        assert copies(plan.explain(*map(given.get, plan.parameters))) == uses - 1
+
+
 @pytest.mark.parametrize("dtype", ["i2", "f2", "f4", ">f8"])
 @pytest.mark.parametrize(("width", "size"), [(3, 5), (21, 400), (70, 60)])
 def test_groups_of_a_fortran_ordered_array(tier, dtype, width, size):
