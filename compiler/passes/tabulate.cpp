@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "compiler/passes/expand.h"
+#include "compiler/passes/joining.h"
 
 namespace indexjit {
 namespace {
@@ -180,17 +181,6 @@ class Functions {
   std::vector<Tie> ties_;
 };
 
-/// Whether the lookup is known to stay put for long, so that its functions are seldom worked out.
-bool follows_segments(const Stage& stage, int lookup) {
-  std::vector<bool> index(stage.nodes.size());
-  index[lookup] = true;
-  index = with_inputs(stage.nodes, std::move(index));
-  for (std::size_t id = 0; id < index.size(); ++id) {
-    if (index[id] && stage.nodes[id].op == Op::Segment) return true;
-  }
-  return false;
-}
-
 /// Has the checks of those nodes made apart, if no store needs them any more.
 void release_checks(Stage& stage, const std::vector<bool>& moved) {
   std::vector<Node> plain = stage.nodes;
@@ -214,9 +204,10 @@ std::optional<Stage> tabulate(Pipeline& pipeline, Stage& stage, std::int64_t& by
   const std::vector<int> classes = merge_equal_nodes(merged, std::vector(merged.size(), true));
   const std::vector<AxisSet> axes = dependencies(stage.nodes);
   for (int key = 0; key < std::ssize(stage.nodes); ++key) {
+    // The segmented loop works out a function of its segment only once anyway.
     if (stage.nodes[key].op != Op::Lookup || stage.nodes[key].bound.value_or(0) < 2 ||
         axes[key] == 0 || std::ranges::find(classes, classes[key]) != classes.begin() + key ||
-        follows_segments(stage, key))
+        is_segment_number(stage.nodes, key))
       continue;
     const Functions functions(pipeline, stage, key, classes);
     const int function = functions.worthwhile(bytes_left);
