@@ -1,8 +1,10 @@
 // Reads a few elements around each index, as `x[i, j] + x[i, j + 1] + x[i + 1, j]` does. While all
 // indices are plainly in bounds, those lie a fixed distance apart. So a lean loop checks a block of
 // positions and lists one offset for each, and then vectors do the arithmetic.
+#include <llvm/Analysis/VectorUtils.h>
+
 #include <algorithm>
-#include <set>
+#include <map>
 
 #include "compiler/llvm/parts.h"
 
@@ -92,6 +94,158 @@ std::vector<int> far_shifts(const Neighbour& load) {
   return shifts;
 }
 
+/// Whether vectors can work out these nodes with plain loads.
+bool has_plain_loads(const Nest& nest, const std::vector<bool>& wanted) {
+  for (int id = 0; id < std::ssize(wanted); ++id) {
+    const Instruction& node = nest.statement.nodes[id];
+    if (!wanted[id] || !varies(nest, id)) continue;
+    if (node.op == Op::Segment || !node.form.lookups.empty()) return false;
+    if (node.op == Op::Load &&
+        vector_step(node.form, nest.program.position_axis(), node.dtype) == 0)
+      return false;
+  }
+  return true;
+}
+
+/// The two stages for a block of positions. The first load's offsets are listed, and each load
+/// counts them from a base of its own.
+class Neighbourhood {
+ public:
+  Neighbourhood(Nest& nest, const Scope& outer)
+      : nest_(nest),
+        b_(nest.b),
+        outer_(outer),
+        axis_(nest.program.position_axis()),
+        values_(value_nodes(nest.statement)),
+        lookups_(lookup_nodes(nest.statement)),
+        loads_(looked_up_loads(nest, values_)),
+        partners_(loads_.size(), kAlone),
+        offsets_(b_.local(b_.getInt64Ty(), kBlock)) {
+    std::map<std::pair<int, std::vector<int>>, int> unpaired;  // For each cache line.
+    for (int n = 0; n < std::ssize(loads_); ++n) {
+      const Instruction& node = node_of(n);
+      Value* start = outer.place(nest.frame.array(node.operand), node.form, node.dtype).pointer;
+      bases_.push_back(b_.at(
+          start, b_.CreateSub(shift_of(nest, outer, loads_[n]), shift_of(nest, outer, loads_[0]))));
+      const auto [line, is_new] =
+          unpaired.try_emplace({node.operand.index, far_shifts(loads_[n])}, n);
+      if (is_new && nest.program.fetches[loads_[n].node].type != Fetch::Type::Demand)
+        prefetched_.push_back(bases_[n]);
+      if (is_new) continue;
+      const int other = std::exchange(line->second, n);
+      if (partners_[other] != kAlone || node_of(other).dtype != node.dtype) continue;
+      partners_[other] = n;
+      partners_[n] = other;
+    }
+  }
+
+  /// Jumps to `otherwise` unless all indices are plainly in bounds.
+  void list(Value* start, Value* count, llvm::BasicBlock* otherwise) {
+    const bool in_vectors = b_.features.vector_bytes >= 32 && has_plain_loads(nest_, lookups_);
+    nest_.sweep(b_.word(0), count, {in_vectors ? kLanes : 1, 1}, [&](Value* at, int lanes) {
+      Value* position = b_.CreateNSWAdd(start, at);
+      if (lanes > 1) Prefetcher(nest_.frame, true, axis_).streams(outer_, position, lanes);
+      const Scope points = outer_.only(lookups_).bind_plain(axis_, position, otherwise, lanes);
+      b_.CreateAlignedStore(b_.spread(points.offset(loads_[0].listed), lanes),
+                            b_.word_at(offsets_, at), llvm::Align(8));
+    });
+  }
+
+  void write(Value* start, Value* count) {
+    Value* prefetches = b_.CreateNot(nest_.has_traffic(Traffic::Cached));
+    b_.when(prefetches, [&] {
+      b_.loop(b_.word(0), b_.smaller(count, b_.word(kAhead)), 1, [&](Value* at) { prefetch(at); });
+    });
+    const auto in_vectors = [&](bool in_pairs) {
+      nest_.sweep(b_.word(0), count, {kLanes}, [&](Value* at, int lanes) {
+        b_.when(prefetches, [&] {
+          Value* later =
+              b_.smaller(b_.CreateAdd(at, b_.word(kAhead)), b_.CreateSub(count, b_.word(lanes)));
+          for (int lane = 0; lane < lanes; ++lane) prefetch(b_.CreateNSWAdd(later, b_.word(lane)));
+        });
+        write_listed(start, at, lanes, in_pairs);
+      });
+    };
+    if (Value* adjacent = pairs_are_adjacent()) {
+      b_.either(adjacent, [&] { in_vectors(true); }, [&] { in_vectors(false); });
+    } else {
+      in_vectors(false);
+    }
+    b_.loop(b_.CreateAnd(count, -kLanes), count, 1,
+            [&](Value* at) { write_listed(start, at, 1, false); });
+  }
+
+ private:
+  static constexpr int kAlone = -1;
+
+  [[nodiscard]] const Instruction& node_of(int n) const {
+    return nest_.statement.nodes[loads_[n].node];
+  }
+
+  /// The bytes from a load to its partner.
+  Value* gap(int n) { return b_.CreatePtrDiff(b_.getInt8Ty(), bases_[partners_[n]], bases_[n]); }
+
+  /// Null if there are no pairs. The shifts are numbers that a kernel only learns when it runs.
+  Value* pairs_are_adjacent() {
+    Value* all = nullptr;
+    for (int n = 0; n < std::ssize(loads_); ++n) {
+      if (partners_[n] < n) continue;
+      Value* distance = b_.larger(gap(n), b_.CreateNeg(gap(n)));
+      all = b_.both(all, b_.CreateICmpEQ(distance, b_.word(node_of(n).dtype.size)));
+    }
+    return all;
+  }
+
+  void prefetch(Value* at) {
+    for (Value* base : prefetched_) b_.prefetch(b_.at(base, b_.load_word(offsets_, at)));
+  }
+
+  /// For each offset, `each` elements from there on.
+  Value* gather(Value* base, std::span<Value* const> offsets, DType dtype, int each) {
+    llvm::SmallVector<Value*, kLanes> parts;
+    for (Value* offset : offsets)
+      parts.push_back(load(b_, {b_.at(base, offset), each, dtype}).real);
+    if (each > 1) return llvm::concatenateVectors(b_, parts);
+    Value* vector = b_.spread(parts[0], static_cast<int>(parts.size()));
+    for (std::size_t lane = 1; lane < parts.size(); ++lane)
+      vector = b_.CreateInsertElement(vector, parts[lane], lane);
+    return vector;
+  }
+
+  void write_listed(Value* start, Value* at, int lanes, bool in_pairs) {
+    std::vector<Value*> offsets(lanes);
+    for (int lane = 0; lane < lanes; ++lane)
+      offsets[lane] = b_.load_word(offsets_, b_.CreateNSWAdd(at, b_.word(lane)));
+    Scope points = outer_.only(values_);
+    for (int n = 0; n < std::ssize(loads_); ++n) {
+      const int partner = in_pairs ? partners_[n] : kAlone;
+      const DType dtype = node_of(n).dtype;
+      if (partner == kAlone) {
+        points = points.given(loads_[n].node, {{gather(bases_[n], offsets, dtype, 1)}});
+      } else if (partner > n) {
+        Value* falls = b_.CreateIsNeg(gap(n));
+        Value* both = gather(b_.CreateSelect(falls, bases_[partner], bases_[n]), offsets, dtype, 2);
+        Value* lower = b_.CreateShuffleVector(both, llvm::createStrideMask(0, 2, lanes));
+        Value* upper = b_.CreateShuffleVector(both, llvm::createStrideMask(1, 2, lanes));
+        Value* swapped = b_.spread(falls, lanes);
+        points = points.given(loads_[n].node, {{b_.CreateSelect(swapped, upper, lower)}})
+                     .given(loads_[partner].node, {{b_.CreateSelect(swapped, lower, upper)}});
+      }
+    }
+    write_point(nest_, points.bind(axis_, b_.CreateNSWAdd(start, at), lanes));
+  }
+
+  Nest& nest_;
+  Builder& b_;
+  const Scope& outer_;
+  int axis_;
+  std::vector<bool> values_, lookups_;
+  std::vector<Neighbour> loads_;
+  std::vector<int> partners_;  ///< For each load, one that may lie right beside it.
+  std::vector<Value*> bases_, prefetched_;
+  Value* offsets_;
+};
+
 }  // namespace
 
 bool reads_neighbours(const Nest& nest) {
@@ -124,66 +278,19 @@ bool reads_neighbours(const Nest& nest) {
 
 void write_from_neighbours(Nest& nest, const Span& span) {
   Builder& b = nest.b;
-  const auto& nodes = nest.statement.nodes;
-  const int axis = nest.program.position_axis();
-  const std::vector<bool> values = value_nodes(nest.statement);
-  const std::vector<Neighbour> loads = looked_up_loads(nest, values);
-  const std::vector<bool> lookups = lookup_nodes(nest.statement);
-
-  // The first load's offsets are listed, and each load counts them from a base of its own.
-  std::vector<Value*> bases;
-  std::vector<Value*> prefetched;
-  std::set<std::pair<int, std::vector<int>>> lines;
-  for (const Neighbour& load : loads) {
-    const Instruction& node = nodes[load.node];
-    Value* start = span.outer.place(nest.frame.array(node.operand), node.form, node.dtype).pointer;
-    bases.push_back(b.at(start, b.CreateSub(shift_of(nest, span.outer, load),
-                                            shift_of(nest, span.outer, loads[0]))));
-    if (nest.program.fetches[load.node].type != Fetch::Type::Demand &&
-        lines.emplace(node.operand.index, far_shifts(load)).second)
-      prefetched.push_back(bases.back());
-  }
-  Value* offsets = b.local(b.getInt64Ty(), kBlock);
-
-  const auto write_listed = [&](Value* start, Value* at, int lanes) {
-    std::vector<Value*> gathered(loads.size());
-    for (int lane = 0; lane < lanes; ++lane) {
-      Value* offset = b.load_word(offsets, b.CreateNSWAdd(at, b.word(lane)));
-      for (std::size_t n = 0; n < loads.size(); ++n) {
-        Value* element = load(b, {b.at(bases[n], offset), 1, nodes[loads[n].node].dtype}).real;
-        gathered[n] = lane == 0 ? b.spread(element, lanes)
-                                : b.CreateInsertElement(gathered[n], element, lane);
-      }
-    }
-    Scope points = span.outer.only(values);
-    for (std::size_t n = 0; n < loads.size(); ++n)
-      points = points.given(loads[n].node, {{gathered[n]}});
-    write_point(nest, points.bind(axis, b.CreateNSWAdd(start, at), lanes));
-  };
-  const auto prefetch = [&](Value* at) {
-    for (Value* base : prefetched) b.prefetch(b.at(base, b.load_word(offsets, at)));
-  };
-
+  Neighbourhood neighbourhood(nest, span.outer);
   b.loop(span.first, span.last, kBlock, [&](Value* start) {
     Value* count = b.smaller(b.word(kBlock), b.CreateSub(span.last, start));
     llvm::BasicBlock* general = b.new_block("general");
     llvm::BasicBlock* done = b.new_block("done");
-    b.loop(b.word(0), count, 1, [&](Value* at) {
-      const Scope point =
-          span.outer.only(lookups).bind_plain(axis, b.CreateNSWAdd(start, at), general);
-      b.CreateStore(point.offset(loads[0].listed), b.word_at(offsets, at));
-    });
-    b.loop(b.word(0), b.smaller(count, b.word(kAhead)), 1, prefetch);
-    nest.sweep(b.word(0), count, {kLanes, 1}, [&](Value* at, int lanes) {
-      Value* later = b.smaller(b.CreateAdd(at, b.word(kAhead)), b.CreateSub(count, b.word(lanes)));
-      for (int lane = 0; lane < lanes; ++lane) prefetch(b.CreateNSWAdd(later, b.word(lane)));
-      write_listed(start, at, lanes);
-    });
+    neighbourhood.list(start, count, general);
+    neighbourhood.write(start, count);
     b.CreateBr(done);
 
     b.SetInsertPoint(general);
-    b.loop(start, b.CreateAdd(start, count), 1,
-           [&](Value* at) { write_point(nest, span.outer.bind(axis, at)); });
+    b.loop(start, b.CreateAdd(start, count), 1, [&](Value* at) {
+      write_point(nest, span.outer.bind(nest.program.position_axis(), at));
+    });
     b.CreateBr(done);
     b.SetInsertPoint(done);
   });

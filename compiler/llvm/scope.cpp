@@ -48,6 +48,11 @@ llvm::AllocaInst* Frame::lasting(std::int64_t initial) {
   return slot;
 }
 
+Value* Frame::job_word(std::size_t offset) {
+  return invariant(b.getInt64Ty(), b.GetInsertBlock()->getParent()->getArg(0),
+                   b.getInt64(offset / 8));
+}
+
 Value* Frame::piece_word(std::size_t offset) {
   return invariant(b.getInt64Ty(), piece, b.getInt64(offset / 8));
 }
@@ -80,10 +85,10 @@ bool shuffles(const Frame& frame, int id) {
 Scope::Scope(Frame& frame)
     : frame_(&frame), coordinates_(frame.statement.rank()), cells_(frame.statement.nodes.size()) {}
 
-Scope Scope::bind_plain(int axis, Value* coordinate, llvm::BasicBlock* otherwise) const {
+Scope Scope::bind_plain(int axis, Value* coordinate, llvm::BasicBlock* otherwise, int lanes) const {
   Scope hopeful = *this;
   hopeful.otherwise_ = otherwise;
-  Scope inner = hopeful.bind(axis, coordinate);
+  Scope inner = hopeful.bind(axis, coordinate, lanes);
   inner.otherwise_ = nullptr;
   return inner;
 }

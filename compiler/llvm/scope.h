@@ -42,6 +42,7 @@ class Frame {
 
   Value* piece;
   /// A field of the `Piece`, by its offset.
+  Value* job_word(std::size_t offset);
   Value* piece_word(std::size_t offset);
   Value* piece_pointer(std::size_t offset);
   /// The columns that this kernel call covers.
@@ -90,9 +91,10 @@ class Scope {
   /// Only the lanes in `active`, if given, touch memory or can fail.
   [[nodiscard]] Scope bind(int axis, Value* coordinate, int lanes = 1,
                            Value* active = nullptr) const;
-  /// As `bind` for one point, but jumps to `otherwise` unless each new index is plainly in bounds,
+  /// As `bind`, but jumps to `otherwise` unless each new index is plainly in bounds,
   /// which leaves no work for negatives, modes and voids.
-  [[nodiscard]] Scope bind_plain(int axis, Value* coordinate, llvm::BasicBlock* otherwise) const;
+  [[nodiscard]] Scope bind_plain(int axis, Value* coordinate, llvm::BasicBlock* otherwise,
+                                 int lanes = 1) const;
   /// Gives the program's walked node its value, and emits the nodes that need no more than that.
   [[nodiscard]] Scope enter_segment(Cell segment) const;
   /// The same for the statement's `head`. Its row may then be bound only within that head.

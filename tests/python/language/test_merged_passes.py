@@ -124,6 +124,22 @@ def test_neighbouring_reads(compiled, dtype, count):
         plan(x, i, j)
 
 
+@pytest.mark.parametrize("dtype", ["?", "i1", "f2", ">i2", "f4", ">f4", "f8"])
+@pytest.mark.parametrize("step", [1, 2, -1])
+def test_neighbours_in_pairs_keep_their_places(compiled, dtype, step):
+    rng = np.random.default_rng(4)
+    x = fenced(random_array(rng, (40, 120), dtype))[:, ::step]
+    i, j, w = (fenced(rng.integers(2, bound, 1029)) for bound in (38, 58, 6))
+    i[:2], j[:2] = (1, 38), (2, x.shape[1] - 3)
+    plan = ij.compile("where(w == 2, x[i + a, j + b], where(w == 3, x[i + a, j + c], x[i, j + d]))")
+    both = ij.compile("where(w < 4, x[i, j + b], x[i, j + c])")
+    for a, b, c, d in [(1, 1, 2, 0), (-1, 2, 1, 1), (1, -2, -1, 2), (0, 1, 1, 1), (1, -2, 2, 0)]:
+        first, second = x[i + a, j + b], x[i + a, j + c]
+        expected = np.where(w == 2, first, np.where(w == 3, second, x[i, j + d]))
+        assert_same(plan(w, x, i, a, j, b, c, d), expected)
+        assert_same(both(w, x, i, j, b, c), np.where(w < 4, x[i, j + b], x[i, j + c]))
+
+
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -1e30, 2.0**63])
 def test_a_float_index_without_an_integer_is_out_of_bounds(compiled, bad):
     x, y = np.arange(9.0), np.full(COUNT, 2.5)
