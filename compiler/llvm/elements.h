@@ -39,6 +39,10 @@ Value* same_bits(Builder& b, Number x, Number y);
 /// Lanes where `mask` is false are not read, and their values are arbitrary. Null reads all.
 Number load(Builder& b, const Place& place, Value* mask = nullptr);
 void store(Builder& b, const Place& place, Number number, Value* mask = nullptr);
+/// Stores whole cache lines past the caches, which spares reading them first. Other threads need
+/// not see them before `finish_streaming`.
+void stream(Builder& b, Value* line, Value* vector);
+void finish_streaming(Builder& b);
 
 Number cast(Builder& b, Number number, DType from, DType to);
 Number bitcast(Builder& b, Number number, DType to);

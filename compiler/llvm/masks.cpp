@@ -99,6 +99,7 @@ class Compaction {
   }
 
   void pack(const Span& span, Value* at, int lanes) {
+    Prefetcher(nest_.frame, false, axis_).streams(span.outer, at, lanes);
     const Scope points = span.outer.bind(axis_, at, lanes);
     Value* keep = b_.spread(points.enabled(), lanes);
     Value* end = b_.CreateAdd(at, b_.word(lanes));

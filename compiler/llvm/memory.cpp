@@ -191,6 +191,14 @@ void store(Builder& b, const Place& place, Number number, Value* mask) {
   if (is_complex(place.dtype)) store_parts(b, number.imaginary, imaginary_address(b, place), mask);
 }
 
+void stream(Builder& b, Value* line, Value* vector) {
+  auto* yes = llvm::MDNode::get(b.getContext(), llvm::ConstantAsMetadata::get(b.getInt32(1)));
+  b.CreateAlignedStore(vector, line, llvm::Align(kCacheLine))
+      ->setMetadata(llvm::LLVMContext::MD_nontemporal, yes);
+}
+
+void finish_streaming(Builder& b) { b.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent); }
+
 Value* are_ordinary(Builder& b, Combine how, Value* floats, Value* any_minus_zero) {
   Value* zero = llvm::ConstantFP::getNegativeZero(floats->getType());
   // One comparison finds NaNs and both zeros, or NaNs and a value that is rare.

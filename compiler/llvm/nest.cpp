@@ -185,8 +185,11 @@ void Nest::general_loop(const Span& span, Prefetcher& prefetcher, Body body) {
     Value* at = for_addressing(prefetcher.axis, counter);
     prefetcher.looked_up(span.outer, b.smaller(b.CreateAdd(at, ahead), final));
     if (prefetcher.axis == program.row_axis()) prefetch_columns(b, span.outer, at, 1);
-    if (program.tiled && prefetcher.axis != program.row_axis())
+    if (program.tiled && prefetcher.axis != program.row_axis()) {
       prefetcher.tile_streams(span.outer, at);
+    } else if (!block && prefetcher.axis != program.row_axis() && !prefetcher.has_narrow_rows()) {
+      prefetcher.wide_streams(span.outer, at);
+    }
     Scope point = span.outer.bind(prefetcher.axis, at);
     point.later_rows = prefetcher.take_later_rows();
     body(point);

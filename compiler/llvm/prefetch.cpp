@@ -56,7 +56,10 @@ bool Prefetcher::looks_ahead() const {
 Value* Prefetcher::lookahead() {
   if (axis == frame_.statement.rank() - 1) return b_.word(program_.ahead.elements);
   if (wants(Fetch::Type::Window)) return b_.word(1);
-  if (has_narrow_rows()) return b_.word(program_.ahead.narrow_rows);
+  const auto deep = [&](std::int64_t distance) {
+    return b_.CreateMul(b_.word(distance), frame_.job_word(offsetof(Job, facts.fetch_depth)));
+  };
+  if (has_narrow_rows()) return deep(program_.ahead.narrow_rows);
   if (program_.tiled || program_.fetches_by(Fetch::Type::Crosswise)) return b_.word(kTilesAhead);
   const auto [first, last] = frame_.band();
   std::int64_t item = 1;
@@ -68,9 +71,9 @@ Value* Prefetcher::lookahead() {
   Value* bytes = b_.CreateMul(
       b_.CreateSub(last, first),
       b_.word(wants(Fetch::Type::Rows) ? item : frame_.statement.destination.dtype.size));
-  return b_.CreateAdd(b_.CreateUDiv(b_.word(program_.ahead.row_bytes),
-                                    b_.CreateAdd(bytes, b_.word(2 * kCacheLine))),
-                      b_.word(1));
+  return b_.CreateAdd(
+      b_.CreateUDiv(deep(program_.ahead.row_bytes), b_.CreateAdd(bytes, b_.word(2 * kCacheLine))),
+      b_.word(1));
 }
 
 std::vector<bool> Prefetcher::address_nodes(llvm::function_ref<bool(const Target&)> applies) const {
@@ -200,6 +203,18 @@ void Prefetcher::row_streams(const Scope& outer, Value* coordinate) {
   for (const Target& target : targets_) {
     if (is_stream(target) && target.form.coefficient(program_.row_axis()).is(target.dtype.size))
       row(stream_address(outer, target, coordinate), target);
+  }
+}
+
+void Prefetcher::wide_streams(const Scope& outer, Value* coordinate) {
+  for (const Target& target : targets_) {
+    if (target.fetch.type != Fetch::Type::Stream || !is_stream(target)) continue;
+    const auto [first, last] = frame_.band();
+    Value* bytes = b_.CreateMul(b_.CreateSub(last, first), b_.word(target.dtype.size));
+    Value* rows =
+        b_.CreateUDiv(b_.word(program_.ahead.stream_bytes), b_.CreateAdd(bytes, b_.word(1)));
+    row(stream_address(outer, target, b_.CreateAdd(coordinate, b_.CreateAdd(rows, b_.word(1)))),
+        target);
   }
 }
 

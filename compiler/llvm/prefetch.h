@@ -35,6 +35,8 @@ class Prefetcher {
   void streams(const Scope& outer, Value* coordinate, int count);
   /// Of the same arrays, those with dense rows: the row at `coordinate`, which needn't exist.
   void row_streams(const Scope& outer, Value* coordinate);
+  /// Of those, the ones that are fetched as `Stream`: a row some way ahead of `coordinate`.
+  void wide_streams(const Scope& outer, Value* coordinate);
   /// The same arrays in a tile, where each position has a short stretch of them to itself.
   void tile_streams(const Scope& outer, Value* coordinate);
   /// The same arrays for a loop that skips positions: those in `keys` at `key_coordinate`, and the

@@ -7,8 +7,6 @@ namespace indexjit::cpu {
 namespace {
 
 constexpr std::int64_t kLine = 64;
-/// Bytes from which `memcpy` beats a loop within the cache, and a streamed row's ends hardly count.
-constexpr std::int64_t kLongRow = 1024;
 
 bool runs_along_row(const Nest& nest, const Address& form, DType dtype) {
   const int row = nest.program.row_axis();
@@ -32,11 +30,14 @@ struct Copy {
   std::int64_t item;
   const std::vector<LaterRow>& later_rows;
 
-  llvm::StoreInst* move(Value* at, std::int64_t size, std::int64_t alignment = 1) const {
+  [[nodiscard]] Value* words(Value* at, std::int64_t size) const {
     llvm::Type* type =
         size <= 8 ? b.getIntNTy(size * 8) : Builder::widened(b.getInt64Ty(), size / 8);
-    Value* words = b.CreateAlignedLoad(type, b.at(from, at), llvm::Align(1));
-    return b.CreateAlignedStore(words, b.at(to, at), llvm::Align(alignment));
+    return b.CreateAlignedLoad(type, b.at(from, at), llvm::Align(1));
+  }
+
+  void move(Value* at, std::int64_t size, std::int64_t alignment = 1) const {
+    b.CreateAlignedStore(words(at, size), b.at(to, at), llvm::Align(alignment));
   }
 
   void prefetch(Value* at, bool with_destination = true) const {
@@ -80,14 +81,12 @@ struct Copy {
     });
   }
 
-  /// Stores whole lines past the cache, which spares reading them first.
   void stream() const {
     Value* tail = b.CreateSub(bytes, b.CreateAnd(b.CreateSub(bytes, head()), kLine - 1));
     by_library(b.word(0), head());
-    auto* yes = llvm::MDNode::get(b.getContext(), llvm::ConstantAsMetadata::get(b.getInt32(1)));
     b.loop(head(), tail, kLine, [&](Value* at) {
       prefetch(at, false);
-      move(at, kLine, kLine)->setMetadata(llvm::LLVMContext::MD_nontemporal, yes);
+      cpu::stream(b, b.at(to, at), words(at, kLine));
     });
     by_library(tail, bytes);
   }
@@ -111,7 +110,7 @@ void by_length(Nest& nest, llvm::function_ref<void(Length)> body) {
   Value* bytes = copied_bytes(nest);
   const auto longer = [&] {
     b.either(
-        b.CreateAnd(b.CreateICmpSLT(bytes, b.word(kLongRow)), nest.has_traffic(Traffic::Cached)),
+        b.CreateAnd(b.CreateICmpSLT(bytes, b.word(kLongCopy)), nest.has_traffic(Traffic::Cached)),
         [&] { body(Length::Medium); }, [&] { body(Length::Long); });
   };
   b.either(b.CreateICmpSGT(bytes, b.word(2 * kLine)), longer, [&] { body(Length::Short); });
@@ -142,9 +141,9 @@ void copy_row(Nest& nest, const Scope& position, Length length) {
         nest.has_traffic(Traffic::Streamed), [&] { copy.stream(); },
         [&] { copy.by_library(b.word(0), copy.bytes); });
   };
-  b.either(
-      b.CreateOr(b.CreateICmpSLT(copy.bytes, b.word(kLongRow)), nest.has_traffic(Traffic::Fetched)),
-      in_line, out_of_line);
+  b.either(b.CreateOr(b.CreateICmpSLT(copy.bytes, b.word(kLongCopy)),
+                      nest.has_traffic(Traffic::Fetched)),
+           in_line, out_of_line);
 }
 
 /// Whether single elements are scattered under a condition that the caller's data decides, as
@@ -226,8 +225,8 @@ void finish_rows(Nest& nest) {
   if (!copies_rows(nest)) return;
   Builder& b = nest.b;
   b.when(b.CreateAnd(nest.has_traffic(Traffic::Streamed),
-                     b.CreateICmpSGE(copied_bytes(nest), b.word(kLongRow))),
-         [&] { b.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent); });
+                     b.CreateICmpSGE(copied_bytes(nest), b.word(kLongCopy))),
+         [&] { finish_streaming(b); });
 }
 
 }  // namespace indexjit::cpu

@@ -23,6 +23,13 @@ constexpr int kRegistersForHeads = 8;
 
 using Join = llvm::function_ref<Value*(Value* total, Value* terms)>;
 
+/// Whether rows of totals that are stored only once may go past the caches.
+bool streams_totals(const Nest& nest) {
+  const auto& [operand, dtype, form] = nest.statement.destination;
+  return nest.program.has_row && nest.statement.start != Start::Given && !dtype.swapped &&
+         form.coefficient(nest.program.row_axis()).is(dtype.size);
+}
+
 /// Some of a row's totals.
 struct Columns {
   Value* first;
@@ -167,6 +174,19 @@ class Reduction {
     b_.when(extreme.is_in_doubt(all()), again, Odds::Unlikely);
   }
 
+  /// Whether the totals are whole cache lines, if the first begins one.
+  [[nodiscard]] bool fills_lines(const std::vector<Columns>& parts) const {
+    return streams_totals(nest_) && std::ranges::all_of(parts, [&](const Columns& part) {
+             return part.place.lanes * dtype_.size % kCacheLine == 0;
+           });
+  }
+
+  Value* may_stream(const Place& place) {
+    Value* address = b_.CreatePtrToInt(place.pointer, b_.getInt64Ty());
+    return b_.CreateAnd(nest_.has_traffic(Traffic::Streamed),
+                        b_.CreateIsNull(b_.CreateAnd(address, kCacheLine - 1)));
+  }
+
   /// Without `initial`, the totals go on from what is stored.
   void of_rows(const Span& span, Value* row, Value* initial, Value* length) {
     const Finish finish = nest_.statement.finish;
@@ -203,7 +223,18 @@ class Reduction {
                   b_.set(part.total, totals_.divided(b_.get(part.total), length));
               });
         }
-        for (const Columns& part : parts) store(b_, part.place, {b_.get(part.total)}, active);
+        const auto keep = [&] {
+          for (const Columns& part : parts) store(b_, part.place, {b_.get(part.total)}, active);
+        };
+        if (initial == nullptr || active != nullptr || !fills_lines(parts)) return keep();
+        Value* once =
+            b_.CreateAnd(b_.CreateICmpEQ(first, span.first), b_.CreateICmpEQ(last, span.last));
+        b_.either(
+            b_.CreateAnd(once, may_stream(parts[0].place)),
+            [&] {
+              for (const Columns& part : parts) stream(b_, part.place.pointer, b_.get(part.total));
+            },
+            keep);
       };
       if (nest_.statement.head >= 0) return for_each_few_heads(chunk);
       nest_.for_each_row_chunk(chunk, b_.features.vector_bytes >= 32 ? 4 : 2);
@@ -300,6 +331,8 @@ class Reduction {
     Prefetcher prefetcher(nest_.frame, false, axis_);
     Value* final = b_.CreateSub(nest_.frame.extent(axis_), b_.word(1));
     Value* ahead = prefetcher.lookahead();
+    // A block's rows are read side by side, so each prefetches for one of a later block.
+    if (nest_.program.banded) ahead = b_.larger(ahead, b_.CreateSub(last, first));
     // The hardware follows the few wide rows of a block better by itself.
     const bool streams = nest_.program.has_row && !nest_.program.banded;
     b_.loop(first, last, 1, [&](Value* at) {
@@ -377,6 +410,8 @@ Value* emit_segments(Nest& nest) {
     if (nest.program.walked >= 0) return reduce_ragged(nest, stretch);
     Reduction(nest, stretch, stretch.last).of(stretch, stretch.outer.key(), nest.b.getFalse());
   });
+  if (streams_totals(nest))
+    nest.b.when(nest.has_traffic(Traffic::Streamed), [&] { finish_streaming(nest.b); });
   return nest.b.word(0);
 }
 

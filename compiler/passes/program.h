@@ -28,6 +28,7 @@ struct Fetch {
     Demand,     ///< Left to the hardware.
     Elements,   ///< Prefetches the element of a later point on the innermost axis.
     Rows,       ///< Prefetches the row of a later position.
+    Stream,     ///< The same for wide rows that follow each other, in a large array.
     Stacks,     ///< Prefetches all rows of a later pass along the position axis.
     Window,     ///< Prefetches what the next position's row picks from, from `low` on.
     Shuffle,    ///< The table is at most 256 bytes, and can stay in registers.
@@ -47,6 +48,9 @@ struct Distances {
 
 /// Baked rows of up to this many elements are emitted without a loop.
 inline constexpr int kMaxUnrolledRow = 64;
+/// Bytes of a row from which `memcpy` beats a loop within the cache, and a streamed row's ends
+/// hardly count.
+inline constexpr std::int64_t kLongCopy = 1024;
 /// Slices with a step of up to this many items are read in whole vectors, and then shuffled.
 inline constexpr int kMaxVectorStep = 4;
 

@@ -7,6 +7,7 @@
 #include "compiler/ir/numbers.h"
 #include "compiler/passes/segments.h"
 #include "compiler/passes/tiles.h"
+#include "compiler/passes/traffic.h"
 #include "templates/cpu/support.h"
 
 namespace indexjit {
@@ -100,8 +101,15 @@ FetchPlan plan_fetch(const Form& form, DType dtype, bool loads, const Statement&
   const auto is_far = [&](const Range& range) {
     return (range.high - range.low).value_or(INT64_MAX) > tuning.core_cache;
   };
-  if (form.lookups.empty() || s.compacts) return {};
+  if (s.compacts) return {};
   const int last = s.rank() - 1;
+  if (form.lookups.empty()) {
+    const Range range = range_of(form, s);
+    const bool streams = loads && row && form.coefficient(last).is(dtype.size) &&
+                         (s.extents[last] * dtype.size).value_or(0) > cpu::kCacheLine &&
+                         (range.high - range.low).value_or(INT64_MAX) > tuning.shared_cache / 4;
+    return {streams ? Fetch::Type::Stream : Fetch::Type::Demand};
+  }
   const Range inner = lookup_range(form, s, axes, axis_bit(last));
   const Int reach = inner.high - inner.low;
   // Each of many smaller tables is as far away when its turn comes.
@@ -191,17 +199,6 @@ void estimate_costs(const Statement& s, const std::vector<AxisSet>& axes, const 
     per_position += row_of(s.combine).rounds ? kGroupingCost : 0;
   }
   plan.facts.cost = plan.facts.positions * (plan.facts.width * per_element + per_position);
-}
-
-std::int64_t read_span(const Statement& s) {
-  constexpr std::int64_t kAny = INT64_MAX / 2;
-  std::int64_t bytes = 0;
-  for (const Node& node : s.nodes) {
-    if (node.op != Op::Load) continue;
-    const Range range = range_of(node.form, s);
-    bytes += std::min((range.high - range.low).value_or(kAny), kAny - bytes);
-  }
-  return bytes;
 }
 
 /// Whether every offset of the destination lies a whole number of items from the lowest.
@@ -387,7 +384,7 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   facts.slice = product(position_extents.subspan(independent));
   facts.run = product(position_extents.last(axes_with_one_key(s, axes, position_extents.size())));
   if (!preferences.aliased) estimate_costs(s, axes, preferences.tuning, plan);
-  facts.read_span = read_span(s);
+  describe_traffic(s, preferences, plan);
   facts.offsets = -1;
   if (ragged) {
     const Node& first = s.nodes[s.nodes[plan.walked].b];

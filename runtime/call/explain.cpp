@@ -12,7 +12,7 @@
 namespace indexjit {
 namespace {
 
-std::string describe_specialisation(const CpuJob& job) {
+std::string describe_specialisation(const CpuJob& job, const Forecast& forecast) {
   const Program& program = job.program;
   std::string line = text("rank ", program.statement.rank());
   if (program.has_row) {
@@ -28,11 +28,13 @@ std::string describe_specialisation(const CpuJob& job) {
   if (fetches(Fetch::Type::Rows) || fetches(Fetch::Type::Stacks) || fetches(Fetch::Type::Window))
     line += ", prefetching rows";
   if (fetches(Fetch::Type::Shuffle)) line += ", a table that fits in registers";
+  if (forecast.streams) line += ", streaming the result";
   return text(line, "; ", job.numbers.size(), " run-time arguments");
 }
 
 std::string describe_strategy(const BoundStep& step, const Forecast& forecast) {
-  const auto& [statistics, choice, parts] = forecast;
+  const cpu::Statistics& statistics = forecast.statistics;
+  const cpu::Choice& choice = forecast.choice;
   const cpu::Facts& facts = step.main->facts;
   std::string lines = "duplicates: ";
   if (statistics.sampled == 0) {
@@ -63,7 +65,7 @@ std::string explain_step(Execution& execution, BoundStep& step, const ExplainOpt
   const Forecast forecast = CpuLaunch(execution, step).forecast();
   execution.host.will_take_long();
   if (options.stage == Stage::Plan) {
-    return text("specialised: ", describe_specialisation(*step.main), "\n",
+    return text("specialised: ", describe_specialisation(*step.main, forecast), "\n",
                 describe_strategy(step, forecast), "target: ", describe_cpu(), "\n");
   }
   std::string code;

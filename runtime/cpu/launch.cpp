@@ -11,6 +11,7 @@
 #include "runtime/system/settings.h"
 #include "runtime/system/threads.h"
 #include "templates/cpu/schedule.h"
+#include "templates/cpu/streaming.h"
 #include "templates/cpu/summation.h"
 #include "templates/cpu/support.h"
 
@@ -148,7 +149,8 @@ bool CpuLaunch::is_raced() const {
   if (!race || race->threads() != threads) {
     if (tier() == Tier::Jit && !step_.precompiled) precompile();
     const int ranks = step_.main->facts.slice > 1 ? cpu::Shortlist::kMaxSize : 1;
-    race = std::make_unique<Race>(threads, ranks, step_.precompiled ? 0 : kCompileWait);
+    race = std::make_unique<Race>(threads, ranks, step_.main->program.fetches_by(Fetch::Type::Rows),
+                                  step_.precompiled ? 0 : kCompileWait);
   }
   Way way = race->next();
   const std::int64_t rank = way.variation.rank;
@@ -157,8 +159,12 @@ bool CpuLaunch::is_raced() const {
   way.variation.tentative = tentative ? 1 : 0;
   if (tentative) patience_ = Patience::Never;
   const bool was_ready = std::exchange(execution_.was_ready, true);
+  std::int64_t& depth = step_.main->facts.fetch_depth;
+  const std::int64_t usual_depth = depth;
+  if (way.other_depth) depth = depth == 1 ? cpu::kFarDepth : 1;
   const auto start = std::chrono::steady_clock::now();
   const cpu::Status status = cpu::run(*step_.main, taking(way, context_));
+  depth = usual_depth;
   const std::chrono::duration<double, std::nano> took = std::chrono::steady_clock::now() - start;
   const bool typical = std::exchange(execution_.was_ready, was_ready);
   patience_ = Patience::IfLarge;
@@ -224,7 +230,9 @@ Forecast CpuLaunch::forecast() {
   if (!sampled && facts.hint == static_cast<std::int64_t>(cpu::Hint::Auto))
     facts.hint = static_cast<std::int64_t>(cpu::Hint::Rare);
   const cpu::Choice choice = cpu::choose(facts, statistics, context_);
-  return {statistics, choice, cpu::parts_in(row_of(choice.strategy).parts)};
+  const bool streams = cpu::can_stream(facts) && !main.program.statement.compacts &&
+                       cpu::traffic_of(facts, statistics, context_) == cpu::Traffic::Streamed;
+  return {statistics, choice, cpu::parts_in(row_of(choice.strategy).parts), streams};
 }
 
 void CpuLaunch::precompile() {

@@ -12,6 +12,7 @@ struct Forecast {
   cpu::Statistics statistics;
   cpu::Choice choice;
   std::vector<cpu::Part> parts;  ///< The kernels of the main job that this takes.
+  bool streams = false;          ///< The result goes to memory through a small buffer.
 };
 
 class CpuLaunch {

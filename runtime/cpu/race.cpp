@@ -38,11 +38,12 @@ constexpr double kChange = 1.5;
 
 }  // namespace
 
-Race::Race(int threads, int ranks, double compile_wait) : threads_(threads) {
+Race::Race(int threads, int ranks, bool fetches_rows, double compile_wait) : threads_(threads) {
   for (std::size_t way = 0; way < kWays.size(); ++way) {
     const std::int64_t rank = kWays[way].variation.rank;
     entrants_[way] = {
-        .entered = rank < ranks && (!kWays[way].alone || threads > 1),
+        .entered = rank < ranks && (!kWays[way].alone || threads > 1) &&
+                   (!kWays[way].other_depth || fetches_rows),
         .due = std::max(
             kFirstInterval,
             compile_wait * static_cast<double>(rank + (kWays[way].alone && ranks > 1 ? 1 : 0))),

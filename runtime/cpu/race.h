@@ -13,7 +13,8 @@ namespace indexjit {
 /// One way to run a job.
 struct Way {
   cpu::Variation variation{};
-  bool alone = false;  ///< On the caller's thread only.
+  bool alone = false;        ///< On the caller's thread only.
+  bool other_depth = false;  ///< Prefetches rows from the other of the two distances.
 };
 
 /// Times are in nanoseconds, on a clock that runs only while the job does.
@@ -24,6 +25,7 @@ class Race {
                                     Way{.alone = true},
                                     Way{{.rank = 1}},
                                     Way{{.other_traffic = 1}},
+                                    Way{.other_depth = true},
                                     Way{{.rank = 2}},
                                     Way{{.rank = 3}},
                                     Way{{.rank = 1}, true},
@@ -32,7 +34,7 @@ class Race {
 
   /// Only ranks below `ranks` take part. If there are several, each further one may need kernels of
   /// its own, and so may running alone: each of those waits for one more `compile_wait`.
-  Race(int threads, int ranks, double compile_wait);
+  Race(int threads, int ranks, bool fetches_rows, double compile_wait);
 
   [[nodiscard]] int threads() const { return threads_; }
 

@@ -2,6 +2,7 @@
 // columns.
 #include "templates/cpu/run.h"
 #include "templates/cpu/schedule.h"
+#include "templates/cpu/streaming.h"
 
 namespace indexjit::cpu {
 namespace {
@@ -29,7 +30,8 @@ Status run_columns(const Job& job, const Context& context, int64_t bands, Traffi
   const Kernel direct = kernel(job, context, Part::Direct);
   if (facts.tile != 0) return run_tiled(direct, job, context, {.piece = {.traffic = traffic}});
   const int64_t wanted = useful_pieces(facts.cost, context);
-  if (wanted == 1) {
+  const bool streams = traffic == Traffic::Streamed && can_stream(facts);
+  if (wanted == 1 && !streams) {
     Piece whole{.end = facts.positions, .traffic = traffic};
     return status_of(direct(&job, context.arrays, &whole));
   }
@@ -50,7 +52,8 @@ Status run_columns(const Job& job, const Context& context, int64_t bands, Traffi
   return status_of(for_each(context, pieces, [&](int64_t index) {
     Piece piece = cut(facts.positions, pieces, index, unit);
     piece.traffic = traffic;
-    return direct(&job, context.arrays, &piece);
+    return streams ? run_streamed(direct, job, context, piece)
+                   : direct(&job, context.arrays, &piece);
   }));
 }
 

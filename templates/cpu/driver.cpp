@@ -3,10 +3,14 @@
 #include "templates/cpu/run.h"
 #include "templates/cpu/schedule.h"
 #include "templates/cpu/start.h"
+#include "templates/cpu/streaming.h"
 #include "templates/cpu/summation.h"
 
 namespace indexjit::cpu {
 namespace {
+
+/// A mask is sparse if it keeps fewer than one position in so many.
+constexpr int64_t kSparseMask = 8;
 
 enum class Which : uint8_t { Uncovered, Covered, All };
 
@@ -168,11 +172,17 @@ Status count(const Job& job, const Job& counter, const Context& context, Counts&
 Status compact(const Job& job, const Context& context, const Counts& counts) {
   if (is_empty(job) || counts.total() == 0) return Status::Ok;
   const Kernel keep = kernel(job, context, Part::Direct);
+  // Short blocks would hide from the kernel that a mask is sparse.
+  const bool streams =
+      can_stream(job.facts) && counts.total() >= job.facts.positions / kSparseMask &&
+      is_worth_streaming(times(counts.total(), row_bytes(job.facts)), job.facts, *context.tuning);
   return status_of(for_each(context, counts.pieces, [&](int64_t index) -> int64_t {
     CompactPiece rows{.piece = mask_piece(job, counts, index),
                       .first_row = counts.before[index],
                       .end_row = counts.before[index + 1]};
-    return rows.first_row == rows.end_row ? 0 : keep(&job, context.arrays, &rows.piece);
+    if (rows.first_row == rows.end_row) return 0;
+    return streams ? compact_streamed(keep, job, context, rows)
+                   : keep(&job, context.arrays, &rows.piece);
   }));
 }
 

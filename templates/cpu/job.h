@@ -130,8 +130,8 @@ enum class Cover : int64_t {
 /// As `indexjit::Duplicates`.
 enum class Hint : uint8_t { Auto, Rare, Frequent, Sorted };
 
-/// What the driver knows of a statement before it looks at the indices. All but the two costs
-/// follow from shapes and strides alone.
+/// What the driver knows of a statement before it looks at the indices. All but the two costs and
+/// `fetch_depth` follow from shapes and strides alone.
 template <class N>
 struct BasicFacts {
   N positions;
@@ -162,8 +162,14 @@ struct BasicFacts {
   N averages;       ///< 1 if each segment's total is to be divided by its length.
   N ticket_bytes;   ///< Of an entry of `Part::Issue`.
   N ticket_rows;    ///< The positions that each of those stands for.
-  N read_span;      ///< The bytes that its loads can reach, each counted apart.
+  N read_bytes;     ///< The most memory that its loads can touch, each counted apart.
   N walks_rows;     ///< With tickets: 1 if rows of values are read in the order of the positions.
+  /// 1 if each position, or each that a mask keeps, sets all of its row, right behind the one
+  /// before, and nothing reads the destination.
+  N fills_in_order;
+  N arrays;  ///< It uses only the first so many of `Context::arrays`.
+  /// Kernels prefetch rows this many times the tuning's distance ahead.
+  N fetch_depth;
 
   template <class F>
   auto map(F f) const -> BasicFacts<decltype(f(positions))> {
@@ -199,8 +205,11 @@ struct BasicFacts {
             .averages = f(averages),
             .ticket_bytes = f(ticket_bytes),
             .ticket_rows = f(ticket_rows),
-            .read_span = f(read_span),
-            .walks_rows = f(walks_rows)};
+            .read_bytes = f(read_bytes),
+            .walks_rows = f(walks_rows),
+            .fills_in_order = f(fills_in_order),
+            .arrays = f(arrays),
+            .fetch_depth = f(fetch_depth)};
   }
 };
 using Facts = BasicFacts<int64_t>;

@@ -49,6 +49,14 @@ inline int64_t useful_pieces(int64_t cost, const Context& context) {
   return cost / tuning.piece_cost < most ? cost / tuning.piece_cost : most;
 }
 
+/// Whether so many bytes, of which each is written once, are best stored past the caches.
+inline bool is_worth_streaming(int64_t bytes, const Facts& facts, const Tuning& tuning) {
+  // Much of a smaller result is still in the cache when its reader comes.
+  const int64_t quarter = tuning.shared_cache / 4;
+  return bytes >= tuning.streamed_bytes ||
+         (bytes >= quarter && bytes >= 3 * quarter - facts.read_bytes);
+}
+
 /// Without statistics, rows count as distinct only if no two positions can meet.
 inline Traffic traffic_of(const Facts& facts, const Statistics& statistics,
                           const Context& context) {
@@ -57,10 +65,10 @@ inline Traffic traffic_of(const Facts& facts, const Statistics& statistics,
   if (times(facts.positions, max(row_bytes(facts), kCacheLine)) < tuning.core_cache) {
     return other ? Traffic::Fetched : Traffic::Cached;
   }
-  const bool distinct = facts.slice == 1 || statistics.lone_runs * 8 > statistics.sampled * 7;
+  const bool distinct = facts.slice == 1 || facts.kernel_starts != 0 ||
+                        statistics.lone_runs * 8 > statistics.sampled * 7;
   const int64_t bytes = min(times(facts.positions, row_bytes(facts)), facts.span);
-  const bool overflows = bytes >= tuning.shared_cache / 4 * 3 - min(facts.read_span, bytes);
-  if (distinct && (overflows || bytes >= tuning.streamed_bytes))
+  if (distinct && is_worth_streaming(bytes, facts, tuning))
     return other ? Traffic::Fetched : Traffic::Streamed;
   return other ? Traffic::Cached : Traffic::Fetched;
 }

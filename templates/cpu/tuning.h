@@ -12,6 +12,10 @@ namespace indexjit::cpu {
 /// brought to L2.
 inline constexpr int64_t kPlainPrefetches = 1, kAmdPrefetches = 2;
 
+/// Rows that come from memory, and not from the shared cache, are prefetched so many times as far
+/// ahead.
+inline constexpr int64_t kFarDepth = 2;
+
 /// The runtime reads the cache sizes from the machine; an export keeps these typical ones.
 struct Tuning {
   int64_t core_cache = int64_t{1} << 20;     ///< Bytes of the largest cache that a core has alone.

@@ -23,16 +23,17 @@ double mean_time(Race& race, int calls, const std::function<double(const Way&)>&
 }
 
 bool is_first(const Way& way) {
-  return !way.alone && way.variation.rank == 0 && way.variation.other_traffic == 0;
+  return !way.alone && !way.other_depth && way.variation.rank == 0 &&
+         way.variation.other_traffic == 0;
 }
 
 TEST(Race, LeavesAJobOfFewCallsToTheModel) {
-  Race race(2, kRanks, 0);
+  Race race(2, kRanks, true, 0);
   EXPECT_EQ(mean_time(race, 10, [](const Way& way) { return is_first(way) ? kCall : 1; }), kCall);
 }
 
 TEST(Race, LosesLittleWhereTheModelIsRight) {
-  Race race(2, kRanks, 0);
+  Race race(2, kRanks, true, 0);
   const auto time_of = [](const Way& way) { return is_first(way) ? kCall : 2 * kCall; };
   EXPECT_LT(mean_time(race, 50'000, time_of), 1.02 * kCall);
 }
@@ -40,21 +41,29 @@ TEST(Race, LosesLittleWhereTheModelIsRight) {
 TEST(Race, LosesLittleOfALongJobsFirstCalls) {
   constexpr double kLongCall = 50 * kCall;
   for (const int calls : {20, 50, 100, 400}) {
-    Race race(2, kRanks, 0);
+    Race race(2, kRanks, true, 0);
     const auto time_of = [](const Way& way) { return is_first(way) ? kLongCall : 2 * kLongCall; };
     EXPECT_LT(mean_time(race, calls, time_of), 1.065 * kLongCall) << calls << " calls";
   }
 }
 
 TEST(Race, FindsAFasterWay) {
-  Race race(2, kRanks, 0);
+  Race race(2, kRanks, true, 0);
   const auto time_of = [](const Way& way) { return way.variation.rank == 2 ? kCall : 1.5 * kCall; };
   mean_time(race, 200, time_of);
   EXPECT_LT(mean_time(race, 2000, time_of), 1.05 * kCall);
 }
 
+TEST(Race, TriesTheOtherDepthOnlyWhereRowsArePrefetched) {
+  const auto time_of = [](const Way& way) { return way.other_depth ? kCall : 2 * kCall; };
+  Race with_rows(2, 1, true, 0);
+  EXPECT_LT(mean_time(with_rows, 2000, time_of), 1.1 * kCall);
+  Race without(2, 1, false, 0);
+  EXPECT_EQ(mean_time(without, 2000, time_of), 2 * kCall);
+}
+
 TEST(Race, FollowsTheLoadOfTheMachine) {
-  Race race(2, 1, 0);
+  Race race(2, 1, true, 0);
   const auto idle = [](const Way& way) { return way.alone ? 2 * kCall : kCall; };
   const auto busy = [](const Way& way) { return way.alone ? 2 * kCall : 6 * kCall; };
   mean_time(race, 5000, idle);
@@ -69,7 +78,7 @@ TEST(Race, SoonNoticesOtherIndicesOfTheSameShape) {
   const auto hot = [](const Way& way) { return way.alone ? kCall / 4 : 1.1 * kCall; };
   const auto spread = [](const Way& way) { return way.alone ? kCall : kCall / 3; };
   for (int settled = 100'000; settled < 110'000; settled += 1000) {
-    Race race(2, 1, 0);
+    Race race(2, 1, true, 0);
     mean_time(race, settled, hot);
     mean_time(race, 800, spread);
     EXPECT_LT(mean_time(race, 500, spread), kCall / 2) << settled;
@@ -77,7 +86,7 @@ TEST(Race, SoonNoticesOtherIndicesOfTheSameShape) {
 }
 
 TEST(Race, DropsALeaderThatNoLongerExists) {
-  Race race(2, kRanks, 0);
+  Race race(2, kRanks, true, 0);
   mean_time(race, 500, [](const Way& way) { return way.variation.rank == 3 ? kCall : 2 * kCall; });
   int missing = 0;
   mean_time(race, 500, [&](const Way& way) {
@@ -89,7 +98,7 @@ TEST(Race, DropsALeaderThatNoLongerExists) {
 }
 
 TEST(Race, SparesAShortJobTheKernelsOfOtherStrategies) {
-  Race race(2, kRanks, 1000 * kCall);
+  Race race(2, kRanks, true, 1000 * kCall);
   std::int64_t highest = 0;
   const auto time_of = [&](const Way& way) {
     highest = std::max(highest, way.variation.rank);

@@ -1,0 +1,77 @@
+#include "compiler/passes/traffic.h"
+
+#include <algorithm>
+
+#include "templates/cpu/support.h"
+
+namespace indexjit {
+namespace {
+
+/// Stands for a size that an export doesn't know.
+constexpr std::int64_t kAny = INT64_MAX / 2;
+
+std::int64_t reach(const Node& load, const Statement& s) {
+  const Range range = range_of(load.form, s);
+  return (range.high - range.low).value_or(kAny);
+}
+
+/// Each point takes an element, or a cache line if that is at a place of its own.
+std::int64_t touched_bytes(const Node& load, const Statement& s, bool scattered) {
+  const std::int64_t points = product(s.extents).value_or(kAny);
+  return std::min(reach(load, s),
+                  cpu::times(points, scattered ? cpu::kCacheLine : load.dtype.size));
+}
+
+bool fills_in_order(const Statement& s) {
+  const auto& [operand, dtype, form] = s.destination;
+  if (s.combine != Combine::Set || (s.condition >= 0 && !s.compacts) ||
+      s.listing != Listing::None || !form.lookups.empty())
+    return false;
+  const Shape strides = dense_strides(s.extents, dtype.size);
+  const int first = s.compacts ? s.mask_rank : 0;
+  if (s.compacts && (first == 0 || s.rank() > first + 1 || s.compact_stride != strides[first - 1]))
+    return false;
+  for (int axis = first; axis < s.rank(); ++axis) {
+    if (form.coefficient(axis) != strides[axis]) return false;
+  }
+  return std::ranges::none_of(
+      s.nodes, [&](const Node& node) { return node.op == Op::Load && node.operand == operand; });
+}
+
+/// Such a kernel streams its rows itself.
+bool copies_long_rows(const Statement& s, const Specialisation& plan) {
+  const Node& value = s.nodes[s.value];
+  return plan.has_row && !s.compacts && value.op == Op::Load &&
+         value.form.coefficient(s.rank() - 1).is(value.dtype.size) &&
+         (s.extents.back() * value.dtype.size).value_or(0) >= kLongCopy;
+}
+
+}  // namespace
+
+void describe_traffic(const Statement& s, const Preferences& preferences, Specialisation& plan) {
+  std::int64_t bytes = 0;
+  std::int64_t tables = 0;
+  Int arrays = s.writes() ? s.destination.operand + 1 : 0;
+  for (std::size_t id = 0; id < s.nodes.size(); ++id) {
+    const Node& node = s.nodes[id];
+    if (node.op != Op::Load) continue;
+    const Fetch::Type fetch = plan.fetches[id].type;
+    bytes += std::min(
+        touched_bytes(node, s, fetch == Fetch::Type::Elements || fetch == Fetch::Type::Window),
+        kAny - bytes);
+    if (fetch == Fetch::Type::Rows) tables += std::min(reach(node, s), kAny - tables);
+    arrays = max(arrays, node.operand + 1);
+  }
+  auto& facts = plan.facts;
+  facts.read_bytes = bytes;
+  facts.arrays = arrays;
+  facts.fills_in_order =
+      !preferences.aliased && facts.strided.is(0) && fills_in_order(s) && !copies_long_rows(s, plan)
+          ? 1
+          : 0;
+  // A copy waits for its stores too, and has no use for more rows under way.
+  facts.fetch_depth =
+      s.reduces() && tables > preferences.tuning.shared_cache / 2 ? cpu::kFarDepth : 1;
+}
+
+}  // namespace indexjit
