@@ -89,7 +89,8 @@ Value* shift_of(Nest& nest, const Scope& outer, const Neighbour& load) {
 std::vector<int> far_shifts(const Neighbour& load) {
   std::vector<int> shifts;
   for (const Coordinate& each : load.coordinates) {
-    if (!each.stride.baked()) shifts.push_back(each.subtracts ? -2 - each.shift : each.shift);
+    if (!each.stride.baked() || std::abs(each.stride.value) >= kCacheLine)
+      shifts.push_back(each.subtracts ? -2 - each.shift : each.shift);
   }
   return shifts;
 }
@@ -121,14 +122,15 @@ class Neighbourhood {
         loads_(looked_up_loads(nest, values_)),
         partners_(loads_.size(), kAlone),
         offsets_(b_.local(b_.getInt64Ty(), kBlock)) {
-    std::map<std::pair<int, std::vector<int>>, int> unpaired;  // For each cache line.
+    std::map<std::tuple<int, std::int64_t, std::vector<int>>, int>
+        unpaired;  // For each cache line.
     for (int n = 0; n < std::ssize(loads_); ++n) {
       const Instruction& node = node_of(n);
       Value* start = outer.place(nest.frame.array(node.operand), node.form, node.dtype).pointer;
       bases_.push_back(b_.at(
           start, b_.CreateSub(shift_of(nest, outer, loads_[n]), shift_of(nest, outer, loads_[0]))));
       const auto [line, is_new] =
-          unpaired.try_emplace({node.operand.index, far_shifts(loads_[n])}, n);
+          unpaired.try_emplace({node.operand.index, node.operand.value, far_shifts(loads_[n])}, n);
       if (is_new && nest.program.fetches[loads_[n].node].type != Fetch::Type::Demand)
         prefetched_.push_back(bases_[n]);
       if (is_new) continue;

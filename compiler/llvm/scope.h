@@ -41,7 +41,7 @@ class Frame {
   llvm::AllocaInst* lasting(std::int64_t initial);
 
   Value* piece;
-  /// A field of the `Piece`, by its offset.
+  /// A field of the `Job` or of the `Piece`, by its offset.
   Value* job_word(std::size_t offset);
   Value* piece_word(std::size_t offset);
   Value* piece_pointer(std::size_t offset);

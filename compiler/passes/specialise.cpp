@@ -105,7 +105,7 @@ FetchPlan plan_fetch(const Form& form, DType dtype, bool loads, const Statement&
   const int last = s.rank() - 1;
   if (form.lookups.empty()) {
     const Range range = range_of(form, s);
-    const bool streams = loads && row && form.coefficient(last).is(dtype.size) &&
+    const bool streams = loads && row && !is_long(s) && form.coefficient(last).is(dtype.size) &&
                          (s.extents[last] * dtype.size).value_or(0) > cpu::kCacheLine &&
                          (range.high - range.low).value_or(INT64_MAX) > tuning.shared_cache / 4;
     return {streams ? Fetch::Type::Stream : Fetch::Type::Demand};

@@ -65,10 +65,11 @@ void describe_traffic(const Statement& s, const Preferences& preferences, Specia
   auto& facts = plan.facts;
   facts.read_bytes = bytes;
   facts.arrays = arrays;
-  facts.fills_in_order =
-      !preferences.aliased && facts.strided.is(0) && fills_in_order(s) && !copies_long_rows(s, plan)
-          ? 1
-          : 0;
+  // A kernel that walks segments starts with a search, which a short block doesn't repay.
+  facts.fills_in_order = !preferences.aliased && facts.strided.is(0) && plan.walked < 0 &&
+                                 fills_in_order(s) && !copies_long_rows(s, plan)
+                             ? 1
+                             : 0;
   // A copy waits for its stores too, and has no use for more rows under way.
   facts.fetch_depth =
       s.reduces() && tables > preferences.tuning.shared_cache / 2 ? cpu::kFarDepth : 1;

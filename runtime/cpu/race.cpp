@@ -27,6 +27,10 @@ constexpr double kAloneDelay = 8;
 /// them, counts only if it is that long alone.
 constexpr double kTrialTime = 0.3 * kMillisecond;
 constexpr double kLongCall = 3 * kMillisecond;
+/// What one use of the caches leaves in them makes the first calls of another look faster or slower
+/// than it is. So many of those don't count, unless each is so long that it hardly notices.
+constexpr int kSettlingCalls = 2;
+constexpr double kUncachedCall = 20 * kMillisecond;
 /// Old times count half after this long, which spans many of the system's time slices.
 constexpr double kHalfLife = 40 * kMillisecond;
 constexpr double kCallsInHalfLife = 8;
@@ -51,13 +55,20 @@ Race::Race(int threads, int ranks, bool fetches_rows, double compile_wait) : thr
   }
 }
 
+int Race::uncounted_calls(int way, double each) const {
+  const bool other_traffic =
+      kWays[way].variation.other_traffic != kWays[leader_].variation.other_traffic;
+  return other_traffic && each < kUncachedCall ? kSettlingCalls : each < kLongCall ? 1 : 0;
+}
+
 bool Race::is_due(int way) const {
   const Entrant& entrant = entrants_[way];
   if (way == leader_ || !entrant.entered || clock_ < entrant.due_after_change) return false;
   const double leading = entrants_[leader_].mean();
   const bool changed = leading > kChange * entrant.lost_to || kChange * leading < entrant.lost_to;
   if (clock_ < entrant.due && !(changed && entrant.lost_to > 0)) return false;
-  const double worst_loss = leading * (kWays[way].alone ? threads_ - 1 : 1);
+  const double worst_loss =
+      leading * (kWays[way].alone ? threads_ - 1 : 1) * std::max(uncounted_calls(way, leading), 1);
   const double delay = kWays[way].alone && least_ >= kSharedCall ? kAloneDelay : 1;
   return entrant.calls > 0 || clock_ >= delay * kFirstPatience * worst_loss;
 }
@@ -78,7 +89,7 @@ void Race::record(double took, bool typical) {
   least_ = calls_++ == 0 ? took : std::min(least_, took);
   const bool trial = running_ != leader_;
   Entrant& entrant = entrants_[running_];
-  if (!trial || trial_calls_ > 0 || took >= kLongCall) {
+  if (!trial || trial_calls_ >= uncounted_calls(running_, took)) {
     const double half_life = std::max(kHalfLife, kCallsInHalfLife * took);
     const double kept = std::exp2((entrant.faded_at - clock_) / half_life);
     entrant.time = entrant.time * kept + took;

@@ -63,6 +63,8 @@ class Race {
     [[nodiscard]] double mean() const { return time / calls; }
   };
 
+  /// How many of a trial's first calls say too little, if each takes this long.
+  [[nodiscard]] int uncounted_calls(int way, double each) const;
   [[nodiscard]] bool is_due(int way) const;
   void end_trial(double loss);
   void elect();

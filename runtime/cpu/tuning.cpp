@@ -19,17 +19,8 @@ namespace {
 using cpu::Tuning;
 
 /// Linux knows the caches that this very core reaches, where `sysconf` sums up a whole socket's.
-Tuning read_machine() {
+Tuning with_own_caches() {
   Tuning found;
-#ifdef __x86_64__
-  // `__builtin_cpu_is` would ask for all features, as the library loads.
-  unsigned vendor = 0;
-  __get_cpuid_max(0, &vendor);
-  if (vendor == signature_AMD_ebx) {
-    found.prefetch_style = cpu::kAmdPrefetches;
-    found.streamed_bytes = INT64_MAX;  // Its shared cache takes stores far faster than memory does.
-  }
-#endif
   const std::string caches =
       text("/sys/devices/system/cpu/cpu", std::max(sched_getcpu(), 0), "/cache/index");
   const auto number = [&](int index, const char* file) {
@@ -47,6 +38,21 @@ Tuning read_machine() {
     // A larger one is shared with so many cores that a job can't count on more of it.
     if (level > 2) found.shared_cache = std::min(kibibytes << 10, std::int64_t{96} << 20);
   }
+}
+
+Tuning read_machine() {
+  Tuning found = with_own_caches();
+#ifdef __x86_64__
+  // `__builtin_cpu_is` would ask for all features, as the library loads.
+  unsigned vendor = 0;
+  __get_cpuid_max(0, &vendor);
+  if (vendor == signature_AMD_ebx) {
+    found.prefetch_style = cpu::kAmdPrefetches;
+    found.streamed_bytes = INT64_MAX;  // Its shared cache takes stores far faster than memory does.
+    found.buffered_bytes = found.shared_cache / 4 * 5;
+  }
+#endif
+  return found;
 }
 
 Tuning& own_tuning() {
@@ -68,6 +74,7 @@ constexpr std::array kFields{
     Field{"stream_bytes_ahead", &Tuning::stream_bytes_ahead},
     Field{"prefetch_style", &Tuning::prefetch_style},
     Field{"streamed_bytes", &Tuning::streamed_bytes},
+    Field{"buffered_bytes", &Tuning::buffered_bytes},
     Field{"pieces_per_thread", &Tuning::pieces_per_thread},
     Field{"round_bytes", &Tuning::round_bytes},
     Field{"piece_cost", &Tuning::piece_cost},

@@ -175,7 +175,7 @@ Status compact(const Job& job, const Context& context, const Counts& counts) {
   // Short blocks would hide from the kernel that a mask is sparse.
   const bool streams =
       can_stream(job.facts) && counts.total() >= job.facts.positions / kSparseMask &&
-      is_worth_streaming(times(counts.total(), row_bytes(job.facts)), job.facts, *context.tuning);
+      is_worth_buffering(times(counts.total(), row_bytes(job.facts)), job.facts, *context.tuning);
   return status_of(for_each(context, counts.pieces, [&](int64_t index) -> int64_t {
     CompactPiece rows{.piece = mask_piece(job, counts, index),
                       .first_row = counts.before[index],

@@ -57,6 +57,12 @@ inline bool is_worth_streaming(int64_t bytes, const Facts& facts, const Tuning& 
          (bytes >= quarter && bytes >= 3 * quarter - facts.read_bytes);
 }
 
+/// The same where they must pass through a buffer, during whose emptying a kernel stands still.
+inline bool is_worth_buffering(int64_t bytes, const Facts& facts, const Tuning& tuning) {
+  return is_worth_streaming(bytes, facts, tuning) &&
+         bytes >= tuning.buffered_bytes - facts.read_bytes;
+}
+
 /// Without statistics, rows count as distinct only if no two positions can meet.
 inline Traffic traffic_of(const Facts& facts, const Statistics& statistics,
                           const Context& context) {
@@ -68,8 +74,10 @@ inline Traffic traffic_of(const Facts& facts, const Statistics& statistics,
   const bool distinct = facts.slice == 1 || facts.kernel_starts != 0 ||
                         statistics.lone_runs * 8 > statistics.sampled * 7;
   const int64_t bytes = min(times(facts.positions, row_bytes(facts)), facts.span);
-  if (distinct && is_worth_streaming(bytes, facts, tuning))
-    return other ? Traffic::Fetched : Traffic::Streamed;
+  if (distinct && is_worth_streaming(bytes, facts, tuning)) {
+    const bool usually = facts.fills_in_order == 0 || is_worth_buffering(bytes, facts, tuning);
+    return usually != other ? Traffic::Streamed : Traffic::Fetched;
+  }
   return other ? Traffic::Cached : Traffic::Fetched;
 }
 

@@ -30,6 +30,8 @@ struct Tuning {
 
   /// A larger copy is stored past the caches, as is any that would fill most of the shared one.
   int64_t streamed_bytes = int64_t{7} << 20;
+  /// Any other read streams its result once it moves so much in all. Below that, a race may try it.
+  int64_t buffered_bytes = INT64_MAX;
 
   /// Spare pieces let the threads that are running take over from one that is late.
   int64_t pieces_per_thread = 8;

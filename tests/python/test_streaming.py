@@ -11,7 +11,9 @@ GUARD = 0xA5
 
 @pytest.fixture(autouse=True)
 def tiny_caches(compiled, retune):
-    retune(core_cache=1024, shared_cache=4096, piece_cost=100_000, raced_cost=1 << 62)
+    retune(
+        core_cache=1024, shared_cache=4096, buffered_bytes=1, piece_cost=100_000, raced_cost=1 << 62
+    )
 
 
 def assert_fills_only(run, expected, misalignment):

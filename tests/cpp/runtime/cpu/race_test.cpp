@@ -62,6 +62,23 @@ TEST(Race, TriesTheOtherDepthOnlyWhereRowsArePrefetched) {
   EXPECT_EQ(mean_time(without, 2000, time_of), 2 * kCall);
 }
 
+TEST(Race, IsNotMisledByWhatOtherTrafficLeftInTheCaches) {
+  constexpr double kLongCall = 50 * kCall;
+  int in_a_row = 0;
+  const auto time_of = [&](const Way& way) {
+    in_a_row = way.variation.other_traffic != 0 ? in_a_row + 1 : 0;
+    return (is_first(way) ? 1 : in_a_row == 1 || in_a_row == 2 ? 0.5 : 1.5) * kLongCall;
+  };
+  Race race(1, 1, false, 0);
+  int others = 0;
+  for (int call = 0; call < 100; ++call) {
+    const Way way = race.next();
+    others += is_first(way) || race.is_trial() ? 0 : 1;
+    race.record(time_of(way), true);
+  }
+  EXPECT_EQ(others, 0);
+}
+
 TEST(Race, FollowsTheLoadOfTheMachine) {
   Race race(2, 1, true, 0);
   const auto idle = [](const Way& way) { return way.alone ? 2 * kCall : kCall; };
