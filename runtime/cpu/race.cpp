@@ -27,9 +27,8 @@ constexpr double kAloneDelay = 8;
 /// them, counts only if it is that long alone.
 constexpr double kTrialTime = 0.3 * kMillisecond;
 constexpr double kLongCall = 3 * kMillisecond;
-/// What one use of the caches leaves in them makes the first calls of another look faster or slower
-/// than it is. So many of those don't count, unless each is so long that it hardly notices.
-constexpr int kSettlingCalls = 2;
+/// What one use of the caches leaves in them makes a call with another look faster or slower than
+/// it is. So one more call doesn't count, unless each is so long that it hardly notices.
 constexpr double kUncachedCall = 20 * kMillisecond;
 /// Old times count half after this long, which spans many of the system's time slices.
 constexpr double kHalfLife = 40 * kMillisecond;
@@ -58,7 +57,7 @@ Race::Race(int threads, int ranks, bool fetches_rows, double compile_wait) : thr
 int Race::uncounted_calls(int way, double each) const {
   const bool other_traffic =
       kWays[way].variation.other_traffic != kWays[leader_].variation.other_traffic;
-  return other_traffic && each < kUncachedCall ? kSettlingCalls : each < kLongCall ? 1 : 0;
+  return (each < kLongCall ? 1 : 0) + (other_traffic && each < kUncachedCall ? 1 : 0);
 }
 
 bool Race::is_due(int way) const {
@@ -67,8 +66,8 @@ bool Race::is_due(int way) const {
   const double leading = entrants_[leader_].mean();
   const bool changed = leading > kChange * entrant.lost_to || kChange * leading < entrant.lost_to;
   if (clock_ < entrant.due && !(changed && entrant.lost_to > 0)) return false;
-  const double worst_loss =
-      leading * (kWays[way].alone ? threads_ - 1 : 1) * std::max(uncounted_calls(way, leading), 1);
+  const int calls = uncounted_calls(way, leading) + (leading < kLongCall ? 0 : 1);
+  const double worst_loss = leading * calls * (kWays[way].alone ? threads_ - 1 : 1);
   const double delay = kWays[way].alone && least_ >= kSharedCall ? kAloneDelay : 1;
   return entrant.calls > 0 || clock_ >= delay * kFirstPatience * worst_loss;
 }

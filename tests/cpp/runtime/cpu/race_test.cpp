@@ -67,7 +67,7 @@ TEST(Race, IsNotMisledByWhatOtherTrafficLeftInTheCaches) {
   int in_a_row = 0;
   const auto time_of = [&](const Way& way) {
     in_a_row = way.variation.other_traffic != 0 ? in_a_row + 1 : 0;
-    return (is_first(way) ? 1 : in_a_row == 1 || in_a_row == 2 ? 0.5 : 1.5) * kLongCall;
+    return (is_first(way) ? 1 : in_a_row == 1 ? 0.5 : 1.5) * kLongCall;
   };
   Race race(1, 1, false, 0);
   int others = 0;
