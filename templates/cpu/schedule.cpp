@@ -17,7 +17,7 @@ constexpr double kModelError = 2.2;
 constexpr double kImbalance = 1.15;
 /// Finding the bounds of keys, in checks; and dealing each further 8 bytes, in deals of the first.
 constexpr double kBoundsChecks = 1.5;
-constexpr double kDealtWord = 0.4;
+constexpr double kDealtWord = 0.65;
 /// Keys may prove distinct if this share of them seems to be.
 constexpr double kMinDistinct = 0.9;
 /// Clearing and fetching so many bits of their bitmap costs a mark, up to where keys are hashed.
