@@ -94,12 +94,11 @@ Value* emit_apply(Nest& nest) {
   const DType dtype = nest.statement.destination.dtype;
   const bool of_halves = rounds_once(how, dtype);
   Page page(nest.frame, dealt_bytes(nest));
-  const bool far = nest.program.fetches.back().type != Fetch::Type::Demand;
-  nest.sweep(b.word(0), page.count, {of_halves ? 1 : kUnroll, 1}, [&](Value* index, int group) {
-    Value* later = page.later(index, group, b.word(kEntriesAhead));
+  const auto apply = [&](Value* index, int group, bool prefetches) {
+    Value* later = prefetches ? page.later(index, group, b.word(kEntriesAhead)) : nullptr;
     page.prefetch_following(index, group);
     for (int step = 0; step < group; ++step) {
-      if (far) b.prefetch(page.row(page.after(later, b.word(step))));
+      if (prefetches) b.prefetch(page.row(page.after(later, b.word(step))));
       Value* entry = page.after(page.entry(index), b.word(step));
       Value* row = page.row(entry);
       if (of_halves) {
@@ -111,7 +110,22 @@ Value* emit_apply(Nest& nest) {
                load(b, after_key(b, entry, column, lanes, native(dtype))));
       });
     }
-  });
+  };
+  const int group = of_halves ? 1 : kUnroll;
+  const auto in_groups = [&](bool prefetches) {
+    nest.sweep(b.word(0), page.count, {group},
+               [&](Value* index, int count) { apply(index, count, prefetches); });
+  };
+  const bool far = nest.program.fetches.back().type != Fetch::Type::Demand;
+  if (far && !of_halves) {
+    b.either(
+        nest.has_traffic(Traffic::Cached), [&] { in_groups(false); }, [&] { in_groups(true); });
+  } else {
+    in_groups(far);
+  }
+  if (group > 1)
+    b.loop(b.CreateAnd(page.count, -group), page.count, 1,
+           [&](Value* index) { apply(index, 1, false); });
   return b.word(0);
 }
 

@@ -12,6 +12,12 @@ namespace {
 constexpr int64_t kBucketsPerThread = 3;
 /// Wide entries use up the lines that are prefetched for them, and have short pages.
 constexpr int64_t kMaxWideBuckets = 64;
+/// Many narrow entries get at least so many buckets. Successive entries then seldom wait for one
+/// cursor, and more of a bucket's destination is in L1.
+constexpr int64_t kAmpleBuckets = 64, kPositionsPerAmpleBucket = 16384;
+/// With so many entries for each cache line of a bucket's destination, all of that is fetched
+/// first.
+constexpr int64_t kEntriesPerLine = 2;
 constexpr int64_t kMaxPieces = 256;
 /// A few threads need spare pieces to even out their pace. Many can't afford the short pages.
 constexpr int64_t kMinPieces = 16;
@@ -65,6 +71,10 @@ Layout lay_out(const Facts& facts, const Context& context, const Choice& choice,
   const int64_t room = tuning.core_cache / (choice.strategy == Strategy::Ticketed ? 4 : 2);
   if (positions > tuning.core_cache / kCacheLine)
     wanted = max(wanted, facts.key_span / max(room, 1));
+  if (choice.strategy != Strategy::Ticketed && threads > 1)
+    wanted =
+        max(wanted, min(min(positions / kPositionsPerAmpleBucket, facts.key_span / kMaxPageBytes),
+                        kAmpleBuckets));
   if (rounds_once(facts)) wanted = max(wanted, positions / kHalvesPerBucket);
   const int64_t most = clamp(positions / (kMinPageEntries * kPagesPerBucket), 1,
                              layout.entry_bytes > kCacheLine / 2 ? kMaxWideBuckets : kMaxBuckets);
@@ -160,6 +170,7 @@ class Round {
         context_(context),
         layout_(layout),
         memory_(memory),
+        tickets_(tickets),
         deal_(kernel(job, context, tickets ? Part::Issue : Part::Deal)),
         apply_(kernel(job, context, tickets ? Part::Redeem : Part::Apply)) {}
 
@@ -197,13 +208,38 @@ class Round {
         start_range(job_, context_, bucket_begin(bucket) + seam,
                     last ? job_.facts.span : bucket_begin(bucket + 1));
       }
-      apply_bucket(bucket, {.destination = destination});
+      const bool cached = !tickets_ && (unset || fetch_part(bucket, destination));
+      apply_bucket(bucket, {.piece = {.traffic = cached ? Traffic::Cached : Traffic::Fetched},
+                            .destination = destination});
       return 0;
     }));
   }
 
  private:
   [[nodiscard]] int64_t bucket_begin(int64_t bucket) const { return bucket << layout_.shift; }
+
+  [[nodiscard]] int64_t count_entries(int64_t bucket) const {
+    int64_t bytes = 0;
+    for (int64_t piece = 0; piece < layout_.pieces; ++piece) {
+      Pages(layout_, memory_, piece).for_each_page(bucket, [&](const char*, int64_t more) {
+        bytes += more;
+      });
+    }
+    return bytes / layout_.entry_bytes;
+  }
+
+  /// Fetches a bucket's part of the destination in one sweep, if it fits the core's cache and its
+  /// entries reach most of it. The kernel then needn't prefetch for each entry.
+  bool fetch_part(int64_t bucket, const char* destination) const {
+    const Facts& facts = job_.facts;
+    const int64_t bytes = min(bucket_begin(bucket + 1), facts.key_span) - bucket_begin(bucket);
+    if (bytes > context_.tuning->core_cache / 2 ||
+        count_entries(bucket) < bytes / kCacheLine * kEntriesPerLine)
+      return false;
+    const char* part = destination + facts.key_low + bucket_begin(bucket);
+    for (int64_t at = 0; at < bytes; at += kCacheLine) __builtin_prefetch(part + at, 0, 2);
+    return true;
+  }
 
   void apply_bucket(int64_t bucket, ApplyPiece page) const {
     page.destination += job_.facts.key_low + bucket_begin(bucket);
@@ -230,14 +266,7 @@ class Round {
 
   /// The size of a bucket's hash table, or 0 if the bucket is empty.
   [[nodiscard]] int slot_bits(int64_t bucket) const {
-    int64_t bytes = 0;
-    for (int64_t piece = 0; piece < layout_.pieces; ++piece) {
-      Pages(layout_, memory_, piece).for_each_page(bucket, [&](const char*, int64_t more) {
-        bytes += more;
-      });
-    }
-    return static_cast<int>(
-        min(bits_for(kSlotsPerKey * (bytes / layout_.entry_bytes)), whole_bits()));
+    return static_cast<int>(min(bits_for(kSlotsPerKey * count_entries(bucket)), whole_bits()));
   }
 
   /// Each task has one table, which its buckets use in turn.
@@ -275,6 +304,7 @@ class Round {
   const Context& context_;
   const Layout& layout_;
   char* memory_;
+  bool tickets_;
   Kernel deal_, apply_;
 };
 
