@@ -72,7 +72,10 @@ class Model {
     const double keys = real(statistics.distinct) + new_keys_ * positions_;
     reach_ = least(real(facts.span), keys * bytes);
     distinct_ = least(1, least(keys, real(facts.span) / real(row_bytes(facts))) / positions_);
-    if (!clustered_) miss_ = wait_among(reach_);
+    // Where even a sample has keys that come up again, many of its others do too, and are cached.
+    const double unrepeated =
+        statistics.sampled > 0 ? real(statistics.lone_runs) / real(max(statistics.runs, 1)) : 1;
+    if (!clustered_) miss_ = unrepeated * wait_among(reach_);
     if (facts.width > 1)
       skip_ = real(tuning_.skip_cost) + wait_among(positions_ * real(row_bytes(facts)));
     owners_ = least(owners_, real(max(facts.key_span / kMinOwnedBytes, 1)));

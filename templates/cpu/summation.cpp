@@ -145,7 +145,8 @@ Choice choose_summation(const Facts& facts, const Statistics& statistics) {
       halves && general.strategy != Strategy::Private &&
       (short_rows ? copy_bytes(facts) > kMaxCopyBytes || !is_dense(facts) : hot.pieces >= 2);
   const bool dominated = statistics.heaviest * 2 >= statistics.sampled &&
-                         hot.pieces >= kMinHashedPieces && row_bytes(facts) <= kMaxHotRowBytes;
+                         (hot.pieces >= kMinHashedPieces || !short_rows) &&
+                         row_bytes(facts) <= kMaxHotRowBytes;
   const bool gains_threads =
       general.pieces == 1 &&
       (short_rows || dominated || (skewed && row_bytes(facts) <= kMaxCopiedRowBytes)) &&
