@@ -38,7 +38,10 @@ class RunLog {
       const Span block{span.outer, first,
                        b_.smaller(b_.CreateAdd(first, b_.word(kRunBlock)), span.last), span.origin};
       if (!terms_.empty()) list(block);
-      for_each_run(block, [&](Value* start, Value* end) { reduce(block, start, end); });
+      const bool may_be_whole = terms_.empty() && !indices_->empty();
+      b_.when(may_be_whole ? b_.CreateNot(reduce_if_one_run(block)) : nullptr, [&] {
+        for_each_run(block, [&](Value* start, Value* end) { reduce(block, start, end); });
+      });
     });
   }
 
@@ -162,6 +165,62 @@ class RunLog {
                  totals_of(block, {}, first, last));
     }
     const Scope leader = block.outer.only(uniform_).bind(axis_, first);
+    log(leader.key(), totals_of(block, columns_of(block, leader), first, last));
+  }
+
+  /// Where a whole block begins and ends with the same indices, one pass sums it as a run and
+  /// compares the others. Returns whether they were the same too, and so the run was logged.
+  Value* reduce_if_one_run(const Span& block) {
+    const std::vector<Place> firsts = markers(block, block.first);
+    const auto differences = [&](Value* at, int lanes) {
+      Value* any = b_.getFalse();
+      const std::vector<Place> places = markers(block, at);
+      for (std::size_t n = 0; n < places.size(); ++n) {
+        Value* items = load(b_, {places[n].pointer, lanes, places[n].dtype}).real;
+        any = b_.CreateOr(
+            any, b_.any(b_.CreateICmpNE(items, b_.spread(load(b_, firsts[n]).real, lanes))));
+      }
+      return any;
+    };
+    llvm::AllocaInst* one_run = b_.variable(
+        b_.CreateAnd(b_.CreateICmpEQ(b_.CreateSub(block.last, block.first), b_.word(kRunBlock)),
+                     b_.CreateNot(differences(b_.CreateSub(block.last, b_.word(1)), 1))));
+    b_.when(b_.get(one_run), [&] {
+      const Scope leader = block.outer.only(uniform_).bind(axis_, block.first);
+      const std::vector<Scope> columns = columns_of(block, leader);
+      std::vector<llvm::AllocaInst*> lanes(width_);
+      std::ranges::generate(lanes, [&] { return b_.variable(totals_.nothing(kRunLanes)); });
+      llvm::AllocaInst* next = b_.variable(block.first);
+      b_.while_loop(
+          [&] { return b_.CreateICmpSLT(b_.get(next), block.last); },
+          [&] {
+            Value* at = b_.get(next);
+            // Each step waits for an index. Loads that ran far ahead would compete with the
+            // prefetches, which costs AMD's cores a seventh of their bandwidth.
+            Value* differs = b_.opaque(b_.CreateZExt(differences(at, 1), b_.getInt64Ty()));
+            b_.increase(
+                next, b_.CreateAdd(b_.CreateMul(differs, b_.word(kRunBlock)), b_.word(kRunLanes)));
+            Prefetcher(frame_, false, axis_).streams(block.outer, at, kRunLanes);
+            b_.set(one_run,
+                   b_.CreateAnd(b_.get(one_run), b_.CreateNot(differences(at, kRunLanes))));
+            for (int column = 0; column < width_; ++column) {
+              b_.set(lanes[column],
+                     totals_.combined(b_.get(lanes[column]),
+                                      totals_.terms(columns[column].bind(axis_, at, kRunLanes))));
+            }
+          });
+      b_.when(b_.get(one_run), [&] {
+        std::vector<Value*> totals(width_);
+        std::ranges::transform(lanes, totals.begin(),
+                               [&](auto* own) { return totals_.in_lanes(b_.get(own)); });
+        log(leader.key(), totals);
+      });
+    });
+    return b_.get(one_run);
+  }
+
+  /// Unless the terms are listed, a scope for each column with all that is the same along the run.
+  std::vector<Scope> columns_of(const Span& block, const Scope& leader) {
     std::vector<Scope> columns;
     for (int column = 0; terms_.empty() && column < width_; ++column) {
       const Scope known = in_column(leader, column);
@@ -171,10 +230,9 @@ class RunLog {
       }
       columns.push_back(own);
     }
-    log(leader.key(), totals_of(block, columns, first, last));
+    return columns;
   }
 
-  /// Unless the terms are listed, each of the `columns` has all that is the same along the run.
   std::vector<Value*> totals_of(const Span& block, std::span<const Scope> columns, Value* first,
                                 Value* last) {
     const auto listed = [&](int column,

@@ -52,6 +52,25 @@ def test_each_way_to_the_keys_and_terms(set_threads, force, row, terms, labels, 
     )
 
 
+@pytest.mark.parametrize("row", [(), (3,)])
+@pytest.mark.parametrize("stray", [1, 16, 17, 255, 510])
+def test_a_block_that_only_begins_and_ends_alike_is_not_one_run(set_threads, force, row, stray):
+    force("runs")
+    rng = np.random.default_rng(stray)
+    i, j = np.full(8192, 2), np.full(8192, 1, "i4")
+    i[1024 + stray], j[4096 + stray] = 0, 3
+    v = rng.standard_normal((len(i), *row), "f4")
+    sums = ij.compile("sum(v, by=groups(i, 3))")
+    assert strategies(sums, v, i) == ["runs"]
+    assert_same(on_each_path(lambda: sums(v, i), set_threads)[:1], v[[1024 + stray]])
+
+    plan, whole = ij.compile("out[i, j] += v"), np.round(8 * v)
+    out, expected = np.zeros((2, 3, 4, *row), "f4")
+    np.add.at(expected, (i, j), whole)
+    assert strategies(plan, out, i, j, whole) == ["runs"]
+    assert_same(on_each_path(lambda: plan(out.copy(), i, j, whole), set_threads), expected)
+
+
 @pytest.mark.parametrize("count", [4096, 4097, 4111, 4159, 4160, 4161, 4608])
 @pytest.mark.parametrize("dtype", ["i1", "u2", ">i4", "i8"])
 def test_indices_of_each_size_end_at_an_unmapped_page(compiled, force, count, dtype):
