@@ -211,8 +211,11 @@ void Nest::scalar_loop(const Span& span, Prefetcher& prefetcher, Body body) {
   llvm::BasicBlock* general = nullptr;
   const auto lean_group = [&](Value* ahead) {
     Value* at = for_addressing(prefetcher.axis, b.get(next));
-    if (ahead != nullptr || !prefetcher.looks_ahead() || span.local != nullptr)
-      prefetcher.streams(span.outer, at, group);
+    if (ahead != nullptr || !prefetcher.looks_ahead() || span.local != nullptr) {
+      const bool always = ahead != nullptr || prefetcher.axis == program.row_axis();
+      b.when(always ? nullptr : b.CreateNot(has_traffic(Traffic::Cached)),
+             [&] { prefetcher.streams(span.outer, at, group); });
+    }
     if (prefetcher.axis == program.row_axis()) prefetch_columns(b, span.outer, at, group);
     // All of a batch's indices pass before any of it is written, so it can be started over.
     for (int first = 0; first < group; first += batch) {

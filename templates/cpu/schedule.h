@@ -68,7 +68,8 @@ inline Traffic traffic_of(const Facts& facts, const Statistics& statistics,
                           const Context& context) {
   const Tuning& tuning = *context.tuning;
   const bool other = context.variation != nullptr && context.variation->other_traffic != 0;
-  if (times(facts.positions, max(row_bytes(facts), kCacheLine)) < tuning.core_cache) {
+  const int64_t in_lines = times(facts.positions, max(row_bytes(facts), kCacheLine));
+  if (in_lines < tuning.core_cache || facts.read_bytes < tuning.core_cache - facts.span) {
     return other ? Traffic::Fetched : Traffic::Cached;
   }
   const bool distinct = facts.slice == 1 || facts.kernel_starts != 0 ||
