@@ -47,7 +47,7 @@ void Nest::chunks_of(Band columns, llvm::function_ref<void(Value*, int, Value*)>
     return;
   }
   if (at_once > 1 && lanes > 1 && !is_long(statement)) {
-    sweep(first, last, {at_once * lanes, 2 * lanes}, whole);
+    sweep(first, last, {at_once * lanes, std::min(at_once, 4) * lanes, 2 * lanes}, whole);
     first = b.CreateSub(last, b.CreateAnd(b.CreateSub(last, first), 2 * lanes - 1));
   }
   if (!b.features.avx512 || lanes == 1) {

@@ -237,7 +237,10 @@ class Reduction {
             keep);
       };
       if (nest_.statement.head >= 0) return for_each_few_heads(chunk);
-      nest_.for_each_row_chunk(chunk, b_.features.vector_bytes >= 32 ? 4 : 2);
+      const bool has_spare_registers = b_.features.avx512 && dtype_.size == 4;
+      nest_.for_each_row_chunk(chunk, has_spare_registers              ? 8
+                                      : b_.features.vector_bytes >= 32 ? 4
+                                                                       : 2);
     };
     if (!nest_.program.banded) return in_chunks(span.first, span.last);
     // An empty segment takes one turn too, which stores its start.
