@@ -190,25 +190,15 @@ class RunLog {
       const std::vector<Scope> columns = columns_of(block, leader);
       std::vector<llvm::AllocaInst*> lanes(width_);
       std::ranges::generate(lanes, [&] { return b_.variable(totals_.nothing(kRunLanes)); });
-      llvm::AllocaInst* next = b_.variable(block.first);
-      b_.while_loop(
-          [&] { return b_.CreateICmpSLT(b_.get(next), block.last); },
-          [&] {
-            Value* at = b_.get(next);
-            // Each step waits for an index. Loads that ran far ahead would compete with the
-            // prefetches, which costs AMD's cores a seventh of their bandwidth.
-            Value* differs = b_.opaque(b_.CreateZExt(differences(at, 1), b_.getInt64Ty()));
-            b_.increase(
-                next, b_.CreateAdd(b_.CreateMul(differs, b_.word(kRunBlock)), b_.word(kRunLanes)));
-            Prefetcher(frame_, false, axis_).streams(block.outer, at, kRunLanes);
-            b_.set(one_run,
-                   b_.CreateAnd(b_.get(one_run), b_.CreateNot(differences(at, kRunLanes))));
-            for (int column = 0; column < width_; ++column) {
-              b_.set(lanes[column],
-                     totals_.combined(b_.get(lanes[column]),
-                                      totals_.terms(columns[column].bind(axis_, at, kRunLanes))));
-            }
-          });
+      b_.loop(block.first, block.last, kRunLanes, [&](Value* at) {
+        Prefetcher(frame_, false, axis_).streams(block.outer, at, kRunLanes);
+        b_.set(one_run, b_.CreateAnd(b_.get(one_run), b_.CreateNot(differences(at, kRunLanes))));
+        for (int column = 0; column < width_; ++column) {
+          b_.set(lanes[column],
+                 totals_.combined(b_.get(lanes[column]),
+                                  totals_.terms(columns[column].bind(axis_, at, kRunLanes))));
+        }
+      });
       b_.when(b_.get(one_run), [&] {
         std::vector<Value*> totals(width_);
         std::ranges::transform(lanes, totals.begin(),
