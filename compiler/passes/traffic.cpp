@@ -15,11 +15,16 @@ std::int64_t reach(const Node& load, const Statement& s) {
   return (range.high - range.low).value_or(kAny);
 }
 
-/// Each point takes an element, or a cache line if that is at a place of its own.
-std::int64_t touched_bytes(const Node& load, const Statement& s, bool scattered) {
+/// Each point takes an element, and whatever is at a place of its own a cache line.
+std::int64_t touched_bytes(const Node& load, const Statement& s, Fetch::Type fetch,
+                           const Int& positions) {
   const std::int64_t points = product(s.extents).value_or(kAny);
-  return std::min(reach(load, s),
-                  cpu::times(points, scattered ? cpu::kCacheLine : load.dtype.size));
+  const bool by_point = fetch == Fetch::Type::Elements || fetch == Fetch::Type::Window;
+  const std::int64_t places = by_point                     ? points
+                              : fetch == Fetch::Type::Rows ? positions.value_or(kAny)
+                                                           : 0;
+  return std::min(reach(load, s), std::max(cpu::times(points, load.dtype.size),
+                                           cpu::times(places, cpu::kCacheLine)));
 }
 
 bool fills_in_order(const Statement& s) {
@@ -43,7 +48,7 @@ bool copies_long_rows(const Statement& s, const Specialisation& plan) {
   const Node& value = s.nodes[s.value];
   return plan.has_row && !s.compacts && value.op == Op::Load &&
          value.form.coefficient(s.rank() - 1).is(value.dtype.size) &&
-         (s.extents.back() * value.dtype.size).value_or(0) >= kLongCopy;
+         (s.extents.back() * value.dtype.size).value_or(kLongCopy) >= kLongCopy;
 }
 
 }  // namespace
@@ -56,9 +61,7 @@ void describe_traffic(const Statement& s, const Preferences& preferences, Specia
     const Node& node = s.nodes[id];
     if (node.op != Op::Load) continue;
     const Fetch::Type fetch = plan.fetches[id].type;
-    bytes += std::min(
-        touched_bytes(node, s, fetch == Fetch::Type::Elements || fetch == Fetch::Type::Window),
-        kAny - bytes);
+    bytes += std::min(touched_bytes(node, s, fetch, plan.facts.positions), kAny - bytes);
     if (fetch == Fetch::Type::Rows) tables += std::min(reach(node, s), kAny - tables);
     arrays = max(arrays, node.operand + 1);
   }

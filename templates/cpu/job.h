@@ -232,8 +232,7 @@ using Task = void (*)(void* closure, int64_t index);
 struct Variation {
   /// Takes the strategy in this place of the shortlist. If there is none, the driver sets it to 0.
   int64_t rank = 0;
-  /// If 1, does without streaming where it would stream, and otherwise without prefetching, or
-  /// with.
+  /// If 1, makes the other choice about streaming a large result, and otherwise about prefetching.
   int64_t other_traffic = 0;
   /// If 1, this is only a trial, and the job is `Declined` unless all of its kernels are ready.
   int64_t tentative = 0;

@@ -251,13 +251,18 @@ void merge_in_order(Kernel merge, const Job& job, const Context& context, int64_
 
 int64_t logged_bound(const Facts& facts, Strategy strategy, const Tuning& /*tuning*/) {
   if (!is_large(facts)) return 0;
-  // Without statistics, as many logs as there can be.
-  const Choice choice{strategy, summation_pieces(facts, {}, strategy)};
-  const LogLayout first = first_layout(facts, choice, true);
-  const LogLayout second = log_layout(facts, choice, 1);
-  const int64_t seconds = most_second_logs(facts, choice);
-  return choice.pieces * first.bytes + seconds * second.bytes +
-         regrouping_bytes(facts, first, choice.pieces * first.capacity + seconds * second.capacity);
+  // Without statistics there are the most logs. Fewer can take more, since each rounds its size.
+  int64_t most = 0;
+  for (Choice choice{strategy, summation_pieces(facts, {}, strategy)}; choice.pieces > 0;
+       choice.pieces /= 2) {
+    const LogLayout first = first_layout(facts, choice, true);
+    const LogLayout second = log_layout(facts, choice, 1);
+    const int64_t seconds = most_second_logs(facts, choice);
+    const int64_t entries = choice.pieces * first.capacity + seconds * second.capacity;
+    most = max(most, choice.pieces * first.bytes + seconds * second.bytes +
+                         regrouping_bytes(facts, first, entries));
+  }
+  return most;
 }
 
 /// Declines if the indices have too little pattern for the logs.

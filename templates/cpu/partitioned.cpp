@@ -70,7 +70,9 @@ Layout lay_out(const Facts& facts, const Context& context, const Choice& choice,
   // The rows that tickets lead to pass through the cache too.
   const int64_t room = tuning.core_cache / (choice.strategy == Strategy::Ticketed ? 4 : 2);
   if (positions > tuning.core_cache / kCacheLine)
-    wanted = max(wanted, facts.key_span / max(room, 1));
+    wanted = max(wanted, choice.strategy == Strategy::Ticketed
+                             ? facts.key_span / max(room, 1)
+                             : divide_up(facts.key_span, max(room, 1)));
   if (choice.strategy != Strategy::Ticketed && threads > 1)
     wanted =
         max(wanted, min(min(positions / kPositionsPerAmpleBucket, facts.key_span / kMaxPageBytes),

@@ -266,3 +266,13 @@ def test_extreme_bounds_of_a_slice_are_clamped(folder, dtype, bound):
     x, kind = np.arange(5), np.int64 if dtype == "i64" else np.uint64
     for a, b, s in itertools.product([bound, 1], [bound, 3], [bound, 1]):
         assert export(x, kind(a), kind(b), kind(s)).tolist() == list(range(5))[a:b:s]
+
+
+@pytest.mark.parametrize(("keys", "counts"), [(4, range(740, 760)), (8, range(2990, 3010))])
+def test_the_workspace_suffices_for_few_logs_of_wide_rows(folder, keys, counts):
+    export = Export(folder, "x[i] += v", ["x:f32[r,1024]", "i:i64[n]", "v:f32[n,1024]"])
+    rng = np.random.default_rng(0)
+    for count in counts:
+        i = np.where(rng.random(count) < 0.7, 0, rng.integers(keys, size=count))
+        x, v = np.zeros((5000, 1024), "f4"), np.ones((count, 1024), "f4")
+        assert (np.bincount(i) == export(x, i, v, workspace=True)[:keys].T).all()
