@@ -27,8 +27,11 @@ constexpr double kAloneDelay = 8;
 /// them, counts only if it is that long alone.
 constexpr double kTrialTime = 0.3 * kMillisecond;
 constexpr double kLongCall = 3 * kMillisecond;
-/// What one use of the caches leaves in them makes a call with another look faster or slower than
-/// it is. So one more call doesn't count, unless each is so long that it hardly notices.
+/// What one use of the caches leaves in them makes calls with another look faster or slower than
+/// they are. So a few more don't count: one if each is long enough to replace all that, and none if
+/// it hardly notices.
+constexpr int kSettlingCalls = 3;
+constexpr double kReplacingCall = 1 * kMillisecond;
 constexpr double kUncachedCall = 20 * kMillisecond;
 /// Old times count half after this long, which spans many of the system's time slices.
 constexpr double kHalfLife = 40 * kMillisecond;
@@ -57,7 +60,8 @@ Race::Race(int threads, int ranks, bool fetches_rows, double compile_wait) : thr
 int Race::uncounted_calls(int way, double each) const {
   const bool other_traffic =
       kWays[way].variation.other_traffic != kWays[leader_].variation.other_traffic;
-  return (each < kLongCall ? 1 : 0) + (other_traffic && each < kUncachedCall ? 1 : 0);
+  const int settling = each < kReplacingCall ? kSettlingCalls : each < kUncachedCall ? 1 : 0;
+  return (each < kLongCall ? 1 : 0) + (other_traffic ? settling : 0);
 }
 
 bool Race::is_due(int way) const {
