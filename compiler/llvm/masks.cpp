@@ -99,7 +99,8 @@ class Compaction {
   }
 
   void pack(const Span& span, Value* at, int lanes) {
-    Prefetcher(nest_.frame, false, axis_).streams(span.outer, at, lanes);
+    b_.when(b_.CreateNot(nest_.has_traffic(Traffic::Cached)),
+            [&] { Prefetcher(nest_.frame, false, axis_).streams(span.outer, at, lanes); });
     const Scope points = span.outer.bind(axis_, at, lanes);
     Value* keep = b_.spread(points.enabled(), lanes);
     Value* end = b_.CreateAdd(at, b_.word(lanes));

@@ -181,6 +181,7 @@ Status compact(const Job& job, const Context& context, const Counts& counts) {
                       .first_row = counts.before[index],
                       .end_row = counts.before[index + 1]};
     if (rows.first_row == rows.end_row) return 0;
+    if (job.facts.read_bytes < context.tuning->core_cache) rows.piece.traffic = Traffic::Cached;
     return streams ? compact_streamed(keep, job, context, rows)
                    : keep(&job, context.arrays, &rows.piece);
   }));
