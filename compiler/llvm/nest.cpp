@@ -295,6 +295,10 @@ void Nest::for_each_of(std::span<Scope> points, Body body) {
     for (int lane = 1; lane < lanes; ++lane)
       values = b.CreateInsertElement(values, points[lane].value().real, lane);
   }
+  by_ordinariness(values, all);
+}
+
+void Nest::by_ordinariness(Value* values, llvm::function_ref<void(bool)> body) {
   Value* met = met_minus_zero == nullptr ? nullptr : b.CreateIsNotNull(b.get(met_minus_zero));
   // Frozen, since a point that is skipped may have no value.
   Value* special = b.CreateNot(are_ordinary(b, statement.combine, b.CreateFreeze(values), met));
@@ -304,10 +308,10 @@ void Nest::for_each_of(std::span<Scope> points, Body body) {
   const auto carefully = [&] {
     look_for_minus_zero(values);
     const llvm::SaveAndRestore<llvm::AllocaInst*> looked(met_minus_zero, nullptr);
-    all(false);
+    body(false);
   };
   b.either(
-      b.CreateIsNull(b.CreateAnd(b.get(history), 0xff)), [&] { all(true); }, carefully,
+      b.CreateIsNull(b.CreateAnd(b.get(history), 0xff)), [&] { body(true); }, carefully,
       Odds::Likely);
 }
 

@@ -87,6 +87,11 @@ class Nest {
   /// How often a scalar body is worth repeating in its loop.
   [[nodiscard]] int unroll() const;
 
+  /// Whether a lean loop gains from looking at several values before it writes any.
+  [[nodiscard]] bool tests_values_together() const;
+  /// Emits `body(true)` for a vector of such values that `are_ordinary`, and `body(false)` for any.
+  void by_ordinariness(Value* values, llvm::function_ref<void(bool ordinary)> body);
+
  private:
   /// Short scalar bodies are repeated this often, to share the loop's own instructions.
   static constexpr int kUnroll = 4;
@@ -96,8 +101,6 @@ class Nest {
   // Both cover a span of the prefetcher's axis, one point at a time.
   void general_loop(const Span& span, Prefetcher& prefetcher, Body body);
   void scalar_loop(const Span& span, Prefetcher& prefetcher, Body body);
-  /// Whether a lean loop gains from looking at several values before it writes any.
-  [[nodiscard]] bool tests_values_together() const;
   /// How many points a lean loop along this axis checks before it writes them. Divides `unroll()`.
   [[nodiscard]] int batch_size(int axis) const;
   void chunks_of(Band columns, llvm::function_ref<void(Value*, int, Value*)> body, int at_once);

@@ -73,6 +73,19 @@ void add_halves(Nest& nest, Value* entry, Value* key, Value* row) {
   });
 }
 
+void apply_entry(Nest& nest, Page& page, Value* entry, bool ordinary) {
+  Builder& b = nest.b;
+  const Combine how = nest.statement.combine;
+  const DType dtype = nest.statement.destination.dtype;
+  Value* row = page.row(entry);
+  if (rounds_once(how, dtype)) return add_halves(nest, entry, page.key(entry), row);
+  nest.for_each_row_chunk([&](Value* column, int lanes, Value* /*active*/) {
+    const Place place = place_in_row(nest, row, column, lanes);
+    const Number value = load(b, after_key(b, entry, column, lanes, native(dtype)));
+    ordinary ? update_ordinary(b, how, place, value.real, nullptr) : update(b, how, place, value);
+  });
+}
+
 }  // namespace
 
 Value* emit_deal(Nest& nest) {
@@ -97,19 +110,21 @@ Value* emit_apply(Nest& nest) {
   const auto apply = [&](Value* index, int group, bool prefetches) {
     Value* later = prefetches ? page.later(index, group, b.word(kEntriesAhead)) : nullptr;
     page.prefetch_following(index, group);
-    for (int step = 0; step < group; ++step) {
-      if (prefetches) b.prefetch(page.row(page.after(later, b.word(step))));
-      Value* entry = page.after(page.entry(index), b.word(step));
-      Value* row = page.row(entry);
-      if (of_halves) {
-        add_halves(nest, entry, page.key(entry), row);
-        continue;
+    const auto entry = [&](int step) { return page.after(page.entry(index), b.word(step)); };
+    const auto write = [&](bool ordinary) {
+      for (int step = 0; step < group; ++step) {
+        if (prefetches) b.prefetch(page.row(page.after(later, b.word(step))));
+        apply_entry(nest, page, entry(step), ordinary);
       }
-      nest.for_each_row_chunk([&](Value* column, int lanes, Value* /*active*/) {
-        update(b, how, place_in_row(nest, row, column, lanes),
-               load(b, after_key(b, entry, column, lanes, native(dtype))));
-      });
-    }
+    };
+    if (group == 1 || !nest.tests_values_together()) return write(false);
+    const auto value = [&](int step) {
+      return load(b, after_key(b, entry(step), nullptr, 1, native(dtype))).real;
+    };
+    Value* values = b.spread(value(0), group);
+    for (int step = 1; step < group; ++step)
+      values = b.CreateInsertElement(values, value(step), step);
+    nest.by_ordinariness(values, write);
   };
   const int group = of_halves ? 1 : kUnroll;
   const auto in_groups = [&](bool prefetches) {

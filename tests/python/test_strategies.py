@@ -307,7 +307,7 @@ def test_a_copy_that_took_minus_zero_long_ago_still_gives_way_to_zero(force, dty
     assert_same(ij.at(x)[index].max(values), np.array([-1] * 7 + [0.0], dtype))
 
 
-@pytest.mark.parametrize("name", ["direct", "private"])
+@pytest.mark.parametrize("name", ["direct", "private", "partitioned"])
 @pytest.mark.parametrize(
     ("verb", "dtype", "step"),
     [("max", "f4", 1), ("min", "f8", 1), ("max", "f8", 2), ("min", ">f4", 1)],
