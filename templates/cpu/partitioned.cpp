@@ -2,6 +2,7 @@
 // themselves, or the tickets of wider ones. Each piece of the positions deals its own; then each
 // bucket's entries are applied, piece after piece. No thread looks at another's share in either
 // phase, and a bucket's destination stays in the cache.
+#include "templates/cpu/pages.h"
 #include "templates/cpu/run.h"
 #include "templates/cpu/schedule.h"
 #include "templates/cpu/start.h"
@@ -21,11 +22,7 @@ constexpr int64_t kEntriesPerLine = 2;
 constexpr int64_t kMaxPieces = 256;
 /// A few threads need spare pieces to even out their pace. Many can't afford the short pages.
 constexpr int64_t kMinPieces = 16;
-/// Every bucket of every piece leaves a page partly empty, so it should fill this many.
-constexpr int64_t kPagesPerBucket = 4;
-constexpr int64_t kMinPageEntries = 16;
 constexpr int64_t kAmplePageEntries = 64;
-constexpr int64_t kMaxPageBytes = 4096;
 /// A hash table of halves has at least this many slots for each key, and should fit a core's cache.
 constexpr int64_t kSlotsPerKey = 3;
 constexpr int64_t kHalvesPerBucket = 4096;
@@ -53,19 +50,18 @@ int64_t round_positions(const Facts& facts, Strategy strategy, const Tuning& tun
                             : max(tuning.round_bytes / position_bytes(facts, strategy), 1);
 }
 
-/// How a round is cut. A piece's memory holds where each bucket ends, a link from each page to the
-/// next of its bucket, and the pages. Each bucket starts on the page of its own number.
+/// How a round is cut. Each copy of the destination has so many pieces and buckets.
 struct Layout {
   int64_t pieces, buckets, shift;
-  int64_t entry_bytes, page_bytes, pages;
-  int64_t links_at, pages_at, piece_bytes;
+  PageLayout pages;
 };
 
-Layout lay_out(const Facts& facts, const Context& context, const Choice& choice,
-               int64_t positions) {
-  const int64_t threads = choice.pieces;
+/// `positions` are those that a round deals for each of the copies.
+Layout lay_out(const Facts& facts, const Context& context, const Choice& choice, int64_t positions,
+               int64_t copies) {
+  const int64_t threads = divide_up(choice.pieces, copies);
   const Tuning& tuning = *context.tuning;
-  Layout layout{.entry_bytes = dealt_bytes(facts, choice.strategy)};
+  const int64_t entry = dealt_bytes(facts, choice.strategy);
   int64_t wanted = threads == 1 ? 1 : threads * kBucketsPerThread;
   // The rows that tickets lead to pass through the cache too.
   const int64_t room = tuning.core_cache / (choice.strategy == Strategy::Ticketed ? 4 : 2);
@@ -78,27 +74,20 @@ Layout lay_out(const Facts& facts, const Context& context, const Choice& choice,
         max(wanted, min(min(positions / kPositionsPerAmpleBucket, facts.key_span / kMaxPageBytes),
                         kAmpleBuckets));
   if (rounds_once(facts)) wanted = max(wanted, positions / kHalvesPerBucket);
-  const int64_t most = clamp(positions / (kMinPageEntries * kPagesPerBucket), 1,
-                             layout.entry_bytes > kCacheLine / 2 ? kMaxWideBuckets : kMaxBuckets);
-  layout.shift = min(bits_for(divide_up(facts.key_span, min(wanted, most))), 31);
-  layout.buckets = ((facts.key_span - 1) >> layout.shift) + 1;
-  layout.pieces = clamp(
-      positions / (layout.buckets * kMinPageEntries * kPagesPerBucket), 1,
+  const int64_t most =
+      clamp(positions / (kMinPageEntries * kPagesPerBucket), 1,
+            min(entry > kCacheLine / 2 ? kMaxWideBuckets : kMaxBuckets, kMaxBuckets / copies));
+  const int64_t shift = min(bits_for(divide_up(facts.key_span, min(wanted, most))), 31);
+  const int64_t buckets = ((facts.key_span - 1) >> shift) + 1;
+  const int64_t pieces = clamp(
+      positions / (buckets * kMinPageEntries * kPagesPerBucket), 1,
       threads == 1 ? 1
-                   : clamp(positions / (layout.buckets * kAmplePageEntries * kPagesPerBucket),
+                   : clamp(positions / (buckets * kAmplePageEntries * kPagesPerBucket),
                            min(threads, kMaxPieces), clamp(2 * threads, kMinPieces, kMaxPieces)));
-  const int64_t length = divide_up(positions, layout.pieces);
-  // An odd number of entries keeps the pages' starts out of each other's cache sets.
-  const int64_t entries = (clamp(length / (layout.buckets * kPagesPerBucket), kMinPageEntries,
-                                 kMaxPageBytes / layout.entry_bytes) -
-                           1) |
-                          1;
-  layout.page_bytes = entries * layout.entry_bytes;
-  layout.pages = layout.buckets + length / entries;
-  layout.links_at = layout.buckets * 8;
-  layout.pages_at = round_up(layout.links_at + layout.pages * 8, kCacheLine);
-  layout.piece_bytes = round_up(layout.pages_at + layout.pages * layout.page_bytes, kCacheLine);
-  return layout;
+  return {.pieces = pieces,
+          .buckets = buckets,
+          .shift = shift,
+          .pages = lay_out_pages(divide_up(positions, pieces), entry, buckets)};
 }
 
 /// How many bytes from its key an entry may write to: its row, or the stack of a ticket.
@@ -116,146 +105,131 @@ bool can_start_by_buckets(const Job& job, const Context& context, const Layout& 
          part >= kSeamsPerBucket * entry_reach(facts) && part <= context.tuning->core_cache;
 }
 
-/// One piece's pages.
-struct Pages {
-  static constexpr int64_t kLast = -1;
-
-  Pages(const Layout& layout, char* memory, int64_t piece)
-      : bytes(layout.page_bytes),
-        ends(reinterpret_cast<char**>(memory + piece * layout.piece_bytes)),
-        links(reinterpret_cast<int64_t*>(memory + piece * layout.piece_bytes + layout.links_at)),
-        first(memory + piece * layout.piece_bytes + layout.pages_at) {}
-
-  [[nodiscard]] char* page(int64_t number) const { return first + number * bytes; }
-
-  /// Calls `visit(entries, bytes)` for each page of the bucket, in order.
-  template <class Visit>
-  void for_each_page(int64_t bucket, Visit visit) const {
-    int64_t number = bucket;
-    for (; links[number] != kLast; number = links[number]) visit(page(number), bytes);
-    visit(page(number), ends[bucket] - page(number));
-  }
-
-  int64_t bytes;
-  char** ends;
-  int64_t* links;
-  char* first;
-};
-
-struct Dealer {
-  DealPiece deal;
-  Pages pages;
-  int64_t used;
-  int64_t filling[kMaxBuckets];  ///< The number of each bucket's page.
-
-  void start_page(int64_t bucket) {
-    filling[bucket] = used;
-    pages.links[used] = Pages::kLast;
-    deal.next[bucket] = pages.page(used++);
-    deal.end[bucket] = pages.page(used);
-    // The kernel prefetches within a page, which leaves the start of each.
-    for (int64_t at = 0; at <= kPageBytesAhead; at += kCacheLine)
-      __builtin_prefetch(pages.page(used) + at);
-  }
-};
-
-void turn_page(DealPiece* piece, int64_t bucket) {
-  auto& dealer = *reinterpret_cast<Dealer*>(piece);
-  dealer.pages.links[dealer.filling[bucket]] = dealer.used;
-  dealer.start_page(bucket);
-}
-
+/// One of the rounds of a job. Its buckets are numbered through all copies of the destination.
 class Round {
  public:
-  Round(const Job& job, const Context& context, bool tickets, const Layout& layout, char* memory)
+  Round(const Job& job, const Context& context, bool tickets, const Target& target,
+        const Layout& layout, char* memory)
       : job_(job),
         context_(context),
+        target_(target),
         layout_(layout),
         memory_(memory),
+        buckets_(target.copies * layout.buckets),
         tickets_(tickets),
         deal_(kernel(job, context, tickets ? Part::Issue : Part::Deal)),
         apply_(kernel(job, context, tickets ? Part::Redeem : Part::Apply)) {}
 
-  Status deal(const Share& share) {
-    return status_of(for_each(context_, layout_.pieces, [&](int64_t index) {
-      const Piece own = cut(share.end - share.begin, layout_.pieces, index, 1);
-      const Pages pages(layout_, memory_, index);
-      Dealer dealer{.deal = {.piece = {.begin = share.begin + own.begin,
-                                       .end = share.begin + own.end,
-                                       .low = job_.facts.key_low},
-                             .shift = layout_.shift,
-                             .turn_page = turn_page},
-                    .pages = pages,
-                    .used = 0};
+  /// Deals part `round` of each copy's positions.
+  Status deal(int64_t round, int64_t rounds) {
+    for (int64_t bucket = 0; bucket < buckets_; ++bucket) bytes_[bucket] = 0;
+    return status_of(for_each(context_, target_.copies * layout_.pieces, [&](int64_t index) {
+      const int64_t copy = index / layout_.pieces;
+      Piece piece = cut(target_.positions, target_.copies, copy, target_.unit);
+      piece = part_of(part_of(piece, rounds, round), layout_.pieces, index % layout_.pieces);
+      piece.low = job_.facts.key_low;
+      Dealer dealer{
+          .deal = {.piece = piece, .shift = layout_.shift, .turn_page = Dealer::turn_page},
+          .pages = pages_of(index)};
       for (int64_t bucket = 0; bucket < layout_.buckets; ++bucket) dealer.start_page(bucket);
       const int64_t outcome = deal_(&job_, context_.arrays, &dealer.deal.piece);
-      __builtin_memcpy(static_cast<void*>(pages.ends), static_cast<void*>(dealer.deal.next),
-                       layout_.links_at);
+      for (int64_t bucket = 0; bucket < layout_.buckets; ++bucket) {
+        __atomic_fetch_add(&bytes_[copy * layout_.buckets + bucket], dealer.close(bucket),
+                           __ATOMIC_RELAXED);
+      }
       return outcome;
     }));
   }
 
   /// With `unset`, each bucket first gives its part of the destination its start, which also brings
   /// that into the cache.
-  Status apply(char* destination, int64_t threads, bool unset) {
-    if (rounds_once(job_.facts)) return apply_halves(destination, threads);
+  Status apply(int64_t threads, bool unset) {
+    if (rounds_once(job_.facts)) return apply_halves(threads);
     // A bucket's last rows may reach into the next one's part, so those seams come first.
     const int64_t seam = unset ? entry_reach(job_.facts) : 0;
-    for (int64_t bucket = 0; unset && bucket < layout_.buckets; ++bucket)
+    for (int64_t bucket = 0; unset && bucket < buckets_; ++bucket)
       start_range(job_, context_, bucket_begin(bucket),
                   min(bucket_begin(bucket) + seam, job_.facts.span));
-    return status_of(for_each(context_, layout_.buckets, [&](int64_t bucket) {
+    uint8_t order[kMaxBuckets];
+    list_heavy_first(order);
+    return status_of(for_each(context_, buckets_, [&](int64_t task) {
+      const int64_t bucket = order[task];
       if (unset) {
-        const bool last = bucket + 1 == layout_.buckets;
         start_range(job_, context_, bucket_begin(bucket) + seam,
-                    last ? job_.facts.span : bucket_begin(bucket + 1));
+                    bucket + 1 == buckets_ ? job_.facts.span : bucket_begin(bucket + 1));
       }
-      const bool cached = !tickets_ && (unset || fetch_part(bucket, destination));
-      apply_bucket(bucket, {.piece = {.traffic = cached ? Traffic::Cached : Traffic::Fetched},
-                            .destination = destination});
+      const bool cached = !tickets_ && (unset || fetch_part(bucket));
+      apply_bucket(bucket, {.piece = {.traffic = cached ? Traffic::Cached : Traffic::Fetched}});
       return 0;
     }));
   }
 
  private:
-  [[nodiscard]] int64_t bucket_begin(int64_t bucket) const { return bucket << layout_.shift; }
+  static Piece part_of(const Piece& whole, int64_t parts, int64_t index) {
+    const Piece part = cut(whole.end - whole.begin, parts, index, 1);
+    return {.begin = whole.begin + part.begin, .end = whole.begin + part.end};
+  }
+
+  [[nodiscard]] Pages pages_of(int64_t piece) const { return {layout_.pages, memory_, piece}; }
+
+  /// The least of its keys, counted from the job's least.
+  [[nodiscard]] int64_t bucket_begin(int64_t bucket) const {
+    return bucket % layout_.buckets << layout_.shift;
+  }
+
+  [[nodiscard]] char* bucket_destination(int64_t bucket) const {
+    return target_.destination + bucket / layout_.buckets * target_.copy_bytes +
+           job_.facts.key_low + bucket_begin(bucket);
+  }
 
   [[nodiscard]] int64_t count_entries(int64_t bucket) const {
-    int64_t bytes = 0;
-    for (int64_t piece = 0; piece < layout_.pieces; ++piece) {
-      Pages(layout_, memory_, piece).for_each_page(bucket, [&](const char*, int64_t more) {
-        bytes += more;
-      });
+    return bytes_[bucket] / layout_.pages.entry_bytes;
+  }
+
+  /// A heavy bucket that began late would keep all other threads waiting. The rest stay in order,
+  /// so that a thread tends to get the same ones in each call.
+  void list_heavy_first(uint8_t* order) const {
+    static_assert(kMaxBuckets <= 256);
+    int64_t all = 0;
+    for (int64_t bucket = 0; bucket < buckets_; ++bucket) all += bytes_[bucket];
+    const int64_t heavy = all / buckets_ * 3 / 2;
+    for (int64_t bucket = 0; bucket < buckets_; ++bucket) {
+      int64_t at = bucket;
+      for (; at > 0 && bytes_[bucket] > max(heavy, bytes_[order[at - 1]]); --at)
+        order[at] = order[at - 1];
+      order[at] = static_cast<uint8_t>(bucket);
     }
-    return bytes / layout_.entry_bytes;
   }
 
   /// Fetches a bucket's part of the destination in one sweep, if it fits the core's cache and its
   /// entries reach most of it. The kernel then needn't prefetch for each entry.
-  bool fetch_part(int64_t bucket, const char* destination) const {
-    const Facts& facts = job_.facts;
-    const int64_t bytes = min(bucket_begin(bucket + 1), facts.key_span) - bucket_begin(bucket);
+  [[nodiscard]] bool fetch_part(int64_t bucket) const {
+    const int64_t bytes =
+        min(int64_t{1} << layout_.shift, job_.facts.key_span - bucket_begin(bucket));
     if (bytes > context_.tuning->core_cache / 2 ||
         count_entries(bucket) < bytes / kCacheLine * kEntriesPerLine)
       return false;
-    const char* part = destination + facts.key_low + bucket_begin(bucket);
+    const char* part = bucket_destination(bucket);
     for (int64_t at = 0; at < bytes; at += kCacheLine) __builtin_prefetch(part + at, 0, 2);
     return true;
   }
 
   void apply_bucket(int64_t bucket, ApplyPiece page) const {
-    page.destination += job_.facts.key_low + bucket_begin(bucket);
+    page.destination = bucket_destination(bucket);
     // Each page waits until the one that follows it is known.
     const auto advance = [&](const char* following, int64_t bytes) {
       page.following = following;
-      page.following_count = bytes / layout_.entry_bytes;
+      page.following_count = bytes / layout_.pages.entry_bytes;
+      // The kernel prefetches only as much of that page as its own is long.
+      for (int64_t at = page.piece.end * layout_.pages.entry_bytes; at < bytes; at += kCacheLine)
+        __builtin_prefetch(following + at);
       if (page.piece.end > 0) apply_(&job_, context_.arrays, &page.piece);
       page.entries = following;
       page.piece.end = page.following_count;
     };
-    for (int64_t piece = 0; piece < layout_.pieces; ++piece) {
-      Pages(layout_, memory_, piece).for_each_page(bucket, advance);
-    }
+    const int64_t first = bucket / layout_.buckets * layout_.pieces;
+    for (int64_t piece = first; piece < first + layout_.pieces; ++piece)
+      pages_of(piece).for_each_page(bucket % layout_.buckets, advance);
     advance(page.entries, 0);
   }
 
@@ -272,17 +246,15 @@ class Round {
   }
 
   /// Each task has one table, which its buckets use in turn.
-  Status apply_halves(char* destination, int64_t threads) {
+  Status apply_halves(int64_t threads) {
     const int64_t tasks = threads == 1 ? 1 : min(threads * kTablesPerThread, layout_.buckets);
     int bits[kMaxBuckets];
     int64_t starts[kMaxBuckets + 1] = {};
-    for_each(context_, tasks, [&](int64_t task) {
-      for (int64_t bucket = task; bucket < layout_.buckets; bucket += tasks) {
-        bits[bucket] = slot_bits(bucket);
-        starts[task + 1] = max(starts[task + 1], slot_bytes(job_.facts) << bits[bucket]);
-      }
-      return 0;
-    });
+    for (int64_t bucket = 0; bucket < layout_.buckets; ++bucket) {
+      bits[bucket] = slot_bits(bucket);
+      int64_t& bytes = starts[bucket % tasks + 1];
+      bytes = max(bytes, slot_bytes(job_.facts) << bits[bucket]);
+    }
     for (int64_t task = 0; task < tasks; ++task) starts[task + 1] += starts[task];
     const Scratch tables(context_, starts[tasks]);
     if (tables.data() == nullptr) return Status::NoMemory;
@@ -293,8 +265,7 @@ class Round {
         __builtin_memset(table, kNoEntryKey & 0xff, slot_bytes(job_.facts) << bits[bucket]);
         const uint64_t scaling = uint64_t{1} << (64 - max(layout_.shift, 1));
         apply_bucket(bucket,
-                     {.destination = destination,
-                      .totals = table,
+                     {.totals = table,
                       .slot_bits = bits[bucket],
                       .multiplier = bits[bucket] == whole_bits() ? scaling : kHashMultiplier});
       }
@@ -304,10 +275,13 @@ class Round {
 
   const Job& job_;
   const Context& context_;
+  const Target& target_;
   const Layout& layout_;
   char* memory_;
+  int64_t buckets_;
   bool tickets_;
   Kernel deal_, apply_;
+  alignas(kCacheLine) int64_t bytes_[kMaxBuckets] = {};  ///< Of each bucket's entries.
 };
 
 }  // namespace
@@ -326,37 +300,36 @@ Status run_partitioned(const Attempt& attempt) {
   const Facts& facts = attempt.job.facts;
   const bool tickets = attempt.choice.strategy == Strategy::Ticketed;
   return partition(attempt.job, attempt.context, attempt.choice,
-                   {.begin = 0,
-                    .end = facts.positions / (tickets ? facts.ticket_rows : 1),
+                   {.positions = facts.positions / (tickets ? facts.ticket_rows : 1),
                     .destination = attempt.context.arrays[facts.destination],
                     .unset = attempt.unset});
 }
 
-Status partition(const Job& job, const Context& context, const Choice& choice, const Share& share) {
+Status partition(const Job& job, const Context& context, const Choice& choice,
+                 const Target& target) {
   const int64_t threads = choice.pieces;
-  const int64_t positions = share.end - share.begin;
-  if (positions == 0) return Status::Ok;
-  if (positions > INT64_MAX / 1024) return Status::NoMemory;
-  if (job.facts.key_span > kMaxBuckets << 31) return Status::Declined;
+  if (target.positions == 0) return Status::Ok;
+  if (target.positions > INT64_MAX / 1024) return Status::NoMemory;
+  if (job.facts.key_span > kMaxBuckets / target.copies << 31) return Status::Declined;
   const int64_t rounds =
-      (positions - 1) / round_positions(job.facts, choice.strategy, *context.tuning) + 1;
+      (target.positions - 1) / round_positions(job.facts, choice.strategy, *context.tuning) + 1;
   if (rounds > 1 && check_before_writing(job, context) != Status::Ok) return Status::Failed;
-  const Layout layout = lay_out(job.facts, context, choice, divide_up(positions, rounds));
-  const Scratch scratch(context, layout.pieces * layout.piece_bytes);
+  const int64_t longest = cut(target.positions, target.copies, 0, target.unit).end;
+  const Layout layout =
+      lay_out(job.facts, context, choice, divide_up(longest, rounds), target.copies);
+  const Scratch scratch(context, target.copies * layout.pieces * layout.pages.piece_bytes);
   if (scratch.data() == nullptr) return Status::NoMemory;
 
-  const bool by_buckets = share.unset && can_start_by_buckets(job, context, layout) &&
+  const bool by_buckets = target.unset && can_start_by_buckets(job, context, layout) &&
                           (threads > 1 || context.threads == 1);
-  if (share.unset && !by_buckets) start_whole(job, context);
+  if (target.unset && !by_buckets) start_whole(job, context);
 
   Context own = context;
   if (threads == 1) own.threads = 1;
-  Round round(job, own, choice.strategy == Strategy::Ticketed, layout, scratch.data());
+  Round round(job, own, choice.strategy == Strategy::Ticketed, target, layout, scratch.data());
   for (int64_t index = 0; index < rounds; ++index) {
-    const Piece some = cut(positions, rounds, index, 1);
-    Status status = round.deal({.begin = share.begin + some.begin, .end = share.begin + some.end});
-    if (status == Status::Ok)
-      status = round.apply(share.destination, threads, by_buckets && index == 0);
+    Status status = round.deal(index, rounds);
+    if (status == Status::Ok) status = round.apply(threads, by_buckets && index == 0);
     if (status != Status::Ok) return status;
   }
   return Status::Ok;

@@ -11,7 +11,7 @@ namespace {
 /// Picoseconds to fill or to merge a byte.
 constexpr int64_t kByteCost = 30;
 /// With this many threads for each copy, sharing the copies by buckets repays dealing to them.
-constexpr int64_t kThreadsPerSharedCopy = 6;
+constexpr int64_t kThreadsPerSharedCopy = 4;
 constexpr int64_t kSparingCopies = 4;
 
 /// An odd number of cache lines, so that the same element of each copy has a cache set of its own.
@@ -61,28 +61,27 @@ Status sum_in_copies(Kernel accumulate, const Job& job, const Context& context, 
                      char* totals) {
   const Facts& facts = job.facts;
   const int64_t bytes = private_bytes(facts, 1);
-  const auto positions = [&](int64_t copy) {
-    return cut(facts.positions, copies, copy, facts.width == 1 ? kCacheLine : 1);
-  };
-  const int64_t threads = useful_threads(facts.cost / copies, context);
+  const int64_t unit = facts.width == 1 ? kCacheLine : 1;
+  const int64_t threads = useful_threads(facts.cost, context);
   if (threads >= copies * kThreadsPerSharedCopy && allows(facts, Strategy::Partitioned) &&
       facts.accumulator_size == facts.item_size && facts.swapped == 0 &&
       has_kernels(job, context, Strategy::Partitioned)) {
     // Each copy still takes its own updates in their order, so the bits stay the same.
     fill_in_parallel(totals, copies * bytes, job, context);
-    Context into_copy = context;
-    into_copy.fresh = 1;
-    Status status = Status::Ok;
-    for (int64_t copy = 0; copy < copies && status == Status::Ok; ++copy) {
-      const Piece own = positions(copy);
-      status = partition(job, into_copy, {Strategy::Partitioned, threads},
-                         {own.begin, own.end, totals + copy * bytes - facts.low});
-    }
+    Context into_copies = context;
+    into_copies.fresh = 1;
+    const Status status = partition(job, into_copies, {Strategy::Partitioned, threads},
+                                    {.positions = facts.positions,
+                                     .destination = totals - facts.low,
+                                     .copies = copies,
+                                     .copy_bytes = bytes,
+                                     .unit = unit});
     if (status == Status::Ok || status == Status::Failed) return status;
   }
   return status_of(for_each(context, copies, [&](int64_t copy) {
-    SumPiece sum{
-        .piece = positions(copy), .totals = totals + copy * bytes, .first_offset = facts.low};
+    SumPiece sum{.piece = cut(facts.positions, copies, copy, unit),
+                 .totals = totals + copy * bytes,
+                 .first_offset = facts.low};
     fill_identity(sum.totals, bytes, facts);
     return accumulate(&job, context.arrays, &sum.piece);
   }));

@@ -30,12 +30,17 @@ Status run_tiled(Kernel kernel, const Job& job, const Context& context, const Su
 /// Sets the piece's columns to band `index` of the row.
 void take_band(const Job& job, const Context& context, int64_t bands, int64_t index, Piece& piece);
 
-/// Some positions of a job, and the address that their keys count from.
-struct Share {
-  int64_t begin, end;
-  char* destination;
+/// Where dealt updates go: to the job's destination, or to copies of it, each of which takes its
+/// `cut` of the positions. Copies can't be `unset`, nor be of halves that are rounded once.
+struct Target {
+  int64_t positions;
+  char* destination;   ///< The address that keys count from, in the first copy.
   bool unset = false;  ///< As in `Attempt`.
+  int64_t copies = 1;
+  int64_t copy_bytes = 0;  ///< From each copy to the next.
+  int64_t unit = 1;        ///< Of the cut.
 };
-Status partition(const Job& job, const Context& context, const Choice& choice, const Share& share);
+Status partition(const Job& job, const Context& context, const Choice& choice,
+                 const Target& target);
 
 }  // namespace indexjit::cpu

@@ -95,16 +95,29 @@ def test_the_same_nan_survives_whichever_way_a_maximum_runs(set_threads, dtype, 
     assert len(results) == 1
 
 
-def test_many_threads_share_few_private_copies_with_the_same_bits(set_threads):
+@pytest.mark.parametrize("round_bytes", [1 << 30, 3 << 20])
+@pytest.mark.parametrize(
+    ("shape", "copies"), [((500_000,), 2), ((200_001,), 4), ((50_000, 3), 8)], ids=str
+)
+def test_many_threads_share_few_private_copies_with_the_same_bits(
+    set_threads, retune, shape, copies, round_bytes
+):
+    retune(round_bytes=round_bytes)
     rng = np.random.default_rng(0)
-    view = ij.at(np.ones(500_000, "f4"))[rng.integers(500_000, size=2_000_000)]
-    values = rng.standard_normal(2_000_000, "f4")
-    assert "private in 2 pieces" in view.explain("add", values)
+    x, index = np.ones(shape, "f4")[::-1], rng.integers(shape[0], size=2_000_003)
+    values = rng.standard_normal((len(index), *shape[1:]), "f4")
+    assert f"private in {copies} pieces" in ij.at(x)[index].explain("add", values)
     results = set()
-    for threads in (1, 32):
+    for threads in (1, 32, 61):
         set_threads(threads)
-        results.add(view.add(values, copy=True).tobytes())
+        x[:] = 1
+        results.add(ij.at(x)[index].add(values).tobytes())
     assert len(results) == 1
+
+    index[-5] = shape[0]
+    with pytest.raises(IndexError, match="position 1999998"):
+        ij.at(x)[index].add(values)
+    assert x.tobytes() in results
 
 
 def test_an_unknown_setting_is_refused(retune, force):
