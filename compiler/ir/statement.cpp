@@ -86,6 +86,12 @@ bool continues(const Form& form, int outer, int inner, const Int& inner_extent) 
   return form.coefficient(outer) == form.coefficient(inner) * inner_extent;
 }
 
+bool reads_destination(const Statement& statement) {
+  return std::ranges::any_of(statement.nodes, [&](const Node& node) {
+    return node.op == Op::Load && node.operand == statement.destination.operand;
+  });
+}
+
 Range range_of(const Form& form, std::span<const Int> extents, std::span<const Node> nodes) {
   Range range{form.constant, form.constant};
   const auto extend = [&](const Int& coefficient, const Int& count) {

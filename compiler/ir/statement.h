@@ -229,6 +229,9 @@ Form substitute(const Form& form, std::span<const Form> images);
 /// Whether `form` advances along `outer` as if that axis continued `inner`.
 bool continues(const Form& form, int outer, int inner, const Int& inner_extent);
 
+/// Whether the statement loads from the buffer that it writes, as one that works in place does.
+bool reads_destination(const Statement& statement);
+
 /// The lowest and highest value of a form in a statement that is not empty.
 struct Range {
   Int low, high;

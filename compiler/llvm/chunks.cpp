@@ -10,6 +10,34 @@ namespace {
 /// In a row of this many bytes, stores that straddle cache lines cost more than a short first
 /// chunk.
 constexpr int kMinAlignedRow = 1024;
+/// A statement of more nodes gets only one width of vectors.
+constexpr std::size_t kMostRepeatedNodes = 512;
+/// Short rows that are in the cache are added to a third faster in vectors of this many bytes than in
+/// whole cache lines, on Zen 5.
+constexpr int kCachedAddBytes = 32;
+
+/// Whether short rows of values are added, just as they are, to a table in the core's cache.
+bool adds_in_cache(const Program& program) {
+  const auto& s = program.statement;
+  const DType dtype = s.destination.dtype;
+  return s.extents.back().value * dtype.size <= 4 * kCacheLine && s.combine == Combine::Add && s.nodes[s.value].op == Op::Load && !is_half(dtype) &&
+         s.destination.form.coefficient(program.row_axis()).is(dtype.size) &&
+         program.fetches.back().type == Fetch::Type::Demand;
+}
+
+/// Covers [first, last) with the widest vectors that fit, of which the last overlaps the one
+/// before. The last width is 1.
+void overlapping(Nest& nest, Value* first, Value* last, llvm::ArrayRef<int> widths,
+                 llvm::function_ref<void(Value*, int)> body) {
+  Builder& b = nest.b;
+  const int lanes = widths.front();
+  if (lanes == 1) return nest.sweep(first, last, {1}, body);
+  Value* final = b.CreateSub(last, b.word(lanes));
+  b.either(
+      b.CreateICmpSLE(first, final),
+      [&] { b.loop(first, last, lanes, [&](Value* at) { body(b.smaller(at, final), lanes); }); },
+      [&] { overlapping(nest, first, last, widths.drop_front(), body); });
+}
 
 }  // namespace
 
@@ -39,7 +67,9 @@ void Nest::chunks_of(Band columns, llvm::function_ref<void(Value*, int, Value*)>
   if (!program.banded && width.baked() && width.value <= kMaxUnrolledRow && lanes > 1) {
     const auto all = static_cast<int>(width.value);
     if (at_once > 1 || is_long(statement)) return whole(b.word(0), all);
-    return in_registers(all, all, [&](int done, int count) { whole(b.word(done), count); });
+    const int most =
+        adds_in_cache(program) ? kCachedAddBytes / statement.destination.dtype.size : all;
+    return in_registers(all, most, [&](int done, int count) { whole(b.word(done), count); });
   }
   if (!program.banded && width.baked() &&
       (statement.twins || (width.value <= kUnroll && !is_long(statement)))) {
@@ -50,10 +80,18 @@ void Nest::chunks_of(Band columns, llvm::function_ref<void(Value*, int, Value*)>
     sweep(first, last, {at_once * lanes, std::min(at_once, 4) * lanes, 2 * lanes}, whole);
     first = b.CreateSub(last, b.CreateAnd(b.CreateSub(last, first), 2 * lanes - 1));
   }
-  if (!b.features.avx512 || lanes == 1) {
-    constexpr std::size_t kMostRepeatedNodes = 512;
-    if (statement.nodes.size() > kMostRepeatedNodes) return sweep(first, last, {lanes, 1}, whole);
-    return sweep(first, last, {lanes, lanes / 4, lanes > 16 ? 4 : 1, 1}, whole);
+  // The lanes that a mask leaves out of a store still claim their cache line, which nothing has
+  // prefetched. That makes narrow rows four times slower on Zen 5. So masks are only for where a
+  // narrower vector would take another pass over many rows, or another copy of much code.
+  if (!b.features.avx512 || lanes == 1 || (at_once == 1 && !is_long(statement))) {
+    llvm::SmallVector<int, 4> widths{lanes};
+    if (lanes >= 8 && statement.nodes.size() <= kMostRepeatedNodes) {
+      widths.push_back(lanes / 4);
+      if (lanes > 16) widths.push_back(4);
+    }
+    if (lanes > 1) widths.push_back(1);
+    return program.rewritable ? overlapping(*this, first, last, widths, whole)
+                              : sweep(first, last, widths, whole);
   }
   sweep(first, last, {lanes}, whole);
   Value* rest = b.CreateAnd(b.CreateSub(last, first), lanes - 1);

@@ -113,6 +113,7 @@ Lowered lower(const Statement& s, const Preferences& preferences) {
                   .banded = plan.banded,
                   .banded_lists = plan.facts.banded.is(1),
                   .tiled = !plan.facts.tile.is(0),
+                  .rewritable = s.combine == Combine::Set && !reads_destination(s),
                   .tickets = plan.tickets,
                   .walked = plan.walked,
                   .summing = plan.summing,

@@ -82,6 +82,8 @@ struct Program {
   bool banded = false;        ///< A kernel call may cover only some columns of the row.
   bool banded_lists = false;  ///< It may for a list of positions, even if the row is baked in.
   bool tiled = false;         ///< It always does, since the row is strided; see `tile_width`.
+  /// It sets its destination without reading it, so writing a point twice does no harm.
+  bool rewritable = false;
   TicketKind tickets{};
   /// The positions stop one axis earlier. Only the parts for stacked tickets have that.
   bool stacks_rows = false;

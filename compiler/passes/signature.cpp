@@ -54,7 +54,7 @@ std::string signature(const Program& program) {
         s.destination.form, s.value, s.condition, s.compacts, s.mask_rank, s.compact_stride,
         s.listing, s.start, s.finish, s.empty_bits, s.twins, s.head, program.walked,
         program.summing, program.has_row, program.reduces_row, program.banded, program.banded_lists,
-        program.tiled, program.tickets.wide, program.tickets.stacked, program.stacks_rows,
+        program.tiled, program.rewritable, program.tickets.wide, program.tickets.stacked, program.stacks_rows,
         program.fetches, program.ahead.elements, program.ahead.narrow_rows, program.ahead.row_bytes,
         program.ahead.stream_bytes, program.ahead.for_amd);
   return write.take();

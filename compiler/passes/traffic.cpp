@@ -39,8 +39,7 @@ bool fills_in_order(const Statement& s) {
   for (int axis = first; axis < s.rank(); ++axis) {
     if (form.coefficient(axis) != strides[axis]) return false;
   }
-  return std::ranges::none_of(
-      s.nodes, [&](const Node& node) { return node.op == Op::Load && node.operand == operand; });
+  return !reads_destination(s);
 }
 
 /// Such a kernel streams its rows itself.
