@@ -8,6 +8,7 @@ namespace {
 /// A position of a tile or a block takes several cache lines.
 constexpr int kTilesAhead = 8;
 constexpr int kStacksAhead = 8;
+constexpr int kUsualAlignment = 16;
 /// `stays_near` looks at a few positions from this far on, for an element within so many bytes.
 /// Random ones are seldom that close, but for tables so small that prefetching gains little.
 constexpr int kProbeDistance = 128;
@@ -169,7 +170,8 @@ void Prefetcher::row(Value* start, const Target& target) {
   const std::int64_t bytes = (width.value - 1) * step + size;
   for (std::int64_t byte = 0; byte < bytes; byte += kCacheLine)
     b_.prefetch(b_.at(start, b_.word(byte)));
-  if (bytes > 24) b_.prefetch(b_.at(start, b_.word(bytes - 1)));  // Rows straddle lines.
+  // Rows straddle lines, unless their size divides an array's usual alignment.
+  if (kUsualAlignment % bytes != 0) b_.prefetch(b_.at(start, b_.word(bytes - 1)));
 }
 
 bool Prefetcher::is_stream(const Target& target) const {
