@@ -15,6 +15,8 @@ constexpr double kFirstPatience = 12;
 constexpr double kPatience = 100;
 constexpr double kFirstInterval = 2 * kMillisecond;
 constexpr double kLongestInterval = 250 * kMillisecond;
+/// A leader that runs alone can't notice that other cores have become free, or nearer.
+constexpr double kLongestIntervalAlone = 32 * kMillisecond;
 /// After a trial, the leader runs for this many times as long, or for so many times what the trial
 /// lost. That bounds the cost of all first trials together.
 constexpr double kRest = 4;
@@ -77,12 +79,15 @@ bool Race::is_due(int way) const {
 }
 
 Way Race::next() {
-  for (int way = 0; running_ == leader_ && clock_ > rested_at_ && way < std::ssize(kWays); ++way) {
-    if (!is_due(way)) continue;
-    running_ = way;
-    trial_time_ = 0;
-    trial_calls_ = 0;
+  if (is_trial() || clock_ <= rested_at_) return kWays[running_];
+  // The first that is due. A way that has never run goes before those that have.
+  for (int way = 0; way < std::ssize(kWays); ++way) {
+    const bool earlier =
+        !is_trial() || (entrants_[way].calls == 0 && entrants_[running_].calls > 0);
+    if (earlier && is_due(way)) running_ = way;
   }
+  trial_time_ = 0;
+  trial_calls_ = 0;
   return kWays[running_];
 }
 
@@ -117,7 +122,10 @@ void Race::withdraw() {
 
 void Race::end_trial(double loss) {
   Entrant& entrant = entrants_[running_];
-  entrant.due = clock_ + std::max(entrant.interval, kPatience * loss);
+  const bool probes = kWays[leader_].alone && !kWays[running_].alone;
+  const double interval =
+      std::min(entrant.interval, probes ? kLongestIntervalAlone : kLongestInterval);
+  entrant.due = clock_ + std::max(interval, kPatience * loss);
   entrant.due_after_change = std::min(entrant.due, clock_ + std::max(kHalfLife, kPatience * loss));
   entrant.lost_to = entrants_[leader_].calls > 0 ? entrants_[leader_].mean() : 0;
   entrant.interval = std::min(4 * entrant.interval, kLongestInterval);

@@ -90,6 +90,27 @@ TEST(Race, FollowsTheLoadOfTheMachine) {
   EXPECT_LT(mean_time(race, 5000, idle), 1.05 * kCall);
 }
 
+TEST(Race, SoonNoticesThatThreadsPayAgain) {
+  const auto far = [](const Way& way) { return way.alone ? kCall : 1.2 * kCall; };
+  const auto near = [](const Way& way) { return way.alone ? kCall : 0.6 * kCall; };
+  for (int settled = 20'000; settled < 23'000; settled += 300) {
+    Race race(2, 1, false, 0);
+    mean_time(race, settled, far);
+    mean_time(race, 700, near);
+    EXPECT_LT(mean_time(race, 200, near), 0.7 * kCall) << settled;
+  }
+}
+
+TEST(Race, TriesEveryWayBeforeNearlyEqualOnesAgain) {
+  constexpr double kLongCall = 40 * kCall;
+  const auto time_of = [](const Way& way) {
+    return kLongCall * (way.variation.rank == 3 ? 0.7 : way.other_depth ? 0.95 : 1);
+  };
+  Race race(2, kRanks, true, 0);
+  mean_time(race, 55, time_of);
+  EXPECT_LT(mean_time(race, 20, time_of), 0.8 * kLongCall);
+}
+
 TEST(Race, SoonNoticesOtherIndicesOfTheSameShape) {
   // Every rival's old time is higher than the leader's new one.
   const auto hot = [](const Way& way) { return way.alone ? kCall / 4 : 1.1 * kCall; };
