@@ -12,15 +12,16 @@ namespace {
 constexpr int kMinAlignedRow = 1024;
 /// A statement of more nodes gets only one width of vectors.
 constexpr std::size_t kMostRepeatedNodes = 512;
-/// Short rows that are in the cache are added to a third faster in vectors of this many bytes than in
-/// whole cache lines, on Zen 5.
+/// Short rows that are in the cache are added to a third faster in vectors of this many bytes than
+/// in whole cache lines, on Zen 5.
 constexpr int kCachedAddBytes = 32;
 
 /// Whether short rows of values are added, just as they are, to a table in the core's cache.
 bool adds_in_cache(const Program& program) {
   const auto& s = program.statement;
   const DType dtype = s.destination.dtype;
-  return s.extents.back().value * dtype.size <= 4 * kCacheLine && s.combine == Combine::Add && s.nodes[s.value].op == Op::Load && !is_half(dtype) &&
+  return s.extents.back().value * dtype.size <= 4 * kCacheLine && s.combine == Combine::Add &&
+         s.nodes[s.value].op == Op::Load && !is_half(dtype) &&
          s.destination.form.coefficient(program.row_axis()).is(dtype.size) &&
          program.fetches.back().type == Fetch::Type::Demand;
 }
@@ -64,6 +65,7 @@ void Nest::chunks_of(Band columns, llvm::function_ref<void(Value*, int, Value*)>
   const int lanes = natural_lanes();
   const auto whole = [&](Value* at, int count) { body(at, count, nullptr); };
   auto& [first, last] = columns;
+  Value* start = first;
   if (!program.banded && width.baked() && width.value <= kMaxUnrolledRow && lanes > 1) {
     const auto all = static_cast<int>(width.value);
     if (at_once > 1 || is_long(statement)) return whole(b.word(0), all);
@@ -80,9 +82,9 @@ void Nest::chunks_of(Band columns, llvm::function_ref<void(Value*, int, Value*)>
     sweep(first, last, {at_once * lanes, std::min(at_once, 4) * lanes, 2 * lanes}, whole);
     first = b.CreateSub(last, b.CreateAnd(b.CreateSub(last, first), 2 * lanes - 1));
   }
-  // The lanes that a mask leaves out of a store still claim their cache line, which nothing has
-  // prefetched. That makes narrow rows four times slower on Zen 5. So masks are only for where a
-  // narrower vector would take another pass over many rows, or another copy of much code.
+  // The lanes that a mask leaves out still wait for their cache line, or for a recent store to it.
+  // That makes narrow rows four times slower on Zen 5. So masks are only for where a narrower
+  // vector would take another pass over many rows, or another copy of much code.
   if (!b.features.avx512 || lanes == 1 || (at_once == 1 && !is_long(statement))) {
     llvm::SmallVector<int, 4> widths{lanes};
     if (lanes >= 8 && statement.nodes.size() <= kMostRepeatedNodes) {
@@ -96,9 +98,13 @@ void Nest::chunks_of(Band columns, llvm::function_ref<void(Value*, int, Value*)>
   sweep(first, last, {lanes}, whole);
   Value* rest = b.CreateAnd(b.CreateSub(last, first), lanes - 1);
   b.when(b.CreateIsNotNull(rest), [&] {
-    Value* active =
-        b.CreateICmpULT(b.iota(lanes, 8), b.spread(b.CreateTrunc(rest, b.getInt8Ty()), lanes));
-    body(b.CreateSub(last, rest), lanes, active);
+    // It ends with the row, if that is long enough, and so reaches into no other line.
+    Value* at = b.larger(b.CreateSub(last, b.word(lanes)), start);
+    const auto bytes = [&](Value* word) {
+      return b.spread(b.CreateTrunc(word, b.getInt8Ty()), lanes);
+    };
+    Value* done = b.CreateSub(b.CreateSub(last, rest), at);
+    body(at, lanes, b.CreateICmpULT(b.CreateSub(b.iota(lanes, 8), bytes(done)), bytes(rest)));
   });
 }
 
@@ -134,8 +140,13 @@ void Nest::for_each_in_row(const Scope& position, Body body, Value* row) {
     if (!width.baked()) {  // A row that ends on a vector's edge may still reach into another line.
       prefetch_columns(b, position, b.CreateSub(last, b.word(1)), 1);
     }
+    Prefetcher prefetcher(frame, false, axis);
+    std::optional<Outlook> outlook;
+    if (((program.runs_on | program.short_axes) & axis_bit(axis)) != 0 && !statement.twins)
+      outlook = prefetcher.outlook(position, last, prefetcher.lookahead());
     const auto chunk = [&](Value* at, int lanes, Value* active) {
       prefetch_columns(b, position, at, lanes);
+      if (outlook) prefetcher.ahead_of(*outlook, at, true);
       body(position.bind(axis, at, lanes, active));
     };
     const auto& to = statement.destination;

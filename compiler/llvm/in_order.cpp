@@ -35,7 +35,7 @@ Value* emit_direct(Nest& nest) {
   if (nest.statement.combine == Combine::Count) return emit_count(nest);
   if (nest.statement.compacts) return emit_compact(nest);
   for_each_span_with_maths(nest, [&](const Span& span) {
-    Prefetcher(nest.frame, true, nest.program.position_axis()).stacks(span.outer);
+    Prefetcher(nest.frame, true, nest.program.position_axis()).later_spans(span.outer);
     if (nest.program.reduces_row) return reduce_rows(nest, span);
     if (reads_neighbours(nest)) return write_from_neighbours(nest, span);
     if (gains_from_stages(nest)) return write_in_stages(nest, span);

@@ -183,11 +183,10 @@ Value* Nest::for_addressing(int axis, Value* coordinate) {
 }
 
 void Nest::general_loop(const Span& span, Prefetcher& prefetcher, Body body) {
-  Value* final = b.CreateSub(frame.extent(prefetcher.axis), b.word(1));
-  Value* ahead = prefetcher.lookahead();
+  const Outlook outlook = prefetcher.outlook(span.outer, span.last, prefetcher.lookahead());
   b.loop(span.first, span.last, 1, [&](Value* counter) {
     Value* at = for_addressing(prefetcher.axis, counter);
-    prefetcher.looked_up(span.outer, b.smaller(b.CreateAdd(at, ahead), final));
+    prefetcher.ahead_of(outlook, at);
     if (prefetcher.axis == program.row_axis()) prefetch_columns(b, span.outer, at, 1);
     if (program.tiled && prefetcher.axis != program.row_axis()) {
       prefetcher.tile_streams(span.outer, at);
@@ -213,7 +212,7 @@ void Nest::scalar_loop(const Span& span, Prefetcher& prefetcher, Body body) {
   llvm::AllocaInst* next = b.variable(span.first);
   llvm::AllocaInst* passed = b.variable(b.word(0));  // Points of the group at `next`.
   llvm::BasicBlock* general = nullptr;
-  const auto lean_group = [&](Value* ahead) {
+  const auto lean_group = [&](const Outlook* ahead) {
     Value* at = for_addressing(prefetcher.axis, b.get(next));
     if (ahead != nullptr || !prefetcher.looks_ahead() || span.local != nullptr) {
       const bool always = ahead != nullptr || prefetcher.axis == program.row_axis();
@@ -227,7 +226,8 @@ void Nest::scalar_loop(const Span& span, Prefetcher& prefetcher, Body body) {
       std::vector<Scope> points;
       for (int k = first; k < first + batch; ++k) {
         Value* own = b.CreateNSWAdd(at, b.word(k));
-        if (ahead != nullptr) prefetcher.looked_up(span.outer, b.CreateNSWAdd(own, ahead), true);
+        if (ahead != nullptr)
+          prefetcher.looked_up(ahead->outer, b.CreateNSWAdd(own, ahead->distance), true);
         points.push_back(span.outer.bind_plain(prefetcher.axis, own, general));
         points.back().later_rows = prefetcher.take_later_rows();
       }
@@ -236,7 +236,7 @@ void Nest::scalar_loop(const Span& span, Prefetcher& prefetcher, Body body) {
     b.set(passed, b.word(0));
     b.set(next, b.CreateNSWAdd(at, b.word(group)));
   };
-  const auto lean_loop = [&](Value* stop, Value* ahead) {
+  const auto lean_loop = [&](Value* stop, const Outlook* ahead) {
     Value* limit = b.CreateSub(stop, b.word(group));
     b.while_loop([&] { return b.CreateICmpSLE(b.get(next), limit); }, [&] { lean_group(ahead); });
   };
@@ -245,11 +245,11 @@ void Nest::scalar_loop(const Span& span, Prefetcher& prefetcher, Body body) {
       [&] {
         general = b.new_block("general");
         if (prefetcher.looks_ahead()) {
-          Value* ahead = prefetcher.lookahead();
-          Value* stop = b.smaller(span.last, b.CreateSub(frame.extent(prefetcher.axis), ahead));
+          const Outlook ahead = prefetcher.outlook(span.outer, span.last, prefetcher.lookahead());
+          Value* stop = b.smaller(span.last, b.CreateSub(ahead.horizon, ahead.distance));
           Value* cached = has_traffic(Traffic::Cached);
           if (span.local != nullptr) cached = b.CreateOr(cached, span.local);
-          lean_loop(b.CreateSelect(cached, b.word(0), stop), ahead);
+          lean_loop(b.CreateSelect(cached, b.word(0), stop), &ahead);
         }
         lean_loop(span.last, nullptr);
         b.CreateBr(general);
@@ -330,17 +330,19 @@ void Nest::for_each_hopefully(const Span& span, int group, Prefetcher& prefetche
                               Body slow) {
   const int axis = program.position_axis();
   Value* limit = b.CreateSub(span.last, b.word(group));
+  const Outlook outlook = prefetcher.outlook(span.outer, span.last, prefetcher.lookahead());
+  Value* farthest = b.CreateSub(outlook.horizon, b.word(group));
   llvm::AllocaInst* next = b.variable(span.first);
   const auto more = [&] { return b.CreateICmpSLT(b.get(next), span.last); };
   const auto fast_group = [&](llvm::BasicBlock* otherwise) {
     Value* at = b.get(next);
     prefetcher.streams(span.outer, at, group);
-    Value* later = b.smaller(b.CreateAdd(at, prefetcher.lookahead()), limit);
+    Value* later = b.smaller(b.CreateAdd(at, outlook.distance), farthest);
     for (int k = 0; k < group; ++k) {
       // Each way out says where it leaves, which keeps that work off the path that stays.
       llvm::BasicBlock* leave = b.new_block("leave");
       Value* own = b.CreateNSWAdd(at, b.word(k));
-      prefetcher.looked_up(span.outer, b.CreateNSWAdd(later, b.word(k)), true);
+      prefetcher.looked_up(outlook.outer, b.CreateNSWAdd(later, b.word(k)), true);
       Scope position = span.outer.bind_plain(axis, own, leave);
       position.later_rows = prefetcher.take_later_rows();
       b.when(position.enabled(), [&] { fast(position, k, leave); });
@@ -363,7 +365,11 @@ void Nest::for_each_hopefully(const Span& span, int group, Prefetcher& prefetche
     b.CreateBr(otherwise);
     b.SetInsertPoint(otherwise);
     b.when(more(), [&] {
-      const Scope position = span.outer.bind(axis, b.get(next));
+      // The groups may leave out much of a short axis.
+      if (program.runs_on != 0 || program.short_axes != 0)
+        prefetcher.ahead_of(outlook, b.get(next), true);
+      Scope position = span.outer.bind(axis, b.get(next));
+      position.later_rows = prefetcher.take_later_rows();
       b.when(position.enabled(), [&] { slow(position); });
       b.increase(next, b.word(1));
     });

@@ -32,11 +32,12 @@ class Offsets {
   Value* goes_on(Value* last) { return b_.CreateICmpSGT(b_.get(next_), last); }
 
   [[nodiscard]] Value* size() const { return size_; }
+  /// Offset `k`, from 0 to the size, as it is stored.
+  Value* offset(Value* k);
   /// Where the last segment ends.
   Value* end() { return offset(size_); }
 
  private:
-  Value* offset(Value* k);
   /// From -1, before the first offset, to `size_`, from the last one on.
   Value* search(Value* position);
   /// Where segment `k` ends, for any that `search` can give.

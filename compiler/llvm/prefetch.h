@@ -5,6 +5,14 @@
 
 namespace indexjit::cpu {
 
+/// Where a loop finds the later points to prefetch for: in `outer`, so many coordinates on, and
+/// before the horizon.
+struct Outlook {
+  Scope outer;
+  Value* distance;
+  Value* horizon;
+};
+
 class Prefetcher {
  public:
   /// Parts that write to scratch memory leave the destination out.
@@ -21,12 +29,17 @@ class Prefetcher {
   [[nodiscard]] bool looks_ahead() const;
   /// How many points ahead to prefetch.
   Value* lookahead();
+  /// For a loop within `outer` that ends at `last`, and would look `distance` points ahead.
+  Outlook outlook(const Scope& outer, Value* last, Value* distance);
 
-  /// What the lookups at `coordinate`, which must exist, lead to.
+  /// What the lookups at `coordinate`, which must exist or be before the horizon, lead to.
   /// With `plain`, negative indices are not worth the instructions to wrap them.
   void looked_up(const Scope& outer, Value* coordinate, bool plain = false);
-  /// The stacks that are looked up some passes after the one that `outer` is bound to.
-  void stacks(const Scope& outer);
+  /// The same for the point that the outlook gives for `coordinate`.
+  void ahead_of(const Outlook& outlook, Value* coordinate, bool plain = false);
+  /// The stacks that are looked up some passes after the one that `outer` is bound to, and what
+  /// begins a segment some way after the one that it has entered.
+  void later_spans(const Scope& outer);
   /// Whether the elements looked up at `coordinate` are close to some of those a good way on, as in
   /// a banded matrix or a mesh. The hardware then fetches them by itself. Null if there are none.
   Value* stays_near(const Scope& outer, Value* coordinate);
@@ -60,6 +73,8 @@ class Prefetcher {
   };
 
   [[nodiscard]] bool wants(Fetch::Type type) const;
+  /// Whether `looked_up` prefetches for it.
+  [[nodiscard]] bool is_ahead(const Target& target) const;
   [[nodiscard]] bool is_stream(const Target& target) const;
   /// The nodes that the addresses of the targets need for which `applies` holds.
   [[nodiscard]] std::vector<bool> address_nodes(
@@ -67,13 +82,26 @@ class Prefetcher {
   Value* address(const Scope& scope, const Target& target);
   Value* stream_address(const Scope& outer, const Target& target, Value* coordinate);
 
+  /// A scope for guesses, as yet without nodes, in the pass that comes `passes` after that of
+  /// `outer`, or in the last. Null stands for none.
+  Scope later_pass(const Scope& outer, Value* passes);
+  /// How many passes take so many points, at least.
+  Value* passes_for(Value* points);
+  /// The number of rows or stacks of this size that should be under way.
+  Value* under_way(Value* bytes);
+
+  void stacks(const Scope& outer);
+  void segments(const Scope& outer);
   void row(Value* start, const Target& target);
+  /// All lines of so many bytes, of which there is at least one.
+  void stretch(Value* start, Value* bytes);
 
   Frame& frame_;
   Builder& b_;
   const Program& program_;
   std::vector<Target> targets_;
   std::vector<LaterRow> later_rows_;
+  const std::vector<bool> no_nodes_;
 };
 
 /// Prefetches the `count` columns from `column` on of the position's later rows.

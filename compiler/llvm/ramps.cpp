@@ -80,6 +80,13 @@ void write_ramps(Nest& nest, const Scope& outer, Value* first, Value* last, Bloc
   llvm::BasicBlock* done = b.new_block("done");
   Value* final = b.CreateSub(last, b.word(1));
   b.jump_if(b.CreateICmpSGT(first, final), done);
+  if ((nest.program.short_axes & axis_bit(axis)) != 0) {
+    Prefetcher prefetcher(nest.frame, false, axis);
+    const Outlook outlook = prefetcher.outlook(outer, last, prefetcher.lookahead());
+    b.loop(first, final, kCacheLine / s.destination.dtype.size,
+           [&](Value* at) { prefetcher.ahead_of(outlook, at, true); });
+    prefetcher.ahead_of(outlook, final, true);
+  }
   const Scope start = outer.only(rises).bind_plain(axis, first, general);
   std::ignore = outer.only(rises).bind_plain(axis, final, general);
 

@@ -32,7 +32,8 @@ void reduce_row(Nest& nest, const Scope& position) {
     sum = totals.in_lanes(totals.terms(position.bind(axis, b.word(0), lanes)));
   } else {
     Value* last = nest.frame.extent(axis);
-    prefetch_columns(b, position, b.CreateSub(last, b.word(1)), 1);
+    // The lanes that the last vector leaves out wait for their line too.
+    prefetch_columns(b, position, b.CreateOr(b.CreateSub(last, b.word(1)), kRunLanes - 1), 1);
     sum = totals.in_lanes(b.word(0), last, [&](Value* at) {
       prefetch_columns(b, position, at, kRunLanes);
       return totals.lanes_of_terms(position, axis, at);

@@ -49,6 +49,7 @@ Value* emit_private(Nest& nest) {
                vector_step(to.form, nest.statement.rank() - 1, to.dtype));
   };
   for_each_span_with_maths(nest, [&](const Span& span) {
+    Prefetcher(nest.frame, false, nest.program.position_axis()).later_spans(span.outer);
     in_transposed_blocks(nest, span,
                          [&](const Span& rows) { nest.for_each_point(rows, scale == 1, add); });
   });

@@ -62,6 +62,7 @@ class Reduction {
   /// total, as it does where the segment `goes_on`.
   void of(const Span& segment, Value* key, Value* goes_on) {
     Frame& frame = nest_.frame;
+    Prefetcher(frame, false, axis_).later_spans(segment.outer);
     const Start start = nest_.statement.start;
     llvm::AllocaInst* row =
         b_.variable(b_.at(frame.array(nest_.statement.destination.operand), key));
@@ -95,6 +96,7 @@ class Reduction {
   }
   /// Does what `of` would for a whole segment of at most `lanes` positions, in far fewer steps.
   void of_short(const Scope& segment, Value* key, Value* first, Value* count, int lanes) {
+    Prefetcher(nest_.frame, false, axis_).later_spans(segment);
     Value* terms = nest_.program.summing == Summing::Buffered
                        ? buffered(first, lanes)
                        : totals_.terms(segment.bind(axis_, first, lanes));
@@ -206,6 +208,9 @@ class Reduction {
         const auto take_terms = [&](Join join) {
           one_by_one(span, first, last, [&](const Scope& position) {
             prefetch_columns(b_, position, column, lanes);
+            // Columns that begin within a line end in one more.
+            if (lanes > 1)
+              prefetch_columns(b_, position, b_.CreateAdd(column, b_.word(lanes - 1)), 1);
             for (const auto& [at, head, place, total] : parts) {
               const Scope own = head != nullptr ? position.enter_head(head) : position;
               Value* terms =
@@ -323,23 +328,23 @@ class Reduction {
 
   /// Prefetches past the segment's end, since the next one goes on from there.
   void one_by_one(const Span& span, Value* first, Value* last, Body body) {
-    if (!maths_) return one_by_one(span.outer, first, last, body);
+    if (!maths_) return one_by_one(span.outer, first, last, span.last, body);
     b_.loop(first, last, maths_->positions(), [&](Value* from) {
       Value* to = b_.smaller(b_.CreateAdd(from, b_.word(maths_->positions())), last);
-      one_by_one(span.outer.with_table(table_for(from, to)), from, to, body);
+      one_by_one(span.outer.with_table(table_for(from, to)), from, to, span.last, body);
     });
   }
 
-  void one_by_one(const Scope& outer, Value* first, Value* last, Body body) {
+  void one_by_one(const Scope& outer, Value* first, Value* last, Value* end, Body body) {
     Prefetcher prefetcher(nest_.frame, false, axis_);
-    Value* final = b_.CreateSub(nest_.frame.extent(axis_), b_.word(1));
     Value* ahead = prefetcher.lookahead();
     // A block's rows are read side by side, so each prefetches for one of a later block.
     if (nest_.program.banded) ahead = b_.larger(ahead, b_.CreateSub(last, first));
     // The hardware follows the few wide rows of a block better by itself.
     const bool streams = nest_.program.has_row && !nest_.program.banded;
+    const Outlook outlook = prefetcher.outlook(outer, end, ahead);
     b_.loop(first, last, 1, [&](Value* at) {
-      prefetcher.looked_up(outer, b_.smaller(b_.CreateAdd(at, ahead), final), true);
+      prefetcher.ahead_of(outlook, at, true);
       if (streams) prefetcher.row_streams(outer, b_.CreateAdd(at, ahead));
       Scope position = outer.bind(axis_, at);
       position.later_rows = prefetcher.take_later_rows();

@@ -121,7 +121,9 @@ Lowered lower(const Statement& s, const Preferences& preferences) {
                             .narrow_rows = tuning.narrow_rows_ahead,
                             .row_bytes = tuning.row_bytes_ahead,
                             .stream_bytes = tuning.stream_bytes_ahead,
-                            .for_amd = tuning.prefetch_style == cpu::kAmdPrefetches}};
+                            .for_amd = tuning.prefetch_style == cpu::kAmdPrefetches},
+                  .runs_on = plan.runs_on,
+                  .short_axes = plan.short_axes};
   auto& lowered = program.statement;
   lowered.extents.reserve(s.rank());
   for (int axis = 0; axis < s.rank(); ++axis) {
@@ -140,9 +142,10 @@ Lowered lower(const Statement& s, const Preferences& preferences) {
   }
   program.fetches.reserve(plan.fetches.size());
   for (const FetchPlan& fetch : plan.fetches) {
-    const bool unused = fetch.type != Fetch::Type::Window;
+    const bool unused = fetch.type != Fetch::Type::Window && fetch.type != Fetch::Type::Stacks;
     program.fetches.push_back({fetch.type, lowering.pass(fetch.low, unused),
-                               lowering.pass(fetch.step, unused), fetch.most_step});
+                               lowering.pass(fetch.step, unused), fetch.most_step,
+                               fetch.by_segment});
   }
   return {std::move(program), lowering.take(), std::move(plan.facts), plan.cover};
 }

@@ -29,15 +29,17 @@ struct Fetch {
     Elements,   ///< Prefetches the element of a later point on the innermost axis.
     Rows,       ///< Prefetches the row of a later position.
     Stream,     ///< The same for wide rows that follow each other, in a large array.
-    Stacks,     ///< Prefetches all rows of a later pass along the position axis.
-    Window,     ///< Prefetches what the next position's row picks from, from `low` on.
+    Stacks,     ///< Prefetches all that a later pass along the position axis takes, from `low` on.
+    Window,     ///< Prefetches what a later position's row picks from, from `low` on.
     Shuffle,    ///< The table is at most 256 bytes, and can stay in registers.
     Crosswise,  ///< Contiguous along the positions and not the row, so blocks are transposed.
   };
   Type type = Type::Demand;
   Argument low{};
-  Argument step{};             ///< The bytes of a window for each column of the row.
-  std::int32_t most_step = 0;  ///< A bound on that, which sets how often to prefetch.
+  Argument step{};             ///< The bytes of a window for each column of the row, or of a stack.
+  std::int32_t most_step = 0;  ///< A bound on the former, which sets how often to prefetch.
+  /// Each of the walked segments has a place of its own, so the start of a later one is prefetched.
+  bool by_segment = false;
 };
 
 /// How far ahead a CPU kernel prefetches; see `cpu::Tuning`.
@@ -92,6 +94,12 @@ struct Program {
   Summing summing = Summing::InOrder;
   std::vector<Fetch> fetches;  ///< One for each node, then one for the destination.
   Distances ahead{};
+  /// The axes whose indices go on, past the end, as those of the next pass along the axis before.
+  /// Prefetches follow them there.
+  AxisSet runs_on = 0;
+  /// The other axes that are too short to look ahead along. Prefetches are for the same coordinate
+  /// of a later pass.
+  AxisSet short_axes = 0;
 
   [[nodiscard]] bool fetches_by(Fetch::Type type) const {
     return std::ranges::find(fetches, type, &Fetch::type) != fetches.end();

@@ -36,7 +36,9 @@ class Writer {
   void write(DType dtype) { (*this)(dtype.kind, dtype.swapped, dtype.size); }
   void write(const BasicTerm<Argument>& term) { (*this)(term.id, term.coefficient); }
   void write(const Address& form) { (*this)(form.constant, form.axes, form.lookups); }
-  void write(const Fetch& fetch) { (*this)(fetch.type, fetch.low, fetch.step, fetch.most_step); }
+  void write(const Fetch& fetch) {
+    (*this)(fetch.type, fetch.low, fetch.step, fetch.most_step, fetch.by_segment);
+  }
   void write(const Instruction& n) {
     (*this)(n.op, n.dtype, n.a, n.b, n.c, n.operand, n.form, n.bound, n.bits[0], n.bits[1], n.mode,
             n.wrap_negative, n.proven);
@@ -54,9 +56,10 @@ std::string signature(const Program& program) {
         s.destination.form, s.value, s.condition, s.compacts, s.mask_rank, s.compact_stride,
         s.listing, s.start, s.finish, s.empty_bits, s.twins, s.head, program.walked,
         program.summing, program.has_row, program.reduces_row, program.banded, program.banded_lists,
-        program.tiled, program.rewritable, program.tickets.wide, program.tickets.stacked, program.stacks_rows,
-        program.fetches, program.ahead.elements, program.ahead.narrow_rows, program.ahead.row_bytes,
-        program.ahead.stream_bytes, program.ahead.for_amd);
+        program.tiled, program.rewritable, program.tickets.wide, program.tickets.stacked,
+        program.stacks_rows, program.fetches, program.ahead.elements, program.ahead.narrow_rows,
+        program.ahead.row_bytes, program.ahead.stream_bytes, program.ahead.for_amd, program.runs_on,
+        program.short_axes);
   return write.take();
 }
 

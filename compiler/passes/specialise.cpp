@@ -5,6 +5,7 @@
 
 #include "compiler/ir/error.h"
 #include "compiler/ir/numbers.h"
+#include "compiler/passes/fetches.h"
 #include "compiler/passes/segments.h"
 #include "compiler/passes/tiles.h"
 #include "compiler/passes/traffic.h"
@@ -15,10 +16,6 @@ namespace {
 
 /// Longer rows of a read are cut between threads, like any other run of positions.
 constexpr std::int64_t kMaxRow = 1 << 15;
-/// The widest stretch of a table that is fetched whole for a row of lookups into it.
-constexpr std::int64_t kMaxWindow = 1 << 15;
-/// The hardware prefetches most of a longer stretch of rows by itself.
-constexpr std::int64_t kMaxStack = 4096;
 /// From this many elements on, a kernel for one more row width is worth compiling.
 constexpr std::int64_t kLargeJob = 1 << 17;
 /// Narrow rows gain most from that, and come in few widths.
@@ -71,94 +68,6 @@ bool is_large_and_elementwise(const Statement& s) {
   return s.combine == Combine::Set && !s.compacts && s.listing == Listing::None &&
          s.extents.back().value_or(0) >= kLargeNarrowJob &&
          std::ranges::count(s.nodes, Op::Lookup, &Node::op) == 0;
-}
-
-/// The range of the lookups of `form` that vary along `along`.
-Range lookup_range(const Form& form, const Statement& s, const std::vector<AxisSet>& axes,
-                   AxisSet along) {
-  Form varying;
-  for (const Term& term : form.lookups) {
-    if ((axes[term.id] & along) != 0) varying.lookups.push_back(term);
-  }
-  return range_of(varying, s);
-}
-
-/// Whether the rows along the position axis lie close together, and end too soon for the hardware
-/// to prefetch them, as a node's heads do.
-bool is_stack(const Form& form, DType dtype, const Statement& s) {
-  const int last = s.rank() - 1;
-  const std::int64_t pitch = form.coefficient(last - 1).value_or(0);
-  const std::int64_t row_bytes = s.extents[last].value_or(0) * dtype.size;
-  return form.coefficient(last).is(dtype.size) && pitch >= row_bytes &&
-         pitch < row_bytes + cpu::kCacheLine &&
-         s.extents[last - 1].value_or(kMaxStack) < kMaxStack / std::max<std::int64_t>(pitch, 1);
-}
-
-FetchPlan plan_fetch(const Form& form, DType dtype, bool loads, const Statement& s,
-                     const std::vector<AxisSet>& axes, bool row, const cpu::Tuning& tuning) {
-  // Prefetching from a table that stays in the core's own cache only adds work. It doubles the work
-  // for a single element, so that pays only for larger tables.
-  const auto is_far = [&](const Range& range) {
-    return (range.high - range.low).value_or(INT64_MAX) > tuning.core_cache;
-  };
-  if (s.compacts) return {};
-  const int last = s.rank() - 1;
-  if (form.lookups.empty()) {
-    const Range range = range_of(form, s);
-    const bool streams = loads && row && !is_long(s) && form.coefficient(last).is(dtype.size) &&
-                         (s.extents[last] * dtype.size).value_or(0) > cpu::kCacheLine &&
-                         (range.high - range.low).value_or(INT64_MAX) > tuning.shared_cache / 4;
-    return {streams ? Fetch::Type::Stream : Fetch::Type::Demand};
-  }
-  const Range inner = lookup_range(form, s, axes, axis_bit(last));
-  const Int reach = inner.high - inner.low;
-  // Each of many smaller tables is as far away when its turn comes.
-  const Range whole = reach.value_or(0) > kMaxWindow ? range_of(form, s) : inner;
-  // A branch on an element that has yet to arrive is slow to turn out wrong.
-  const bool branches = row_of(s.combine).compares && (loads || is_real(dtype));
-  if ((whole.high - whole.low).value_or(INT64_MAX) >
-      (branches ? tuning.core_cache / 2 : 2 * tuning.core_cache)) {
-    return {Fetch::Type::Elements};
-  }
-  if (loads && dtype.size == 1 && form.axes.empty() && form.lookups.size() == 1 &&
-      form.lookups[0].coefficient.is(1) && reach.value_or(256) < 256 && !reach.is(0)) {
-    return {Fetch::Type::Shuffle};
-  }
-  if (!row) return {};
-  if (reach.is(0)) {
-    // Each column of a strided row is a table of its own.
-    Range picked = lookup_range(form, s, axes, axis_bit(last - 1));
-    if (last >= 2 && (picked.high - picked.low).is(0) && is_stack(form, dtype, s) &&
-        is_far(lookup_range(form, s, axes, axis_bit(last - 2))))
-      return {Fetch::Type::Stacks};
-    const bool strided =
-        std::abs(form.coefficient(last).value_or(0)) > (picked.high - picked.low).value_or(0);
-    if (strided)
-      picked = {0, (picked.high - picked.low) * std::min(s.extents[last].value_or(kTile), kTile)};
-    return {is_far(picked) ? Fetch::Type::Rows : Fetch::Type::Demand};
-  }
-  // Worth it if the row's lookups would touch most of the window's cache lines anyway.
-  const std::int64_t window = reach.value_or(INT64_MAX);
-  const bool dense = window <= kMaxWindow && window <= s.extents[last].value_or(0) * 64;
-  if (dense && form.coefficient(last).is(0) && is_far(range_of(form, s))) {
-    const std::int64_t step = (window + dtype.size - 1) / s.extents[last].value() + 1;
-    return {Fetch::Type::Window, inner.low, step, step <= 16 ? 16 : 64};
-  }
-  return {};
-}
-
-/// Prefetching for every load would double a long statement's code, and its loads mostly share
-/// lines.
-void thin_out(std::vector<FetchPlan>& fetches) {
-  constexpr std::ptrdiff_t kMostPrefetches = 8;
-  const auto prefetches = [](const FetchPlan& fetch) {
-    return fetch.type != Fetch::Type::Demand && fetch.type != Fetch::Type::Crosswise;
-  };
-  const std::ptrdiff_t every = std::ranges::count_if(fetches, prefetches) / kMostPrefetches + 1;
-  std::ptrdiff_t seen = 0;
-  for (FetchPlan& fetch : fetches) {
-    if (prefetches(fetch) && seen++ % every != 0) fetch = {};
-  }
 }
 
 void estimate_costs(const Statement& s, const std::vector<AxisSet>& axes, const cpu::Tuning& tuning,
@@ -358,17 +267,7 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   const bool visits_all =
       segmented || plan.reduces_row || (s.condition < 0 && s.listing == Listing::None);
   plan.cover = ragged ? cpu::Cover::Members : visits_all ? cpu::Cover::All : cpu::Cover::None;
-  const auto fetch = [&](const Form& form, DType dtype, bool loads) -> FetchPlan {
-    if (transposed && is_crosswise(s, form, dtype)) return {Fetch::Type::Crosswise};
-    return plan_fetch(form, dtype, loads, s, axes, plan.has_row, preferences.tuning);
-  };
-  plan.fetches.reserve(s.nodes.size() + 1);
-  for (const Node& node : s.nodes) {
-    plan.fetches.push_back(node.op == Op::Load ? fetch(node.form, node.dtype, true) : FetchPlan{});
-  }
-  if (is_long(s)) thin_out(plan.fetches);
-  plan.fetches.push_back(twins ? FetchPlan{}
-                               : fetch(s.destination.form, s.destination.dtype, false));
+  plan_fetches(s, axes, transposed, preferences, plan);
 
   auto& facts = plan.facts;
   const auto position_extents = std::span(s.extents).first(s.rank() - (plan.has_row ? 1 : 0));

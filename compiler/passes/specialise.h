@@ -19,6 +19,7 @@ struct FetchPlan {
   Fetch::Type type = Fetch::Type::Demand;
   Int low{}, step{};
   std::int32_t most_step = 0;
+  bool by_segment = false;
 };
 
 struct Specialisation {
@@ -34,6 +35,7 @@ struct Specialisation {
   bool starts = false;  ///< The kernel gives each total its `Start`, so nothing need fill them.
   cpu::Cover cover = cpu::Cover::None;  ///< For the checks that are within the statement.
   std::vector<FetchPlan> fetches;       ///< One for each node, then one for the destination.
+  AxisSet runs_on = 0, short_axes = 0;  ///< As in `Program`.
   cpu::BasicFacts<Int> facts;
 };
 

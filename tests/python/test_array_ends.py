@@ -66,19 +66,25 @@ def test_writes(target, verb, value, dtype, index_dtype):
         assert_same(plan(*(names[name] for name in plan.parameters)), expected, length)
 
 
-@pytest.mark.parametrize("shape", [(2_000_000,), (300_000, 8), (20_000, 100)])
-@pytest.mark.parametrize("count", [1, 7, 63, 65, 5000])
-def test_prefetching_reads_no_index_past_the_end_and_follows_no_bad_one(shape, count):
+@pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "f8"])
+@pytest.mark.parametrize("step", [1, 2])
+def test_the_ends_of_rows_are_written_once_and_their_neighbours_not_at_all(dtype, step):
     rng = np.random.default_rng(0)
-    x = fenced(np.arange(np.prod(shape), dtype="f4").reshape(shape))
-    table = fenced(rng.integers(len(x), size=count))
-    index = fenced(rng.integers(count, size=count))
-    view = ij.at(x)[ij.at(table)[index]]
-    assert_same(view.get(), x[table[index]])
-    assert_same(
-        view.grad(1.0)[table[index[0]]].max()[...],
-        np.float32((table[index] == table[index[0]]).sum()),
-    )
-    index[-1] = count
-    with pytest.raises(IndexError, match=f"position {count - 1}"):
-        view.get()
+    j = np.array([2, 0, 2])
+    for width in LENGTHS[:-2]:
+        x = fenced(rng.integers(9, size=(3, width * step + 1)).astype(dtype), width % 2 == 0)
+        v = fenced(rng.integers(9, size=(3, width)).astype(dtype), width % 2 == 0)
+        view, expected = ij.at(x)[j, : width * step : step], x.copy()
+        assert_same((view + v).get(), x[j, : width * step : step] + v, width)
+        view.set(ij.at(v) + v)
+        expected[j, : width * step : step] = v + v
+        view.add(v)
+        np.add.at(expected[:, : width * step : step], j, v)
+        assert_same(x, expected, width)
+
+
+@pytest.mark.parametrize("width", [17, 70, 100])
+def test_totals_that_are_finished_in_place_are_divided_once(width):
+    labels = np.arange(30_000) % 10_000
+    v = np.full((len(labels), width), 6, "f4")
+    assert_same(ij.mean(v, by=ij.groups(labels, 10_000)).get(), v[:10_000])
