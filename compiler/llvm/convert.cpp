@@ -17,6 +17,13 @@ Value* number_like(Value* value, std::int64_t number) {
   return Builder::constant_like(value, number);
 }
 
+/// LLVM converts three halves one by one, unless their vector is filled up. For other odd lengths
+/// that loses as often as it gains.
+Value* in_round_vector(Builder& b, Value* vector, llvm::function_ref<Value*(Value*)> convert) {
+  if (Builder::lanes_of(vector) != 3) return convert(vector);
+  return b.some_lanes(convert(b.CreateShuffleVector(vector, {0, 1, 2, 2})), 0, 3);
+}
+
 Value* half_to_float(Builder& b, Value* half, DType from) {
   Type* real = like(half, b.getFloatTy());
   Value* bits = b.CreateZExt(half, like(half, b.getInt32Ty()));
@@ -33,7 +40,10 @@ Value* half_to_float(Builder& b, Value* half, DType from) {
                                   std::uint64_t{0});
   }
   if (b.features.half_conversions) {
-    return b.CreateFPExt(b.CreateBitCast(half, like(half, b.getHalfTy())), real);
+    return in_round_vector(b, half, [&](Value* all) {
+      return b.CreateFPExt(b.CreateBitCast(all, like(all, b.getHalfTy())),
+                           like(all, b.getFloatTy()));
+    });
   }
   Value* magnitude = b.CreateShl(b.CreateAnd(bits, 0x7fff), 13);
   // No float on the way is subnormal, so a thread that flushes those gets the same.
@@ -60,7 +70,10 @@ Value* round_off(Builder& b, Value* bits, int shift) {
 Value* float_to_half(Builder& b, Value* real, DType to) {
   Type* half = like(real, b.getInt16Ty());
   if (to.kind == Kind::Float && b.features.half_conversions) {
-    return b.CreateBitCast(b.CreateFPTrunc(real, like(real, b.getHalfTy())), half);
+    return in_round_vector(b, real, [&](Value* all) {
+      return b.CreateBitCast(b.CreateFPTrunc(all, like(all, b.getHalfTy())),
+                             like(all, b.getInt16Ty()));
+    });
   }
   Value* bits = b.CreateBitCast(real, like(real, b.getInt32Ty()));
   Value* is_nan = b.CreateFCmpUNO(real, real);
