@@ -183,10 +183,14 @@ class Reduction {
            });
   }
 
+  /// The last vector of a row that vectors don't fill would touch a line that is on its way out.
   Value* may_stream(const Place& place) {
-    Value* address = b_.CreatePtrToInt(place.pointer, b_.getInt64Ty());
-    return b_.CreateAnd(nest_.has_traffic(Traffic::Streamed),
-                        b_.CreateIsNull(b_.CreateAnd(address, kCacheLine - 1)));
+    Value* odd = b_.CreateAnd(b_.CreatePtrToInt(place.pointer, b_.getInt64Ty()), kCacheLine - 1);
+    if (nest_.program.banded && nest_.statement.head < 0) {
+      Value* width = nest_.frame.extent(nest_.program.row_axis());
+      odd = b_.CreateOr(odd, b_.CreateAnd(width, nest_.natural_lanes() - 1));
+    }
+    return b_.CreateAnd(nest_.has_traffic(Traffic::Streamed), b_.CreateIsNull(odd));
   }
 
   /// Without `initial`, the totals go on from what is stored.
