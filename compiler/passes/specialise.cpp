@@ -61,7 +61,7 @@ bool bakes_width(const Statement& s, const std::vector<AxisSet>& axes, bool in_r
   const bool short_row =
       width * s.destination.dtype.size <= (s.reduces() ? 4 : 1) * cpu::kCacheLine;
   if (round && (short_row || in_registers)) return elements >= kLargeNarrowJob;
-  return (round || in_registers) && large;
+  return large;
 }
 
 bool is_large_and_elementwise(const Statement& s) {

@@ -28,6 +28,8 @@ constexpr double kMostBitmapMarks = 4;
 constexpr int64_t kThreadsPerCopy = 3;
 /// Fewer halves are sorted faster than their hash table is cleared.
 constexpr int64_t kMinHashedHalves = 64;
+/// The totals of wider rows crowd that table out of the cache.
+constexpr int64_t kMaxHashedRowBytes = 32;
 /// Sorting or dealing halves takes about this many times the work of summing them in a copy.
 constexpr int64_t kSortingSlowdown = 4;
 /// Wider rows of halves are dealt to buckets faster than their whole destination is converted.
@@ -219,10 +221,11 @@ void add_half_sums(const Facts& facts, const Statistics& statistics, const Conte
                             (facts.strided != 0 || (row_bytes(facts) <= most_bytes && cached));
   if (widens_first) list.add(widened);
   const char* reason = "each element is summed in float32 and rounded once";
-  if (allows(facts, Strategy::Partitioned) && facts.positions >= kMinHashedHalves) {
-    list.add({Strategy::Partitioned, threads, reason});
-  }
+  const bool hashes = allows(facts, Strategy::Partitioned) && facts.positions >= kMinHashedHalves;
+  const bool hashes_first = hashes && row_bytes(facts) <= kMaxHashedRowBytes;
+  if (hashes_first) list.add({Strategy::Partitioned, threads, reason});
   list.add({Strategy::Grouped, threads, reason});
+  if (hashes && !hashes_first) list.add({Strategy::Partitioned, threads, reason});
   if (is_worth_widening(facts) && !widens_first) list.add(widened);
 }
 
