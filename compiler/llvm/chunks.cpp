@@ -146,7 +146,9 @@ void Nest::for_each_in_row(const Scope& position, Body body, Value* row) {
       outlook = prefetcher.outlook(position, last, prefetcher.lookahead());
     const auto chunk = [&](Value* at, int lanes, Value* active) {
       prefetch_columns(b, position, at, lanes);
-      if (outlook) prefetcher.ahead_of(*outlook, at, true);
+      if (outlook)
+        b.when(b.CreateNot(has_traffic(Traffic::Cached)),
+               [&] { prefetcher.ahead_of(*outlook, at, true); });
       body(position.bind(axis, at, lanes, active));
     };
     const auto& to = statement.destination;

@@ -22,16 +22,90 @@ void for_each_key(Nest& nest, const std::vector<bool>& wanted, int lanes,
   others.flip();
   prefetcher.leave_out(others);
   nest.for_each_span(Scope(nest.frame).only(wanted), [&](const Span& span) {
-    nest.sweep(span.first, span.last, {lanes, 1}, [&](Value* at, int count) {
+    const auto take = [&](Value* at, int count) {
       if (count > 1) prefetcher.streams(span.outer, at, count);
       body(span.outer.bind(axis, at, count), nest.b.CreateAdd(span.origin, at));
-    });
+    };
+    if (nest.has_short_passes()) return nest.in_short_pass(span, [&](Value* at) { take(at, 1); });
+    nest.sweep(span.first, span.last, {lanes, 1}, take);
   });
 }
 
 /// Two registers of keys. Below 256 bits, comparing 64-bit lanes gains nothing.
 int key_lanes(const Features& features) {
   return features.vector_bytes >= 32 ? features.vector_bytes / 4 : 1;
+}
+
+/// Bounds may be as wide as this share of all keys, and still tell threads apart.
+constexpr int kCoarseBoundsFraction = 256;
+
+struct Bounds {
+  llvm::AllocaInst *low, *high;
+
+  Bounds(Builder& b, int lanes)
+      : low(b.variable(b.spread(b.word(INT64_MAX), lanes))),
+        high(b.variable(b.spread(b.word(INT64_MIN), lanes))) {}
+
+  void widen(Builder& b, Value* lowest, Value* highest) const {
+    b.set(low, b.smaller(b.get(low), lowest));
+    b.set(high, b.larger(b.get(high), highest));
+  }
+};
+
+/// Checks every position, and takes its key.
+void bound_each_key(Nest& nest, const Bounds& bounds) {
+  Builder& b = nest.b;
+  std::vector<bool> wanted = nest.key_nodes;
+  for (std::size_t id = 0; id < wanted.size(); ++id) {
+    wanted[id] = wanted[id] || nest.statement.nodes[id].can_fail();
+  }
+  wanted = with_inputs(nest.statement.nodes, std::move(wanted));
+  const int lanes = key_lanes(b.features);
+  const Bounds by_lane(b, lanes);
+  for_each_key(nest, wanted, lanes, [&](const Scope& keys, Value* /*number*/) {
+    const auto key_or = [&](std::int64_t otherwise) {
+      return b.spread(b.choose(keys.enabled(), keys.key(), b.word(otherwise)), keys.lanes());
+    };
+    (keys.lanes() > 1 ? by_lane : bounds).widen(b, key_or(INT64_MAX), key_or(INT64_MIN));
+  });
+  if (lanes == 1) return;
+  bounds.widen(b, b.CreateIntMinReduce(b.get(by_lane.low), true),
+               b.CreateIntMaxReduce(b.get(by_lane.high), true));
+}
+
+bool varies_by_position(const Nest& nest, const BasicTerm<Argument>& lookup) {
+  return (nest.frame.axes[lookup.id] & axis_bit(nest.program.position_axis())) != 0;
+}
+
+/// Whether each pass along the position axis looks up a place of its own, as in `x[rows[:, None],
+/// k]`.
+bool has_placed_passes(const Nest& nest) {
+  const auto& s = nest.statement;
+  return nest.program.position_axis() > 0 && s.condition < 0 && nest.program.walked < 0 &&
+         !std::ranges::all_of(
+             s.destination.form.lookups,
+             [&](const auto& term) { return varies_by_position(nest, term); });
+}
+
+/// The least and the most that the positions of a pass can add to that place.
+std::pair<Value*, Value*> reach_of_a_pass(Nest& nest) {
+  Builder& b = nest.b;
+  Frame& frame = nest.frame;
+  const Address& form = nest.statement.destination.form;
+  Value* least = b.word(0);
+  Value* most = b.word(0);
+  const auto add = [&](Value* count, const Argument& stride) {
+    Value* bytes = b.CreateMul(b.CreateSub(count, b.word(1)), frame.number(stride));
+    least = b.CreateAdd(least, b.smaller(bytes, b.word(0)));
+    most = b.CreateAdd(most, b.larger(bytes, b.word(0)));
+  };
+  const int axis = nest.program.position_axis();
+  add(frame.extent(axis), form.coefficient(axis));
+  for (const auto& term : form.lookups) {
+    if (varies_by_position(nest, term))
+      add(frame.number(nest.statement.nodes[term.id].bound), term.coefficient);
+  }
+  return {least, most};
 }
 
 }  // namespace
@@ -49,26 +123,25 @@ Value* emit_keys(Nest& nest) {
 
 Value* emit_bounds(Nest& nest) {
   Builder& b = nest.b;
-  std::vector<bool> wanted = nest.key_nodes;
-  for (std::size_t id = 0; id < wanted.size(); ++id) {
-    wanted[id] = wanted[id] || nest.statement.nodes[id].can_fail();
+  const Bounds bounds(b, 1);
+  Value* coarse = b.getFalse();
+  if (has_placed_passes(nest)) {
+    const auto [least, most] = reach_of_a_pass(nest);
+    Value* span = nest.frame.job_word(offsetof(Job, facts.key_span));
+    coarse = b.CreateICmpSLE(b.CreateSub(most, least),
+                             b.CreateUDiv(span, b.word(kCoarseBoundsFraction)));
+    b.when(coarse, [&] {
+      nest.for_each_span(Scope(nest.frame).only(nest.key_nodes), [&](const Span& pass) {
+        Value* place = pass.outer.key();
+        bounds.widen(b, b.CreateAdd(place, least), b.CreateAdd(place, most));
+      });
+    });
   }
-  wanted = with_inputs(nest.statement.nodes, std::move(wanted));
-  const int lanes = key_lanes(b.features);
-  llvm::AllocaInst* low = b.variable(b.spread(b.word(INT64_MAX), lanes));
-  llvm::AllocaInst* high = b.variable(b.spread(b.word(INT64_MIN), lanes));
-  for_each_key(nest, wanted, lanes, [&](const Scope& keys, Value* /*number*/) {
-    const auto key_or = [&](std::int64_t otherwise) {
-      return b.spread(b.choose(keys.enabled(), keys.key(), b.word(otherwise)), lanes);
-    };
-    b.set(low, b.smaller(b.get(low), key_or(INT64_MAX)));
-    b.set(high, b.larger(b.get(high), key_or(INT64_MIN)));
-  });
+  b.when(b.CreateNot(coarse), [&] { bound_each_key(nest, bounds); });
   Value* found = nest.frame.piece_pointer(offsetof(Piece, keys));
-  b.CreateStore(lanes == 1 ? b.get(low) : b.CreateIntMinReduce(b.get(low), true), found);
-  b.CreateStore(lanes == 1 ? b.get(high) : b.CreateIntMaxReduce(b.get(high), true),
-                b.word_at(found, b.word(1)));
-  return b.word(0);
+  b.CreateStore(b.get(bounds.low), found);
+  b.CreateStore(b.get(bounds.high), b.word_at(found, b.word(1)));
+  return b.CreateZExt(coarse, b.getInt64Ty());
 }
 
 }  // namespace indexjit::cpu

@@ -167,7 +167,30 @@ int Nest::natural_lanes() const {
 void Nest::for_each_position(const Span& span, bool fetch_destination, Body body) {
   Prefetcher prefetcher(frame, fetch_destination, program.position_axis());
   if (block || !prefetcher.has_narrow_rows()) return general_loop(span, prefetcher, body);
-  scalar_loop(span, prefetcher, body);
+  if (!has_short_passes()) return scalar_loop(span, prefetcher, body);
+  const Outlook outlook = prefetcher.outlook(span.outer, span.last, prefetcher.lookahead());
+  in_short_pass(span, [&](Value* at) {
+    if (prefetcher.looks_ahead())
+      b.when(b.CreateNot(has_traffic(Traffic::Cached)),
+             [&] { prefetcher.ahead_of(outlook, at, true); });
+    body(span.outer.bind(prefetcher.axis, at));
+  });
+}
+
+bool Nest::has_short_passes() const {
+  const Argument& extent = statement.extents.back();
+  return !program.has_row && statement.rank() > 1 && extent.baked() && extent.value <= kUnroll &&
+         !is_long(statement);
+}
+
+void Nest::in_short_pass(const Span& span, llvm::function_ref<void(Value*)> body) {
+  const std::int64_t extent = statement.extents.back().value;
+  const auto unrolled = [&] {
+    for (std::int64_t at = 0; at < extent; ++at) body(b.word(at));
+  };
+  b.either(
+      b.CreateICmpEQ(b.CreateSub(span.last, span.first), b.word(extent)), unrolled,
+      [&] { b.loop(span.first, span.last, 1, body); }, Odds::Likely);
 }
 
 /// LLVM's strength reduction takes a quarter of a short kernel's compile time, and finds nothing

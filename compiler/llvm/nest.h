@@ -78,6 +78,10 @@ class Nest {
   /// makes the calls, so that no call takes registers from the inner loop.
   void for_each_hopefully(const Span& span, int group, Prefetcher& prefetcher, Hopeful fast,
                           Body slow);
+  /// Whether there is no row, and the position axis is baked in and short enough to unroll.
+  [[nodiscard]] bool has_short_passes() const;
+  /// Covers the coordinates of a span of such an axis.
+  void in_short_pass(const Span& span, llvm::function_ref<void(Value* at)> body);
   /// Covers a span's points, in vectors where points can't meet.
   void for_each_point(const Span& span, bool fetch_destination, Body body);
 

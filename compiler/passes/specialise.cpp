@@ -20,6 +20,8 @@ constexpr std::int64_t kMaxRow = 1 << 15;
 constexpr std::int64_t kLargeJob = 1 << 17;
 /// Narrow rows gain most from that, and come in few widths.
 constexpr std::int64_t kLargeNarrowJob = 1 << 13;
+/// So few indices for each position are a triangle's corners or the like, and don't change.
+constexpr std::int64_t kMaxBakedIndices = 4;
 /// Wider rows cost more to copy into a bucket than to find again by their position.
 constexpr std::int64_t kMaxDealtBytes = 64;
 
@@ -47,14 +49,15 @@ bool has_row(const Statement& s, const std::vector<AxisSet>& axes, bool for_cpu)
   return scatters(s) || s.extents.back().value_or(0) < kMaxRow || (for_cpu && transposes(s, axes));
 }
 
-/// Widths are baked in sparingly, and never the length of an index, which changes between calls.
+/// Widths are baked in sparingly, and seldom the length of an index, which changes between calls.
 /// Totals that are kept `in_registers` gain more from it, and so do at any width.
 bool bakes_width(const Statement& s, const std::vector<AxisSet>& axes, bool in_registers) {
   const std::int64_t width = s.extents.back().value_or(0);
   const std::int64_t elements = product(s.extents).value_or(kLargeJob);
   const bool large = elements >= kLargeJob;
   if (width == 0 || width > kMaxUnrolledRow || s.head >= 0) return false;
-  if (looks_up_along(s.nodes, axes, s.rank() - 1)) return in_registers && large && width <= 4;
+  if (looks_up_along(s.nodes, axes, s.rank() - 1))
+    return width <= kMaxBakedIndices && elements >= kLargeNarrowJob && (large || !in_registers);
   const bool round = std::has_single_bit(static_cast<std::uint64_t>(width));
   if (width <= 16) return round || width == 3 || elements >= kLargeNarrowJob;
   // A long copy gains as much from aligning its stores, which only a loop can.
@@ -242,11 +245,17 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   const bool in_registers =
       plan.reduces_row || (preferences.for_cpu && reduces_segments(s, plan.has_row));
   plan.bake_width = twins || (plan.has_row && !by_blocks && bakes_width(s, axes, in_registers));
+  // Without a row, a loop over the last axis would take longer to start than to run.
+  const bool bakes_indices = preferences.for_cpu && !plan.has_row && s.rank() > 1 && scatters(s) &&
+                             !in_registers && s.listing == Listing::None &&
+                             looks_up_along(s.nodes, axes, s.rank() - 1) &&
+                             bakes_width(s, axes, false);
   plan.bake_steps = preferences.for_cpu && (plan.has_row || is_large_and_elementwise(s));
   const bool unrolled =
       plan.bake_width ||
       (preferences.bake_all && s.extents.back().value_or(INT64_MAX) <= kMaxUnrolledRow);
   plan.banded = by_blocks || (splits_rows && !unrolled);
+  plan.bake_width = plan.bake_width || bakes_indices;
   if (preferences.for_cpu && own_row && scatters(s)) describe_tickets(s, plan);
   const int properties = properties_of(s, plan, axes, transposed, preferences);
   plan.facts.strategies = cpu::right_strategies(properties);

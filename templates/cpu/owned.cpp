@@ -44,7 +44,7 @@ class Ranges {
   int64_t keys_[2 * kMaxKeys];
 };
 
-/// The lowest and highest key of a block of positions, as `Part::Bounds` writes them.
+/// Bounds on the keys of a block of positions, as `Part::Bounds` writes them.
 struct Bounds {
   int64_t low, high;
 
@@ -90,13 +90,16 @@ Status run_clustered(const Attempt& attempt) {
   const auto block = [&](int64_t index) { return cut(facts.positions, blocks, index, 1); };
 
   Bounds bounds[kMaxBlocks];
+  bool unchecked = false;
   const int64_t pieces = min(blocks, threads * context.tuning->pieces_per_thread);
   const int64_t outcome = for_each(context, pieces, [&](int64_t index) -> int64_t {
     for (int64_t at = blocks * index / pieces; at < blocks * (index + 1) / pieces; ++at) {
       int64_t found[2];
       Piece piece = block(at);
       piece.keys = found;
-      if (find_bounds(&job, context.arrays, &piece) < 0) return kFailed;
+      const int64_t skipped = find_bounds(&job, context.arrays, &piece);
+      if (skipped < 0) return kFailed;
+      if (skipped > 0 && at == 0) unchecked = true;  // All blocks are alike in that.
       bounds[at] = {found[0], found[1]};
     }
     return 0;
@@ -117,6 +120,7 @@ Status run_clustered(const Attempt& attempt) {
   if (whole.low > whole.high) return Status::Ok;
   // Most blocks would be scanned by several owners.
   if (context.forced == 0 && spread > (whole.high - whole.low) / count) return Status::Declined;
+  if (unchecked && check_before_writing(job, context) != Status::Ok) return Status::Failed;
   ranges.sort();
 
   return status_of(for_each(context, count, [&](int64_t range) -> int64_t {

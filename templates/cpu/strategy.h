@@ -11,7 +11,7 @@ namespace indexjit::cpu {
 enum class Part : uint8_t {
   Direct,    ///< Runs the positions in order. Returns a count, or where a compaction ended.
   Keys,      ///< Writes each position's key to `keys`.
-  Bounds,    ///< Checks the positions, and writes their lowest and highest key to `keys`.
+  Bounds,    ///< Writes bounds on the keys to `keys`. Returns 1 unless it has made all checks.
   Owned,     ///< As `Direct`, for the positions whose key is in [low, high).
   Listed,    ///< As `Direct`, for the positions in a list.
   Deal,      ///< Appends each position's key and values to the bucket of that key.

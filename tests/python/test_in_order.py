@@ -216,3 +216,25 @@ def test_distinct_keys_skip_padding_and_write_all_or_nothing(set_threads, force,
     )
     assert "strategy: distinct" in plan.explain(x, index, values)
     assert (plan(x, index, values) == expected).all()
+
+
+@pytest.mark.parametrize("length", [2, 3, 20])
+@pytest.mark.parametrize("steps", [(1, 1), (-1, 1), (1, -2)], ids=str)
+@pytest.mark.parametrize("columns", [10, 100_000])
+def test_sorted_rows_with_a_few_columns_each(set_threads, force, length, steps, columns):
+    """Threads share these by their rows alone, unless a row is much of the table."""
+    force("clustered")
+    set_threads(3)
+    rng = np.random.default_rng(0)
+    x = fenced(np.zeros((300_000 // columns, columns), "f4"))[:: steps[0], :: steps[1]]
+    rows = np.sort(rng.integers(len(x), size=(20_001, 1)), axis=0)
+    picks = rng.integers(-x.shape[1], x.shape[1], (len(rows), length))
+    values, expected = rng.standard_normal(picks.shape, "f4"), x.copy()
+    np.add.at(expected, (rows, picks), values)
+    plan = ij.compile("x[rows, picks] += values", ordered=True)
+    assert_same(plan(x, rows, picks, values), expected)
+
+    picks[-1, -1] = x.shape[1]
+    with pytest.raises(IndexError, match="axis 1"):
+        plan(x, rows, picks, values)
+    assert_same(x, expected)
