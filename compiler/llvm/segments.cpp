@@ -18,8 +18,9 @@ static_assert(kBufferedTerms <= Maths::kValues);
 /// Bytes. Short segments store their totals faster than the hardware fetches the lines for those.
 constexpr int kTotalsAhead = 2048;
 constexpr int kVectorsAtOnce = 4;
-/// Half of the fewest that a target has, which leaves the others to the terms.
-constexpr int kRegistersForHeads = 8;
+/// Half of the fewest that a target has, which leaves the others to the terms. More are worth
+/// taking where that spares a second pass, and with AVX-512.
+constexpr int kRegistersForTotals = 8, kRegistersForOnePass = 13, kRegistersForWideTotals = 20;
 
 using Join = llvm::function_ref<Value*(Value* total, Value* terms)>;
 
@@ -119,7 +120,7 @@ class Reduction {
     const int width = head_width();
     const int registers =
         (width * static_cast<int>(dtype_.size) - 1) / b_.features.vector_bytes + 1;
-    const int most = std::max(kRegistersForHeads / registers, 1);
+    const int most = std::max(kRegistersForTotals / registers, 1);
     llvm::AllocaInst* next = b_.variable(b_.word(0));
     Value* end = nest_.frame.extent(nest_.program.row_axis());
     for (int heads = most; heads > 0; heads /= 2) {
@@ -130,6 +131,29 @@ class Reduction {
                       b_.increase(next, lanes);
                     });
     }
+  }
+
+  /// How many passes the registers take to cover a wide row that is baked in; 0 for any other row.
+  [[nodiscard]] int baked_passes() const {
+    const Argument& width = nest_.statement.extents.back();
+    if (!nest_.program.banded || nest_.program.banded_lists || !width.baked() ||
+        nest_.statement.head >= 0 || nest_.natural_lanes() == 1)
+      return 0;
+    const auto needed =
+        static_cast<int>((width.value * dtype_.size - 1) / b_.features.vector_bytes) + 1;
+    if (b_.features.avx512) return (needed - 1) / kRegistersForWideTotals + 1;
+    const bool fits = needed <= kRegistersForOnePass && !row_of(nest_.statement.combine).compares;
+    return fits ? 1 : (needed - 1) / kRegistersForTotals + 1;
+  }
+
+  /// Covers such a row in passes of about equal numbers of whole cache lines.
+  void in_passes(int passes, llvm::function_ref<void(Value*, int, Value*)> chunk) {
+    const auto width = static_cast<int>(nest_.statement.extents.back().value);
+    const auto line = static_cast<int>(kCacheLine / dtype_.size);
+    const int each = ((width - 1) / (passes * line) + 1) * line;
+    const int whole = width / each * each;
+    b_.loop(b_.word(0), b_.word(whole), each, [&](Value* column) { chunk(column, each, nullptr); });
+    if (whole < width) chunk(b_.word(whole), width - whole, nullptr);
   }
 
   /// The totals of `lanes` columns from `column` on.
@@ -246,12 +270,13 @@ class Reduction {
             keep);
       };
       if (nest_.statement.head >= 0) return for_each_few_heads(chunk);
+      if (const int passes = baked_passes(); passes > 0) return in_passes(passes, chunk);
       const bool has_spare_registers = b_.features.avx512 && dtype_.size == 4;
       nest_.for_each_row_chunk(chunk, has_spare_registers              ? 8
                                       : b_.features.vector_bytes >= 32 ? 4
                                                                        : 2);
     };
-    if (!nest_.program.banded) return in_chunks(span.first, span.last);
+    if (!nest_.program.banded || baked_passes() == 1) return in_chunks(span.first, span.last);
     // An empty segment takes one turn too, which stores its start.
     b_.loop(span.first, b_.larger(span.last, b_.CreateAdd(span.first, b_.word(1))), kBlock,
             [&](Value* first) {
@@ -343,7 +368,8 @@ class Reduction {
     Prefetcher prefetcher(nest_.frame, false, axis_);
     Value* ahead = prefetcher.lookahead();
     // A block's rows are read side by side, so each prefetches for one of a later block.
-    if (nest_.program.banded) ahead = b_.larger(ahead, b_.CreateSub(last, first));
+    if (nest_.program.banded && baked_passes() != 1)
+      ahead = b_.larger(ahead, b_.CreateSub(last, first));
     // The hardware follows the few wide rows of a block better by itself.
     const bool streams = nest_.program.has_row && !nest_.program.banded;
     const Outlook outlook = prefetcher.outlook(outer, end, ahead);

@@ -22,6 +22,8 @@ constexpr std::int64_t kLargeJob = 1 << 17;
 constexpr std::int64_t kLargeNarrowJob = 1 << 13;
 /// So few indices for each position are a triangle's corners or the like, and don't change.
 constexpr std::int64_t kMaxBakedIndices = 4;
+/// Wider rows of totals gain too little from being baked in.
+constexpr std::int64_t kMaxBakedTotalBytes = 1536;
 /// Wider rows cost more to copy into a bucket than to find again by their position.
 constexpr std::int64_t kMaxDealtBytes = 64;
 
@@ -65,6 +67,15 @@ bool bakes_width(const Statement& s, const std::vector<AxisSet>& axes, bool in_r
       width * s.destination.dtype.size <= (s.reduces() ? 4 : 1) * cpu::kCacheLine;
   if (round && (short_row || in_registers)) return elements >= kLargeNarrowJob;
   return large;
+}
+
+/// The segmented loop then takes as much of a wider row at a time as the registers hold, and never
+/// only a band of it.
+bool bakes_wide_totals(const Statement& s, const std::vector<AxisSet>& axes) {
+  const std::int64_t width = s.extents.back().value_or(0);
+  return width > kMaxUnrolledRow && width <= kMaxBakedTotalBytes / s.destination.dtype.size &&
+         s.head < 0 && !is_long(s) && !looks_up_along(s.nodes, axes, s.rank() - 1) &&
+         product(s.extents).value_or(kLargeJob) >= kLargeJob;
 }
 
 bool is_large_and_elementwise(const Statement& s) {
@@ -264,6 +275,8 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
         plan.facts.strategies.value() & (bit(cpu::Strategy::Direct) | bit(cpu::Strategy::Private));
   }
   const bool segmented = (plan.facts.strategies.value() & bit(cpu::Strategy::Segmented)) != 0;
+  const bool wide_totals = segmented && plan.banded && bakes_wide_totals(s, axes);
+  plan.bake_width = plan.bake_width || wide_totals;
   const bool ragged = segmented && !s.destination.form.lookups.empty();
   if (ragged || plan.reduces_row || (!scatters(s) && !s.compacts && !by_blocks)) {
     plan.walked = segment_along(s, s.rank() - (plan.has_row ? 2 : 1));
@@ -288,7 +301,7 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   facts.width = plan.has_row ? s.extents.back() : 1;
   const bool two_bands =
       s.extents.back().value_or(0) * s.destination.dtype.size >= 2 * cpu::kMinBandBytes;
-  facts.banded = s.head < 0 && (plan.banded || (splits_rows && two_bands)) ? 1 : 0;
+  facts.banded = s.head < 0 && !wide_totals && (plan.banded || (splits_rows && two_bands)) ? 1 : 0;
   facts.slice = product(position_extents.subspan(independent));
   facts.run = product(position_extents.last(axes_with_one_key(s, axes, position_extents.size())));
   if (!preferences.aliased) estimate_costs(s, axes, preferences.tuning, plan);

@@ -209,3 +209,22 @@ def test_a_stretch_past_the_row_raises(compiled):
     plan = ij.compile("s := segments(lengths=n); table[req[s], s.positions]")
     with pytest.raises(IndexError, match="index 50 "):
         plan(n=[50, 51], table=fenced(np.ones((2, 50))), req=[0, 1])
+
+
+@pytest.mark.parametrize("name", ["sum", "mean", "max"])
+@pytest.mark.parametrize(
+    ("width", "dtype"),
+    [(65, "f4"), (100, "f4"), (200, "f4"), (383, "f4"), (192, "f8"), (700, "i2")],
+)
+def test_wide_rows_that_are_baked_in(compiled, set_threads, name, width, dtype):
+    set_threads(3)
+    rng = np.random.default_rng(0)
+    x = fenced(rng.integers(-9, 9, (50, width)).astype(dtype))
+    lengths = np.r_[rng.choice([0, 1, 8, 9, 30], 60), 9000]
+    offsets, index = np.r_[0, np.cumsum(lengths)], rng.integers(50, size=lengths.sum())
+    view = getattr(ij, name)(ij.at(x)[index], by=ij.segments(offsets), empty=7)
+    if dtype != "i2" or name == "max":
+        assert f"rows of {width} baked in" in view.explain()
+    rows = np.split(x[index], offsets[1:-1])
+    expected = [getattr(own, name)(0) if len(own) else np.full(width, 7) for own in rows]
+    np.testing.assert_allclose(view.get(), expected, rtol=1e-6)
