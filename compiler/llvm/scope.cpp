@@ -3,6 +3,20 @@
 #include "compiler/llvm/offsets.h"
 
 namespace indexjit::cpu {
+namespace {
+
+/// Truths of which some hold if any index is out of bounds. Only AVX-512 compares unsigned 64-bit
+/// lanes, so other vectors gather signs instead, in one register.
+Value* outside(Builder& b, Value* index, Value* bound) {
+  if (Builder::lanes_of(index) == 1 || b.features.avx512) return b.CreateICmpUGE(index, bound);
+  Value* last = b.CreateSub(bound, Builder::constant_like(bound, 1));
+  Value* signs = nullptr;
+  for (Value* some : b.in_registers(b.CreateOr(index, b.CreateSub(last, index))))
+    signs = signs == nullptr ? some : b.CreateOr(signs, some);
+  return b.CreateIsNeg(signs);
+}
+
+}  // namespace
 
 Frame::Frame(Builder& builder, const Program& program)
     : b(builder),
@@ -409,7 +423,7 @@ Cell Scope::emit_lookup(const Instruction& node, Value* valid, Value* live) cons
   if (otherwise_ != nullptr) {
     if (valid != nullptr && !voids_only_negatives(node.a))
       b.jump_if(b.CreateNot(valid), otherwise_);
-    b.jump_if(b.CreateICmpUGE(index, bound), otherwise_);
+    b.jump_if(outside(b, index, bound), otherwise_);
     return {{index}};
   }
   if (plain_) return {{index}, b.both(valid, b.CreateICmpULT(index, bound))};
@@ -426,7 +440,8 @@ Cell Scope::emit_lookup(const Instruction& node, Value* valid, Value* live) cons
     b.when(b.CreateICmpUGE(index, bound), [&] { b.return_if(valid, kFailed); }, Odds::Unlikely);
     return {{index}, valid};
   } else if (node.mode == Mode::Raise) {
-    b.return_if(b.both(live, b.CreateNot(inside)), kFailed);
+    b.return_if(live == nullptr ? outside(b, index, bound) : b.both(live, b.CreateNot(inside)),
+                kFailed);
   } else if (node.mode == Mode::Clip) {
     if (is_signed) index = b.CreateBinaryIntrinsic(llvm::Intrinsic::smax, index, zero);
     index = b.CreateBinaryIntrinsic(llvm::Intrinsic::umin, index,
