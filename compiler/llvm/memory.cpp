@@ -10,9 +10,11 @@ namespace {
 const llvm::Align kAnyAddress(1);
 
 /// Memory that is safe to read in place of an element that must not be.
-Value* zeros(Builder& b) {
-  constexpr int kWidestLoad = 64 * 16;
-  return b.constant_table("zeros", std::vector<std::uint8_t>(kWidestLoad));
+Value* zeros(Builder& b, llvm::Type* type) {
+  constexpr std::size_t kLeastBytes = 64;  // So that most loads share one table.
+  const std::size_t bytes =
+      std::max(kLeastBytes, type->getPrimitiveSizeInBits().getFixedValue() / 8);
+  return b.constant_table("zeros" + std::to_string(bytes), std::vector<std::uint8_t>(bytes));
 }
 
 Value* as_integer(Builder& b, Value* value) {
@@ -33,7 +35,7 @@ Value* load_parts(Builder& b, llvm::Type* type, Value* pointer, Value* mask) {
                                 llvm::Constant::getNullValue(type));
   }
   if (Builder::lanes_of(mask) > 1) return load_masked(b, type, pointer, mask);
-  if (mask != nullptr) pointer = b.unpredictable(mask, pointer, zeros(b));
+  if (mask != nullptr) pointer = b.unpredictable(mask, pointer, zeros(b, type));
   return b.CreateAlignedLoad(type, pointer, kAnyAddress);
 }
 

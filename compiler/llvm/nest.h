@@ -65,7 +65,7 @@ class Nest {
   void in_registers(int lanes, int most, llvm::function_ref<void(int first, int lanes)> body) const;
   /// Covers the row in vectors, of which the last may have only some lanes `active`. Without a
   /// row, calls `body(null, 1, null)` once. A chunk is `at_once` vectors, as far as the row has
-  /// them. With several, a row that is baked in is one chunk.
+  /// them. With several, an unrolled row is one chunk.
   void for_each_row_chunk(llvm::function_ref<void(Value* at, int lanes, Value* active)> body,
                           int at_once = 1);
   /// Covers the points of a position. With `row`, the address of its first column in the

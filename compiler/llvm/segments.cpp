@@ -9,8 +9,8 @@
 namespace indexjit::cpu {
 namespace {
 
-/// A wide row is reduced a few vectors at a time, over this many positions. That many rows are
-/// being read at once, and stay in the cache until their last columns have had their turn.
+/// A row that the registers can't hold is reduced in parts, over this many positions. That many
+/// rows are being read at once, and stay in the cache until their last columns have had their turn.
 constexpr int kBlock = 8;
 /// Terms that are worked out ahead of their segments: many for each loop's start, and all in L1.
 constexpr int kBufferedTerms = 256;
@@ -159,7 +159,8 @@ class Reduction {
   /// The totals of `lanes` columns from `column` on.
   std::vector<Columns> columns_from(Value* row, Value* column, int lanes, Value* active) {
     // All of a vector's terms are worked out before any is added, and they need registers too.
-    const int most = kVectorsAtOnce * b_.features.vector_bytes / dtype_.size;
+    const int most = kVectorsAtOnce * std::min<int>(b_.features.vector_bytes / dtype_.size,
+                                                    std::max(nest_.natural_lanes(), kRunLanes));
     const bool has_heads = nest_.statement.head >= 0;
     const int width = has_heads ? head_width() : lanes;
     std::vector<Columns> parts;
@@ -355,7 +356,7 @@ class Reduction {
     return maths_->table_from(b_.get(tabled_from_));
   }
 
-  /// Prefetches past the segment's end, since the next one goes on from there.
+  /// Prefetches past the segment's end, where the next one goes on from there.
   void one_by_one(const Span& span, Value* first, Value* last, Body body) {
     if (!maths_) return one_by_one(span.outer, first, last, span.last, body);
     b_.loop(first, last, maths_->positions(), [&](Value* from) {

@@ -81,9 +81,9 @@ struct Program {
   /// they are twins, or it is reduced.
   bool has_row = false;
   bool reduces_row = false;   ///< Each position has a total of its own, which is that of its row.
-  bool banded = false;        ///< A kernel call may cover only some columns of the row.
-  bool banded_lists = false;  ///< It may for a list of positions, even if the row is baked in.
-  bool tiled = false;         ///< It always does, since the row is strided; see `tile_width`.
+  bool banded = false;        ///< The row runs in a loop, which can keep to a band of columns.
+  bool banded_lists = false;  ///< Lists and segments may get such a band, whatever the row's form.
+  bool tiled = false;         ///< Every call does, since the row is strided; see `tile_width`.
   /// It sets its destination without reading it, so writing a point twice does no harm.
   bool rewritable = false;
   TicketKind tickets{};

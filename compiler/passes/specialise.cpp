@@ -52,21 +52,24 @@ bool has_row(const Statement& s, const std::vector<AxisSet>& axes, bool for_cpu)
 }
 
 /// Widths are baked in sparingly, and seldom the length of an index, which changes between calls.
-/// Totals that are kept `in_registers` gain more from it, and so do at any width.
-bool bakes_width(const Statement& s, const std::vector<AxisSet>& axes, bool in_registers) {
+/// Totals that are kept `in_registers` gain more from it. A CPU gains at any width, since the end
+/// of a row would take it several narrow vectors.
+bool bakes_width(const Statement& s, const std::vector<AxisSet>& axes, bool in_registers,
+                 bool for_cpu) {
   const std::int64_t width = s.extents.back().value_or(0);
   const std::int64_t elements = product(s.extents).value_or(kLargeJob);
   const bool large = elements >= kLargeJob;
   if (width == 0 || width > kMaxUnrolledRow || s.head >= 0) return false;
   if (looks_up_along(s.nodes, axes, s.rank() - 1))
-    return width <= kMaxBakedIndices && elements >= kLargeNarrowJob && (large || !in_registers);
+    return for_cpu && width <= kMaxBakedIndices &&
+           (in_registers ? large : elements >= kLargeNarrowJob);
   const bool round = std::has_single_bit(static_cast<std::uint64_t>(width));
   if (width <= 16) return round || width == 3 || elements >= kLargeNarrowJob;
   // A long copy gains as much from aligning its stores, which only a loop can.
   const bool short_row =
       width * s.destination.dtype.size <= (s.reduces() ? 4 : 1) * cpu::kCacheLine;
   if (round && (short_row || in_registers)) return elements >= kLargeNarrowJob;
-  return large;
+  return (round || for_cpu) && large;
 }
 
 /// The segmented loop then takes as much of a wider row at a time as the registers hold, and never
@@ -255,12 +258,13 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   plan.facts.strided = by_blocks ? 1 : 0;
   const bool in_registers =
       plan.reduces_row || (preferences.for_cpu && reduces_segments(s, plan.has_row));
-  plan.bake_width = twins || (plan.has_row && !by_blocks && bakes_width(s, axes, in_registers));
+  plan.bake_width = twins || (plan.has_row && !by_blocks &&
+                              bakes_width(s, axes, in_registers, preferences.for_cpu));
   // Without a row, a loop over the last axis would take longer to start than to run.
-  const bool bakes_indices = preferences.for_cpu && !plan.has_row && s.rank() > 1 && scatters(s) &&
-                             !in_registers && s.listing == Listing::None &&
+  const bool bakes_indices = !plan.has_row && s.rank() > 1 && scatters(s) && !in_registers &&
+                             s.listing == Listing::None &&
                              looks_up_along(s.nodes, axes, s.rank() - 1) &&
-                             bakes_width(s, axes, false);
+                             bakes_width(s, axes, false, preferences.for_cpu);
   plan.bake_steps = preferences.for_cpu && (plan.has_row || is_large_and_elementwise(s));
   const bool unrolled =
       plan.bake_width ||
@@ -275,7 +279,8 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
         plan.facts.strategies.value() & (bit(cpu::Strategy::Direct) | bit(cpu::Strategy::Private));
   }
   const bool segmented = (plan.facts.strategies.value() & bit(cpu::Strategy::Segmented)) != 0;
-  const bool wide_totals = segmented && plan.banded && bakes_wide_totals(s, axes);
+  const bool wide_totals =
+      preferences.for_cpu && segmented && plan.banded && bakes_wide_totals(s, axes);
   plan.bake_width = plan.bake_width || wide_totals;
   const bool ragged = segmented && !s.destination.form.lookups.empty();
   if (ragged || plan.reduces_row || (!scatters(s) && !s.compacts && !by_blocks)) {

@@ -1,6 +1,7 @@
 """The forms that the segmented loop takes, on arrays that end at an unmapped page."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -228,3 +229,14 @@ def test_wide_rows_that_are_baked_in(compiled, set_threads, name, width, dtype):
     rows = np.split(x[index], offsets[1:-1])
     expected = [getattr(own, name)(0) if len(own) else np.full(width, 7) for own in rows]
     np.testing.assert_allclose(view.get(), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "c16"])
+def test_padding_reads_no_more_zeros_than_there_are(compiled, dtype):
+    x = np.eye(300, 512, dtype=dtype)
+    index = np.arange(600).reshape(100, 6) % 301 - 1
+    view = ij.max(ij.at(x, padding=-1)[index] != 0, axis=1)
+    assert_same(view.get(), ((x[index] != 0) & (index >= 0)[..., None]).any(1))
+    code = view.explain(stage="source")
+    loaded = max(int(lanes) for lanes in re.findall(r"load <(\d+) x double>", code))
+    assert 8 * loaded <= max(map(int, re.findall(r"@zeros\w* = .*?\[(\d+) x i8\]", code)))
