@@ -32,6 +32,8 @@ constexpr int64_t kMinHashedHalves = 64;
 constexpr int64_t kMaxHashedRowBytes = 32;
 /// Sorting or dealing halves takes about this many times the work of summing them in a copy.
 constexpr int64_t kSortingSlowdown = 4;
+/// A destination that stays in the cache converts so fast that a race tries it up to this size.
+constexpr int64_t kMostElementsPerSortedUpdate = 4 * kElementsPerSortedUpdate;
 /// Wider rows of halves are dealt to buckets faster than their whole destination is converted.
 constexpr int64_t kMaxWidenedRowBytes = 16;
 
@@ -205,6 +207,14 @@ Choice direct_choice(const Facts& facts) {
                                           : "sharing the job out would cost more than it saves"};
 }
 
+bool has_few_elements_to_widen(const Facts& facts, int64_t per_update) {
+  // Sorting takes a contiguous row as a whole, which is worth a few of its elements.
+  const int64_t each =
+      facts.strided != 0 ? facts.width : max(facts.width / kElementsPerSortedUpdate, 1);
+  return allows(facts, Strategy::Widened) && is_large(facts) &&
+         facts.span / facts.item_size / per_update <= times(facts.positions, each);
+}
+
 /// The strategies that sum each element of halves in float32, and round it once.
 void add_half_sums(const Facts& facts, const Statistics& statistics, const Context& context,
                    Shortlist& list) {
@@ -226,7 +236,8 @@ void add_half_sums(const Facts& facts, const Statistics& statistics, const Conte
   if (hashes_first) list.add({Strategy::Partitioned, threads, reason});
   list.add({Strategy::Grouped, threads, reason});
   if (hashes && !hashes_first) list.add({Strategy::Partitioned, threads, reason});
-  if (is_worth_widening(facts) && !widens_first) list.add(widened);
+  if (!widens_first && has_few_elements_to_widen(facts, kMostElementsPerSortedUpdate))
+    list.add(widened);
 }
 
 /// Adds up to `most` of the strategies that keep the order of the view.
@@ -234,7 +245,14 @@ void add_in_order(const Facts& facts, const Statistics& statistics, const Contex
                   int most, Shortlist& list) {
   const int64_t threads = useful_threads(facts.cost, context);
   if (allows(facts, Strategy::Grouped)) return add_half_sums(facts, statistics, context, list);
-  if (!is_worth_scheduling(facts, *context.tuning)) return list.add(direct_choice(facts));
+  if (!is_worth_scheduling(facts, *context.tuning)) {
+    list.add(direct_choice(facts));
+    // This needs no sample, and may pay even here while a second thread is still spinning.
+    if (context.threads > 1 && facts.slice > 1 && allows(facts, Strategy::Columns) &&
+        row_bytes(facts) >= kMinOwnedBytes)
+      list.add({Strategy::Columns, 2, "it has proved faster"});
+    return;
+  }
 
   constexpr int kCount = sizeof kCandidates / sizeof *kCandidates;
   const Model model(facts, statistics, context);
@@ -273,11 +291,7 @@ bool has_choice(const Facts& facts, const Tuning& tuning) {
 }
 
 bool is_worth_widening(const Facts& facts) {
-  // Sorting takes a contiguous row as a whole, which is worth a few of its elements.
-  const int64_t each =
-      facts.strided != 0 ? facts.width : max(facts.width / kElementsPerSortedUpdate, 1);
-  return allows(facts, Strategy::Widened) && is_large(facts) &&
-         facts.span / facts.item_size / kElementsPerSortedUpdate <= times(facts.positions, each);
+  return has_few_elements_to_widen(facts, kElementsPerSortedUpdate);
 }
 
 bool is_worth_scheduling(const Facts& facts, const Tuning& tuning) {

@@ -11,7 +11,7 @@ namespace indexjit::cpu {
 /// the update.
 inline constexpr int64_t kElementsPerSortedUpdate = 8;
 
-/// Whether `Strategy::Widened` may be on the shortlist.
+/// Whether a job may need `Strategy::Widened` without a race.
 bool is_worth_widening(const Facts& facts);
 
 /// Whether `schedule` has a choice to make that is worth a sample.

@@ -42,6 +42,8 @@ constexpr int kStallingFraction = 6;
 /// Hashing costs more than a plain add. It takes this many pieces for threads to make up for it,
 /// unless a row is this wide.
 constexpr int64_t kMinHashedPieces = 8, kMinHashedWidth = 3;
+/// Halves with so few keys are hashed faster than their destination is widened.
+constexpr int kFewKeys = 32;
 
 constexpr Choice kInOrder{.strategy = Strategy::Direct, .pieces = 1, .reason = nullptr};
 
@@ -141,11 +143,12 @@ Choice choose_summation(const Facts& facts, const Statistics& statistics) {
   }
   const bool skewed = statistics.heaviest * kStallingFraction >= statistics.sampled;
   const bool stalls = skewed && is_narrow(facts);
-  const bool spares_sorting =
-      halves && general.strategy != Strategy::Private &&
-      (short_rows ? copy_bytes(facts) > kMaxCopyBytes || !is_dense(facts) : hot.pieces >= 2);
-  const bool dominated = statistics.heaviest * 2 >= statistics.sampled &&
-                         (hot.pieces >= kMinHashedPieces || !short_rows) &&
+  const bool mostly_one = statistics.heaviest * 2 >= statistics.sampled;
+  const bool spares_sorting = halves && general.strategy != Strategy::Private &&
+                              (short_rows ? copy_bytes(facts) > kMaxCopyBytes || !is_dense(facts) ||
+                                                statistics.distinct <= kFewKeys
+                                          : hot.pieces >= 2 || mostly_one);
+  const bool dominated = mostly_one && (hot.pieces >= kMinHashedPieces || !short_rows) &&
                          row_bytes(facts) <= kMaxHotRowBytes;
   const bool gains_threads =
       general.pieces == 1 &&
