@@ -63,6 +63,9 @@ class Prefetcher {
   std::vector<LaterRow> take_later_rows() { return std::exchange(later_rows_, {}); }
 
  private:
+  /// A position of a tile or a block takes several cache lines.
+  static constexpr int kTilesAhead = 8;
+
   /// A load, or the destination.
   struct Target {
     const Argument& operand;

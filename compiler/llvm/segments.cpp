@@ -1,5 +1,6 @@
 // The segmented loop: takes one segment at a time, keeps its totals in registers, and stores them
 // once. It serves offsets, prepared groupings and dense axes alike.
+#include "compiler/llvm/columns.h"
 #include "compiler/llvm/hopeful_extreme.h"
 #include "compiler/llvm/maths.h"
 #include "compiler/llvm/offsets.h"
@@ -17,10 +18,6 @@ constexpr int kBufferedTerms = 256;
 static_assert(kBufferedTerms <= Maths::kValues);
 /// Bytes. Short segments store their totals faster than the hardware fetches the lines for those.
 constexpr int kTotalsAhead = 2048;
-constexpr int kVectorsAtOnce = 4;
-/// Half of the fewest that a target has, which leaves the others to the terms. More are worth
-/// taking where that spares a second pass, and with AVX-512.
-constexpr int kRegistersForTotals = 8, kRegistersForOnePass = 13, kRegistersForWideTotals = 20;
 
 using Join = llvm::function_ref<Value*(Value* total, Value* terms)>;
 
@@ -30,14 +27,6 @@ bool streams_totals(const Nest& nest) {
   return nest.program.has_row && nest.statement.start != Start::Given && !dtype.swapped &&
          form.coefficient(nest.program.row_axis()).is(dtype.size);
 }
-
-/// Some of a row's totals.
-struct Columns {
-  Value* first;
-  Value* head;  ///< Null if the row has none.
-  Place place;
-  llvm::AllocaInst* total;
-};
 
 /// Reduces the segments of one stretch of the position axis.
 class Reduction {
@@ -110,73 +99,6 @@ class Reduction {
   }
 
  private:
-  [[nodiscard]] int head_width() const {
-    const auto& nodes = nest_.statement.nodes;
-    return static_cast<int>(nodes[nodes[nest_.statement.head].b].bits[0].value);
-  }
-
-  /// Covers the row with as many whole heads at a time as there are registers for.
-  void for_each_few_heads(llvm::function_ref<void(Value*, int, Value*)> chunk) {
-    const int width = head_width();
-    const int registers =
-        (width * static_cast<int>(dtype_.size) - 1) / b_.features.vector_bytes + 1;
-    const int most = std::max(kRegistersForTotals / registers, 1);
-    llvm::AllocaInst* next = b_.variable(b_.word(0));
-    Value* end = nest_.frame.extent(nest_.program.row_axis());
-    for (int heads = most; heads > 0; heads /= 2) {
-      Value* lanes = b_.word(std::int64_t{heads} * width);
-      b_.while_loop([&] { return b_.CreateICmpSLE(b_.CreateAdd(b_.get(next), lanes), end); },
-                    [&] {
-                      chunk(b_.get(next), heads * width, nullptr);
-                      b_.increase(next, lanes);
-                    });
-    }
-  }
-
-  /// How many passes the registers take to cover a wide row that is baked in; 0 for any other row.
-  [[nodiscard]] int baked_passes() const {
-    const Argument& width = nest_.statement.extents.back();
-    if (!nest_.program.banded || nest_.program.banded_lists || !width.baked() ||
-        nest_.statement.head >= 0 || nest_.natural_lanes() == 1)
-      return 0;
-    const auto needed =
-        static_cast<int>((width.value * dtype_.size - 1) / b_.features.vector_bytes) + 1;
-    if (b_.features.avx512) return (needed - 1) / kRegistersForWideTotals + 1;
-    const bool fits = needed <= kRegistersForOnePass && !row_of(nest_.statement.combine).compares;
-    return fits ? 1 : (needed - 1) / kRegistersForTotals + 1;
-  }
-
-  /// Covers such a row in passes of about equal numbers of whole cache lines.
-  void in_passes(int passes, llvm::function_ref<void(Value*, int, Value*)> chunk) {
-    const auto width = static_cast<int>(nest_.statement.extents.back().value);
-    const auto line = static_cast<int>(kCacheLine / dtype_.size);
-    const int each = ((width - 1) / (passes * line) + 1) * line;
-    const int whole = width / each * each;
-    b_.loop(b_.word(0), b_.word(whole), each, [&](Value* column) { chunk(column, each, nullptr); });
-    if (whole < width) chunk(b_.word(whole), width - whole, nullptr);
-  }
-
-  /// The totals of `lanes` columns from `column` on.
-  std::vector<Columns> columns_from(Value* row, Value* column, int lanes, Value* active) {
-    // All of a vector's terms are worked out before any is added, and they need registers too.
-    const int most = kVectorsAtOnce * std::min<int>(b_.features.vector_bytes / dtype_.size,
-                                                    std::max(nest_.natural_lanes(), kRunLanes));
-    const bool has_heads = nest_.statement.head >= 0;
-    const int width = has_heads ? head_width() : lanes;
-    std::vector<Columns> parts;
-    for (int first = 0; first < lanes; first += width) {
-      Value* head =
-          has_heads ? b_.CreateAdd(b_.CreateUDiv(column, b_.word(width)), b_.word(first / width))
-                    : nullptr;
-      nest_.in_registers(width, active != nullptr ? width : most, [&](int done, int count) {
-        Value* at = b_.CreateNSWAdd(column, b_.word(first + done));
-        parts.push_back(
-            {at, head, place_in_row(nest_, row, at, count), b_.variable(totals_.nothing(count))});
-      });
-    }
-    return parts;
-  }
-
   /// `take_terms` is a loop that joins terms to the totals. For an extreme it may `start` over.
   void reduce_into(const std::vector<Columns>& parts, Block start,
                    llvm::function_ref<void(Join)> take_terms) {
@@ -224,8 +146,8 @@ class Reduction {
     if (finish != Finish::None)
       initial = b_.without_branch(b_.CreateIsNull(length), totals_.of_empty(), initial);
     const auto in_chunks = [&](Value* first, Value* last) {
-      const auto chunk = [&](Value* column, int lanes, Value* active) {
-        const std::vector<Columns> parts = columns_from(row, column, lanes, active);
+      const auto pass = [&](const std::vector<Columns>& parts, Value* column, int lanes,
+                            Value* active) {
         const auto start = [&] {
           for (const Columns& part : parts) {
             if (initial != nullptr) b_.set(part.total, b_.spread(initial, part.place.lanes));
@@ -270,14 +192,9 @@ class Reduction {
             },
             keep);
       };
-      if (nest_.statement.head >= 0) return for_each_few_heads(chunk);
-      if (const int passes = baked_passes(); passes > 0) return in_passes(passes, chunk);
-      const bool has_spare_registers = b_.features.avx512 && dtype_.size == 4;
-      nest_.for_each_row_chunk(chunk, has_spare_registers              ? 8
-                                      : b_.features.vector_bytes >= 32 ? 4
-                                                                       : 2);
+      for_each_pass(nest_, row, pass);
     };
-    if (!nest_.program.banded || baked_passes() == 1) return in_chunks(span.first, span.last);
+    if (holds_whole_row(nest_)) return in_chunks(span.first, span.last);
     // An empty segment takes one turn too, which stores its start.
     b_.loop(span.first, b_.larger(span.last, b_.CreateAdd(span.first, b_.word(1))), kBlock,
             [&](Value* first) {
@@ -369,8 +286,7 @@ class Reduction {
     Prefetcher prefetcher(nest_.frame, false, axis_);
     Value* ahead = prefetcher.lookahead();
     // A block's rows are read side by side, so each prefetches for one of a later block.
-    if (nest_.program.banded && baked_passes() != 1)
-      ahead = b_.larger(ahead, b_.CreateSub(last, first));
+    if (!holds_whole_row(nest_)) ahead = b_.larger(ahead, b_.CreateSub(last, first));
     // The hardware follows the few wide rows of a block better by itself.
     const bool streams = nest_.program.has_row && !nest_.program.banded;
     const Outlook outlook = prefetcher.outlook(outer, end, ahead);

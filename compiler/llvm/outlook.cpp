@@ -1,0 +1,140 @@
+// The members of `Prefetcher` that decide how far to look ahead, and that look beyond a span.
+#include <algorithm>
+
+#include "compiler/llvm/offsets.h"
+#include "compiler/llvm/prefetch.h"
+
+namespace indexjit::cpu {
+namespace {
+
+constexpr int kSegmentsAhead = 12;
+/// The hardware takes over after so much of a segment.
+constexpr int kSegmentStartBytes = 512;
+
+}  // namespace
+
+Value* Prefetcher::under_way(Value* bytes) {
+  Value* all = b_.CreateMul(b_.word(program_.ahead.row_bytes),
+                            frame_.job_word(offsetof(Job, facts.fetch_depth)));
+  return b_.CreateAdd(b_.CreateUDiv(all, b_.CreateAdd(bytes, b_.word(2 * kCacheLine))), b_.word(1));
+}
+
+Value* Prefetcher::lookahead() {
+  if (axis == frame_.statement.rank() - 1) return b_.word(program_.ahead.elements);
+  for (const Target& target : targets_) {
+    if (target.fetch.type == Fetch::Type::Window)
+      return under_way(b_.CreateMul(frame_.extent(axis + 1), frame_.number(target.fetch.step)));
+  }
+  if (has_narrow_rows()) {
+    return b_.CreateMul(b_.word(program_.ahead.narrow_rows),
+                        frame_.job_word(offsetof(Job, facts.fetch_depth)));
+  }
+  if (program_.tiled || program_.fetches_by(Fetch::Type::Crosswise)) return b_.word(kTilesAhead);
+  const auto [first, last] = frame_.band();
+  std::int64_t item = 1;
+  for (const Target& target : targets_) {
+    if (target.fetch.type == Fetch::Type::Rows &&
+        !target.form.coefficient(program_.row_axis()).is(0))
+      item = std::max<std::int64_t>(item, target.dtype.size);
+  }
+  return under_way(b_.CreateMul(
+      b_.CreateSub(last, first),
+      b_.word(wants(Fetch::Type::Rows) ? item : frame_.statement.destination.dtype.size)));
+}
+
+Scope Prefetcher::later_pass(const Scope& outer, Value* passes) {
+  Scope later = Scope(frame_).speculative(true).only(no_nodes_);
+  for (int level = 0; level < axis; ++level) {
+    Value* at = outer.coordinate(level);
+    if (level == axis - 1 && passes != nullptr)
+      at = b_.smaller(b_.CreateAdd(at, passes), b_.CreateSub(frame_.extent(level), b_.word(1)));
+    later = later.bind(level, at);
+  }
+  return later;
+}
+
+Value* Prefetcher::passes_for(Value* points) {
+  Value* extent = b_.larger(frame_.extent(axis), b_.word(1));
+  return b_.CreateAdd(b_.CreateUDiv(b_.CreateSub(points, b_.word(1)), extent), b_.word(1));
+}
+
+Outlook Prefetcher::outlook(const Scope& outer, Value* last, Value* distance) {
+  Value* extent = frame_.extent(axis);
+  const auto ends_with_segment = [](const Target& target) {
+    return target.fetch.by_segment && target.fetch.type != Fetch::Type::Demand;
+  };
+  if (axis == program_.position_axis() && std::ranges::any_of(targets_, ends_with_segment))
+    return {outer, distance, last};
+  if (axis == 0 || outer.coordinate(axis - 1) == nullptr || !looks_ahead())
+    return {outer, distance, extent};
+  if ((program_.short_axes & axis_bit(axis)) != 0) {
+    const std::vector<bool> wanted =
+        address_nodes([&](const Target& each) { return is_ahead(each); });
+    return {later_pass(outer, passes_for(distance)).only(wanted).bind_none().only(no_nodes_),
+            b_.word(0), extent};
+  }
+  if ((program_.runs_on & axis_bit(axis)) == 0) return {outer, distance, extent};
+  Value* passes = b_.CreateSub(frame_.extent(axis - 1), outer.coordinate(axis - 1));
+  return {outer, distance, b_.CreateMul(extent, passes)};
+}
+
+void Prefetcher::later_spans(const Scope& outer) {
+  stacks(outer);
+  segments(outer);
+}
+
+void Prefetcher::stretch(Value* start, Value* bytes) {
+  Value* final = b_.CreateSub(bytes, b_.word(1));
+  b_.loop(b_.word(0), final, kCacheLine, [&](Value* at) { b_.prefetch(b_.at(start, at)); });
+  b_.prefetch(b_.at(start, final));
+}
+
+void Prefetcher::stacks(const Scope& outer) {
+  for (const Target& target : targets_) {
+    if (target.fetch.type != Fetch::Type::Stacks) continue;
+    Value* bytes = frame_.number(target.fetch.step);
+    if (!program_.has_row && program_.summing == Summing::InVectors) {
+      // The lanes that the last vector leaves out wait for their line too.
+      Value* spare = b_.CreateAnd(b_.CreateNeg(frame_.extent(axis)), kRunLanes - 1);
+      bytes = b_.CreateAdd(bytes, b_.CreateMul(spare, b_.word(target.dtype.size)));
+    }
+    Value* passes = under_way(bytes);
+    // A stack of indices must have arrived when the prefetches for their rows read it.
+    if (looks_ahead()) passes = b_.CreateAdd(passes, passes_for(lookahead()));
+    const std::vector<bool> wanted =
+        address_nodes([&](const Target& each) { return &each == &target; });
+    Value* origin = address(later_pass(outer, passes).only(wanted).bind_none(), target);
+    stretch(b_.at(origin, frame_.number(target.fetch.low)), bytes);
+  }
+}
+
+void Prefetcher::segments(const Scope& outer) {
+  const auto applies = [](const Target& each) { return each.fetch.by_segment; };
+  if (std::ranges::none_of(targets_, applies)) return;
+  Offsets offsets(frame_, program_.walked);
+  Value* segment = b_.CreateAdd(outer.cell(program_.walked).number.real, b_.word(kSegmentsAhead));
+  b_.when(b_.CreateICmpSLT(segment, offsets.size()), [&] {
+    const std::vector<bool> wanted = address_nodes(applies);
+    const Scope later = later_pass(outer, nullptr).only(wanted).enter_segment({{segment}});
+    const auto within_axis = [&](Value* at) {
+      return b_.larger(b_.smaller(at, b_.CreateSub(frame_.extent(axis), b_.word(1))), b_.word(0));
+    };
+    Value* end = offsets.offset(b_.CreateAdd(segment, b_.word(1)));
+    const Scope first = later.bind(axis, within_axis(offsets.offset(segment)));
+    const Scope final = later.bind(axis, within_axis(b_.CreateSub(end, b_.word(1))));
+    for (const Target& target : targets_) {
+      if (!applies(target)) continue;
+      Value* start = address(first, target);
+      Value* bytes =
+          b_.larger(b_.CreatePtrDiff(b_.getInt8Ty(), address(final, target), start), b_.word(0));
+      const bool dense =
+          program_.has_row && target.form.coefficient(axis + 1).is(target.dtype.size);
+      Value* items = dense ? frame_.extent(axis + 1) : b_.word(1);
+      bytes = b_.CreateAdd(bytes, b_.CreateMul(items, b_.word(target.dtype.size)));
+      stretch(start,
+              b_.CreateBinaryIntrinsic(llvm::Intrinsic::umin, bytes, b_.word(kSegmentStartBytes)));
+    }
+  });
+}
+
+}  // namespace indexjit::cpu
