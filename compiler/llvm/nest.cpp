@@ -127,11 +127,11 @@ int Nest::natural_lanes() const {
     // Storing lane by lane pays only where vectors save much arithmetic.
     const bool costly = statement.reduces() && is_real(to.dtype) &&
                         (is_half(to.dtype) || row_of(statement.combine).compares);
-    const bool masks = b.features.avx512 && to.dtype.size < 8;
     // A vector can't be loaded from recent stores of only some of its lanes, so it waits for them.
     const Argument& width = statement.extents.back();
     const bool waits = statement.reduces() && width.baked() && width.value <= kUnroll;
-    if (!block && vector_step(to.form, axis, to.dtype) > 1 && (waits || !(costly || masks)))
+    if (!block && vector_step(to.form, axis, to.dtype) > 1 &&
+        (waits || !(costly || b.features.avx512)))
       return 1;
   }
   bool from_registers = false;

@@ -139,8 +139,10 @@ void Prefetcher::row(Value* start, const Target& target) {
   const std::int64_t bytes = (width.value - 1) * step + size;
   for (std::int64_t byte = 0; byte < bytes; byte += kCacheLine)
     b_.prefetch(b_.at(start, b_.word(byte)));
-  // Rows straddle lines, unless their size divides an array's usual alignment.
-  if (kUsualAlignment % bytes != 0) b_.prefetch(b_.at(start, b_.word(bytes - 1)));
+  // Rows straddle lines, unless their size divides an array's usual alignment. Where small ones
+  // follow each other, the next one sees to that.
+  const bool follow = is_stream(target) && bytes < kCacheLine / 2;
+  if (kUsualAlignment % bytes != 0 && !follow) b_.prefetch(b_.at(start, b_.word(bytes - 1)));
 }
 
 bool Prefetcher::is_stream(const Target& target) const {

@@ -108,7 +108,8 @@ class Planner {
   /// Whether short passes along the axis take lines that the hardware can't foresee, however few
   /// each of them has to choose from.
   [[nodiscard]] bool wanders(int axis) const {
-    if (!is_short(axis)) return false;
+    // The same indices in every pass make steady strides.
+    if (!is_short(axis) || !looks_up_along(axis - 1)) return false;
     const std::int64_t taken = s_.extents[axis].value() * bytes_at_each(axis);
     return is_far(lookup_range(axis - 1)) ||
            (length_of(lookup_range(axis)) > 2 * taken && is_far(range_of(form_, s_)));

@@ -72,6 +72,20 @@ bool bakes_width(const Statement& s, const std::vector<AxisSet>& axes, bool in_r
   return (round || for_cpu) && large;
 }
 
+/// Whether a scatter of single elements has so few new indices in each pass along its last axis
+/// that a loop would take longer to start than to run.
+bool bakes_indices(const Statement& s, const std::vector<AxisSet>& axes) {
+  if (s.rank() < 2 || !scatters(s) || s.listing != Listing::None ||
+      s.extents.back().value_or(kMaxBakedIndices) >= kMaxBakedIndices ||
+      !bakes_width(s, axes, false, true))
+    return false;
+  const AxisSet both = axis_bit(s.rank() - 2) | axis_bit(s.rank() - 1);
+  for (std::size_t id = 0; id < axes.size(); ++id) {
+    if (s.nodes[id].op == Op::Lookup && (axes[id] & both) == both) return true;
+  }
+  return false;
+}
+
 /// The segmented loop then takes as much of a wider row at a time as the registers hold, and never
 /// only a band of it.
 bool bakes_wide_totals(const Statement& s, const std::vector<AxisSet>& axes) {
@@ -260,17 +274,13 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
       plan.reduces_row || (preferences.for_cpu && reduces_segments(s, plan.has_row));
   plan.bake_width = twins || (plan.has_row && !by_blocks &&
                               bakes_width(s, axes, in_registers, preferences.for_cpu));
-  // Without a row, a loop over the last axis would take longer to start than to run.
-  const bool bakes_indices = !plan.has_row && s.rank() > 1 && scatters(s) && !in_registers &&
-                             s.listing == Listing::None &&
-                             looks_up_along(s.nodes, axes, s.rank() - 1) &&
-                             bakes_width(s, axes, false, preferences.for_cpu);
   plan.bake_steps = preferences.for_cpu && (plan.has_row || is_large_and_elementwise(s));
   const bool unrolled =
       plan.bake_width ||
       (preferences.bake_all && s.extents.back().value_or(INT64_MAX) <= kMaxUnrolledRow);
   plan.banded = by_blocks || (splits_rows && !unrolled);
-  plan.bake_width = plan.bake_width || bakes_indices;
+  if (preferences.for_cpu && !plan.has_row && !in_registers)
+    plan.bake_width = bakes_indices(s, axes);
   if (preferences.for_cpu && own_row && scatters(s)) describe_tickets(s, plan);
   const int properties = properties_of(s, plan, axes, transposed, preferences);
   plan.facts.strategies = cpu::right_strategies(properties);

@@ -28,6 +28,11 @@ TEST(Fetches, LookIntoALaterPassOfAnyOtherShortAxis) {
   EXPECT_EQ(batched.short_axes, axis_bit(1));
 }
 
+TEST(Fetches, LeaveTheSameColumnsOfEachRowToTheHardware) {
+  EXPECT_FALSE(program_of("x[:, i] += 1", {"x:f32[9000,1000]", "i:i64[8]"})
+                   .fetches_by(Fetch::Type::Elements));
+}
+
 TEST(Fetches, StayWithinALongAxis) {
   const Program program = program_of("x[k[:, :4000]]", {"x:f32[900000,16]", "k:i64[5,6000]"});
   EXPECT_TRUE(program.fetches_by(Fetch::Type::Rows));
