@@ -180,6 +180,7 @@ Program program_for(cpu::Part part, const Program& program) {
   }
   Program own = program;
   if (part == Part::Listed || part == Part::Grouped) own.banded = program.banded_lists;
+  if (part == Part::Hot) own.fetches.back() = {};  // It adds to a log, which stays in the cache.
   own.stacks_rows = program.tickets.stacked && (part == Part::Issue || part == Part::Redeem);
   return own;
 }
