@@ -6,8 +6,8 @@ namespace indexjit::cpu {
 namespace {
 
 constexpr int kMembersAhead = 16;
-/// A group is walked once for so many vectors of its row.
-constexpr int kGroupedVectors = 2;
+/// A group is walked once for so many vectors of its row, whose totals take half of the registers.
+constexpr int kGroupedVectors = 4, kGroupedVectorsWithAvx512 = 8;
 
 /// Leaves out the nodes that only lead to the key. The list has that, and those were checked.
 std::vector<bool> member_nodes(const Nest& nest) {
@@ -68,7 +68,6 @@ class Groups {
     Scope later(nest_.frame);
     later.later_rows = prefetcher.take_later_rows();
     if (column != nullptr) prefetch_columns(b_, later, column, lanes);
-    b_.prefetch(row_of_member(member, column, 1).pointer);
   }
 
   void sum_group(Value* first, Value* last) {
@@ -78,7 +77,7 @@ class Groups {
             active);
       });
     };
-    nest_.for_each_row_chunk(chunk, kGroupedVectors);
+    nest_.for_each_row_chunk(chunk, b_.features.avx512 ? kGroupedVectorsWithAvx512 : kGroupedVectors);
   }
 
   /// Some columns of the group [first, last).
@@ -87,6 +86,11 @@ class Groups {
     const Place place = row_of_member(first, column, lanes);
     llvm::AllocaInst* total = b_.variable(cast(b_, load(b_, place, active), dtype, f32).real);
     llvm::AllocaInst* touched = b_.variable(b_.spread(b_.getFalse(), lanes));
+    Value* later = within(b_.CreateAdd(first, b_.word(kMembersAhead)));
+    for (int lane = 0; lane < lanes; lane += static_cast<int>(kCacheLine / dtype.size)) {
+      Value* at = lane == 0 ? column : b_.CreateNSWAdd(column, b_.word(lane));
+      b_.prefetch(row_of_member(later, at, 1).pointer);
+    }
     b_.loop(first, last, 1, [&](Value* member) {
       prefetch(within(b_.CreateAdd(member, b_.word(kMembersAhead))), column, lanes);
       const auto [outer, coordinate] =
