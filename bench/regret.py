@@ -84,7 +84,7 @@ def seconds_per_call(name: str, call: Callable[[], object], duration: float) -> 
     with contender(name):
         call()
         start, count = time.perf_counter(), 0
-        while (elapsed := time.perf_counter() - start) < duration:
+        while (elapsed := time.perf_counter() - start) < duration or count == 0:
             call()
             count += 1
         return elapsed / count

@@ -212,7 +212,8 @@ void Nest::for_each_hopefully(const Span& span, int group, Prefetcher& prefetche
   const auto more = [&] { return b.CreateICmpSLT(b.get(next), span.last); };
   const auto fast_group = [&](llvm::BasicBlock* otherwise) {
     Value* at = b.get(next);
-    prefetcher.streams(span.outer, at, group);
+    b.when(b.CreateNot(has_traffic(Traffic::Cached)),
+           [&] { prefetcher.streams(span.outer, at, group); });
     Value* later = b.smaller(b.CreateAdd(at, outlook.distance), farthest);
     for (int k = 0; k < group; ++k) {
       // Each way out says where it leaves, which keeps that work off the path that stays.

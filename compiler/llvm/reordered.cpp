@@ -7,6 +7,8 @@ namespace {
 
 /// Of each copy at a time.
 constexpr int kMergedBytes = 64;
+/// The keys of a log lie anywhere in the destination, so their rows are prefetched.
+constexpr int kEntriesAhead = 12;
 
 }  // namespace
 
@@ -110,18 +112,24 @@ Value* emit_merge(Nest& nest) {
     b.either(b.any(same), lane_by_lane, [&] { merge(pointer, total, nullptr); });
   };
 
+  Value* end = frame.piece_word(offsetof(Piece, end));
+  const auto row_of_entry = [&](Value* entry) {
+    return b.at(frame.piece_pointer(offsetof(SumPiece, destination)),
+                b.load_word(frame.piece_pointer(offsetof(Piece, keys)), entry));
+  };
   const auto for_each_entry = [&](llvm::function_ref<void(Value*, Value*)> body) {
-    b.loop(frame.piece_word(offsetof(Piece, begin)), frame.piece_word(offsetof(Piece, end)), 1,
-           [&](Value* entry) {
-             body(entry, b.at(frame.piece_pointer(offsetof(SumPiece, destination)),
-                              b.load_word(frame.piece_pointer(offsetof(Piece, keys)), entry)));
-           });
+    b.loop(frame.piece_word(offsetof(Piece, begin)), end, 1,
+           [&](Value* entry) { body(entry, row_of_entry(entry)); });
   };
   Value* first_column = frame.piece_word(offsetof(Piece, first_column));
   Value* last_column = frame.piece_word(offsetof(Piece, last_column));
   const auto merge_any = [&] {
     for_each_entry([&](Value* entry, Value* row) {
+      Value* later = row_of_entry(
+          b.smaller(b.CreateAdd(entry, b.word(kEntriesAhead)), b.CreateSub(end, b.word(1))));
+      b.prefetch(item(later, b.CreateSub(last_column, b.word(1)), dtype));
       nest.sweep(first_column, last_column, {vector, 1}, [&](Value* column, int lanes) {
+        if (lanes == vector) b.prefetch(item(later, column, dtype));
         merge_changes(item(row, column, dtype), sum_of_copies(entry, column, lanes));
       });
     });

@@ -17,6 +17,8 @@ constexpr int64_t kItemsPerKey = 3;
 constexpr int64_t kMaxWindowItems = 256;
 
 constexpr int64_t kSlots = int64_t{1} << kHotTableBits;
+/// No key, and made of equal bytes, so that `memset` can clear the table in the CPU's own vectors.
+constexpr auto kFreeSlot = static_cast<int64_t>(0x8080808080808080);
 /// With this many keys, the table forgets them all. One that comes up again gets a new entry.
 constexpr int64_t kMaxHashedKeys = kSlots / 4;
 /// Among more keys than this, hardly any multiplier gives each a slot of its own.
@@ -39,7 +41,7 @@ struct Hasher {
   /// Where the key is, or the free slot for it.
   [[nodiscard]] uint64_t slot_of(int64_t key) const {
     uint64_t slot = hash(key, kHotTableBits, hot.multiplier);
-    while (hot.slot_keys[slot] != kNoKey && hot.slot_keys[slot] != key) slot = (slot + 1) % kSlots;
+    while (hot.slot_keys[slot] != kFreeSlot && hot.slot_keys[slot] != key) slot = (slot + 1) % kSlots;
     return slot;
   }
 
@@ -52,14 +54,14 @@ struct Hasher {
   /// A piece whose keys all lie in its window needs no table. So until the first miss the
   /// multiplier is 0, and only the slot that this gives is cleared.
   void open_table() {
-    for (int64_t& key : hot.slot_keys) key = kNoKey;
+    __builtin_memset(hot.slot_keys, kFreeSlot & 0xff, sizeof hot.slot_keys);
     hot.multiplier = first_multiplier;
   }
 
   void empty_table() {
     // In reverse, so that each key is still found behind those that displaced it.
     for (int64_t entry = logged; entry-- > first_hashed;) {
-      hot.slot_keys[slot_of(hot.sum.piece.keys[entry])] = kNoKey;
+      hot.slot_keys[slot_of(hot.sum.piece.keys[entry])] = kFreeSlot;
     }
   }
 
@@ -122,7 +124,7 @@ int64_t sum_by_key(Kernel hot, const Job& job, const Context& context, const Sum
   hasher.hot.sum = share;
   hasher.first_multiplier = __atomic_load_n(&multiplier, __ATOMIC_RELAXED);
   hasher.hot.multiplier = 0;
-  hasher.hot.slot_keys[0] = kNoKey;
+  hasher.hot.slot_keys[0] = kFreeSlot;
   hasher.hot.miss = find_or_log;
   hasher.facts = &job.facts;
   hasher.hot.window_low = window.low;
@@ -292,6 +294,7 @@ Status run_logged(const Attempt& attempt) {
                  .capacity = own.capacity,
                  .destination = context.arrays[facts.destination]};
     log.piece.keys = reinterpret_cast<int64_t*>(memory);
+    log.piece.traffic = traffic;
     const int64_t logged = hot ? sum_by_key(accumulate, job, context, log, window, multiplier)
                                : accumulate(&job, context.arrays, &log.piece);
     log.piece = {.end = logged, .last_column = facts.width, .keys = log.piece.keys};

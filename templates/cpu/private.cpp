@@ -44,7 +44,9 @@ void fill_in_parallel(char* memory, int64_t bytes, const Job& job, const Context
 }
 
 /// Slices never meet, nor do tiles, so threads can share a single copy by them.
-Status sum_in_one_copy(Kernel accumulate, const Job& job, const Context& context, char* totals) {
+Status sum_in_one_copy(Kernel accumulate, const Attempt& attempt, char* totals) {
+  const Job& job = attempt.job;
+  const Context& context = attempt.context;
   const Facts& facts = job.facts;
   if (facts.tile != 0)
     return run_tiled(accumulate, job, context, {.totals = totals, .first_offset = facts.low});
@@ -53,12 +55,14 @@ Status sum_in_one_copy(Kernel accumulate, const Job& job, const Context& context
     SumPiece sum{.piece = cut(facts.positions, shares, index, facts.slice),
                  .totals = totals,
                  .first_offset = facts.low};
+    sum.piece.traffic = attempt.traffic;
     return accumulate(&job, context.arrays, &sum.piece);
   }));
 }
 
-Status sum_in_copies(Kernel accumulate, const Job& job, const Context& context, int64_t copies,
-                     char* totals) {
+Status sum_in_copies(Kernel accumulate, const Attempt& attempt, int64_t copies, char* totals) {
+  const Job& job = attempt.job;
+  const Context& context = attempt.context;
   const Facts& facts = job.facts;
   const int64_t bytes = private_bytes(facts, 1);
   const int64_t unit = facts.width == 1 ? kCacheLine : 1;
@@ -82,6 +86,7 @@ Status sum_in_copies(Kernel accumulate, const Job& job, const Context& context, 
     SumPiece sum{.piece = cut(facts.positions, copies, copy, unit),
                  .totals = totals + copy * bytes,
                  .first_offset = facts.low};
+    sum.piece.traffic = attempt.traffic;
     fill_identity(sum.totals, bytes, facts);
     return accumulate(&job, context.arrays, &sum.piece);
   }));
@@ -112,8 +117,8 @@ Status run_private(const Attempt& attempt) {
   if (scratch.data() == nullptr) return Status::NoMemory;
   if (copies == 1) fill_in_parallel(scratch.data(), bytes, job, context);
   const Status status = copies == 1
-                            ? sum_in_one_copy(accumulate, job, context, scratch.data())
-                            : sum_in_copies(accumulate, job, context, copies, scratch.data());
+                            ? sum_in_one_copy(accumulate, attempt, scratch.data())
+                            : sum_in_copies(accumulate, attempt, copies, scratch.data());
   if (status != Status::Ok) return status;
 
   const int64_t pieces = useful_pieces(bytes * kByteCost, context);
@@ -151,7 +156,7 @@ Status run_widened(const Attempt& attempt) {
     });
   };
   convert(widen);
-  const Status status = sum_in_one_copy(accumulate, job, context, scratch.data());
+  const Status status = sum_in_one_copy(accumulate, attempt, scratch.data());
   if (status == Status::Ok) convert(narrow);
   return status;
 }

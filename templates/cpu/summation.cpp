@@ -9,6 +9,7 @@ constexpr int64_t kPositionWork = 64;
 /// The work that repays setting up a log, and then each key that it will hold.
 constexpr int64_t kLogWork = 4096 * (kPositionWork + 4);
 constexpr int64_t kPositionsPerHotKey = 256;
+constexpr int64_t kShortRowsPerHotKey = 128;
 constexpr int64_t kRowsPerHotKey = 32;
 /// The work that repays a private copy, and then filling and merging each of its bytes.
 constexpr int64_t kCopyWork = 8192 * (kPositionWork + 4);
@@ -41,7 +42,7 @@ constexpr int64_t kMaxShortRowBytes = 256;
 constexpr int kStallingFraction = 6;
 /// Hashing costs more than a plain add. It takes this many pieces for threads to make up for it,
 /// unless a row is this wide.
-constexpr int64_t kMinHashedPieces = 8, kMinHashedWidth = 3;
+constexpr int64_t kMinHashedPieces = 4, kMinHashedWidth = 3;
 /// Halves with so few keys are hashed faster than their destination is widened.
 constexpr int kFewKeys = 32;
 
@@ -61,15 +62,21 @@ bool has_many_slices(const Facts& facts) {
 
 bool is_dense(const Facts& facts) { return facts.span / facts.item_size <= facts.positions; }
 
+/// Whether a row's totals are worth keeping apart for each piece.
+bool has_small_totals(const Facts& facts) {
+  return times(facts.width, facts.accumulator_size) <= kMaxCopiedRowBytes;
+}
+
 bool is_narrow(const Facts& facts) { return row_bytes(facts) < kCacheLine; }
 
 int64_t positions_per_hot_key(const Facts& facts) {
-  return is_narrow(facts) ? kPositionsPerHotKey : kRowsPerHotKey;
+  if (is_narrow(facts)) return kPositionsPerHotKey;
+  return row_bytes(facts) <= kMaxShortRowBytes ? kShortRowsPerHotKey : kRowsPerHotKey;
 }
 
 bool may_sum_by_key(const Facts& facts) {
   return allows(facts, Strategy::Hot) && !has_many_slices(facts) && is_large(facts) &&
-         facts.positions >= (is_narrow(facts) ? 2 : 4) * positions_per_hot_key(facts);
+         facts.positions >= (is_narrow(facts) ? 2 * kPositionsPerHotKey : 4 * kRowsPerHotKey);
 }
 
 /// Adds within a run wait for each other, however many slices there are.
@@ -133,7 +140,7 @@ Choice choose_summation(const Facts& facts, const Statistics& statistics) {
   if (statistics.lone_runs * 4 > statistics.runs) {
     // Wide rows have no `Runs`. Sorted ones are better shared out by ranges, which needs no
     // merging. Where the order is free, the race can still try it.
-    if (!long_runs || facts.exact != 0 || !(row_bytes(facts) < kMaxShortRowBytes || halves) ||
+    if (!long_runs || facts.exact != 0 || !(short_rows || halves) ||
         general.pieces > 1 || (statistics.clustered && !halves))
       return general;
     const int64_t pieces = summation_pieces(facts, {}, Strategy::Hot);
@@ -144,7 +151,7 @@ Choice choose_summation(const Facts& facts, const Statistics& statistics) {
   const bool skewed = statistics.heaviest * kStallingFraction >= statistics.sampled;
   const bool stalls = skewed && is_narrow(facts);
   const bool mostly_one = statistics.heaviest * 2 >= statistics.sampled;
-  const bool spares_sorting = halves && general.strategy != Strategy::Private &&
+  const bool spares_sorting = halves && general.pieces == 1 && has_small_totals(facts) &&
                               (short_rows ? copy_bytes(facts) > kMaxCopyBytes || !is_dense(facts) ||
                                                 statistics.distinct <= kFewKeys
                                           : hot.pieces >= 2 || mostly_one);
@@ -152,7 +159,7 @@ Choice choose_summation(const Facts& facts, const Statistics& statistics) {
                          row_bytes(facts) <= kMaxHotRowBytes;
   const bool gains_threads =
       general.pieces == 1 &&
-      (short_rows || dominated || (skewed && row_bytes(facts) <= kMaxCopiedRowBytes)) &&
+      (short_rows || dominated || (skewed && row_bytes(facts) <= kMaxHotRowBytes)) &&
       hot.pieces >= (facts.width < kMinHashedWidth ? kMinHashedPieces : 2);
   return stalls || spares_sorting || gains_threads ? hot : general;
 }
@@ -160,8 +167,13 @@ Choice choose_summation(const Facts& facts, const Statistics& statistics) {
 Choice general_summation(const Facts& facts) {
   if (!allows(facts, Strategy::Private) || !is_large(facts)) return kInOrder;
   const int64_t copies = summation_pieces(facts, {}, Strategy::Private);
-  if (copy_bytes(facts) <= kMaxCopyBytes && row_bytes(facts) <= kMaxCopiedRowBytes && copies > 1 &&
-      !has_many_slices(facts)) {
+  // Halves need float32 totals anyway. In a job too small to share, one copy is the cheapest kind.
+  const bool spares_sorting = allows(facts, Strategy::Grouped) &&
+                              row_bytes(facts) <= kMaxShortRowBytes &&
+                              work_of(facts) < 2 * kCopyWork &&
+                              facts.span <= facts.positions * row_bytes(facts);
+  if (copy_bytes(facts) <= kMaxCopyBytes && has_small_totals(facts) &&
+      (copies > 1 || spares_sorting) && !has_many_slices(facts)) {
     return {Strategy::Private, copies, "the destination is small beside the update"};
   }
   return kInOrder;
