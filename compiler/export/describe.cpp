@@ -17,7 +17,7 @@ namespace {
 std::string describe_steps(const Blueprint& blueprint) {
   std::string lines;
   for (Step step : blueprint.steps) {
-    step.statement = simplify(std::move(step.statement));
+    step.statement = simplify_for_reading(std::move(step.statement));
     lines += text(
         lines.empty() ? "" : "\n",
         describe_step(step, blueprint.pipeline, blueprint.largest_shape(step), blueprint.names));

@@ -6,8 +6,20 @@
 #include "compiler/ir/node_list.h"
 
 namespace indexjit {
+namespace {
 
-Statement expand_operations(Statement s) {
+/// A cast is none, since the types that it expands are later taken for integers.
+bool is_expanded_function(const Node& node) {
+  return row_of(node.op).expand != nullptr && node.op != Op::Detach && node.op != Op::Cast;
+}
+
+}  // namespace
+
+bool has_expanded_functions(const Statement& s) {
+  return std::ranges::any_of(s.nodes, is_expanded_function);
+}
+
+Statement expand_operations(Statement s, bool keeps_functions) {
   const auto expands = [](const Node& node) { return row_of(node.op).expand != nullptr; };
   if (std::ranges::none_of(s.nodes, expands)) return s;
   std::vector<Node> old = std::exchange(s.nodes, {});
@@ -15,7 +27,8 @@ Statement expand_operations(Statement s) {
   std::vector<int> ids;
   for (Node& node : old) {
     node.for_each_input([&](int& input) { input = ids[input]; });
-    const auto expand = node.can_fail() ? nullptr : row_of(node.op).expand;
+    const bool stays = node.can_fail() || (keeps_functions && is_expanded_function(node));
+    const auto expand = stays ? nullptr : row_of(node.op).expand;
     const int id = nodes.add(std::move(node));
     ids.push_back(expand != nullptr ? expand(nodes, id) : id);
   }

@@ -6,7 +6,11 @@
 
 namespace indexjit {
 
-/// Leaves the nodes that it has replaced for pruning.
-Statement expand_operations(Statement statement);
+/// Leaves the nodes that it has replaced for pruning. With `keeps_functions`, it replaces only what
+/// no user would have written.
+Statement expand_operations(Statement statement, bool keeps_functions = false);
+
+/// Whether that makes a difference.
+bool has_expanded_functions(const Statement& statement);
 
 }  // namespace indexjit

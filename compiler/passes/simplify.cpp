@@ -126,6 +126,28 @@ Statement prune_nodes(Statement s) {
   return s;
 }
 
+/// Passes over the truths that only repeat their input, of which gradients have many: `t & t`, and
+/// a stand-in for a void that can't come. They would count towards a statement's length.
+Statement skip_idle_truths(Statement s) {
+  if (std::ranges::count(s.nodes, boolean, &Node::dtype) == 0) return s;
+  const std::vector<bool> voids = voidable(s.nodes);
+  std::vector<int> ids;
+  bool skips = false;
+  for (Node& node : s.nodes) {
+    node.for_each_input([&](int& input) { input = ids[input]; });
+    const bool idle = node.dtype == boolean && ((node.op == Op::BitAnd && node.a == node.b) ||
+                                                (node.op == Op::Fill && !voids[node.a]));
+    ids.push_back(idle ? node.a : static_cast<int>(ids.size()));
+    skips = skips || idle;
+  }
+  if (!skips) return s;
+  // What can fail stays, though only a check may have needed it.
+  for (Node& node : s.nodes) node.check = node.can_fail() ? 0 : -1;
+  if (s.value >= 0) s.value = ids[s.value];
+  if (s.condition >= 0) s.condition = ids[s.condition];
+  return prune_nodes(std::move(s));
+}
+
 /// Walks the destination in the order of its memory. The axes along which writes may meet stay
 /// together and in order, at the place of the lookups' smallest stride.
 Statement order_loops(Statement s) {
@@ -167,6 +189,17 @@ Statement coalesce_axes(Statement s) {
   return keep_axes(std::move(s), order);
 }
 
+Statement tidy(Statement s, bool aliased) {
+  s = drop_unit_axes(std::move(s));
+  s = move_as_words(std::move(s));  // Before pruning, which could share a value with an index.
+  s = treat_as_bits(std::move(s));
+  s = prune_nodes(std::move(s));
+  s = skip_idle_truths(std::move(s));  // After pruning, which gives equal truths one id.
+  if (s.extents.empty()) s.extents = {1};
+  if (!aliased) s = order_loops(std::move(s));  // Before coalescing, which joins only neighbours.
+  return coalesce_axes(std::move(s));
+}
+
 }  // namespace
 
 Statement with_axes(Statement s, const std::vector<int>& order) {
@@ -181,14 +214,11 @@ Statement with_last_axis(Statement s, int axis) {
 }
 
 Statement simplify(Statement s, bool aliased) {
-  s = expand_operations(std::move(s));
-  s = drop_unit_axes(std::move(s));
-  s = move_as_words(std::move(s));  // Before pruning, which could share a value with an index.
-  s = treat_as_bits(std::move(s));
-  s = prune_nodes(std::move(s));
-  if (s.extents.empty()) s.extents = {1};
-  if (!aliased) s = order_loops(std::move(s));  // Before coalescing, which joins only neighbours.
-  return coalesce_axes(std::move(s));
+  return tidy(expand_operations(std::move(s)), aliased);
+}
+
+Statement simplify_for_reading(Statement s, bool aliased) {
+  return tidy(expand_operations(std::move(s), true), aliased);
 }
 
 }  // namespace indexjit

@@ -9,6 +9,9 @@ namespace indexjit {
 /// with `aliased`, all writes may.
 Statement simplify(Statement statement, bool aliased = false);
 
+/// The same for `explain`, with `exp` and the like as one node each. No back end can run it.
+Statement simplify_for_reading(Statement statement, bool aliased = false);
+
 /// Makes `axis`, along which no points meet, the innermost loop.
 Statement with_last_axis(Statement statement, int axis);
 

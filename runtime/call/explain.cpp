@@ -3,6 +3,7 @@
 
 #include "compiler/ir/error.h"
 #include "compiler/ir/print.h"
+#include "compiler/passes/simplify.h"
 #include "runtime/call/execution.h"
 #include "runtime/cpu/kernels.h"
 #include "runtime/cpu/launch.h"
@@ -87,9 +88,11 @@ std::string explain_complete(Request request, Host& host, const ExplainOptions& 
   std::size_t left = execution.routine().size();
   execution.rehearse([&](BoundStep& step) {
     if (options.stage == Stage::Plan) {
+      Step shown = static_cast<const Step&>(step);
+      if (step.unexpanded) shown.statement = simplify_for_reading(*step.unexpanded, step.aliased);
       report +=
           text(report.empty() ? "" : "\n",
-               describe_step(step, pipeline, Shape(step.shape.begin(), step.shape.end()), names));
+               describe_step(shown, pipeline, Shape(step.shape.begin(), step.shape.end()), names));
     }
     if (--left == 0 || (options.stage == Stage::Plan && step.statement.reduces()))
       report += explain_step(execution, step, options);

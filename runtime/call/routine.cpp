@@ -4,6 +4,7 @@
 
 #include "compiler/ir/error.h"
 #include "compiler/passes/arrange.h"
+#include "compiler/passes/expand.h"
 #include "compiler/passes/finish.h"
 #include "compiler/passes/fuse.h"
 #include "compiler/passes/hoist.h"
@@ -113,6 +114,7 @@ BoundStep::BoundStep(Step step, const Buffer& destination, const Preferences& wi
   const Preferences plain{.tuning = preferences.tuning};
   preferences.aliased = aliased;
   if (count >= 0) counter = std::make_unique<CpuJob>(lower(simplify(Step::counter()), plain));
+  if (has_expanded_functions(statement)) unexpanded = std::make_unique<Statement>(statement);
   statement = simplify(std::move(statement), aliased);
   Lowered lowered = lower_for_cpu(statement, preferences);
   const cpu::Cover cover = lowered.cover;

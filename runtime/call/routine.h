@@ -31,6 +31,8 @@ struct BoundStep : Step {
   Extents shape;
   Extents strides;  ///< Of a new destination; empty for C order.
   Preferences preferences;
+  /// For `explain`: the statement before simplifying, if that has expanded a function.
+  std::unique_ptr<Statement> unexpanded;
   std::optional<CpuJob> main;
   std::unique_ptr<CpuJob> counter;
   std::vector<std::unique_ptr<CpuJob>> check_jobs;  ///< One for each of `checks`.
