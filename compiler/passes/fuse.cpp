@@ -151,6 +151,7 @@ Pipeline replace_conditions(Pipeline pipeline) {
 Pipeline fuse(Pipeline pipeline, bool ordered) {
   pipeline = forward_offsets(std::move(pipeline));
   pipeline = share_constants(std::move(pipeline));
+  pipeline = merge_additions(std::move(pipeline));
   pipeline = replace_conditions(std::move(pipeline));
   pipeline = absorb_fills(std::move(pipeline));  // Before packing, which joins only neighbours.
   pipeline = pack_counts(std::move(pipeline));

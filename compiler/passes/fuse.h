@@ -13,6 +13,9 @@ Pipeline fuse(Pipeline pipeline, bool ordered);
 
 /// Drops the stage that copies a caller's offsets, where they can be read in place.
 Pipeline forward_offsets(Pipeline pipeline);
+/// Has a store that adds to each element of a new buffer set it instead, to the sum with what the
+/// store before would have left there. Gradients are often made of such stores.
+Pipeline merge_additions(Pipeline pipeline);
 /// Drops the stage that fills a buffer, where the first store into it can start from that value.
 Pipeline absorb_fills(Pipeline pipeline);
 /// Has a reduction take its identity where `where=` is false, which costs less than a branch on
