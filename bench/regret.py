@@ -31,8 +31,8 @@ LIMIT = 1.25
 # A repeated job times its own choices, and settles within both of these.
 WARM_SECONDS, WARM_CALLS = 0.15, 40
 STRATEGIES = (
-    "direct columns owned clustered distinct partitioned ticketed listed last grouped widened "
-    "private hot runs"
+    "direct columns owned clustered held distinct partitioned ticketed listed last grouped "
+    "widened private hot runs"
 )
 # A distribution, how many slots it has if it is hot, and the table's bytes.
 PATTERNS = [

@@ -77,7 +77,8 @@ class Groups {
             active);
       });
     };
-    nest_.for_each_row_chunk(chunk, b_.features.avx512 ? kGroupedVectorsWithAvx512 : kGroupedVectors);
+    nest_.for_each_row_chunk(chunk,
+                             b_.features.avx512 ? kGroupedVectorsWithAvx512 : kGroupedVectors);
   }
 
   /// Some columns of the group [first, last).

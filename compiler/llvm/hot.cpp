@@ -67,10 +67,7 @@ class Finder {
     return b_.word_at(field(array), b_.CreateLShr(product, 64 - kHotTableBits));
   }
   Value* ask_driver(Value* key) {
-    auto* type = llvm::FunctionType::get(b_.getPtrTy(), {b_.getPtrTy(), b_.getInt64Ty()}, false);
-    Value* totals =
-        b_.CreateCall(type, frame_.piece_pointer(offsetof(HotPiece, miss)), {frame_.piece, key});
-    b_.return_if(b_.CreateIsNull(totals), kOverflow);
+    Value* totals = ask_for_totals(frame_, key);
     b_.set(multiplier_, present_multiplier());
     return totals;
   }
@@ -134,6 +131,16 @@ void in_blocks(Finder& finder, Nest& nest, const Span& span, Add add) {
 }
 
 }  // namespace
+
+Value* ask_for_totals(Frame& frame, Value* key) {
+  Builder& b = frame.b;
+  // Loaded here, and not where the kernel starts, since not every piece has it.
+  Value* miss = b.CreateLoad(b.getPtrTy(), b.at(frame.piece, b.word(offsetof(HotPiece, miss))));
+  auto* type = llvm::FunctionType::get(b.getPtrTy(), {b.getPtrTy(), b.getInt64Ty()}, false);
+  Value* totals = b.CreateCall(type, miss, {frame.piece, key});
+  b.return_if(b.CreateIsNull(totals), kOverflow);
+  return totals;
+}
 
 Value* emit_hot(Nest& nest) {
   Builder& b = nest.b;

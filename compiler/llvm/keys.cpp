@@ -6,9 +6,11 @@
 namespace indexjit::cpu {
 namespace {
 
-/// Covers the piece's positions with the nodes in `wanted`, in vectors if they all suit those.
-void for_each_key(Nest& nest, const std::vector<bool>& wanted, int lanes,
-                  llvm::function_ref<void(const Scope& keys, Value* number)> body) {
+using KeyBody = llvm::function_ref<void(const Scope& keys, Value* number)>;
+
+/// Covers a span's positions with the nodes in `wanted`, in vectors if they all suit those.
+void for_each_key(Nest& nest, const Span& span, const std::vector<bool>& wanted, int lanes,
+                  KeyBody body) {
   const int axis = nest.program.position_axis();
   for (std::size_t id = 0; id < wanted.size(); ++id) {
     const Instruction& node = nest.statement.nodes[id];
@@ -21,14 +23,18 @@ void for_each_key(Nest& nest, const std::vector<bool>& wanted, int lanes,
   std::vector<bool> others = wanted;
   others.flip();
   prefetcher.leave_out(others);
-  nest.for_each_span(Scope(nest.frame).only(wanted), [&](const Span& span) {
-    const auto take = [&](Value* at, int count) {
-      if (count > 1) prefetcher.streams(span.outer, at, count);
-      body(span.outer.bind(axis, at, count), nest.b.CreateAdd(span.origin, at));
-    };
-    if (nest.has_short_passes()) return nest.in_short_pass(span, [&](Value* at) { take(at, 1); });
-    nest.sweep(span.first, span.last, {lanes, 1}, take);
-  });
+  const auto take = [&](Value* at, int count) {
+    if (count > 1) prefetcher.streams(span.outer, at, count);
+    body(span.outer.only(wanted).bind(axis, at, count), nest.b.CreateAdd(span.origin, at));
+  };
+  if (nest.has_short_passes()) return nest.in_short_pass(span, [&](Value* at) { take(at, 1); });
+  nest.sweep(span.first, span.last, {lanes, 1}, take);
+}
+
+/// The same for all of the piece's positions.
+void for_each_key(Nest& nest, const std::vector<bool>& wanted, int lanes, KeyBody body) {
+  nest.for_each_span(Scope(nest.frame).only(wanted),
+                     [&](const Span& span) { for_each_key(nest, span, wanted, lanes, body); });
 }
 
 /// Two registers of keys. Below 256 bits, comparing 64-bit lanes gains nothing.
@@ -110,13 +116,23 @@ std::pair<Value*, Value*> reach_of_a_pass(Nest& nest) {
 
 }  // namespace
 
+void list_keys(Nest& nest, const Span& span, Value* list) {
+  Builder& b = nest.b;
+  Value* begin = b.CreateAdd(span.origin, span.first);
+  for_each_key(
+      nest, span, nest.key_nodes, key_lanes(b.features), [&](const Scope& keys, Value* number) {
+        Value* key = b.choose(keys.enabled(), keys.key(), b.word(kNoKey));
+        b.CreateAlignedStore(key, b.word_at(list, b.CreateSub(number, begin)), llvm::Align(8));
+      });
+}
+
 Value* emit_keys(Nest& nest) {
   Builder& b = nest.b;
   Value* list = nest.frame.piece_pointer(offsetof(Piece, keys));
   Value* begin = nest.frame.piece_word(offsetof(Piece, begin));
-  for_each_key(nest, nest.key_nodes, key_lanes(b.features), [&](const Scope& keys, Value* number) {
-    Value* key = b.choose(keys.enabled(), keys.key(), b.word(kNoKey));
-    b.CreateAlignedStore(key, b.word_at(list, b.CreateSub(number, begin)), llvm::Align(8));
+  nest.for_each_span(Scope(nest.frame).only(nest.key_nodes), [&](const Span& span) {
+    list_keys(nest, span,
+              b.word_at(list, b.CreateSub(b.CreateAdd(span.origin, span.first), begin)));
   });
   return b.word(0);
 }

@@ -56,10 +56,14 @@ void write_in_stages(Nest& nest, const Span& span);
 void in_transposed_blocks(Nest& nest, const Span& span,
                           llvm::function_ref<void(const Span&)> run_rows);
 
+/// Writes the key of each of the span's positions to the list, or `kNoKey` if it is skipped.
+void list_keys(Nest& nest, const Span& span, Value* list);
+
 Value* emit_direct(Nest& nest);
 Value* emit_keys(Nest& nest);
 Value* emit_bounds(Nest& nest);
 Value* emit_owned(Nest& nest);
+Value* emit_held(Nest& nest);
 Value* emit_listed(Nest& nest);
 Value* emit_deal(Nest& nest);
 Value* emit_apply(Nest& nest);
@@ -71,6 +75,9 @@ Value* emit_grouped(Nest& nest);
 Number widened_value(Nest& nest, const Scope& point);
 /// Combines a point's value into the accumulators at `pointer`, `step` apart.
 void accumulate(Nest& nest, const Scope& point, Value* pointer, int step = 1);
+
+/// Has the driver find or log a key in a `HotPiece`. The kernel returns if the log is full.
+Value* ask_for_totals(Frame& frame, Value* key);
 
 /// Combines a vector's lanes, in halves.
 Value* reduce_lanes(Builder& b, Combine how, DType dtype, Value* vector);
@@ -85,8 +92,8 @@ Value* emit_narrow(Nest& nest);
 
 /// In the order of `Part`.
 inline constexpr std::array<Value* (*)(Nest&), kParts> kEmitters{
-    emit_direct, emit_keys,     emit_bounds, emit_owned,   emit_listed,  emit_deal,
-    emit_apply,  emit_issue,    emit_redeem, emit_grouped, emit_private, emit_hot,
-    emit_runs,   emit_segments, emit_merge,  emit_widen,   emit_narrow};
+    emit_direct, emit_keys,  emit_bounds,   emit_owned,  emit_held,    emit_listed,
+    emit_deal,   emit_apply, emit_issue,    emit_redeem, emit_grouped, emit_private,
+    emit_hot,    emit_runs,  emit_segments, emit_merge,  emit_widen,   emit_narrow};
 
 }  // namespace indexjit::cpu

@@ -1,8 +1,6 @@
 // The segmented loop: takes one segment at a time, keeps its totals in registers, and stores them
 // once. It serves offsets, prepared groupings and dense axes alike.
-#include "compiler/llvm/columns.h"
-#include "compiler/llvm/hopeful_extreme.h"
-#include "compiler/llvm/maths.h"
+#include "compiler/llvm/members.h"
 #include "compiler/llvm/offsets.h"
 #include "compiler/llvm/parts.h"
 #include "compiler/llvm/totals.h"
@@ -10,23 +8,11 @@
 namespace indexjit::cpu {
 namespace {
 
-/// A row that the registers can't hold is reduced in parts, over this many positions. That many
-/// rows are being read at once, and stay in the cache until their last columns have had their turn.
-constexpr int kBlock = 8;
 /// Terms that are worked out ahead of their segments: many for each loop's start, and all in L1.
 constexpr int kBufferedTerms = 256;
 static_assert(kBufferedTerms <= Maths::kValues);
 /// Bytes. Short segments store their totals faster than the hardware fetches the lines for those.
 constexpr int kTotalsAhead = 2048;
-
-using Join = llvm::function_ref<Value*(Value* total, Value* terms)>;
-
-/// Whether rows of totals that are stored only once may go past the caches.
-bool streams_totals(const Nest& nest) {
-  const auto& [operand, dtype, form] = nest.statement.destination;
-  return nest.program.has_row && nest.statement.start != Start::Given && !dtype.swapped &&
-         form.coefficient(nest.program.row_axis()).is(dtype.size);
-}
 
 /// Reduces the segments of one stretch of the position axis.
 class Reduction {
@@ -43,10 +29,7 @@ class Reduction {
         buffer_(b_.local(part_type(b_, dtype_), kBufferedTerms + kRunLanes)),
         buffered_from_(b_.variable(stretch.first)),
         buffered_to_(b_.variable(stretch.first)),
-        maths_(nest.program.has_row || nest.program.summing != Summing::InVectors ? Maths::of(nest)
-                                                                                  : std::nullopt),
-        tabled_from_(b_.variable(stretch.first)),
-        tabled_to_(b_.variable(stretch.first)) {}
+        members_(nest, stretch, end) {}
 
   /// The part of a segment that an earlier piece began goes to the log. The driver finishes its
   /// total, as it does where the segment `goes_on`.
@@ -71,7 +54,7 @@ class Reduction {
     Value* from = start == Start::Zero       ? b_.get(initial)
                   : start == Start::Identity ? totals_.nothing()
                                              : nullptr;
-    nest_.program.has_row ? of_rows(segment, b_.get(row), from, length)
+    nest_.program.has_row ? members_.reduce_rows(segment, b_.get(row), from, length)
                           : of_elements(segment, b_.get(row), from, length);
   }
 
@@ -99,116 +82,13 @@ class Reduction {
   }
 
  private:
-  /// `take_terms` is a loop that joins terms to the totals. For an extreme it may `start` over.
-  void reduce_into(const std::vector<Columns>& parts, Block start,
-                   llvm::function_ref<void(Join)> take_terms) {
-    start();
-    const auto exactly = [&] {
-      take_terms([&](Value* total, Value* terms) { return totals_.combined(total, terms); });
-    };
-    const Combine how = nest_.statement.combine;
-    if (!row_of(how).compares || !is_real(dtype_) || is_long(nest_.statement)) return exactly();
-    const auto all = [&] {
-      std::vector<Value*> values;
-      values.reserve(parts.size());
-      for (const Columns& part : parts) values.push_back(b_.get(part.total));
-      return values;
-    };
-    HopefulExtreme extreme(b_, how, all());
-    take_terms([&](Value* total, Value* terms) { return extreme.combined(total, terms); });
-    const auto again = [&] {
-      start();
-      exactly();
-    };
-    b_.when(extreme.is_in_doubt(all()), again, Odds::Unlikely);
-  }
-
-  /// Whether the totals are whole cache lines, if the first begins one.
-  [[nodiscard]] bool fills_lines(const std::vector<Columns>& parts) const {
-    return streams_totals(nest_) && std::ranges::all_of(parts, [&](const Columns& part) {
-             return part.place.lanes * dtype_.size % kCacheLine == 0;
-           });
-  }
-
-  /// The last vector of a row that vectors don't fill would touch a line that is on its way out.
-  Value* may_stream(const Place& place) {
-    Value* odd = b_.CreateAnd(b_.CreatePtrToInt(place.pointer, b_.getInt64Ty()), kCacheLine - 1);
-    if (nest_.program.banded && nest_.statement.head < 0) {
-      Value* width = nest_.frame.extent(nest_.program.row_axis());
-      odd = b_.CreateOr(odd, b_.CreateAnd(width, nest_.natural_lanes() - 1));
-    }
-    return b_.CreateAnd(nest_.has_traffic(Traffic::Streamed), b_.CreateIsNull(odd));
-  }
-
-  /// Without `initial`, the totals go on from what is stored.
-  void of_rows(const Span& span, Value* row, Value* initial, Value* length) {
-    const Finish finish = nest_.statement.finish;
-    if (finish != Finish::None)
-      initial = b_.without_branch(b_.CreateIsNull(length), totals_.of_empty(), initial);
-    const auto in_chunks = [&](Value* first, Value* last) {
-      const auto pass = [&](const std::vector<Columns>& parts, Value* column, int lanes,
-                            Value* active) {
-        const auto start = [&] {
-          for (const Columns& part : parts) {
-            if (initial != nullptr) b_.set(part.total, b_.spread(initial, part.place.lanes));
-          }
-          b_.when(initial != nullptr ? b_.CreateICmpNE(first, span.first) : nullptr, [&] {
-            for (const Columns& part : parts) b_.set(part.total, load(b_, part.place, active).real);
-          });
-        };
-        const auto take_terms = [&](Join join) {
-          one_by_one(span, first, last, [&](const Scope& position) {
-            prefetch_columns(b_, position, column, lanes);
-            // Columns that begin within a line end in one more.
-            if (lanes > 1)
-              prefetch_columns(b_, position, b_.CreateAdd(column, b_.word(lanes - 1)), 1);
-            for (const auto& [at, head, place, total] : parts) {
-              const Scope own = head != nullptr ? position.enter_head(head) : position;
-              Value* terms =
-                  totals_.terms(own.bind(nest_.program.row_axis(), at, place.lanes, active));
-              b_.set(total, join(b_.get(total), terms));
-            }
-          });
-        };
-        reduce_into(parts, start, take_terms);
-        if (finish == Finish::Average) {
-          b_.when(
-              b_.CreateAnd(b_.CreateICmpEQ(last, span.last), b_.CreateICmpSGT(length, b_.word(1))),
-              [&] {
-                for (const Columns& part : parts)
-                  b_.set(part.total, totals_.divided(b_.get(part.total), length));
-              });
-        }
-        const auto keep = [&] {
-          for (const Columns& part : parts) store(b_, part.place, {b_.get(part.total)}, active);
-        };
-        if (initial == nullptr || active != nullptr || !fills_lines(parts)) return keep();
-        Value* once =
-            b_.CreateAnd(b_.CreateICmpEQ(first, span.first), b_.CreateICmpEQ(last, span.last));
-        b_.either(
-            b_.CreateAnd(once, may_stream(parts[0].place)),
-            [&] {
-              for (const Columns& part : parts) stream(b_, part.place.pointer, b_.get(part.total));
-            },
-            keep);
-      };
-      for_each_pass(nest_, row, pass);
-    };
-    if (holds_whole_row(nest_)) return in_chunks(span.first, span.last);
-    // An empty segment takes one turn too, which stores its start.
-    b_.loop(span.first, b_.larger(span.last, b_.CreateAdd(span.first, b_.word(1))), kBlock,
-            [&](Value* first) {
-              in_chunks(first, b_.smaller(b_.CreateAdd(first, b_.word(kBlock)), span.last));
-            });
-  }
-
   void of_elements(const Span& span, Value* address, Value* initial, Value* length) {
     const Place place{address, 1, dtype_};
     if (initial == nullptr) initial = load(b_, place).real;
     const Summing summing = nest_.program.summing;
     if (summing == Summing::InOrder) {
       llvm::AllocaInst* total = b_.variable(initial);
-      one_by_one(span, span.first, span.last, [&](const Scope& point) {
+      members_.one_by_one(span, span.first, span.last, [&](const Scope& point) {
         b_.set(total, totals_.combined(b_.get(total), totals_.terms(point)));
       });
       return store(b_, place, {totals_.finished(b_.get(total), length)});
@@ -234,10 +114,8 @@ class Reduction {
       Value* local = Prefetcher(nest_.frame, false, axis_).stays_near(member, at);
       Value* origin = slot(b_.opaque(b_.CreateNeg(at)));  // Or each term would subtract.
       nest_.for_each_position(
-          {maths_ ? member.with_table(maths_->tabulate({stretch_.outer, at, stop, stretch_.origin}))
-                  : member,
-           at, stop, stretch_.origin, local},
-          false, [&](const Scope& point) {
+          {members_.with_table(member, at, stop), at, stop, stretch_.origin, local}, false,
+          [&](const Scope& point) {
             store(b_,
                   {b_.at(origin, b_.CreateMul(point.coordinate(axis_), b_.word(dtype_.size))), 1,
                    dtype_},
@@ -259,46 +137,6 @@ class Reduction {
         load(b_, {slot(b_.CreateSub(at, b_.get(buffered_from_))), lanes, dtype_}).real);
   }
 
-  /// A table that has these positions, which must be few enough. It serves later segments too.
-  Table table_for(Value* first, Value* last) {
-    const auto refill = [&] {
-      Value* stop = b_.smaller(b_.CreateAdd(first, b_.word(maths_->positions())), end_);
-      maths_->tabulate({stretch_.outer, first, stop, stretch_.origin});
-      b_.set(tabled_from_, first);
-      b_.set(tabled_to_, stop);
-    };
-    b_.when(b_.CreateOr(b_.CreateICmpSLT(first, b_.get(tabled_from_)),
-                        b_.CreateICmpSGT(last, b_.get(tabled_to_))),
-            refill, Odds::Unlikely);
-    return maths_->table_from(b_.get(tabled_from_));
-  }
-
-  /// Prefetches past the segment's end, where the next one goes on from there.
-  void one_by_one(const Span& span, Value* first, Value* last, Body body) {
-    if (!maths_) return one_by_one(span.outer, first, last, span.last, body);
-    b_.loop(first, last, maths_->positions(), [&](Value* from) {
-      Value* to = b_.smaller(b_.CreateAdd(from, b_.word(maths_->positions())), last);
-      one_by_one(span.outer.with_table(table_for(from, to)), from, to, span.last, body);
-    });
-  }
-
-  void one_by_one(const Scope& outer, Value* first, Value* last, Value* end, Body body) {
-    Prefetcher prefetcher(nest_.frame, false, axis_);
-    Value* ahead = prefetcher.lookahead();
-    // A block's rows are read side by side, so each prefetches for one of a later block.
-    if (!holds_whole_row(nest_)) ahead = b_.larger(ahead, b_.CreateSub(last, first));
-    // The hardware follows the few wide rows of a block better by itself.
-    const bool streams = nest_.program.has_row && !nest_.program.banded;
-    const Outlook outlook = prefetcher.outlook(outer, end, ahead);
-    b_.loop(first, last, 1, [&](Value* at) {
-      prefetcher.ahead_of(outlook, at, true);
-      if (streams) prefetcher.row_streams(outer, b_.CreateAdd(at, ahead));
-      Scope position = outer.bind(axis_, at);
-      position.later_rows = prefetcher.take_later_rows();
-      body(position);
-    });
-  }
-
   Nest& nest_;
   Builder& b_;
   Totals totals_;
@@ -309,8 +147,7 @@ class Reduction {
   Value* buffer_;
   llvm::AllocaInst *buffered_from_,
       *buffered_to_;  ///< The positions whose terms are in the buffer.
-  std::optional<Maths> maths_;
-  llvm::AllocaInst *tabled_from_, *tabled_to_;  ///< The positions that its table has.
+  Members members_;
 };
 
 /// Whether an index that depends on the segment can be bad. That of an empty one doesn't count.

@@ -178,6 +178,13 @@ bool has_plain_totals(const Statement& s, const Preferences& preferences) {
   return may_reorder(s, preferences) && dtype == accumulator(dtype) && !is_complex(dtype);
 }
 
+/// Whether a row of the destination can be loaded, combined with in vectors, and stored again.
+bool holds_rows(const Statement& s, const std::vector<AxisSet>& axes) {
+  const DType dtype = s.destination.dtype;
+  return has_identity(s.combine, dtype) && dtype == accumulator(dtype) && !is_complex(dtype) &&
+         !is_long(s) && suits_vectors(s, axes);
+}
+
 void describe_tickets(const Statement& s, Specialisation& plan) {
   const std::optional<TicketPlan> tickets = plan_tickets(s);
   if (!tickets) return;
@@ -216,6 +223,7 @@ int properties_of(const Statement& s, const Specialisation& plan, const std::vec
               kDenseRows) |
          when(!plan.has_row || (plan.bake_width && s.extents.back().value() <= kMaxRunWidth),
               kFewColumns) |
+         when(plan.has_row && holds_rows(s, axes), kHoldsRows) |
          when(transposed || !plan.facts.tile.is(0), kBlocks) |
          when(reduces_segments(s, plan.has_row) && dtype == accumulator(dtype), kSegments);
 }

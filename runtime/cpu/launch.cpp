@@ -232,7 +232,8 @@ Forecast CpuLaunch::forecast() {
   const cpu::Choice choice = cpu::choose(facts, statistics, context_);
   const bool streams = cpu::can_stream(facts) && !main.program.statement.compacts &&
                        cpu::traffic_of(facts, statistics, context_) == cpu::Traffic::Streamed;
-  return {statistics, choice, cpu::parts_in(row_of(choice.strategy).parts), streams};
+  return {statistics, choice, cpu::parts_in(cpu::parts_of(choice.strategy, facts, statistics)),
+          streams};
 }
 
 void CpuLaunch::precompile() {
@@ -248,7 +249,7 @@ void CpuLaunch::precompile() {
     std::int64_t parts = cpu::wants_sample(main.facts, context_) ? bit(Part::Keys) : 0;
     for (Way way : std::span(Race::kWays).first(is_raced() ? Race::kWays.size() : 1)) {
       const cpu::Choice choice = cpu::choose(main.facts, ahead.statistics, taking(way, context_));
-      parts |= row_of(choice.strategy).parts;
+      parts |= cpu::parts_of(choice.strategy, main.facts, ahead.statistics);
     }
     // Other indices of this shape may have no pattern, or overflow a log.
     const cpu::Choice general = cpu::general_summation(main.facts);

@@ -41,7 +41,8 @@ struct Hasher {
   /// Where the key is, or the free slot for it.
   [[nodiscard]] uint64_t slot_of(int64_t key) const {
     uint64_t slot = hash(key, kHotTableBits, hot.multiplier);
-    while (hot.slot_keys[slot] != kFreeSlot && hot.slot_keys[slot] != key) slot = (slot + 1) % kSlots;
+    while (hot.slot_keys[slot] != kFreeSlot && hot.slot_keys[slot] != key)
+      slot = (slot + 1) % kSlots;
     return slot;
   }
 
@@ -79,6 +80,7 @@ char* find_or_log(HotPiece* piece, int64_t key) {
   const int64_t keys = hasher.logged - hasher.first_hashed;
   if (const uint64_t slot = hasher.slot_of(key); piece->slot_keys[slot] == key) {
     char* totals = piece->slot_totals[slot];
+    if (slot == hash(key, kHotTableBits, piece->multiplier)) return totals;  // `Part::Held` asks.
     // A new multiplier costs about as much as one collision for every four keys.
     if (keys <= kMaxPerfectKeys && ++hasher.collisions > keys / 4) hasher.try_another_multiplier();
     return totals;
@@ -273,7 +275,10 @@ Status run_logged(const Attempt& attempt) {
   const Facts& facts = job.facts;
   const bool hot = choice.strategy == Strategy::Hot;
   const int64_t pieces = choice.pieces;
-  const Kernel accumulate = kernel(job, context, hot ? Part::Hot : Part::Runs);
+  const Kernel held =
+      hot && holds_hot_runs(facts, statistics) ? kernel(job, context, Part::Held, false) : nullptr;
+  const Kernel accumulate =
+      held != nullptr ? held : kernel(job, context, hot ? Part::Hot : Part::Runs);
   const Kernel merge = kernel(job, context, Part::Merge);
   // As for a window, only a sample that the summation asked for may decide when a log overflows.
   const LogLayout layout =
@@ -295,6 +300,7 @@ Status run_logged(const Attempt& attempt) {
                  .destination = context.arrays[facts.destination]};
     log.piece.keys = reinterpret_cast<int64_t*>(memory);
     log.piece.traffic = traffic;
+    take_all_keys(facts, log.piece);
     const int64_t logged = hot ? sum_by_key(accumulate, job, context, log, window, multiplier)
                                : accumulate(&job, context.arrays, &log.piece);
     log.piece = {.end = logged, .last_column = facts.width, .keys = log.piece.keys};

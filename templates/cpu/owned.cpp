@@ -1,6 +1,7 @@
 // The strategies in which each thread owns a range of keys, and looks for its own among the
 // positions. They take no scratch memory.
 #include "templates/cpu/run.h"
+#include "templates/cpu/schedule.h"
 
 namespace indexjit::cpu {
 namespace {
@@ -56,12 +57,17 @@ struct Bounds {
   }
 };
 
+/// The kernel that keeps to a range of keys.
+Part part_for_range(const Choice& choice) {
+  return choice.strategy == Strategy::Held ? Part::Held : Part::Owned;
+}
+
 }  // namespace
 
 Status run_owned(const Attempt& attempt) {
   const auto& [job, context, choice, sample, statistics, traffic, unset] = attempt;
   const int64_t owners = choice.pieces;
-  const Kernel owned = kernel(job, context, Part::Owned);
+  const Kernel owned = kernel(job, context, part_for_range(choice));
   if (check_before_writing(job, context) != Status::Ok) return Status::Failed;
   Ranges<Sample::kMaxKeys> ranges(job.facts, owners);
   for (int at = 0; at < sample.size; ++at) ranges.add(sample.keys[at]);
@@ -81,8 +87,9 @@ Status run_clustered(const Attempt& attempt) {
   const int64_t threads = choice.pieces;
   const Facts& facts = job.facts;
   const Kernel find_bounds = kernel(job, context, Part::Bounds);
-  const Kernel direct = kernel(job, context, Part::Direct);
-  const Kernel owned = kernel(job, context, Part::Owned);
+  const Kernel owned = kernel(job, context, part_for_range(choice));
+  const Kernel direct =
+      choice.strategy == Strategy::Held ? owned : kernel(job, context, Part::Direct);
   const int64_t work = facts.cost / context.tuning->piece_cost;
   const int64_t wanted = max(
       min(work * kBlocksPerPiece, threads * kRangesPerThread * kBlocksPerRange), work / kLongBlock);
@@ -134,6 +141,25 @@ Status run_clustered(const Attempt& attempt) {
       if ((own ? direct : owned)(&job, context.arrays, &piece) < 0) return kFailed;
     }
     return 0;
+  }));
+}
+
+Status run_held(const Attempt& attempt) {
+  const auto& [job, context, choice, sample, statistics, traffic, unset] = attempt;
+  const Facts& facts = job.facts;
+  const int64_t slices = facts.positions / facts.slice;
+  if (slices < choice.pieces) {
+    const Status status = statistics.clustered ? run_clustered(attempt) : Status::Declined;
+    return status == Status::Declined ? run_owned(attempt) : status;
+  }
+  if (check_before_writing(job, context) != Status::Ok) return Status::Failed;
+  const Kernel held = kernel(job, context, Part::Held);
+  const int64_t pieces = min(useful_pieces(facts.cost, context), slices);
+  return status_of(for_each(context, pieces, [&](int64_t index) {
+    Piece piece = cut(facts.positions, pieces, index, facts.slice);
+    piece.traffic = traffic;
+    take_all_keys(facts, piece);
+    return held(&job, context.arrays, &piece);
   }));
 }
 

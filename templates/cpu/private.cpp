@@ -116,9 +116,8 @@ Status run_private(const Attempt& attempt) {
   const Scratch scratch(context, bytes);
   if (scratch.data() == nullptr) return Status::NoMemory;
   if (copies == 1) fill_in_parallel(scratch.data(), bytes, job, context);
-  const Status status = copies == 1
-                            ? sum_in_one_copy(accumulate, attempt, scratch.data())
-                            : sum_in_copies(accumulate, attempt, copies, scratch.data());
+  const Status status = copies == 1 ? sum_in_one_copy(accumulate, attempt, scratch.data())
+                                    : sum_in_copies(accumulate, attempt, copies, scratch.data());
   if (status != Status::Ok) return status;
 
   const int64_t pieces = useful_pieces(bytes * kByteCost, context);

@@ -37,8 +37,27 @@ constexpr int64_t kMostElementsPerSortedUpdate = 4 * kElementsPerSortedUpdate;
 /// Wider rows of halves are dealt to buckets faster than their whole destination is converted.
 constexpr int64_t kMaxWidenedRowBytes = 16;
 
+/// Holding a row in registers leaves this share of a long run's time. The end of a run then costs
+/// half a row, and a mispredicted branch that takes as long as so many bytes.
+constexpr double kHeldShare = 0.6, kRunEndRows = 0.5, kRunEndBytes = 250;
+/// Wider rows that follow each other gain nothing: the hardware fetches them best one at a time.
+constexpr int64_t kMaxHeldStreamBytes = 512;
+/// A race may still find it faster up to this estimate.
+constexpr double kMostHeldCost = 1.4;
+constexpr int64_t kMinHeldHotRun = 12;
+
 double real(int64_t n) { return static_cast<double>(n); }
 double least(double a, double b) { return a < b ? a : b; }
+
+/// The time of `Part::Held` over that of a kernel which updates the destination at each position.
+double held_cost(const Facts& facts, const Statistics& statistics) {
+  if (statistics.sampled == statistics.windows) return __builtin_inf();
+  const double ends =
+      real(statistics.runs - statistics.windows) / real(statistics.sampled - statistics.windows);
+  const bool walks = facts.ticket_bytes == 0 || facts.walks_rows != 0;
+  return (walks && row_bytes(facts) > kMaxHeldStreamBytes ? 1.05 : kHeldShare) +
+         ends * (kRunEndRows + kRunEndBytes / real(row_bytes(facts)));
+}
 
 /// Picoseconds for each position: until the last thread ends, and summed over all threads.
 struct Estimate {
@@ -64,7 +83,8 @@ class Model {
         threads_(real(useful_threads(facts.cost, context))),
         move_(real(max(facts.cost / facts.positions - facts.scatter_cost, 0))),
         check_(context.fresh != 0 ? 0 : real(tuning_.check_cost)),
-        owners_(threads_) {
+        owners_(threads_),
+        held_(held_cost(facts, statistics)) {
     if (statistics.sampled > 0) {
       new_keys_ = real(statistics.lone_runs) / real(statistics.sampled);
       // One key's updates stay on one thread. A run may fill a window and still be short.
@@ -109,6 +129,14 @@ class Model {
         return phases(3)
             .shared(kBoundsChecks * real(tuning_.check_cost), threads_)
             .shared(all, owners_);
+      case Strategy::Held: {
+        if (held_ > kMostHeldCost) break;
+        const bool alone = facts_.positions / facts_.slice >= static_cast<int64_t>(threads_);
+        const Estimate plain = of(alone        ? Strategy::Direct
+                                  : clustered_ ? Strategy::Clustered
+                                               : Strategy::Owned);
+        return {held_ * plain.time, held_ * plain.work};
+      }
       case Strategy::Distinct: {
         if (least(new_keys_, distinct_) < kMinDistinct || threads_ == 1 || facts_.tile != 0) break;
         const double bits = real(facts_.key_span) / real(row_bytes(facts_)) / positions_;
@@ -170,10 +198,11 @@ class Model {
   const Tuning& tuning_;
   double positions_;
   double threads_;
-  double move_;          ///< Working out a position's values, and moving them.
-  double check_;         ///< Nothing, if the destination may be left half written.
-  double skip_ = 0;      ///< Starting on a row of values that doesn't follow the last one.
-  double owners_;        ///< The threads that ranges of keys can keep busy.
+  double move_;      ///< Working out a position's values, and moving them.
+  double check_;     ///< Nothing, if the destination may be left half written.
+  double skip_ = 0;  ///< Starting on a row of values that doesn't follow the last one.
+  double owners_;    ///< The threads that ranges of keys can keep busy.
+  double held_;
   double new_keys_ = 1;  ///< The share of positions whose key hasn't come up lately.
   double distinct_;      ///< At most this share of positions is the last of its key.
   double reach_;         ///< The bytes of cache that the rows written would fill.
@@ -191,6 +220,7 @@ constexpr Candidate kCandidates[] = {
     {Strategy::Columns, "the rows are wide enough for threads to take bands of columns"},
     {Strategy::Owned, "destinations are spread out, so threads can own ranges of them"},
     {Strategy::Clustered, "neighbouring positions have neighbouring destinations"},
+    {Strategy::Held, "equal indices come in runs, so registers can hold their row"},
     {Strategy::Distinct, "destinations seldom repeat, so threads can share the positions"},
     {Strategy::Partitioned, "destinations are spread out, so updates are dealt to buckets first"},
     {Strategy::Ticketed,
@@ -284,6 +314,12 @@ bool is_as_in_order(const Facts& facts, Strategy strategy) {
   if (!reorders(strategy)) return true;
   // Of two NaNs, the same one survives in any order, but widening a half may change its payload.
   return facts.exact != 0 && facts.accumulator_size == facts.item_size;
+}
+
+bool holds_hot_runs(const Facts& facts, const Statistics& statistics) {
+  // Narrow rows have several copies of their totals. Each run also calls the driver.
+  return allows(facts, Strategy::Held) && row_bytes(facts) >= kCacheLine &&
+         held_cost(facts, statistics) < 1 && has_runs_of(statistics, kMinHeldHotRun);
 }
 
 bool has_choice(const Facts& facts, const Tuning& tuning) {

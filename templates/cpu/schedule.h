@@ -23,6 +23,15 @@ bool has_choice(const Facts& facts, const Tuning& tuning);
 /// Whether the strategy gives the bits that applying the updates in their order would.
 bool is_as_in_order(const Facts& facts, Strategy strategy);
 
+/// Whether `Hot` is faster with `Part::Held`, which then gives the same bits as its own part.
+bool holds_hot_runs(const Facts& facts, const Statistics& statistics);
+
+/// The bits of the parts that the strategy would run.
+inline int64_t parts_of(Strategy strategy, const Facts& facts, const Statistics& statistics) {
+  const bool holds = strategy == Strategy::Hot && holds_hot_runs(facts, statistics);
+  return row_of(strategy).parts | (holds ? bit(Part::Held) : 0);
+}
+
 /// Strategies that give the same bits and may be the fastest, the likeliest first.
 struct Shortlist {
   static constexpr int kMaxSize = 4;

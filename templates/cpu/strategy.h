@@ -13,6 +13,7 @@ enum class Part : uint8_t {
   Keys,      ///< Writes each position's key to `keys`.
   Bounds,    ///< Writes bounds on the keys to `keys`. Returns 1 unless it has made all checks.
   Owned,     ///< As `Direct`, for the positions whose key is in [low, high).
+  Held,      ///< As `Owned` or `Hot`, with the row of each run of equal keys in registers.
   Listed,    ///< As `Direct`, for the positions in a list.
   Deal,      ///< Appends each position's key and values to the bucket of that key.
   Apply,     ///< Writes what `Deal` has left in a bucket.
@@ -27,10 +28,10 @@ enum class Part : uint8_t {
   Widen,     ///< Copies the halves [begin, end) of the destination to float32 totals.
   Narrow,    ///< Rounds those of the totals that have changed back into the destination.
 };
-inline constexpr int kParts = 17;
+inline constexpr int kParts = 18;
 inline constexpr const char* kPartNames[kParts] = {
-    "direct",  "keys",    "bounds", "owned", "listed",   "deal",  "apply", "issue", "redeem",
-    "grouped", "private", "hot",    "runs",  "segments", "merge", "widen", "narrow"};
+    "direct", "keys",    "bounds",  "owned", "held", "listed",   "deal",  "apply", "issue",
+    "redeem", "grouped", "private", "hot",   "runs", "segments", "merge", "widen", "narrow"};
 
 /// Those before `Private` apply each element's updates in the order of the view, so that any of
 /// them can stand in for another without changing a bit.
@@ -39,6 +40,7 @@ enum class Strategy : uint8_t {
   Columns,
   Owned,
   Clustered,
+  Held,
   Distinct,
   Partitioned,
   Ticketed,
@@ -53,7 +55,7 @@ enum class Strategy : uint8_t {
   Scan,
   Sort,
 };
-inline constexpr int kStrategyCount = 17;
+inline constexpr int kStrategyCount = 18;
 
 constexpr bool reorders(Strategy strategy) {
   return strategy == Strategy::Private || strategy == Strategy::Hot || strategy == Strategy::Runs;
@@ -84,6 +86,7 @@ enum Property : int32_t {
   kSorts = 1 << 15,
   kTickets = 1 << 16,     ///< A row's values follow from far fewer bytes than they take.
   kFewColumns = 1 << 17,  ///< Any row is baked in, and at most `kMaxRunWidth` wide.
+  kHoldsRows = 1 << 18,   ///< Registers can stand in for a row of a reduction's destination.
 };
 
 enum class Status : int32_t {
@@ -104,7 +107,7 @@ using Run = Status(const Attempt& attempt);
 using ScratchBound = int64_t(const BasicFacts<int64_t>& facts, Strategy strategy,
                              const Tuning& tuning);
 
-Run run_directly, run_in_columns, run_owned, run_clustered, run_distinct, run_partitioned,
+Run run_directly, run_in_columns, run_owned, run_clustered, run_held, run_distinct, run_partitioned,
     run_lists, run_widened, run_private, run_logged, run_segmented, run_scan, run_sort;
 ScratchBound distinct_bound, partitioned_bound, lists_bound, widened_bound, private_bound,
     logged_bound, segmented_bound, sort_bound;
@@ -129,6 +132,9 @@ inline constexpr StrategyRow kStrategies[kStrategyCount] = {
      .parts = bit(Part::Owned), .run = run_owned},
     {.name = "clustered", .needs = kScatters | kWholeRows, .forbids = kAliased | kHalfSum | kBlocks,
      .parts = bit(Part::Bounds) | bit(Part::Direct) | bit(Part::Owned), .run = run_clustered},
+    {.name = "held", .needs = kScatters | kHoldsRows | kWholeRows | kDenseRows,
+     .forbids = kAliased | kBlocks | kFewColumns,
+     .parts = bit(Part::Bounds) | bit(Part::Held), .run = run_held},
     {.name = "distinct", .needs = kScatters | kRows, .forbids = kAliased | kHalfSum,
      .parts = bit(Part::Keys) | bit(Part::Direct) | bit(Part::Listed), .run = run_distinct,
      .scratch = distinct_bound},

@@ -140,8 +140,8 @@ Choice choose_summation(const Facts& facts, const Statistics& statistics) {
   if (statistics.lone_runs * 4 > statistics.runs) {
     // Wide rows have no `Runs`. Sorted ones are better shared out by ranges, which needs no
     // merging. Where the order is free, the race can still try it.
-    if (!long_runs || facts.exact != 0 || !(short_rows || halves) ||
-        general.pieces > 1 || (statistics.clustered && !halves))
+    if (!long_runs || facts.exact != 0 || !(short_rows || halves) || general.pieces > 1 ||
+        (statistics.clustered && !halves))
       return general;
     const int64_t pieces = summation_pieces(facts, {}, Strategy::Hot);
     // The adds of a wide row's columns overlap, so only threads gain from its runs.
@@ -168,10 +168,9 @@ Choice general_summation(const Facts& facts) {
   if (!allows(facts, Strategy::Private) || !is_large(facts)) return kInOrder;
   const int64_t copies = summation_pieces(facts, {}, Strategy::Private);
   // Halves need float32 totals anyway. In a job too small to share, one copy is the cheapest kind.
-  const bool spares_sorting = allows(facts, Strategy::Grouped) &&
-                              row_bytes(facts) <= kMaxShortRowBytes &&
-                              work_of(facts) < 2 * kCopyWork &&
-                              facts.span <= facts.positions * row_bytes(facts);
+  const bool spares_sorting =
+      allows(facts, Strategy::Grouped) && row_bytes(facts) <= kMaxShortRowBytes &&
+      work_of(facts) < 2 * kCopyWork && facts.span <= facts.positions * row_bytes(facts);
   if (copy_bytes(facts) <= kMaxCopyBytes && has_small_totals(facts) &&
       (copies > 1 || spares_sorting) && !has_many_slices(facts)) {
     return {Strategy::Private, copies, "the destination is small beside the update"};

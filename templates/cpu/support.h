@@ -69,6 +69,12 @@ inline bool has_kernels(const Job& job, const Context& context, Strategy strateg
   return all;
 }
 
+/// Makes every key the piece's own.
+inline void take_all_keys(const Facts& facts, Piece& piece) {
+  piece.low = facts.key_low;
+  piece.high = facts.key_low + facts.key_span;
+}
+
 /// Piece `index` of [0, total), cut at multiples of `unit`.
 inline Piece cut(int64_t total, int64_t pieces, int64_t index, int64_t unit) {
   const int64_t length = round_up(divide_up(total, pieces), unit);

@@ -60,6 +60,7 @@ def indices(spread, rows):
         ((1 << 20,), "f4", "uniform", "partitioned"),
         ((4096, 16), "f4", "uniform", "owned"),
         ((4096, 16), "f4", "sorted", "clustered"),
+        ((4096, 16), "f4", "sorted", "held"),
         ((1 << 22, 2), "f4", "uniform", "distinct"),
         ((4096, 16), "f4", "uniform", "ticketed"),
         ((4096, 16), "f4", "uniform", "listed"),

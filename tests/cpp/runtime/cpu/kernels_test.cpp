@@ -146,6 +146,7 @@ const Job kJobs[] = {
     {.strategy = "columns", .dtype = ij::f32, .count = 40, .rows = 4, .width = 9001, .distinct = 4},
     {.strategy = "owned", .dtype = ij::f32, .count = 50'001, .rows = 500'000, .width = 1, .distinct = 500'000},
     {.strategy = "clustered", .dtype = ij::f64, .count = 50'001, .rows = 500'000, .width = 1, .distinct = 500'000, .sorted = true},
+    {.strategy = "held", .dtype = ij::f32, .count = 20'001, .rows = 30'000, .width = 19, .distinct = 1000, .sorted = true},
     {.strategy = "distinct", .dtype = ij::f32, .count = 10'001, .rows = 200'000, .width = 19, .distinct = 200'000},
     {.strategy = "partitioned", .dtype = ij::f32, .count = 50'001, .rows = 500'000, .width = 1, .distinct = 500'000},
     {.strategy = "ticketed", .dtype = ij::f32, .count = 10'001, .rows = 30'000, .width = 19, .distinct = 30'000},

@@ -1,0 +1,53 @@
+// Walks the positions that share a key, and keeps their row of totals in registers meanwhile.
+#pragma once
+
+#include "compiler/llvm/columns.h"
+#include "compiler/llvm/maths.h"
+#include "compiler/llvm/totals.h"
+
+namespace indexjit::cpu {
+
+/// Whether rows of totals that are stored only once may go past the caches.
+bool streams_totals(const Nest& nest);
+
+/// Serves the segments, or the runs, of one stretch of the position axis.
+class Members {
+ public:
+  /// None of them has positions from `end` on.
+  Members(Nest& nest, const Span& stretch, Value* end);
+
+  /// Combines the span's rows, in order, into the one at `row`. Without `initial`, the totals go on
+  /// from what is stored. Only a statement with a finish needs the `length`. Any `later_row` of
+  /// the destination is prefetched along the way.
+  void reduce_rows(const Span& span, Value* row, Value* initial, Value* length,
+                   Value* later_row = nullptr);
+  /// Prefetches past the span's end, where the next one goes on from there.
+  void one_by_one(const Span& span, Value* first, Value* last, Body body);
+  /// `outer`, with any long function worked out for these positions, which must be few enough.
+  Scope with_table(const Scope& outer, Value* first, Value* last);
+
+ private:
+  using Join = llvm::function_ref<Value*(Value* total, Value* terms)>;
+
+  /// `take_terms` is a loop that joins terms to the totals. For an extreme it may `start` over.
+  void reduce_into(const std::vector<Columns>& parts, Block start,
+                   llvm::function_ref<void(Join)> take_terms);
+  /// Whether the totals are whole cache lines, if the first begins one.
+  [[nodiscard]] bool fills_lines(const std::vector<Columns>& parts) const;
+  Value* may_stream(const Place& place);
+  /// A table that has these positions, which must be few enough. It serves later spans too.
+  Table table_for(Value* first, Value* last);
+  void one_by_one(const Scope& outer, Value* first, Value* last, Value* end, Body body);
+
+  Nest& nest_;
+  Builder& b_;
+  Totals totals_;
+  const Span& stretch_;
+  Value* end_;
+  DType dtype_;
+  int axis_;
+  std::optional<Maths> maths_;
+  llvm::AllocaInst *tabled_from_, *tabled_to_;  ///< The positions that its table has.
+};
+
+}  // namespace indexjit::cpu
