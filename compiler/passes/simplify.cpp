@@ -143,7 +143,7 @@ Statement skip_idle_truths(Statement s) {
   if (!skips) return s;
   // What can fail stays, though only a check may have needed it.
   for (Node& node : s.nodes) node.check = node.can_fail() ? 0 : -1;
-  if (s.value >= 0) s.value = ids[s.value];
+  // The value's own node stays. A plain load would be copied, and not made 0 or 1.
   if (s.condition >= 0) s.condition = ids[s.condition];
   return prune_nodes(std::move(s));
 }

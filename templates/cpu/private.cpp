@@ -96,7 +96,8 @@ Status sum_in_copies(Kernel accumulate, const Attempt& attempt, int64_t copies, 
 
 int64_t private_bound(const Facts& facts, Strategy /*strategy*/, const Tuning& tuning) {
   const Choice general = general_summation(facts);
-  if (general.strategy != Strategy::Private) return 0;
+  if (general.strategy != Strategy::Private)
+    return may_take_one_copy(facts) ? private_bytes(facts, 1) : 0;
   const bool deals = allows(facts, Strategy::Partitioned);
   return private_bytes(facts, general.pieces) +
          (deals ? partitioned_bound(facts, Strategy::Partitioned, tuning) : 0);

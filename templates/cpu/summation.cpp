@@ -22,7 +22,7 @@ constexpr int64_t kMaxCopyBytes = int64_t{4} << 20;
 constexpr int64_t kMaxCopiesBytes = int64_t{16} << 20;
 /// Wider rows are shared out by keys or by columns for less than their copies would cost.
 constexpr int64_t kMaxCopiedRowBytes = 2048;
-/// Where one key has most rows, only columns could be shared, and up to this width they stream
+/// Where a few keys have most rows, only columns could be shared, and up to this width they stream
 /// badly.
 constexpr int64_t kMaxHotRowBytes = 8192;
 /// With this many independent slices, threads need no private memory.
@@ -69,9 +69,13 @@ bool has_small_totals(const Facts& facts) {
 
 bool is_narrow(const Facts& facts) { return row_bytes(facts) < kCacheLine; }
 
+bool is_short(const Facts& facts) { return row_bytes(facts) <= kMaxShortRowBytes; }
+
+bool sums_halves(const Facts& facts) { return allows(facts, Strategy::Grouped); }
+
 int64_t positions_per_hot_key(const Facts& facts) {
   if (is_narrow(facts)) return kPositionsPerHotKey;
-  return row_bytes(facts) <= kMaxShortRowBytes ? kShortRowsPerHotKey : kRowsPerHotKey;
+  return is_short(facts) ? kShortRowsPerHotKey : kRowsPerHotKey;
 }
 
 bool may_sum_by_key(const Facts& facts) {
@@ -94,6 +98,43 @@ bool runs_pay(const Facts& facts, const Statistics& statistics) {
          steps * (statistics.windows + kWaitingAdds * statistics.whole_windows);
 }
 
+/// Whether registers can hold a row through each run, which they can't for a private copy.
+bool holds_runs(const Facts& facts, const Statistics& statistics) {
+  return allows(facts, Strategy::Held) && !is_narrow(facts) && has_runs_of(statistics, kLongRun);
+}
+
+/// Rows that are too wide for `Runs` may still be summed by key if they come in runs.
+Choice for_many_keys(const Facts& facts, const Statistics& statistics, const Choice& general) {
+  const bool holds = holds_runs(facts, statistics);
+  // Sorted ones are better shared out by ranges, which needs no merging.
+  if (statistics.clustered && !sums_halves(facts)) return holds ? kInOrder : general;
+  // Where the order is free, the race can still try it.
+  if (!has_runs_of(statistics, kLongRun) || facts.exact != 0 ||
+      !(is_short(facts) || sums_halves(facts)) || (general.pieces > 1 && !holds))
+    return general;
+  const int64_t pieces = summation_pieces(facts, {}, Strategy::Hot);
+  // The adds of a wide row's columns overlap, so only threads gain from its runs.
+  if (pieces == 1 && !is_narrow(facts) && !sums_halves(facts)) return general;
+  return {Strategy::Hot, pieces, "equal indices come in long runs"};
+}
+
+/// Whether a few keys are summed faster in the `hot` way than in the `general` one.
+bool hashing_pays(const Facts& facts, const Statistics& statistics, const Choice& hot,
+                  const Choice& general) {
+  const bool skewed = statistics.heaviest * kStallingFraction >= statistics.sampled;
+  if (skewed && is_narrow(facts)) return true;
+  if (general.pieces > 1) return holds_runs(facts, statistics) && hot.pieces >= general.pieces;
+  const bool mostly_one = statistics.heaviest * 2 >= statistics.sampled;
+  const bool spares_sorting =
+      is_short(facts)
+          ? copy_bytes(facts) > kMaxCopyBytes || !is_dense(facts) || statistics.distinct <= kFewKeys
+          : hot.pieces >= 2 || mostly_one;
+  if (sums_halves(facts) && has_small_totals(facts) && spares_sorting) return true;
+  // Otherwise it is for the sake of threads.
+  return (is_short(facts) || (skewed && row_bytes(facts) <= kMaxHotRowBytes)) &&
+         hot.pieces >= (facts.width < kMinHashedWidth ? kMinHashedPieces : 2);
+}
+
 }  // namespace
 
 bool summation_wants_sample(const Facts& facts) {
@@ -110,8 +151,7 @@ int64_t summation_pieces(const Facts& facts, const Statistics& statistics, Strat
   } else if (strategy == Strategy::Private) {
     // Finding a row is mostly waiting, which hides little of the copying.
     int64_t affordable = work_of(facts, kPositionWork / 2) / kWorkPerCopiedByte;
-    if (allows(facts, Strategy::Grouped) && row_bytes(facts) <= kMaxShortRowBytes &&
-        facts.slice == facts.positions)
+    if (sums_halves(facts) && is_short(facts) && facts.slice == facts.positions)
       affordable = max(affordable, kHalfSumWork * min(affordable, copy_bytes(facts)));
     pieces = min(work / kCopyWork, min(affordable, kMaxCopiesBytes) / max(copy_bytes(facts), 1));
   }
@@ -126,7 +166,6 @@ Choice choose_summation(const Facts& facts, const Statistics& statistics) {
     return Choice{strategy, summation_pieces(facts, sampled ? statistics : Statistics{}, strategy),
                   reason};
   };
-  const bool long_runs = has_runs_of(statistics, kLongRun);
   if (may_sum_runs(facts) && (facts.run >= kMinKnownRun ||
                               (sampled ? runs_pay(facts, statistics) : hint == Hint::Sorted))) {
     return chosen(Strategy::Runs, "equal indices come in long runs");
@@ -134,43 +173,21 @@ Choice choose_summation(const Facts& facts, const Statistics& statistics) {
   if (!may_sum_by_key(facts) || (!sampled && hint != Hint::Frequent)) return general;
   const Choice hot = chosen(Strategy::Hot, "a few destinations take most of the updates");
   if (!sampled) return hot;
-  const bool short_rows = row_bytes(facts) <= kMaxShortRowBytes;
-  const bool halves = allows(facts, Strategy::Grouped);
   // The share of keys seen only once estimates the share of updates to keys not seen at all.
-  if (statistics.lone_runs * 4 > statistics.runs) {
-    // Wide rows have no `Runs`. Sorted ones are better shared out by ranges, which needs no
-    // merging. Where the order is free, the race can still try it.
-    if (!long_runs || facts.exact != 0 || !(short_rows || halves) || general.pieces > 1 ||
-        (statistics.clustered && !halves))
-      return general;
-    const int64_t pieces = summation_pieces(facts, {}, Strategy::Hot);
-    // The adds of a wide row's columns overlap, so only threads gain from its runs.
-    if (pieces == 1 && !is_narrow(facts) && !halves) return general;
-    return {Strategy::Hot, pieces, "equal indices come in long runs"};
-  }
-  const bool skewed = statistics.heaviest * kStallingFraction >= statistics.sampled;
-  const bool stalls = skewed && is_narrow(facts);
-  const bool mostly_one = statistics.heaviest * 2 >= statistics.sampled;
-  const bool spares_sorting = halves && general.pieces == 1 && has_small_totals(facts) &&
-                              (short_rows ? copy_bytes(facts) > kMaxCopyBytes || !is_dense(facts) ||
-                                                statistics.distinct <= kFewKeys
-                                          : hot.pieces >= 2 || mostly_one);
-  const bool dominated = mostly_one && (hot.pieces >= kMinHashedPieces || !short_rows) &&
-                         row_bytes(facts) <= kMaxHotRowBytes;
-  const bool gains_threads =
-      general.pieces == 1 &&
-      (short_rows || dominated || (skewed && row_bytes(facts) <= kMaxHotRowBytes)) &&
-      hot.pieces >= (facts.width < kMinHashedWidth ? kMinHashedPieces : 2);
-  return stalls || spares_sorting || gains_threads ? hot : general;
+  if (statistics.lone_runs * 4 > statistics.runs) return for_many_keys(facts, statistics, general);
+  return hashing_pays(facts, statistics, hot, general) ? hot : general;
+}
+
+/// Halves need float32 totals anyway. In a job too small to share, one copy is the cheapest kind.
+bool may_take_one_copy(const Facts& facts) {
+  return sums_halves(facts) && is_short(facts) &&
+         facts.span <= min(times(facts.positions, row_bytes(facts)), 2 * kCopyWork);
 }
 
 Choice general_summation(const Facts& facts) {
   if (!allows(facts, Strategy::Private) || !is_large(facts)) return kInOrder;
   const int64_t copies = summation_pieces(facts, {}, Strategy::Private);
-  // Halves need float32 totals anyway. In a job too small to share, one copy is the cheapest kind.
-  const bool spares_sorting =
-      allows(facts, Strategy::Grouped) && row_bytes(facts) <= kMaxShortRowBytes &&
-      work_of(facts) < 2 * kCopyWork && facts.span <= facts.positions * row_bytes(facts);
+  const bool spares_sorting = may_take_one_copy(facts) && work_of(facts) < 2 * kCopyWork;
   if (copy_bytes(facts) <= kMaxCopyBytes && has_small_totals(facts) &&
       (copies > 1 || spares_sorting) && !has_many_slices(facts)) {
     return {Strategy::Private, copies, "the destination is small beside the update"};

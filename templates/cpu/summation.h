@@ -22,6 +22,8 @@ bool summation_wants_sample(const Facts& facts);
 Choice choose_summation(const Facts& facts, const Statistics& statistics);
 /// For indices with no pattern. It also takes over when a pattern doesn't hold.
 Choice general_summation(const Facts& facts);
+/// Whether that may be `Private` with a single copy, for this job or for one with fewer positions.
+bool may_take_one_copy(const Facts& facts);
 
 /// How many pieces a strategy that reorders sums would take, whether or not it is the best.
 int64_t summation_pieces(const Facts& facts, const Statistics& statistics, Strategy strategy);

@@ -144,6 +144,15 @@ def test_the_workspace_covers_any_share_of_a_mask(folder):
         np.testing.assert_array_equal(got, np.bincount(i[m], minlength=500))
 
 
+def test_the_workspace_covers_a_copy_that_only_fewer_rows_would_take(folder):
+    types = ["x:f16[7000,39]", "i:i64[7900]", "m:bool[7900]", "v:f16[7900,39]"]
+    export = Export(folder, "x[i[m]] += v[m]", types)
+    i, v = np.random.default_rng(0).integers(7000, size=7900), np.ones((7900, 39), np.float16)
+    for count in (6999, 7000, 7500, 7845, 7846, 7900):
+        got = export(np.zeros((7000, 39), "f2"), i, np.arange(7900) < count, v, workspace=True)
+        assert (np.bincount(i[:count], minlength=7000) == got.T).all()
+
+
 def test_a_large_mask_is_compacted_on_threads(folder):
     export = Export(folder, "x[m]", ["x:i32[n]", "m:bool[n]"], build=NATIVE)
     x = np.arange(1_000_000, dtype=np.int32)

@@ -189,3 +189,9 @@ def test_tensors_of_sub_byte_integers_and_of_bits_are_refused(name):
     ):
         with pytest.raises(TypeError, match=f"torch.{name} is not supported"):
             call()
+
+
+@pytest.mark.parametrize("text", ["(m & m)[i]", "(m[i] & m[i])", "where(m & m, m & m, False)[i]"])
+def test_a_computed_truth_is_zero_or_one(compiled, text):
+    m = np.uint8([[2, 0, 3, 1] * 20] * 5).view(bool)
+    assert ij.compile(text)(m, np.array([1, 0])).view("u1").tolist() == [[1, 0, 1, 1] * 20] * 2
