@@ -13,6 +13,18 @@ Wire with_zeros(Wire product, Wire count, Wire zeros) {
   return with_one.unless(count.is(0), product);
 }
 
+/// A type that can count all writers of a buffer's element, and its old value. Vectors of int32
+/// keep pace with those of float32.
+DType counter_for(const Pipeline& forward, int buffer) {
+  std::int64_t left = INT32_MAX - 1;
+  for (const Pipeline::Stage& stage : forward.stages) {
+    for (const Store& store : stage.stores) {
+      if (store.buffer() == buffer && left >= 0) left -= product(stage.extents).value_or(INT64_MAX);
+    }
+  }
+  return left >= 0 ? i32 : i64;
+}
+
 }  // namespace
 
 bool may_meet(const Shape& extents, const Form& form) {
@@ -80,7 +92,7 @@ const Rivals::Summary& Rivals::summary_of(const Store& store) {
       return Wire{&nodes, nodes.whole(number, i64)};
     });
   };
-  Summary summary{.result = like, .count = add_buffer(like, i64, "count")};
+  Summary summary{.result = like, .count = add_buffer(like, counter_for(forward_, like), "count")};
   if (store.combine == Combine::Multiply) {
     summary.result = add_buffer(like, accumulator(dtype), "product");
     summary.zeros = add_buffer(like, accumulator(dtype), "zeros");
@@ -155,7 +167,7 @@ Share Rivals::part_of_writer(const Pipeline::Stage& stage, const Store& store, N
   const Wire product = result / own.unless(zero, 1);
   const Wire zeros = load(nodes, form, like, summary.zeros);
   const Wire fewer = zeros - own.unless(!zero, 0);
-  Wire others = with_zeros(product, count - zero.as(i64), fewer);
+  Wire others = with_zeros(product, count - zero.as(count.dtype()), fewer);
   if (!backward_.buffers[like].is_new())
     others = others * load(nodes, form, like, like).as(upstream.dtype());
   share.value = (upstream * conjugated(others)).as(dtype).id;
