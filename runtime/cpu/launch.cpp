@@ -48,6 +48,13 @@ cpu::Context taking(Way& way, cpu::Context context) {
   return context;
 }
 
+/// The distance for rows that a race tries besides the usual one. A loop that keeps its totals in
+/// registers has all of L1 for rows under way, and may gain from still more of them.
+std::int64_t other_depth(const cpu::Facts& facts) {
+  if (facts.fetch_depth == 1) return cpu::kFarDepth;
+  return allows(facts, Strategy::Segmented) ? 2 * cpu::kFarDepth : 1;
+}
+
 }  // namespace
 
 // NOLINTNEXTLINE(*-member-init): `counts_` is large, and `count` fills it.
@@ -161,7 +168,7 @@ bool CpuLaunch::is_raced() const {
   const bool was_ready = std::exchange(execution_.was_ready, true);
   std::int64_t& depth = step_.main->facts.fetch_depth;
   const std::int64_t usual_depth = depth;
-  if (way.other_depth) depth = depth == 1 ? cpu::kFarDepth : 1;
+  if (way.other_depth) depth = other_depth(step_.main->facts);
   const auto start = std::chrono::steady_clock::now();
   const cpu::Status status = cpu::run(*step_.main, taking(way, context_));
   depth = usual_depth;

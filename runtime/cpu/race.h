@@ -14,7 +14,7 @@ namespace indexjit {
 struct Way {
   cpu::Variation variation{};
   bool alone = false;        ///< On the caller's thread only.
-  bool other_depth = false;  ///< Prefetches rows from the other of the two distances.
+  bool other_depth = false;  ///< Prefetches rows from another distance.
 };
 
 /// Times are in nanoseconds, on a clock that runs only while the job does.
