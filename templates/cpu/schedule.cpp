@@ -215,12 +215,14 @@ struct Candidate {
   const char* reason;
 };
 
+constexpr const char* kRunsReason = "equal indices come in runs, so registers can hold their row";
+
 constexpr Candidate kCandidates[] = {
     {Strategy::Direct, nullptr},
     {Strategy::Columns, "the rows are wide enough for threads to take bands of columns"},
     {Strategy::Owned, "destinations are spread out, so threads can own ranges of them"},
     {Strategy::Clustered, "neighbouring positions have neighbouring destinations"},
-    {Strategy::Held, "equal indices come in runs, so registers can hold their row"},
+    {Strategy::Held, kRunsReason},
     {Strategy::Distinct, "destinations seldom repeat, so threads can share the positions"},
     {Strategy::Partitioned, "destinations are spread out, so updates are dealt to buckets first"},
     {Strategy::Ticketed,
@@ -276,6 +278,9 @@ void add_in_order(const Facts& facts, const Statistics& statistics, const Contex
   const int64_t threads = useful_threads(facts.cost, context);
   if (allows(facts, Strategy::Grouped)) return add_half_sums(facts, statistics, context, list);
   if (!is_worth_scheduling(facts, *context.tuning)) {
+    // There is a sample only if the summation has asked for one.
+    if (allows(facts, Strategy::Held) && held_cost(facts, statistics) < 1)
+      list.add({Strategy::Held, 1, kRunsReason});
     list.add(direct_choice(facts));
     // This needs no sample, and may pay even here while a second thread is still spinning.
     if (context.threads > 1 && facts.slice > 1 && allows(facts, Strategy::Columns) &&

@@ -8,12 +8,14 @@ constexpr int64_t kPositionWork = 64;
 
 /// The work that repays setting up a log, and then each key that it will hold.
 constexpr int64_t kLogWork = 4096 * (kPositionWork + 4);
-constexpr int64_t kPositionsPerHotKey = 256;
+constexpr int64_t kPositionsPerHotKey = 512;
 constexpr int64_t kShortRowsPerHotKey = 128;
 constexpr int64_t kRowsPerHotKey = 32;
 /// The work that repays a private copy, and then filling and merging each of its bytes.
-constexpr int64_t kCopyWork = 8192 * (kPositionWork + 4);
+constexpr int64_t kCopyWork = 8192 * (kPositionWork + 2);
 constexpr int64_t kWorkPerCopiedByte = 16;
+/// Two copies of up to this size stay in the nearest caches, and so cost half of that.
+constexpr int64_t kSmallCopyBytes = 32 << 10;
 /// Without copies, a sum of halves must sort or hash its keys. For short rows that is this many
 /// times the work, which pays for up to as many copies.
 constexpr int64_t kHalfSumWork = 4;
@@ -22,7 +24,7 @@ constexpr int64_t kMaxCopyBytes = int64_t{4} << 20;
 constexpr int64_t kMaxCopiesBytes = int64_t{16} << 20;
 /// Wider rows are shared out by keys or by columns for less than their copies would cost.
 constexpr int64_t kMaxCopiedRowBytes = 2048;
-/// Where a few keys have most rows, only columns could be shared, and up to this width they stream
+/// Where one key has most rows, only columns could be shared, and up to this width they stream
 /// badly.
 constexpr int64_t kMaxHotRowBytes = 8192;
 /// With this many independent slices, threads need no private memory.
@@ -40,9 +42,9 @@ constexpr int64_t kMinKnownRun = kRunLanes;
 constexpr int64_t kMaxShortRowBytes = 256;
 /// Adds wait for each other if one key has this fraction of them.
 constexpr int kStallingFraction = 6;
-/// Hashing costs more than a plain add. It takes this many pieces for threads to make up for it,
+/// Hashing costs more than a plain add. It takes this much work for threads to make up for it,
 /// unless a row is this wide.
-constexpr int64_t kMinHashedPieces = 4, kMinHashedWidth = 3;
+constexpr int64_t kMinHashedWork = 4 * kLogWork, kMinHashedWidth = 3;
 /// Halves with so few keys are hashed faster than their destination is widened.
 constexpr int kFewKeys = 32;
 
@@ -80,7 +82,7 @@ int64_t positions_per_hot_key(const Facts& facts) {
 
 bool may_sum_by_key(const Facts& facts) {
   return allows(facts, Strategy::Hot) && !has_many_slices(facts) && is_large(facts) &&
-         facts.positions >= (is_narrow(facts) ? 2 * kPositionsPerHotKey : 4 * kRowsPerHotKey);
+         facts.positions >= (is_narrow(facts) ? kPositionsPerHotKey : 4 * kRowsPerHotKey);
 }
 
 /// Adds within a run wait for each other, however many slices there are.
@@ -131,8 +133,10 @@ bool hashing_pays(const Facts& facts, const Statistics& statistics, const Choice
           : hot.pieces >= 2 || mostly_one;
   if (sums_halves(facts) && has_small_totals(facts) && spares_sorting) return true;
   // Otherwise it is for the sake of threads.
-  return (is_short(facts) || (skewed && row_bytes(facts) <= kMaxHotRowBytes)) &&
-         hot.pieces >= (facts.width < kMinHashedWidth ? kMinHashedPieces : 2);
+  if (facts.width < kMinHashedWidth && work_of(facts) < kMinHashedWork) return false;
+  return hot.pieces >= 2 &&
+         (is_short(facts) || (skewed && row_bytes(facts) <= kMaxCopiedRowBytes) ||
+          (mostly_one && row_bytes(facts) <= kMaxHotRowBytes));
 }
 
 }  // namespace
@@ -153,6 +157,8 @@ int64_t summation_pieces(const Facts& facts, const Statistics& statistics, Strat
     int64_t affordable = work_of(facts, kPositionWork / 2) / kWorkPerCopiedByte;
     if (sums_halves(facts) && is_short(facts) && facts.slice == facts.positions)
       affordable = max(affordable, kHalfSumWork * min(affordable, copy_bytes(facts)));
+    if (copy_bytes(facts) <= kSmallCopyBytes)
+      affordable = max(affordable, 2 * min(affordable, copy_bytes(facts)));
     pieces = min(work / kCopyWork, min(affordable, kMaxCopiesBytes) / max(copy_bytes(facts), 1));
   }
   return power_of_two_below(min(pieces, kMaxSumPieces));

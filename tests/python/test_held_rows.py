@@ -115,8 +115,9 @@ def test_a_bad_index_leaves_the_destination_unchanged(set_threads, force, bad, o
 
 def test_long_runs_of_sorted_rows_are_held_unasked():
     x, values = np.zeros((2000, 64), "f4"), np.ones((60_000, 64), "f4")
-    plan = ij.compile("x[i] += v", ordered=True)
+    plan = ij.compile("x[i] += v")
     assert "strategy: held" in plan.explain(x, np.arange(60_000) // 30, values)
+    assert "strategy: held" in plan.explain(x, np.arange(300) // 30, values[:300])
     assert "strategy: held" not in plan.explain(x, np.arange(60_000) % 2000, values)
 
 
