@@ -67,7 +67,7 @@ class Groups {
     prefetcher.skipping(outer, coordinate, nest_.key_nodes, nullptr);
     Scope later(nest_.frame);
     later.later_rows = prefetcher.take_later_rows();
-    if (column != nullptr) prefetch_columns(b_, later, column, lanes);
+    if (column != nullptr) prefetch_all_columns(b_, later, column, lanes);
   }
 
   void sum_group(Value* first, Value* last) {
@@ -90,6 +90,10 @@ class Groups {
     Value* later = within(b_.CreateAdd(first, b_.word(kMembersAhead)));
     for (int lane = 0; lane < lanes; lane += static_cast<int>(kCacheLine / dtype.size)) {
       Value* at = lane == 0 ? column : b_.CreateNSWAdd(column, b_.word(lane));
+      b_.prefetch(row_of_member(later, at, 1).pointer);
+    }
+    if (lanes > 1) {
+      Value* at = b_.CreateNSWAdd(column, b_.word(lanes - 1));
       b_.prefetch(row_of_member(later, at, 1).pointer);
     }
     b_.loop(first, last, 1, [&](Value* member) {

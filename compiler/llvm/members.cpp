@@ -10,12 +10,6 @@ namespace {
 /// rows are being read at once, and stay in the cache until their last columns have had their turn.
 constexpr int kBlock = 8;
 
-/// Columns that begin within a line end in one more.
-void prefetch_all_columns(Builder& b, const Scope& position, Value* column, int lanes) {
-  prefetch_columns(b, position, column, lanes);
-  if (lanes > 1) prefetch_columns(b, position, b.CreateAdd(column, b.word(lanes - 1)), 1);
-}
-
 }  // namespace
 
 bool streams_totals(const Nest& nest) {

@@ -73,6 +73,12 @@ void add_halves(Nest& nest, Value* entry, Value* key, Value* row) {
   });
 }
 
+void prefetch_row(Nest& nest, Value* row) {
+  nest.b.prefetch(row);
+  if (may_straddle(row_width(nest) * nest.statement.destination.dtype.size))
+    nest.b.prefetch(place_in_row(nest, row, nest.b.word(row_width(nest) - 1), 1).pointer);
+}
+
 void apply_entry(Nest& nest, Page& page, Value* entry, bool ordinary) {
   Builder& b = nest.b;
   const Combine how = nest.statement.combine;
@@ -113,7 +119,7 @@ Value* emit_apply(Nest& nest) {
     const auto entry = [&](int step) { return page.after(page.entry(index), b.word(step)); };
     const auto write = [&](bool ordinary) {
       for (int step = 0; step < group; ++step) {
-        if (prefetches) b.prefetch(page.row(page.after(later, b.word(step))));
+        if (prefetches) prefetch_row(nest, page.row(page.after(later, b.word(step))));
         apply_entry(nest, page, entry(step), ordinary);
       }
     };

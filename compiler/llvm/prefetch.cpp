@@ -15,6 +15,10 @@ constexpr int kNearBytes = 64 << 10;
 
 }  // namespace
 
+bool may_straddle(std::int64_t row_bytes) {
+  return row_bytes > 0 && kUsualAlignment % row_bytes != 0;
+}
+
 Prefetcher::Prefetcher(Frame& frame, bool with_destination, int axis)
     : axis(axis),
       frame_(frame),
@@ -139,10 +143,9 @@ void Prefetcher::row(Value* start, const Target& target) {
   const std::int64_t bytes = (width.value - 1) * step + size;
   for (std::int64_t byte = 0; byte < bytes; byte += kCacheLine)
     b_.prefetch(b_.at(start, b_.word(byte)));
-  // Rows straddle lines, unless their size divides an array's usual alignment. Where small ones
-  // follow each other, the next one sees to that.
+  // Where small rows follow each other, the next one sees to the last line.
   const bool follow = is_stream(target) && bytes < kCacheLine / 2;
-  if (kUsualAlignment % bytes != 0 && !follow) b_.prefetch(b_.at(start, b_.word(bytes - 1)));
+  if (may_straddle(bytes) && !follow) b_.prefetch(b_.at(start, b_.word(bytes - 1)));
 }
 
 bool Prefetcher::is_stream(const Target& target) const {
@@ -210,7 +213,15 @@ void Prefetcher::skipping(const Scope& outer, Value* coordinate, const std::vect
     Value* at = key ? key_coordinate : coordinate;
     if (at == nullptr) continue;
     Value* start = stream_address(outer, target, at);
-    key || has_narrow_rows() ? b_.prefetch(start) : row(start, target);
+    if (!key && !has_narrow_rows()) {
+      row(start, target);
+      continue;
+    }
+    b_.prefetch(start);
+    if (key || !program_.has_row) continue;
+    const std::int64_t bytes = frame_.statement.extents.back().value * target.dtype.size;
+    if (target.form.coefficient(program_.row_axis()).is(target.dtype.size) && may_straddle(bytes))
+      b_.prefetch(b_.at(start, b_.word(bytes - 1)));
   }
 }
 
@@ -233,6 +244,11 @@ void prefetch_columns(Builder& b, const Scope& position, Value* column, int coun
       b.prefetch(b.at(row.start, b.CreateMul(b.CreateAdd(column, b.word(at)), row.step)));
     }
   }
+}
+
+void prefetch_all_columns(Builder& b, const Scope& position, Value* column, int count) {
+  prefetch_columns(b, position, column, count);
+  if (count > 1) prefetch_columns(b, position, b.CreateAdd(column, b.word(count - 1)), 1);
 }
 
 }  // namespace indexjit::cpu

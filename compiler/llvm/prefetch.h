@@ -109,5 +109,10 @@ class Prefetcher {
 
 /// Prefetches the `count` columns from `column` on of the position's later rows.
 void prefetch_columns(Builder& b, const Scope& position, Value* column, int count);
+/// The same where no next chunk follows soon: columns that begin within a line end in one more.
+void prefetch_all_columns(Builder& b, const Scope& position, Value* column, int count);
+
+/// Whether rows of this size, in an array with the usual alignment, may reach into two cache lines.
+bool may_straddle(std::int64_t row_bytes);
 
 }  // namespace indexjit::cpu
