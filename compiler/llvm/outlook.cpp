@@ -29,7 +29,7 @@ Value* Prefetcher::lookahead() {
     return b_.CreateMul(b_.word(program_.ahead.narrow_rows),
                         frame_.job_word(offsetof(Job, facts.fetch_depth)));
   }
-  if (program_.tiled || program_.fetches_by(Fetch::Type::Crosswise)) return b_.word(kTilesAhead);
+  if (program_.tiled) return b_.word(kTilesAhead);
   const auto [first, last] = frame_.band();
   std::int64_t item = 1;
   for (const Target& target : targets_) {
@@ -37,9 +37,12 @@ Value* Prefetcher::lookahead() {
         !target.form.coefficient(program_.row_axis()).is(0))
       item = std::max<std::int64_t>(item, target.dtype.size);
   }
-  return under_way(b_.CreateMul(
+  Value* bytes = b_.CreateMul(
       b_.CreateSub(last, first),
-      b_.word(wants(Fetch::Type::Rows) ? item : frame_.statement.destination.dtype.size)));
+      b_.word(wants(Fetch::Type::Rows) ? item : frame_.statement.destination.dtype.size));
+  if (program_.fetches_by(Fetch::Type::Crosswise))
+    return b_.larger(under_way(bytes), b_.word(kTilesAhead));
+  return under_way(bytes);
 }
 
 Scope Prefetcher::later_pass(const Scope& outer, Value* passes) {
