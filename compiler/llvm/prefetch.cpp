@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compiler/passes/tiles.h"
+
 namespace indexjit::cpu {
 namespace {
 
@@ -157,6 +159,15 @@ Value* Prefetcher::stream_address(const Scope& outer, const Target& target, Valu
   return address(outer.only(no_nodes_).bind(axis, coordinate), target);
 }
 
+std::int64_t Prefetcher::columns_apart(const Target& target) const {
+  const Argument& width = frame_.statement.extents.back();
+  const bool apart = program_.has_row && axis + 1 == program_.row_axis() && width.baked() &&
+                     width.value <= kMostColumnsApart &&
+                     target.form.coefficient(axis).is(target.dtype.size) &&
+                     !target.form.coefficient(axis + 1).baked();
+  return apart ? std::max<std::int64_t>(width.value, 1) : 1;
+}
+
 void Prefetcher::streams(const Scope& outer, Value* coordinate, int count) {
   if (axis == program_.row_axis()) return;  // A row ends too soon.
   for (const Target& target : targets_) {
@@ -167,9 +178,13 @@ void Prefetcher::streams(const Scope& outer, Value* coordinate, int count) {
     // A table of scattered elements needs all of the cache that it can get.
     const bool once = program_.ahead.for_amd && program_.summing != Summing::Buffered &&
                       target.node >= 0 && program_.fetches_by(Fetch::Type::Elements);
-    for (std::int64_t byte = 0; byte < count * stride.value; byte += kCacheLine) {
-      b_.prefetch(b_.at(start, b_.word(program_.ahead.stream_bytes + byte)),
-                  once ? Keep::ForOneUse : Keep::InL1);
+    const std::int64_t columns = columns_apart(target);
+    for (std::int64_t column = 0; column < columns; ++column) {
+      if (column > 0) start = b_.at(start, frame_.number(target.form.coefficient(axis + 1)));
+      for (std::int64_t byte = 0; byte < count * stride.value; byte += kCacheLine) {
+        b_.prefetch(b_.at(start, b_.word(program_.ahead.stream_bytes / columns + byte)),
+                    once ? Keep::ForOneUse : Keep::InL1);
+      }
     }
   }
 }

@@ -207,4 +207,13 @@ bool transposes(const Statement& s, const std::vector<AxisSet>& axes) {
   return !hindered && crosswise > 0;
 }
 
+bool takes_columns_apart(const Statement& s, const std::vector<AxisSet>& axes) {
+  const std::int64_t width = s.extents.back().value_or(INT64_MAX);
+  const std::int64_t size = s.destination.dtype.size;
+  if (size < 4 || !looks_up_along(s.nodes, axes, s.rank() - 2) || tile_width(s, axes) != 0)
+    return false;
+  // A scatter gains most: its threads can then share it out by keys, which blocks rule out.
+  return s.repeats(s.rank() - 2) ? width <= kMostColumnsApart : size == 8 && width <= kTile;
+}
+
 }  // namespace indexjit

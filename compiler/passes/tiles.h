@@ -8,6 +8,8 @@ namespace indexjit {
 
 /// Columns in a tile. Each may be a stream of its own, and all of them in one set of the cache.
 inline constexpr std::int64_t kTile = 8;
+/// A row of up to so many columns may be unrolled, with a stream for each.
+inline constexpr std::int64_t kMostColumnsApart = 12;
 
 /// The axis that should be innermost in place of an index's, or -1 if there is none.
 int better_row(const Statement& statement);
@@ -31,5 +33,8 @@ constexpr bool is_woven(std::int64_t rows, std::int64_t item_size) {
 bool weaves(const Statement& statement);
 /// Whether the row runs in vectors once blocks of its crosswise accesses are transposed.
 bool transposes(const Statement& statement, const std::vector<AxisSet>& axes);
+/// Whether such a row is so narrow that its elements are better moved one by one, if it is
+/// unrolled.
+bool takes_columns_apart(const Statement& statement, const std::vector<AxisSet>& axes);
 
 }  // namespace indexjit
