@@ -19,7 +19,7 @@ using std::int64_t;
 constexpr int kJudgedThreads = 32;
 constexpr double kMostWork = 2;
 constexpr double kLeastSpeedUp = 12;
-constexpr int kRounds = 5;
+constexpr int kRounds = 11;
 
 double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();

@@ -7,7 +7,7 @@
 namespace indexjit::cpu {
 
 void deal_entries(Nest& nest, std::int64_t bytes, Prefetcher& prefetcher,
-                  llvm::function_ref<void(const Scope&, Value*)> fill) {
+                  llvm::function_ref<void(const Scope&, Value*, Value*)> fill) {
   Builder& b = nest.b;
   Frame& frame = nest.frame;
   Value* shift = frame.piece_word(offsetof(DealPiece, shift));
@@ -29,8 +29,7 @@ void deal_entries(Nest& nest, std::int64_t bytes, Prefetcher& prefetcher,
   const auto deal = [&](const Scope& position, Value* key) {
     Value* entry = next_entry(key);
     b.CreateStore(b.at(entry, b.word(bytes)), cursor(offsetof(DealPiece, next), key));
-    b.CreateStore(b.CreateTrunc(b.CreateAnd(key, within_bucket), b.getInt32Ty()), entry);
-    fill(position, entry);
+    fill(position, entry, b.CreateTrunc(b.CreateAnd(key, within_bucket), b.getInt32Ty()));
     b.prefetch(b.at(entry, b.word(kPageBytesAhead)));
   };
   const auto fast = [&](const Scope& position, int /*place*/, llvm::BasicBlock* otherwise) {

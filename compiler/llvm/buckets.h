@@ -5,10 +5,10 @@
 
 namespace indexjit::cpu {
 
-/// Appends an entry of `bytes` to the bucket of each position that is written, and stores its key
-/// there. `fill` stores the rest.
+/// Appends an entry of `bytes` to the bucket of each position that is written. `fill` stores it,
+/// beginning with the `key` that it is given.
 void deal_entries(Nest& nest, std::int64_t bytes, Prefetcher& prefetcher,
-                  llvm::function_ref<void(const Scope& position, Value* entry)> fill);
+                  llvm::function_ref<void(const Scope& position, Value* entry, Value* key)> fill);
 
 /// The entries of an `ApplyPiece`.
 class Page {

@@ -79,6 +79,26 @@ void prefetch_row(Nest& nest, Value* row) {
     nest.b.prefetch(place_in_row(nest, row, nest.b.word(row_width(nest) - 1), 1).pointer);
 }
 
+/// Dealing is bound by its stores.
+void store_as_one_word(Builder& b, Value* entry, Value* key, Value* value) {
+  Value* bits = b.CreateBitCast(value, b.getIntNTy(value->getType()->getPrimitiveSizeInBits()));
+  Value* high = b.CreateShl(b.CreateZExt(bits, b.getInt64Ty()), 8 * kEntryKeyBytes);
+  b.CreateAlignedStore(b.CreateOr(high, b.CreateZExt(key, b.getInt64Ty())), entry, llvm::Align(4));
+}
+
+/// The single floats of so many entries.
+Value* values_of(Builder& b, Value* first, int count, DType dtype) {
+  const auto words = static_cast<int>(entry_bytes(dtype.size) / kEntryKeyBytes);
+  Value* all =
+      b.CreateAlignedLoad(Builder::widened(b.getInt32Ty(), count * words), first, llvm::Align(4));
+  std::vector<int> not_keys;
+  for (int word = 0; word < count * words; ++word) {
+    if (word % words != 0) not_keys.push_back(word);
+  }
+  return b.CreateBitCast(b.CreateShuffleVector(all, not_keys),
+                         Builder::widened(part_type(b, dtype), count));
+}
+
 void apply_entry(Nest& nest, Page& page, Value* entry, bool ordinary) {
   Builder& b = nest.b;
   const Combine how = nest.statement.combine;
@@ -98,12 +118,17 @@ Value* emit_deal(Nest& nest) {
   Builder& b = nest.b;
   const DType dtype = native(nest.statement.destination.dtype);
   Prefetcher prefetcher(nest.frame, false, nest.program.position_axis());
-  deal_entries(nest, dealt_bytes(nest), prefetcher, [&](const Scope& position, Value* entry) {
-    nest.for_each_in_row(position, [&](const Scope& point) {
-      Value* column = nest.program.has_row ? point.coordinate(nest.program.row_axis()) : nullptr;
-      store(b, after_key(b, entry, column, point.lanes(), dtype), point.value());
-    });
-  });
+  deal_entries(nest, dealt_bytes(nest), prefetcher,
+               [&](const Scope& position, Value* entry, Value* key) {
+                 if (!nest.program.has_row && dtype.size <= kEntryKeyBytes)
+                   return store_as_one_word(b, entry, key, position.value().real);
+                 b.CreateStore(key, entry);
+                 nest.for_each_in_row(position, [&](const Scope& point) {
+                   Value* column =
+                       nest.program.has_row ? point.coordinate(nest.program.row_axis()) : nullptr;
+                   store(b, after_key(b, entry, column, point.lanes(), dtype), point.value());
+                 });
+               });
   return b.word(0);
 }
 
@@ -124,13 +149,7 @@ Value* emit_apply(Nest& nest) {
       }
     };
     if (group == 1 || !nest.tests_values_together()) return write(false);
-    const auto value = [&](int step) {
-      return load(b, after_key(b, entry(step), nullptr, 1, native(dtype))).real;
-    };
-    Value* values = b.spread(value(0), group);
-    for (int step = 1; step < group; ++step)
-      values = b.CreateInsertElement(values, value(step), step);
-    nest.by_ordinariness(values, write);
+    nest.by_ordinariness(values_of(b, entry(0), group, native(dtype)), write);
   };
   const int group = of_halves ? 1 : kUnroll;
   const auto in_groups = [&](bool prefetches) {

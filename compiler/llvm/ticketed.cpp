@@ -37,20 +37,22 @@ Value* emit_issue(Nest& nest) {
   const Ticket ticket = ticket_of(nest.statement, nest.program.tickets);
   Prefetcher prefetcher(nest.frame, false, nest.program.position_axis());
   prefetcher.leave_out(ticket.rest);
-  deal_entries(nest, ticket.bytes, prefetcher, [&](const Scope& position, Value* entry) {
-    const auto write = [&](const Ticket::Field& field, Number number, DType dtype) {
-      store(b, place_of(b, entry, field.at, field.dtype), cast(b, number, dtype, field.dtype));
-    };
-    for (const Ticket::Field& field : ticket.coordinates)
-      write(field, {position.coordinate(field.id)}, i64);
-    for (const Ticket::Field& field : ticket.nodes) {
-      const Cell& cell = position.cell(field.id);
-      write(field, cell.number, nest.statement.nodes[field.id].dtype);
-      if (field.valid_at < 0) continue;
-      store(b, place_of(b, entry, field.valid_at, u8),
-            {b.CreateZExt(b.both(cell.valid, b.getTrue()), b.getInt8Ty())});
-    }
-  });
+  deal_entries(
+      nest, ticket.bytes, prefetcher, [&](const Scope& position, Value* entry, Value* key) {
+        b.CreateStore(key, entry);
+        const auto write = [&](const Ticket::Field& field, Number number, DType dtype) {
+          store(b, place_of(b, entry, field.at, field.dtype), cast(b, number, dtype, field.dtype));
+        };
+        for (const Ticket::Field& field : ticket.coordinates)
+          write(field, {position.coordinate(field.id)}, i64);
+        for (const Ticket::Field& field : ticket.nodes) {
+          const Cell& cell = position.cell(field.id);
+          write(field, cell.number, nest.statement.nodes[field.id].dtype);
+          if (field.valid_at < 0) continue;
+          store(b, place_of(b, entry, field.valid_at, u8),
+                {b.CreateZExt(b.both(cell.valid, b.getTrue()), b.getInt8Ty())});
+        }
+      });
   return b.word(0);
 }
 

@@ -22,7 +22,7 @@ constexpr int64_t kEntriesPerLine = 2;
 constexpr int64_t kMaxPieces = 256;
 /// A few threads need spare pieces to even out their pace. Many can't afford the short pages.
 constexpr int64_t kMinPieces = 16;
-constexpr int64_t kAmplePageEntries = 64;
+constexpr int64_t kAmplePageEntries = 256;
 /// A hash table of halves has at least this many slots for each key, and should fit a core's cache.
 constexpr int64_t kSlotsPerKey = 3;
 constexpr int64_t kHalvesPerBucket = 4096;
