@@ -54,7 +54,8 @@ Number combine(Builder& b, Combine how, DType dtype, Number current, Number valu
 /// A maximum whose totals hold no -0 need only keep that zero out of them. For it, `any_minus_zero`
 /// tells whether they may hold one.
 Value* are_ordinary(Builder& b, Combine how, Value* floats, Value* any_minus_zero = nullptr);
-/// As `update`, for one such float.
+/// As `combine` and `update`, for one such float.
+Value* ordinary_extreme(Builder& b, Combine how, Value* current, Value* value);
 void update_ordinary(Builder& b, Combine how, const Place& place, Value* value, Value* mask);
 /// Combines `value`, of the place's type, into memory.
 void update(Builder& b, Combine how, const Place& place, Number value, Value* mask = nullptr);

@@ -213,13 +213,14 @@ Value* are_ordinary(Builder& b, Combine how, Value* floats, Value* any_minus_zer
   return b.CreateNot(b.any(b.CreateOr(special, same_bits(b, {floats}, {zero}))));
 }
 
+Value* ordinary_extreme(Builder& b, Combine how, Value* current, Value* value) {
+  Value* wins =
+      how == Combine::Max ? b.CreateFCmpOGT(value, current) : b.CreateFCmpOLT(value, current);
+  return b.CreateSelect(wins, value, current);
+}
+
 void update_ordinary(Builder& b, Combine how, const Place& place, Value* value, Value* mask) {
-  b.when(mask, [&] {
-    Value* current = load(b, place).real;
-    Value* wins =
-        how == Combine::Max ? b.CreateFCmpOGT(value, current) : b.CreateFCmpOLT(value, current);
-    store(b, place, {b.CreateSelect(wins, value, current)});
-  });
+  b.when(mask, [&] { store(b, place, {ordinary_extreme(b, how, load(b, place).real, value)}); });
 }
 
 void update_or_discard(Builder& b, Combine how, const Place& place, Number value, Value* truth) {

@@ -43,7 +43,8 @@ void Nest::by_segment(const Span& whole, llvm::function_ref<void(const Span&)> b
 
 void Nest::for_each_stretch(const Scope& root, llvm::function_ref<void(const Span&)> body) {
   const int axis = program.position_axis();
-  Value* begin = frame.piece_word(offsetof(Piece, begin));
+  Value* begin =
+      first_position != nullptr ? first_position : frame.piece_word(offsetof(Piece, begin));
   Value* end = frame.piece_word(offsetof(Piece, end));
   b.when(b.CreateICmpSLT(begin, end), [&] {
     if (axis == 0) return body({root.bind_none(), begin, end, b.word(0)});

@@ -36,6 +36,9 @@ class Nest {
   /// Set by a maximum whose totals start without a -0: a word that is 1 once it has met one.
   llvm::AllocaInst* met_minus_zero = nullptr;
 
+  /// If set, the piece's positions before this one are done.
+  Value* first_position = nullptr;
+
   /// So many nodes are left to a loop of their own, and don't lengthen the others.
   int hidden_nodes = 0;
 

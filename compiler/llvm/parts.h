@@ -51,6 +51,10 @@ void write_from_neighbours(Nest& nest, const Span& span);
 bool gains_from_stages(Nest& nest);
 void write_in_stages(Nest& nest, const Span& span);
 
+/// For a program that runs passes `abreast`: writes as many whole groups of them as the piece
+/// begins with, and returns the first position that is left.
+Value* write_passes_abreast(Nest& nest);
+
 /// Calls `run_rows` for blocks of the span and of the row's columns, in which the program's
 /// crosswise accesses are contiguous along the row. If it has none, the span is one block.
 void in_transposed_blocks(Nest& nest, const Span& span,

@@ -115,6 +115,7 @@ Lowered lower(const Statement& s, const Preferences& preferences) {
                   .tiled = !plan.facts.tile.is(0),
                   .rewritable = s.combine == Combine::Set && !reads_destination(s),
                   .tickets = plan.tickets,
+                  .abreast = static_cast<int>(plan.facts.abreast.value()),
                   .walked = plan.walked,
                   .summing = plan.summing,
                   .ahead = {.elements = tuning.elements_ahead,
@@ -181,6 +182,7 @@ Program program_for(cpu::Part part, const Program& program) {
   Program own = program;
   if (part == Part::Listed || part == Part::Grouped) own.banded = program.banded_lists;
   if (part == Part::Hot) own.fetches.back() = {};  // It adds to a log, which stays in the cache.
+  if (part != Part::Direct) own.abreast = 1;
   own.stacks_rows = program.tickets.stacked && (part == Part::Issue || part == Part::Redeem);
   return own;
 }

@@ -89,6 +89,9 @@ struct Program {
   TicketKind tickets{};
   /// The positions stop one axis earlier. Only the parts for stacked tickets have that.
   bool stacks_rows = false;
+  /// If over 1, the statement scatters along the second of two axes, by the same indices for each
+  /// coordinate of the first. The direct part takes so many of those at a time.
+  int abreast = 1;
   /// A `Segment` node of the position axis's coordinate, if loops take a segment at a time.
   int walked = -1;
   Summing summing = Summing::InOrder;

@@ -321,6 +321,11 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   while (independent < position_extents.size() && !s.repeats(static_cast<int>(independent))) {
     ++independent;
   }
+  const bool plain = preferences.for_cpu && !preferences.aliased && !by_blocks && !in_registers &&
+                     !plan.bake_width &&
+                     std::ranges::count(plan.fetches, Fetch::Type::Demand, &FetchPlan::type) ==
+                         std::ssize(plan.fetches);
+  facts.abreast = plain ? passes_abreast(s, axes) : 1;
   facts.positions = product(position_extents);
   facts.width = plan.has_row ? s.extents.back() : 1;
   const bool two_bands =

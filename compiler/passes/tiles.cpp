@@ -34,6 +34,11 @@ constexpr std::int64_t kSquareBytes = 16;
 constexpr std::int64_t kMinTransposedPositions = 4;
 /// Each has a block on the stack.
 constexpr int kMaxCrosswise = 3;
+/// Each pass that runs abreast keeps an address in a register for each array. A long statement
+/// gains too little from that, and a small job doesn't repay compiling the further loop.
+constexpr std::int64_t kMostAbreast = 4;
+constexpr std::size_t kMostNodesAbreast = 10;
+constexpr std::int64_t kMinPointsAbreast = 8192;
 
 /// Whether `test(form, dtype)` holds for the destination or for any load.
 bool any_access(const Statement& s, auto test) {
@@ -175,6 +180,18 @@ std::int64_t tile_width(const Statement& s, const std::vector<AxisSet>& axes) {
                                 : std::max({kTile, conflicts ? 0 : line, kTilePoints / positions});
   // Cutting a row of two lines would only pass over the positions twice.
   return strided && width > tile && (conflicts || width > 2 * line) ? tile : 0;
+}
+
+int passes_abreast(const Statement& s, const std::vector<AxisSet>& axes) {
+  // Anything else is bound by its stores, or by conversions, and gains nothing.
+  if (!s.reduces() || !is_real(s.destination.dtype) || is_half(s.destination.dtype)) return 1;
+  if (s.rank() != 2 || s.repeats(0) || !s.repeats(1) || s.twins || s.condition >= 0 ||
+      s.listing != Listing::None || s.nodes.size() > kMostNodesAbreast ||
+      looks_up_along(s.nodes, axes, 0) || !looks_up_along(s.nodes, axes, 1) ||
+      s.extents[1].value_or(0) < kFewIndices || product(s.extents).value_or(0) < kMinPointsAbreast)
+    return 1;
+  if (std::ranges::count(s.nodes, Op::Segment, &Node::op) > 0) return 1;
+  return static_cast<int>(std::min(s.extents[0].value(), kMostAbreast));
 }
 
 bool is_crosswise(const Statement& s, const Form& form, DType dtype) {

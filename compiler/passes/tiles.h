@@ -22,6 +22,9 @@ std::vector<int> order_for_short_row(const Statement& statement);
 /// `axes` are the nodes' dependencies.
 std::int64_t tile_width(const Statement& statement, const std::vector<AxisSet>& axes);
 
+/// How many passes along the last axis gain from running side by side; see `Program::abreast`.
+int passes_abreast(const Statement& statement, const std::vector<AxisSet>& axes);
+
 /// Whether an access runs along the positions in memory, and across the row.
 bool is_crosswise(const Statement& statement, const Form& form, DType dtype);
 /// Whether so few rows of items of this size are better interleaved than transposed in squares.

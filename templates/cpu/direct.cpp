@@ -32,12 +32,14 @@ Status run_columns(const Job& job, const Context& context, int64_t bands, Traffi
   const int64_t wanted = useful_pieces(facts.cost, context);
   const bool streams = traffic == Traffic::Streamed && can_stream(facts);
   if (wanted == 1 && !streams) {
-    Piece whole{.end = facts.positions, .traffic = traffic};
-    return status_of(direct(&job, context.arrays, &whole));
+    Piece all{.end = facts.positions, .traffic = traffic};
+    return status_of(direct(&job, context.arrays, &all));
   }
   // Pieces of whole cache lines, unless that leaves too few.
   const bool narrow = facts.slice == 1 && facts.positions >= wanted * kCacheLine;
-  const int64_t unit = narrow ? kCacheLine : facts.slice;
+  const int64_t group = facts.slice * facts.abreast;
+  const int64_t whole = facts.positions / context.threads >= group ? group : facts.slice;
+  const int64_t unit = narrow ? kCacheLine : whole;
   // In a transposed destination, each column is a run of memory that pieces would cut up.
   const bool short_runs =
       facts.key_span / wanted < kMinRunBytes && facts.key_span <= facts.span / facts.width;
@@ -48,7 +50,7 @@ Status run_columns(const Job& job, const Context& context, int64_t bands, Traffi
                        min(max(row_bytes(facts) / kWideBandBytes, context.threads), wanted),
                        traffic);
   }
-  const int64_t pieces = min(wanted, facts.positions / facts.slice);
+  const int64_t pieces = min(wanted, divide_up(facts.positions, whole));
   return status_of(for_each(context, pieces, [&](int64_t index) {
     Piece piece = cut(facts.positions, pieces, index, unit);
     piece.traffic = traffic;

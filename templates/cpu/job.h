@@ -141,6 +141,7 @@ struct BasicFacts {
   N banded;        ///< 1 if a list of positions can be run for only some of the columns.
   N slice;         ///< Positions in different runs of this many never meet in the destination.
   N run;           ///< Each run of this many positions has one key, whatever the indices are.
+  N abreast;       ///< `Part::Direct` is fastest on whole groups of so many slices.
   N cost;          ///< Estimated picoseconds on one thread; 0 forbids threads.
   N scatter_cost;  ///< What that counts, for each position, for reaching its destination.
   N strategies;    ///< The bits of those that are right for this statement.
@@ -180,6 +181,7 @@ struct BasicFacts {
             .banded = f(banded),
             .slice = f(slice),
             .run = f(run),
+            .abreast = f(abreast),
             .cost = f(cost),
             .scatter_cost = f(scatter_cost),
             .strategies = f(strategies),

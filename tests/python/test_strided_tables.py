@@ -153,3 +153,18 @@ def test_transposed_values_skip_the_rows_that_are_dropped(compiled, force, name,
     force(name)
     assert "transposing blocks" in view.explain("add", v)
     assert_same(view.add(v), expected[:9])
+
+
+@pytest.mark.parametrize("name", ["direct", "owned", "clustered", "partitioned", "listed"])
+@pytest.mark.parametrize(("dtype", "width"), [("f8", 2), ("f8", 7), ("f4", 12)])
+def test_narrow_fortran_rows_are_unrolled_for_any_strategy(compiled, force, name, dtype, width):
+    rng = np.random.default_rng(0)
+    v, i = fortran(rng.standard_normal((5003, width), dtype)), rng.integers(900, size=5003)
+    x, expected = fenced(np.zeros((900, width), dtype)), np.zeros((900, width), dtype)
+    np.add.at(expected, i, v)
+    plan = ij.compile("x[i] += v", ordered=True)
+    force(name)
+    assert f"rows of {width} baked in" in plan.explain(x, i, v)
+    assert f"strategy: {name}" in plan.explain(x, i, v)
+    assert_same(plan(x, i, v), expected)
+    assert_same(ij.at(x)[i].get(out=v), expected[i])
