@@ -40,6 +40,8 @@ constexpr int64_t kMaxWidenedRowBytes = 16;
 /// Holding a row in registers leaves this share of a long run's time. The end of a run then costs
 /// half a row, and a mispredicted branch that takes as long as so many bytes.
 constexpr double kHeldShare = 0.6, kRunEndRows = 0.5, kRunEndBytes = 250;
+/// A narrower row takes as long as this one, if it waits for the update before.
+constexpr int64_t kStalledRowBytes = 128;
 /// Wider rows that follow each other gain nothing: the hardware fetches them best one at a time.
 constexpr int64_t kMaxHeldStreamBytes = 512;
 /// A race may still find it faster up to this estimate.
@@ -49,14 +51,26 @@ constexpr int64_t kMinHeldHotRun = 12;
 double real(int64_t n) { return static_cast<double>(n); }
 double least(double a, double b) { return a < b ? a : b; }
 
+/// The share of updates in memory that wait for the one before. Short runs of different keys
+/// overlap in the CPU, but less well if a row is stored in vectors of several sizes.
+double stalling_share(const Facts& facts, const Statistics& statistics) {
+  const int64_t in_long_runs = statistics.whole_windows * statistics.sampled / statistics.windows;
+  const bool uneven = power_of_two_below(row_bytes(facts)) != row_bytes(facts);
+  return real(max(max(statistics.heaviest, in_long_runs), uneven ? statistics.sampled / 3 : 0)) /
+         real(statistics.sampled);
+}
+
 /// The time of `Part::Held` over that of a kernel which updates the destination at each position.
 double held_cost(const Facts& facts, const Statistics& statistics) {
   if (statistics.sampled == statistics.windows) return __builtin_inf();
   const double ends =
       real(statistics.runs - statistics.windows) / real(statistics.sampled - statistics.windows);
   const bool walks = facts.ticket_bytes == 0 || facts.walks_rows != 0;
-  return (walks && row_bytes(facts) > kMaxHeldStreamBytes ? 1.05 : kHeldShare) +
-         ends * (kRunEndRows + kRunEndBytes / real(row_bytes(facts)));
+  const double row = real(row_bytes(facts));
+  const double held = row * (walks && row_bytes(facts) > kMaxHeldStreamBytes ? 1.05 : kHeldShare) +
+                      ends * (kRunEndRows * row + kRunEndBytes);
+  const double stalls = stalling_share(facts, statistics);
+  return held / (row + stalls * real(max(kStalledRowBytes - row_bytes(facts), 0)));
 }
 
 /// Picoseconds for each position: until the last thread ends, and summed over all threads.
