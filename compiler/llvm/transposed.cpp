@@ -1,6 +1,6 @@
 // Runs a statement whose arrays are contiguous along different axes, a block at a time. Each
 // crosswise array's block is transposed to or from the stack, so that all rows run in vectors. A
-// plain copy needs no stack: it transposes straight from the rows that it has looked up.
+// plain copy seldom needs the stack: it transposes straight from the rows that it has looked up.
 #include <llvm/Analysis/VectorUtils.h>
 
 #include "compiler/llvm/parts.h"
@@ -13,13 +13,17 @@ const llvm::Align kAnyAddress(1);
 /// A block should take several cache lines each way, and stay in L1.
 constexpr int kBlockRowBytes = 256;
 constexpr int kMaxBlockColumns = 128;
-constexpr int kBlockPositions = 64;
 constexpr int kBlockBytes = kBlockRowBytes * kBlockPositions;
 /// Without the stack, a block's columns are limited only by the lines that it leaves half written.
 constexpr int kCopiedColumns = 512;
+constexpr int kLongBlockPositions = 4 * kBlockPositions;
 constexpr int kMinPositions = 4;
 /// Bytes. Weaving stores faster than the hardware fetches the lines for that, even from L2.
 constexpr int kWovenAhead = 1024;
+
+constexpr int block_positions(bool is_long) {
+  return is_long ? kLongBlockPositions : kBlockPositions;
+}
 
 /// Moves a block between rows, one for each position, and a crosswise array.
 struct Transposer {
@@ -30,6 +34,7 @@ struct Transposer {
   Value* array;
   Value* stride;  ///< Bytes from one column to the next in the array.
   bool fetches_rows = false;
+  bool is_long = false;
 
   [[nodiscard]] int side() const { return kSquareBytes / size; }
   [[nodiscard]] llvm::Type* items(int count) const {
@@ -82,11 +87,13 @@ struct Transposer {
     }
   }
 
-  /// For these columns, the array's next block; and now and then a later line of each row.
+  /// For these columns, the array's next block; and now and then a later line of each row. The
+  /// cache has no room for a next long block, so there the next columns take its place.
   void prefetch(Value* positions, Value* column) const {
-    Value* start = in_array(b.word(kBlockPositions), column);
+    Value* start = is_long ? in_array(b.word(0), b.CreateAdd(column, b.word(side())))
+                           : in_array(b.word(kBlockPositions), column);
     for (int k = 0; k < side(); ++k, start = b.at(start, stride)) {
-      for (int byte = 0; byte < kBlockPositions * size; byte += kCacheLine)
+      for (int byte = 0; byte < block_positions(is_long) * size; byte += kCacheLine)
         b.prefetch(b.at(start, b.word(byte)));
     }
     if (!fetches_rows) return;
@@ -179,22 +186,23 @@ std::vector<Crosswise> crosswise_accesses(const Program& program) {
   return accesses;
 }
 
-/// Covers the span and the band with blocks of `columns` columns.
-void for_each_block(Nest& nest, const Span& span, int columns,
+/// Covers the span and the band with blocks of this size.
+void for_each_block(Nest& nest, const Span& span, int positions, int columns,
                     llvm::function_ref<void(const Span&, const Band&)> body) {
   Builder& b = nest.b;
   const Band whole = nest.band();
   b.loop(whole.first, whole.last, columns, [&](Value* column) {
     const Band band{column, b.smaller(b.CreateAdd(column, b.word(columns)), whole.last)};
-    b.loop(span.first, span.last, kBlockPositions, [&](Value* first) {
-      Value* last = b.smaller(b.CreateAdd(first, b.word(kBlockPositions)), span.last);
+    b.loop(span.first, span.last, positions, [&](Value* first) {
+      Value* last = b.smaller(b.CreateAdd(first, b.word(positions)), span.last);
       body({span.outer, first, last, span.origin}, band);
     });
   });
 }
 
 void transpose(Nest& nest, const Crosswise& access, const Span& block, const Band& band,
-               llvm::function_ref<Value*(Value*, int)> row, bool fetches_rows = false) {
+               llvm::function_ref<Value*(Value*, int)> row, bool fetches_rows = false,
+               bool is_long = false) {
   Builder& b = nest.b;
   const int axis = nest.program.position_axis();
   const std::vector<bool> no_nodes(nest.statement.nodes.size());
@@ -207,7 +215,8 @@ void transpose(Nest& nest, const Crosswise& access, const Span& block, const Ban
       .row = row,
       .array = corner.place(nest.frame.array(access.operand), access.form, access.dtype).pointer,
       .stride = nest.frame.number(access.form.coefficient(axis + 1)),
-      .fetches_rows = fetches_rows};
+      .fetches_rows = fetches_rows,
+      .is_long = is_long};
   transposer.move_block(nest, b.CreateSub(block.last, block.first),
                         b.CreateSub(band.last, band.first));
 }
@@ -216,21 +225,25 @@ void copy_from_rows(Nest& nest, const Span& span, const Crosswise& destination) 
   Builder& b = nest.b;
   const Instruction& load = nest.statement.nodes[nest.statement.value];
   const bool far = nest.program.fetches[nest.statement.value].type == Fetch::Type::Rows;
-  Value* rows = b.local(b.getPtrTy(), kBlockPositions);
-  for_each_block(nest, span, kCopiedColumns, [&](const Span& block, const Band& band) {
-    b.loop(block.first, block.last, 1, [&](Value* at) {
-      const Scope position = span.outer.bind(nest.program.position_axis(), at);
-      Value* row =
-          b.at(position.place(nest.frame.array(load.operand), load.form, load.dtype).pointer,
-               b.CreateMul(band.first, b.word(load.dtype.size)));
-      b.CreateStore(row, b.word_at(rows, b.CreateSub(at, block.first)));
-      for (int line = 0; far && line < 2; ++line) b.prefetch(b.at(row, b.word(line * kCacheLine)));
-    });
-    const auto row = [&](Value* position, int later) -> Value* {
-      return b.CreateLoad(b.getPtrTy(), b.word_at(b.word_at(rows, position), b.word(later)));
-    };
-    transpose(nest, destination, block, band, row, far);
-  });
+  const bool is_long = nest.program.copy_route == CopyRoute::LongBlocks;
+  Value* rows = b.local(b.getPtrTy(), block_positions(is_long));
+  for_each_block(
+      nest, span, block_positions(is_long), kCopiedColumns,
+      [&](const Span& block, const Band& band) {
+        b.loop(block.first, block.last, 1, [&](Value* at) {
+          const Scope position = span.outer.bind(nest.program.position_axis(), at);
+          Value* row =
+              b.at(position.place(nest.frame.array(load.operand), load.form, load.dtype).pointer,
+                   b.CreateMul(band.first, b.word(load.dtype.size)));
+          b.CreateStore(row, b.word_at(rows, b.CreateSub(at, block.first)));
+          for (int line = 0; far && line < 2; ++line)
+            b.prefetch(b.at(row, b.word(line * kCacheLine)));
+        });
+        const auto row = [&](Value* position, int later) -> Value* {
+          return b.CreateLoad(b.getPtrTy(), b.word_at(b.word_at(rows, position), b.word(later)));
+        };
+        transpose(nest, destination, block, band, row, far, is_long);
+      });
 }
 
 }  // namespace
@@ -240,7 +253,8 @@ void in_transposed_blocks(Nest& nest, const Span& span,
   Builder& b = nest.b;
   std::vector<Crosswise> accesses = crosswise_accesses(nest.program);
   if (accesses.empty()) return run_rows(span);
-  if (accesses[0].written && copies_from_rows(nest)) return copy_from_rows(nest, span, accesses[0]);
+  if (accesses[0].written && copies_from_rows(nest) && nest.program.copy_route != CopyRoute::Stack)
+    return copy_from_rows(nest, span, accesses[0]);
   int widest = 1;
   for (Crosswise& each : accesses) {
     widest = std::max(widest, static_cast<int>(each.dtype.size));
@@ -250,7 +264,7 @@ void in_transposed_blocks(Nest& nest, const Span& span,
   }
   const int columns = std::min(kMaxBlockColumns, kBlockRowBytes / widest);
 
-  for_each_block(nest, span, columns, [&](const Span& block, const Band& band) {
+  for_each_block(nest, span, kBlockPositions, columns, [&](const Span& block, const Band& band) {
     const auto through_stack = [&](const Crosswise& each) {
       const std::int64_t pitch = std::int64_t{columns} * each.dtype.size;
       transpose(nest, each, block, band, [&](Value* position, int later) {

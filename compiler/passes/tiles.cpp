@@ -4,7 +4,6 @@
 #include <cstdlib>
 
 #include "compiler/ir/numbers.h"
-#include "compiler/passes/program.h"
 #include "compiler/passes/simplify.h"
 #include "templates/cpu/schedule.h"
 
@@ -23,6 +22,8 @@ constexpr std::int64_t kUntiledBytes = 128 << 10;
 constexpr std::int64_t kConflictingStride = 1024;
 /// Addresses this far apart fall into the same set of the first cache.
 constexpr std::int64_t kWayBytes = 4096;
+/// With more rows in one of its sets, most loads miss it; and soon the second cache too.
+constexpr std::int64_t kRowsInFirstLevel = 20, kRowsInSecondLevel = 32;
 /// A tile costs a kernel call, so it should have about this many points.
 constexpr std::int64_t kTilePoints = 256;
 /// With fewer indices, a loop over them spends most of its time on starting.
@@ -62,6 +63,21 @@ std::int64_t crowding(int along, const Form& form) {
   const std::int64_t stride = std::abs(form.coefficient(along).value_or(0));
   if (stride == 0 || stride % kConflictingStride != 0) return 1;
   return std::min(stride & -stride, kWayBytes) / kCacheLine / 2;
+}
+
+/// How many of the rows that a block reads may fall into one set of the first cache.
+std::int64_t rows_in_one_set(const Statement& s, const Form& form) {
+  const int axis = s.rank() - 2;
+  Form across{.lookups = form.lookups};
+  add_term(across.axes, axis, form.coefficient(axis));
+  std::int64_t strides = form.coefficient(axis).value_or(1);
+  for (const Term& term : form.lookups) strides |= term.coefficient.value_or(1);
+  if (strides == 0) return 1;
+  const std::int64_t apart = strides & -strides;
+  const Range range = range_of(across, s);
+  const std::int64_t rows = std::min({(range.high - range.low).value_or(0) / apart + 1,
+                                      s.extents[axis].value_or(0), std::int64_t{kBlockPositions}});
+  return rows * std::min(apart, kWayBytes) / kWayBytes;
 }
 
 /// Whether a table would miss the cache at each step along `axis`, however short that loop.
@@ -222,6 +238,17 @@ bool transposes(const Statement& s, const std::vector<AxisSet>& axes) {
            s.extents[row].value_or(kSquareBytes) < kSquareBytes / dtype.size;
   });
   return !hindered && crosswise > 0;
+}
+
+CopyRoute copy_route(const Statement& s) {
+  const Node& value = s.nodes[s.value];
+  if (value.op != Op::Load) return CopyRoute::Straight;
+  const std::int64_t rows = rows_in_one_set(s, value.form);
+  const Int pitch = s.destination.form.coefficient(s.rank() - 1);
+  if (pitch.value_or(1) % (kWayBytes / 2) == 0 && value.dtype.size <= 4 &&
+      rows <= kRowsInSecondLevel)
+    return CopyRoute::LongBlocks;
+  return rows > kRowsInFirstLevel ? CopyRoute::Stack : CopyRoute::Straight;
 }
 
 bool takes_columns_apart(const Statement& s, const std::vector<AxisSet>& axes) {

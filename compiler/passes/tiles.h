@@ -3,11 +3,14 @@
 #pragma once
 
 #include "compiler/ir/statement.h"
+#include "compiler/passes/program.h"
 
 namespace indexjit {
 
 /// Columns in a tile. Each may be a stream of its own, and all of them in one set of the cache.
 inline constexpr std::int64_t kTile = 8;
+/// Positions in a block that is transposed.
+inline constexpr int kBlockPositions = 64;
 /// A row of up to so many columns may be unrolled, with a stream for each.
 inline constexpr std::int64_t kMostColumnsApart = 12;
 
@@ -36,6 +39,8 @@ constexpr bool is_woven(std::int64_t rows, std::int64_t item_size) {
 bool weaves(const Statement& statement);
 /// Whether the row runs in vectors once blocks of its crosswise accesses are transposed.
 bool transposes(const Statement& statement, const std::vector<AxisSet>& axes);
+/// For such a statement whose destination is crosswise.
+CopyRoute copy_route(const Statement& statement);
 /// Whether such a row is so narrow that its elements are better moved one by one, if it is
 /// unrolled.
 bool takes_columns_apart(const Statement& statement, const std::vector<AxisSet>& axes);

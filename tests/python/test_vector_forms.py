@@ -82,6 +82,26 @@ def test_a_few_planes_are_woven(set_threads, dtype, count):
             ij.at(x)[:, np.append(index[1:], 4)].get()
 
 
+@pytest.mark.parametrize("dtype", ["u1", "f2", "f4"])
+@pytest.mark.parametrize(
+    ("shape", "count", "route"),
+    [
+        ((4096, 70), 131, "on the stack"),
+        ((530, 9), 2048, "that are long"),
+        ((37, 300), 4096, "that are long"),
+    ],
+)
+def test_strides_that_crowd_the_cache_take_other_routes(set_threads, dtype, shape, count, route):
+    rng = np.random.default_rng(0)
+    x = fenced(np.abs(random_array(rng, shape[::-1], dtype)).astype(dtype)).T
+    index = np.append(rng.integers(-shape[1], shape[1], count - 1), shape[1] - 1)
+    view, expected = ij.at(x)[:, index], np.ascontiguousarray(x[:, index])
+    assert f"transposing blocks {route}" in view.explain()
+    for threads in (1, 3):
+        set_threads(threads)
+        assert_same(view.get(out=fenced(np.zeros_like(expected))), expected)
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_blocks_of_every_shape_are_transposed(set_threads, dtype):
     set_threads(3)
