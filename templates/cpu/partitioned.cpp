@@ -25,7 +25,7 @@ constexpr int64_t kMinPieces = 16;
 constexpr int64_t kAmplePageEntries = 256;
 /// A hash table of halves has at least this many slots for each key, and should fit a core's cache.
 constexpr int64_t kSlotsPerKey = 3;
-constexpr int64_t kHalvesPerBucket = 4096;
+constexpr int64_t kHalvesPerBucket = 1024;
 constexpr int64_t kTablesPerThread = 2;
 /// One thread starts all the seams between buckets, so a bucket is at least this many seams long.
 constexpr int64_t kSeamsPerBucket = 16;
