@@ -1,4 +1,6 @@
 // Reduces each position's row to one total, as a sum along the last axis does.
+#include <llvm/Analysis/VectorUtils.h>
+
 #include "compiler/llvm/parts.h"
 #include "compiler/llvm/totals.h"
 
@@ -28,8 +30,15 @@ void reduce_row(Nest& nest, const Scope& position) {
   }
   Value* sum = nullptr;
   if (width.baked() && width.value <= kMaxUnrolledRow) {
+    // A row that stays the same through a segment leaves the loop, and so must fill registers.
+    Value* terms = nullptr;
     const auto lanes = static_cast<int>(width.value);
-    sum = totals.in_lanes(totals.terms(position.bind(axis, b.word(0), lanes)));
+    nest.in_registers(lanes, lanes, [&](int first, int count) {
+      Value* more = totals.terms(position.bind(axis, b.word(first), count));
+      if (first > 0 && count == 1) more = b.CreateVectorSplat(1, more);
+      terms = first == 0 ? more : llvm::concatenateVectors(b, {terms, more});
+    });
+    sum = totals.in_lanes(terms);
   } else {
     Value* last = nest.frame.extent(axis);
     // The lanes that the last vector leaves out wait for their line too.
