@@ -61,10 +61,12 @@ inline constexpr int kMaxVectorStep = 4;
 template <class N>
 bool is_long(const BasicStatement<N>& statement) {
   constexpr std::ptrdiff_t kMostNodes = 64;
-  const auto counts = [](const auto& node) { return node.op != Op::Constant || !node.proven; };
   const std::ptrdiff_t size = std::ssize(statement.nodes);
-  return size > kMostNodes &&
-         (size > 4 * kMostNodes || std::ranges::count_if(statement.nodes, counts) > kMostNodes);
+  if (size <= kMostNodes || size > 4 * kMostNodes) return size > kMostNodes;
+  // A term of a function like `exp` is a constant and two operations, which don't count: loops
+  // that hold a long function are seldom unrolled.
+  const auto is_term = [](const auto& node) { return node.op == Op::Constant && node.proven; };
+  return size - 3 * std::ranges::count_if(statement.nodes, is_term) > kMostNodes;
 }
 
 /// How terms without rows become a total in registers. Both of the last two sum in lanes.
