@@ -5,6 +5,7 @@
 #include <set>
 
 #include "compiler/ir/error.h"
+#include "compiler/passes/joining.h"
 #include "compiler/passes/prune.h"
 #include "compiler/passes/rivals.h"
 
@@ -27,6 +28,13 @@ bool reaches_all(const Shape& extents, const Form& form, const Shape& shape) {
   Int points = 1;
   for (const Term& term : form.axes) points = points * extents[term.id];
   return form.lookups.empty() && points == product(shape);
+}
+
+/// For an element of a marked adjoint.
+int was_added_to(Wire element) {
+  const Wire real = element.as(component(element.dtype()));
+  const DType word(Kind::Int, real.dtype().size);
+  return (!real.bits_as(word).is(real.like(-0.0).bits_as(word))).id;
 }
 
 /// Walks the forward stages in reverse. An adjoint is the buffer that holds a buffer's gradient as
@@ -97,8 +105,13 @@ class Reversal {
   }
 
   void finish(std::list<BackwardStage>& waiting) {
-    for (BackwardStage& back : waiting) {
-      back.propagate([&](const Node& load, Share share) { accumulate(back, load, share); });
+    for (auto at = waiting.begin(); at != waiting.end(); ++at) {
+      BackwardStage& back = *at;
+      back.propagate([&](const Node& load, Share share) { accumulate(back, load, share); },
+                     [&](int node, Share share, AxisSet axes) {
+                       BackwardStage& narrow = *waiting.emplace(std::next(at), back, axes);
+                       narrow.give(node, summed(back, narrow, share, axes));
+                     });
       if (!back.stage.stores.empty()) backward_.stages.push_back(std::move(back.stage));
     }
     waiting.clear();
@@ -113,12 +126,33 @@ class Reversal {
                                  store.destination.dtype);
     Share share{.value = apply_traits(nodes, value, type_of(store.buffer()).traits),
                 .condition = store.condition};
-    if (marked_.contains(store.buffer())) {
-      const Wire real = loaded.as(component(loaded.dtype()));
-      const DType word(Kind::Int, real.dtype().size);
-      share.gate = (!real.bits_as(word).is(real.like(-0.0).bits_as(word))).id;
-    }
+    if (marked_.contains(store.buffer())) share.gate = was_added_to(loaded);
     return share;
+  }
+
+  /// Sums a share along the axes that `narrow` lacks, and returns what that stage has of it. So the
+  /// weight in `a[:, None] * v` gets one dot product, however many arrays its own slopes lead to.
+  Share summed(BackwardStage& wide, BackwardStage& narrow, Share share, AxisSet axes) {
+    const OperandType type =
+        strides_.open_dense(wide.nodes.type_of(share.value), narrow.stage.extents);
+    // Otherwise each sum has some term, or is left out later as its terms would have been.
+    const bool marks = wide.varies(share.gate, axes) || !product(wide.stage.extents).known();
+    const int sums =
+        backward_.add({.type = type, .use = Use::Scratch, .zeroed = !marks, .purpose = "gradient"});
+    const Access access{.operand = sums, .dtype = type.dtype, .form = identity_form(type)};
+    const Wire loaded{&narrow.nodes, narrow.nodes.load(access)};
+    Share rest{.value = loaded.id, .condition = share.condition, .gate = share.gate};
+    if (marks) {
+      backward_.stages.push_back(fill_stage(backward_, sums, identity(Combine::Add, type.dtype)));
+      share.value = (Wire{&wide.nodes, share.value} + 0.0).id;
+      share.value = wide.gated(share, -0.0);
+      rest.gate = was_added_to(loaded);
+    }
+    wide.stage.stores.push_back({.combine = Combine::Add,
+                                 .destination = access,
+                                 .value = share.value,
+                                 .condition = share.condition});
+    return rest;
   }
 
   int new_adjoint(int buffer) {
@@ -249,6 +283,7 @@ Pipeline differentiate(Pipeline forward, std::span<const int> wanted,
   for (Pipeline::Stage& stage : forward.stages) {
     for (Check& check : stage.checks) check.within = check.covered = false;
     forget_checks(stage.nodes);
+    share_nodes(stage);  // The shares of a value that is used twice then meet before they scatter.
   }
   const int first_upstream = make_room(forward, static_cast<int>(forward.results.size()));
   const std::vector<Active> active = trace_activity(forward, wanted);

@@ -5,6 +5,23 @@
 #include "compiler/ir/error.h"
 
 namespace indexjit {
+namespace {
+
+/// Along fewer points, going on at each of them costs less than a further stage.
+constexpr std::int64_t kMinSummedPoints = 4;
+
+bool passes_on(const Node& node) {
+  return node.op == Op::Guard || node.op == Op::When || node.op == Op::Fill;
+}
+
+Shape without(Shape extents, AxisSet axes) {
+  for (int axis = 0; axis < std::ssize(extents); ++axis) {
+    if ((axes & axis_bit(axis)) != 0) extents[axis] = 1;
+  }
+  return extents;
+}
+
+}  // namespace
 
 Active active_nodes(const std::vector<Node>& nodes, const Active& buffers) {
   Active active(nodes.size());
@@ -14,9 +31,8 @@ Active active_nodes(const std::vector<Node>& nodes, const Active& buffers) {
     const bool b = node.b >= 0 && active[node.b];
     if (node.op == Op::Fill && b)
       fail(ErrorKind::Runtime, "fill_value has no gradient: detach() it");
-    const bool passes_on = node.op == Op::Guard || node.op == Op::When || node.op == Op::Fill;
     active[id] = node.op == Op::Load ? buffers[node.operand.value()]
-                 : passes_on         ? a
+                 : passes_on(node)   ? a
                                      : (a || b) && row_of(node.op).derivative != nullptr;
   }
   return active;
@@ -26,8 +42,36 @@ BackwardStage::BackwardStage(const Pipeline::Stage& forward, const Active& buffe
     : stage{.extents = forward.extents, .nodes = forward.nodes},
       nodes(stage.nodes),
       active(active_nodes(forward.nodes, buffers)),
+      axes_(dependencies(forward.nodes)),
       voidable_(voidable(forward.nodes)),
       shares_(forward.nodes.size()) {}
+
+BackwardStage::BackwardStage(const BackwardStage& wide, AxisSet summed)
+    : stage{.extents = without(wide.stage.extents, summed), .nodes = wide.stage.nodes},
+      nodes(stage.nodes),
+      active(wide.active),
+      axes_(wide.axes_),
+      voidable_(wide.voidable_),
+      shares_(wide.shares_.size()) {}
+
+bool BackwardStage::varies(int node, AxisSet along) const {
+  return node >= 0 && (dependencies(stage.nodes)[node] & along) != 0;
+}
+
+AxisSet BackwardStage::axes_to_sum(int node, const Share& share) const {
+  AxisSet axes = 0;
+  for (int axis = 0; axis < std::ssize(stage.extents); ++axis) {
+    if (!stage.extents[axis].is(1)) axes |= axis_bit(axis) & ~axes_[node];
+  }
+  const DType dtype = nodes.type_of(node);
+  if (axes == 0 || (dtype != f32 && dtype != f64) ||
+      product(without(stage.extents, ~axes)).value_or(kMinSummedPoints) < kMinSummedPoints)
+    return 0;
+  // The store into an array's gradient is such a sum already, unless it scatters.
+  while (nodes[node].op == Op::Cast || passes_on(nodes[node])) node = nodes[node].a;
+  if (nodes[node].op == Op::Load && nodes[node].form.lookups.empty()) return 0;
+  return varies(share.condition, axes) ? 0 : axes;
+}
 
 int BackwardStage::gated(const Share& share, double closed) {
   if (share.gate < 0) return share.value;
@@ -50,12 +94,15 @@ void BackwardStage::give(int node, Share share) {
   same->value = nodes.apply(Op::Add, same->value, share.value);
 }
 
-void BackwardStage::propagate(const std::function<void(const Node&, Share)>& reach) {
+void BackwardStage::propagate(const std::function<void(const Node&, Share)>& reach,
+                              const std::function<void(int, Share, AxisSet)>& sum) {
   for (auto id = static_cast<int>(shares_.size()); id-- > 0;) {
     const Node node = nodes[id];
     const OpRow& row = row_of(node.op);
     for (Share share : shares_[id]) {
-      if (node.op == Op::Load) {
+      if (const AxisSet axes = axes_to_sum(id, share); axes != 0) {
+        sum(id, share, axes);
+      } else if (node.op == Op::Load) {
         for (const Term& term : node.form.lookups)
           share.condition = unless_void(share.condition, term.id);
         reach(node, share);

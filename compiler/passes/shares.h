@@ -25,6 +25,8 @@ struct Share {
 class BackwardStage {
  public:
   BackwardStage(const Pipeline::Stage& forward, const Active& buffers);
+  /// One with the nodes of `wide` and no shares, in which the `summed` axes have one point.
+  BackwardStage(const BackwardStage& wide, AxisSet summed);
   BackwardStage(const BackwardStage&) = delete;
   BackwardStage& operator=(const BackwardStage&) = delete;
 
@@ -33,14 +35,21 @@ class BackwardStage {
   const Active active;
 
   void give(int node, Share share);
-  /// Passes all shares on, and calls `reach(load, share)` with those that arrive at a load.
-  void propagate(const std::function<void(const Node&, Share)>& reach);
+  /// Passes all shares on, and calls `reach(load, share)` with those that arrive at a load. One
+  /// that arrives at a node which is broadcast along some axes may go to `sum(node, share, axes)`
+  /// instead.
+  void propagate(const std::function<void(const Node&, Share)>& reach,
+                 const std::function<void(int, Share, AxisSet)>& sum);
+  [[nodiscard]] bool varies(int node, AxisSet along) const;
   /// The share's value where its gate is open, and elsewhere `closed`.
   int gated(const Share& share, double closed);
 
  private:
   int unless_void(int condition, int node);
+  /// The axes that a share of the node is best summed along before it goes on, if any.
+  [[nodiscard]] AxisSet axes_to_sum(int node, const Share& share) const;
 
+  std::vector<AxisSet> axes_;
   std::vector<bool> voidable_;
   std::vector<std::vector<Share>> shares_;
   std::map<std::pair<int, int>, int> conditions_;

@@ -38,8 +38,8 @@ scratch totals0: float32 ()
     t0: float32 = 0
     totals0[0] = t0
   for p0 < 50000:
-    t1: float32 = v[4*p0]
-    totals0[0] += t1
+    t0: float32 = v[4*p0]
+    totals0[0] += t0
 scratch gradient0: float32 () of zeros
   for p0 < 50000:
     t0: float32 = v[4*p0]

@@ -75,15 +75,13 @@ result gradient0: float32 (3,) of zeros
     t1: int64 = lookup(t0 < 2, fill)
     t2: bool = 1
     t3: bool = t2 unless void t1
-    t5: int64 = d[8*p0]
-    t6: int64 = lookup(t5 < 2, fill)
-    t7: float32 = s[4*t6]
-    t8: float32 = t7 unless void t6
-    t9: float32 = 0
-    t10: float32 = t8 or, if void, t9
-    t12: float32 = g[4*t1]
-    t13: float32 = t12 / t10
-    if t3: gradient0[4*p0] += t13
+    t5: float32 = s[4*t1]
+    t6: float32 = t5 unless void t1
+    t7: float32 = 0
+    t8: float32 = t6 or, if void, t7
+    t10: float32 = g[4*t1]
+    t11: float32 = t10 / t8
+    if t3: gradient0[4*p0] += t11
 )");
 }
 
@@ -94,9 +92,9 @@ scratch writers0: int32 (9,)
   for p0 < 5:
     t0: int64 = i[8*p0]
     t1: int64 = lookup(t0 < 9, raise)
-    t4: int64 = 1*p0
-    t5: int32 = cast(t4)
-    writers0[4*t1] = t5
+    t3: int64 = 1*p0
+    t4: int32 = cast(t3)
+    writers0[4*t1] = t4
 result gradient0: float32 (9,)
   for p0 < 9:
     t0: float32 = g[4*p0]
@@ -104,18 +102,18 @@ result gradient0: float32 (9,)
   for p0 < 5:
     t0: int64 = i[8*p0]
     t1: int64 = lookup(t0 < 9, raise)
-    t4: float32 = 0
-    gradient0[4*t1] = t4
+    t3: float32 = 0
+    gradient0[4*t1] = t3
 result gradient1: float32 (5,) of zeros
   for p0 < 5:
     t0: int64 = i[8*p0]
     t1: int64 = lookup(t0 < 9, raise)
-    t4: float32 = g[4*t1]
-    t5: int32 = writers0[4*t1]
-    t6: int64 = 1*p0
-    t7: int32 = cast(t6)
-    t8: bool = t5 == t7
-    if t8: gradient1[4*p0] += t4
+    t3: float32 = g[4*t1]
+    t4: int32 = writers0[4*t1]
+    t5: int64 = 1*p0
+    t6: int32 = cast(t5)
+    t7: bool = t4 == t6
+    if t7: gradient1[4*p0] += t3
 )");
 }
 
@@ -142,8 +140,8 @@ result gradient1: float32 (5,)
   for p0 < 5:
     t0: int64 = i[8*p0]
     t1: int64 = lookup(t0 < 9, raise)
-    t4: float32 = gg[4*t1]
-    gradient1[4*p0] = t4
+    t3: float32 = gg[4*t1]
+    gradient1[4*p0] = t3
 )");
 }
 

@@ -13,8 +13,8 @@ result gradient1: float32 (5,)
   for p0 < 5:
     t0: int64 = i[8*p0]
     t1: int64 = lookup(t0 < 9, raise)
-    t4: float32 = t[4*t1]
-    gradient1[4*p0] = t4
+    t3: float32 = t[4*t1]
+    gradient1[4*p0] = t3
 )");
 }
 
