@@ -136,7 +136,8 @@ class Reversal {
     const OperandType type =
         strides_.open_dense(wide.nodes.type_of(share.value), narrow.stage.extents);
     // Otherwise each sum has some term, or is left out later as its terms would have been.
-    const bool marks = wide.varies(share.gate, axes) || !product(wide.stage.extents).known();
+    const bool gates = wide.varies(share.gate, axes);
+    const bool marks = gates || wide.may_be_empty(axes);
     const int sums =
         backward_.add({.type = type, .use = Use::Scratch, .zeroed = !marks, .purpose = "gradient"});
     const Access access{.operand = sums, .dtype = type.dtype, .form = identity_form(type)};
@@ -145,8 +146,12 @@ class Reversal {
     if (marks) {
       backward_.stages.push_back(fill_stage(backward_, sums, identity(Combine::Add, type.dtype)));
       share.value = (Wire{&wide.nodes, share.value} + 0.0).id;
+    }
+    if (gates) {
       share.value = wide.gated(share, -0.0);
       rest.gate = was_added_to(loaded);
+    } else if (marks) {
+      rest.condition = narrow.nodes.both(rest.condition, was_added_to(loaded));
     }
     wide.stage.stores.push_back({.combine = Combine::Add,
                                  .destination = access,

@@ -9,6 +9,9 @@ namespace {
 
 /// Along fewer points, going on at each of them costs less than a further stage.
 constexpr std::int64_t kMinSummedPoints = 4;
+/// The sums may outnumber the elements of an array that is read so many times, as heads do an
+/// index's. A weight for every pair of two arrays' elements would take far more memory than those.
+constexpr std::int64_t kMostSumsPerElement = 64;
 
 bool passes_on(const Node& node) {
   return node.op == Op::Guard || node.op == Op::When || node.op == Op::Fill;
@@ -70,7 +73,20 @@ AxisSet BackwardStage::axes_to_sum(int node, const Share& share) const {
   // The store into an array's gradient is such a sum already, unless it scatters.
   while (nodes[node].op == Op::Cast || passes_on(nodes[node])) node = nodes[node].a;
   if (nodes[node].op == Op::Load && nodes[node].form.lookups.empty()) return 0;
-  return varies(share.condition, axes) ? 0 : axes;
+  const auto bounds_sums = [&](const Node& load) {
+    AxisSet spanned = axes;
+    for (const Term& term : load.form.axes) spanned |= axis_bit(term.id);
+    return load.op == Op::Load &&
+           product(without(stage.extents, spanned)).value_or(INT64_MAX) <= kMostSumsPerElement;
+  };
+  // One mark in each sum can stand for a gate, or for there being no points, but not for more.
+  const bool markable =
+      !varies(share.condition, axes) && !(varies(share.gate, axes) && may_be_empty(axes));
+  return markable && std::ranges::any_of(stage.nodes, bounds_sums) ? axes : 0;
+}
+
+bool BackwardStage::may_be_empty(AxisSet axes) const {
+  return !product(without(stage.extents, ~axes)).known();
 }
 
 int BackwardStage::gated(const Share& share, double closed) {

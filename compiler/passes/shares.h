@@ -41,6 +41,7 @@ class BackwardStage {
   void propagate(const std::function<void(const Node&, Share)>& reach,
                  const std::function<void(int, Share, AxisSet)>& sum);
   [[nodiscard]] bool varies(int node, AxisSet along) const;
+  [[nodiscard]] bool may_be_empty(AxisSet axes) const;
   /// The share's value where its gate is open, and elsewhere `closed`.
   int gated(const Share& share, double closed);
 

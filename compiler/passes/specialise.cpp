@@ -274,8 +274,9 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   const bool own_row = has_row(s, axes, preferences.for_cpu);
   plan.has_row = own_row || plan.reduces_row || twins;
   const bool splits_rows = own_row && !preferences.aliased && !s.compacts;
-  const bool transposed = splits_rows && transposes(s, axes) &&
-                          !(takes_columns_apart(s, axes) && bakes_width(s, axes, false, true));
+  const bool transposed =
+      splits_rows && transposes(s, axes) &&
+      !(preferences.for_cpu && takes_columns_apart(s, axes) && bakes_width(s, axes, false, true));
   plan.facts.tile = splits_rows && !transposed ? tile_width(s, axes) : 0;
   const bool by_blocks = transposed || !plan.facts.tile.is(0);
   plan.facts.strided = by_blocks ? 1 : 0;

@@ -87,3 +87,18 @@ def test_a_value_that_is_used_twice_scatters_once():
     assert plan.explain(x, src, dst, backward=True).count("destination: ") == 2
     expected = (x[src] - x[dst]) ** 2
     torch.testing.assert_close(derivatives(plan(x, src, dst), [x]), derivatives(expected, [x]))
+
+
+def test_a_mask_that_keeps_nothing_lists_no_rows(tier):
+    w, x = leaves(9, (3, 6))
+    plan, i = ij.compile("w[i][:, None] * x[:, m]", sparse_grad=["w"]), torch.tensor([5, 2, 7])
+    for kept, rows in [(0, []), (5, [2, 5, 7])]:
+        (gradient,) = torch.autograd.grad(plan(w, i, x, torch.arange(6) < kept).sum(), w)
+        assert gradient.coalesce().indices().tolist() == [rows]
+        torch.testing.assert_close(gradient.to_dense()[i], x[:, :kept].sum(1))
+
+
+def test_a_weight_for_every_pair_takes_no_temporary():
+    a, b, v = leaves(5000, 5000, (5000, 4))
+    plan = ij.compile("sum(exp(a[:, None] * b)[:, :, None] * v, axis=1)")
+    assert "(5000, 5000" not in plan.explain(a, b, v, backward=True)
