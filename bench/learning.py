@@ -1,6 +1,6 @@
 """Times training on fixed structures, and preparing one: python learning.py [PREFIX ...]
 
-The first two jobs are a forward and a backward pass, beside each way that PyTorch has. The third
+The first three jobs are a forward and a backward pass, beside each way that PyTorch has. The fourth
 is a step of SGD on four embedding bags with sparse gradients. The rest prepare a grouping.
 """
 
@@ -88,6 +88,29 @@ def attention(rng: Rng) -> Case:
     return there_and_back(forwards, inputs, upstream)
 
 
+def attention_heads(rng: Rng) -> Case:
+    """The scores of a graph attention layer, for 8 heads of 16 and edges in any order."""
+
+    def gathered(v, left, right):
+        scores = torch.nn.functional.leaky_relu(left[src] + right[dst], 0.2)
+        messages = torch_softmax(scores, dst, n)[:, :, None] * v.index_select(0, src)
+        return torch.zeros_like(v).index_add_(0, dst, messages)
+
+    n = 20_000
+    src, dst = tensors(*rng.integers(0, n, (2, 240_000)))
+    plan = ij.compile("""
+        g := groups(dst, n); e := left[src] + right[g]
+        sum(softmax(where(e > 0, e, 0.2 * e), by=g)[:, :, None] * v[src], by=g)
+    """)
+    forwards = {
+        "indexjit": lambda v, left, right: plan(dst, n, left, src, right, v),
+        "torch": gathered,
+        "torch.compile": torch.compile(gathered, dynamic=False),
+    }
+    v, upstream = rng.standard_normal((2, n, 8, 16), np.float32)
+    return there_and_back(forwards, [v, *rng.standard_normal((2, n, 8), np.float32)], upstream)
+
+
 def sparse_step(rng: Rng) -> Case:
     """Four tables of a million rows of 64, and a batch of 2,048 bags of about 30 for each."""
     rows, table = 1_000_000, floats(rng, 1_000_000, 64)
@@ -136,6 +159,7 @@ def preparing(groups: int, rng: Rng) -> Case:
 JOBS = {
     "backward/graph-product": graph_product,
     "backward/attention": attention,
+    "backward/attention-heads": attention_heads,
     "sgd/embedding-bags": sparse_step,
     "prepare/1000-groups": lambda rng: preparing(1000, rng),
     "prepare/100000-groups": lambda rng: preparing(100_000, rng),
