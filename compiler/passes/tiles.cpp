@@ -35,6 +35,8 @@ constexpr std::int64_t kSquareBytes = 16;
 constexpr std::int64_t kMinTransposedPositions = 4;
 /// Each has a block on the stack.
 constexpr int kMaxCrosswise = 3;
+/// A read of more columns than this is faster in blocks.
+constexpr std::int64_t kMostReadApart = 4;
 /// Each pass that runs abreast keeps an address in a register for each array. A long statement
 /// gains too little from that, and a small job doesn't repay compiling the further loop.
 constexpr std::int64_t kMostAbreast = 4;
@@ -257,7 +259,8 @@ bool takes_columns_apart(const Statement& s, const std::vector<AxisSet>& axes) {
   if (size < 4 || !looks_up_along(s.nodes, axes, s.rank() - 2) || tile_width(s, axes) != 0)
     return false;
   // A scatter gains most: its threads can then share it out by keys, which blocks rule out.
-  return s.repeats(s.rank() - 2) ? width <= kMostColumnsApart : size == 8 && width <= kTile;
+  return s.repeats(s.rank() - 2) ? width <= kMostColumnsApart
+                                 : size == 8 && width <= kMostReadApart;
 }
 
 }  // namespace indexjit
