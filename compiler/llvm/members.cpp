@@ -9,6 +9,14 @@ namespace {
 /// A row that the registers can't hold is reduced in parts, over this many positions. That many
 /// rows are being read at once, and stay in the cache until their last columns have had their turn.
 constexpr int kBlock = 8;
+/// Twice as many rows of up to this size still fit L1, beside those that are being prefetched.
+constexpr int kMaxLongBlockRowBytes = 1024;
+
+int block_length(const Nest& nest) {
+  const Argument& width = nest.statement.extents.back();
+  const std::int64_t row_bytes = width.value * nest.statement.destination.dtype.size;
+  return width.baked() && row_bytes <= kMaxLongBlockRowBytes ? 2 * kBlock : kBlock;
+}
 
 }  // namespace
 
@@ -128,9 +136,10 @@ void Members::reduce_rows(const Span& span, Value* row, Value* initial, Value* l
   };
   if (holds_whole_row(nest_)) return in_chunks(span.first, span.last);
   // An empty segment takes one turn too, which stores its start.
-  b_.loop(span.first, b_.larger(span.last, b_.CreateAdd(span.first, b_.word(1))), kBlock,
+  const int block = block_length(nest_);
+  b_.loop(span.first, b_.larger(span.last, b_.CreateAdd(span.first, b_.word(1))), block,
           [&](Value* first) {
-            in_chunks(first, b_.smaller(b_.CreateAdd(first, b_.word(kBlock)), span.last));
+            in_chunks(first, b_.smaller(b_.CreateAdd(first, b_.word(block)), span.last));
           });
 }
 
