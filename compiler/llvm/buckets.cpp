@@ -3,6 +3,7 @@
 #include <cstddef>
 
 #include "compiler/llvm/maths.h"
+#include "compiler/llvm/parts.h"
 
 namespace indexjit::cpu {
 
@@ -32,18 +33,26 @@ void deal_entries(Nest& nest, std::int64_t bytes, Prefetcher& prefetcher,
     fill(position, entry, b.CreateTrunc(b.CreateAnd(key, within_bucket), b.getInt32Ty()));
     b.prefetch(b.at(entry, b.word(kPageBytesAhead)));
   };
-  const auto fast = [&](const Scope& position, int /*place*/, llvm::BasicBlock* otherwise) {
-    Value* key = key_of(position);
-    b.jump_if(page_is_full(key), otherwise);
-    deal(position, key);
-  };
-  const auto slow = [&](const Scope& position) {
-    Value* key = key_of(position);
-    b.when(page_is_full(key), [&] {
+  const auto make_room = [&](Value* key) {
+    const auto turn_page = [&] {
       auto* type = llvm::FunctionType::get(b.getVoidTy(), {b.getPtrTy(), b.getInt64Ty()}, false);
       b.CreateCall(type, frame.piece_pointer(offsetof(DealPiece, turn_page)),
                    {frame.piece, b.CreateLShr(key, shift)});
-    });
+    };
+    b.when(page_is_full(key), turn_page, Odds::Unlikely);
+  };
+  const auto deal_anywhere = [&](const Scope& entry) {
+    Value* key = key_of(entry);
+    make_room(key);
+    deal(entry, key);
+  };
+  if (lists_twins(nest)) return for_each_listed_twin(nest, false, deal_anywhere);
+  const auto slow = [&](const Scope& position) { position.for_each_twin(deal_anywhere); };
+  const auto fast = [&](const Scope& position, int /*place*/, llvm::BasicBlock* otherwise) {
+    // Once one twin has been dealt, its position can't start over.
+    if (nest.program.has_twins()) return slow(position);
+    Value* key = key_of(position);
+    b.jump_if(page_is_full(key), otherwise);
     deal(position, key);
   };
   for_each_span_with_maths(nest, [&](const Span& span) {

@@ -130,6 +130,21 @@ Value* by_way_of_int32(Builder& b, Value* reals, llvm::function_ref<Value*(Value
   return b.get(whole);
 }
 
+/// The same holds for the way back.
+Value* int64s_to_reals(Builder& b, Value* wholes, Type* type) {
+  wholes = b.CreateFreeze(wholes);
+  llvm::AllocaInst* reals =
+      b.variable(b.CreateSIToFP(b.CreateTrunc(wholes, like(wholes, b.getInt32Ty())), type));
+  Value* excess = nullptr;
+  for (Value* some :
+       b.in_registers(b.CreateAdd(wholes, number_like(wholes, -std::int64_t{INT32_MIN}))))
+    excess = excess == nullptr ? some : b.CreateOr(excess, some);
+  b.when(
+      b.any(b.CreateIsNotNull(b.CreateLShr(excess, 32))),
+      [&] { b.set(reals, b.CreateSIToFP(wholes, type)); }, Odds::Unlikely);
+  return b.get(reals);
+}
+
 Value* real_to_integer(Builder& b, Value* real, DType to) {
   const bool wide = to.size == 8 || to == u32;
   const double limit = wide ? 0x1p63 : 0x1p31;
@@ -172,6 +187,8 @@ Value* cast_part(Builder& b, Value* value, DType from, DType to) {
     return is_real(to) ? b.CreateFPCast(value, type) : real_to_integer(b, value, to);
   const bool is_signed = from.kind == Kind::Int;
   if (!is_real(to)) return b.CreateIntCast(value, type, is_signed);
+  if (from == i64 && b.features.x86 && !b.features.avx512 && Builder::lanes_of(value) >= 4)
+    return int64s_to_reals(b, value, type);
   return is_signed ? b.CreateSIToFP(value, type) : b.CreateUIToFP(value, type);
 }
 

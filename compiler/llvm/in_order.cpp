@@ -34,6 +34,10 @@ Value* emit_direct(Nest& nest) {
   if (nest.statement.combine == Combine::Check) report_index(nest);
   if (nest.statement.combine == Combine::Count) return emit_count(nest);
   if (nest.statement.compacts) return emit_compact(nest);
+  if (lists_twins(nest)) {
+    for_each_listed_twin(nest, true, [&](const Scope& twin) { write_point(nest, twin); });
+    return nest.b.word(0);
+  }
   if (nest.program.abreast > 1) nest.first_position = write_passes_abreast(nest);
   for_each_span_with_maths(nest, [&](const Span& span) {
     Prefetcher(nest.frame, true, nest.program.position_axis()).later_spans(span.outer);

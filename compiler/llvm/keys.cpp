@@ -121,7 +121,9 @@ void list_keys(Nest& nest, const Span& span, Value* list) {
   Value* begin = b.CreateAdd(span.origin, span.first);
   for_each_key(
       nest, span, nest.key_nodes, key_lanes(b.features), [&](const Scope& keys, Value* number) {
-        Value* key = b.choose(keys.enabled(), keys.key(), b.word(kNoKey));
+        const Scope first =
+            nest.program.has_twins() ? keys.bind(nest.program.row_axis(), b.word(0)) : keys;
+        Value* key = b.choose(keys.enabled(), first.key(), b.word(kNoKey));
         b.CreateAlignedStore(key, b.word_at(list, b.CreateSub(number, begin)), llvm::Align(8));
       });
 }

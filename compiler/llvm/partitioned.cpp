@@ -9,8 +9,11 @@ constexpr int kUnroll = 4;
 /// Updates that pass while one line of the destination arrives.
 constexpr int kEntriesAhead = 32;
 
+/// Twins are dealt one by one.
+bool deals_rows(const Nest& nest) { return nest.program.has_row && !nest.program.has_twins(); }
+
 std::int64_t row_width(const Nest& nest) {
-  return nest.program.has_row ? nest.statement.extents.back().value : 1;
+  return deals_rows(nest) ? nest.statement.extents.back().value : 1;
 }
 
 std::int64_t dealt_bytes(const Nest& nest) {
@@ -105,11 +108,12 @@ void apply_entry(Nest& nest, Page& page, Value* entry, bool ordinary) {
   const DType dtype = nest.statement.destination.dtype;
   Value* row = page.row(entry);
   if (rounds_once(how, dtype)) return add_halves(nest, entry, page.key(entry), row);
-  nest.for_each_row_chunk([&](Value* column, int lanes, Value* /*active*/) {
+  const auto apply = [&](Value* column, int lanes, Value* /*active*/) {
     const Place place = place_in_row(nest, row, column, lanes);
     const Number value = load(b, after_key(b, entry, column, lanes, native(dtype)));
     ordinary ? update_ordinary(b, how, place, value.real, nullptr) : update(b, how, place, value);
-  });
+  };
+  nest.program.has_twins() ? apply(b.word(0), 1, nullptr) : nest.for_each_row_chunk(apply);
 }
 
 }  // namespace
@@ -120,12 +124,13 @@ Value* emit_deal(Nest& nest) {
   Prefetcher prefetcher(nest.frame, false, nest.program.position_axis());
   deal_entries(nest, dealt_bytes(nest), prefetcher,
                [&](const Scope& position, Value* entry, Value* key) {
-                 if (!nest.program.has_row && dtype.size <= kEntryKeyBytes)
+                 if (!deals_rows(nest) && dtype.size <= kEntryKeyBytes)
                    return store_as_one_word(b, entry, key, position.value().real);
                  b.CreateStore(key, entry);
+                 if (!deals_rows(nest))
+                   return store(b, after_key(b, entry, nullptr, 1, dtype), position.value());
                  nest.for_each_in_row(position, [&](const Scope& point) {
-                   Value* column =
-                       nest.program.has_row ? point.coordinate(nest.program.row_axis()) : nullptr;
+                   Value* column = point.coordinate(nest.program.row_axis());
                    store(b, after_key(b, entry, column, point.lanes(), dtype), point.value());
                  });
                });

@@ -51,6 +51,11 @@ void write_from_neighbours(Nest& nest, const Span& span);
 bool gains_from_stages(Nest& nest);
 void write_in_stages(Nest& nest, const Span& span);
 
+/// Whether vectors can work out where a program's twins go, and their values.
+bool lists_twins(const Nest& nest);
+/// Covers the points of such a program's piece, in order.
+void for_each_listed_twin(Nest& nest, bool fetch_destination, Body body);
+
 /// For a program that runs passes `abreast`: writes as many whole groups of them as the piece
 /// begins with, and returns the first position that is left.
 Value* write_passes_abreast(Nest& nest);

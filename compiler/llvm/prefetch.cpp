@@ -97,6 +97,10 @@ void Prefetcher::looked_up(const Scope& outer, Value* coordinate, bool plain) {
 
   for (const Target& target : targets_) {
     if (!applies(target)) continue;
+    if (target.node < 0 && program_.has_twins()) {
+      later.for_each_twin([&](const Scope& twin) { b_.prefetch(address(twin, target)); });
+      continue;
+    }
     Value* start = address(later, target);
     if (target.fetch.type != Fetch::Type::Window) {
       const Keep keep = target.node >= 0 && !program_.ahead.for_amd ? Keep::InL2 : Keep::InL1;

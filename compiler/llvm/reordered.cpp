@@ -50,6 +50,10 @@ Value* emit_private(Nest& nest) {
     accumulate(nest, point, b.at(base, b.CreateMul(offset, b.word(scale))),
                vector_step(to.form, nest.statement.rank() - 1, to.dtype));
   };
+  if (lists_twins(nest)) {
+    for_each_listed_twin(nest, scale == 1, add);
+    return b.word(0);
+  }
   for_each_span_with_maths(nest, [&](const Span& span) {
     Prefetcher(nest.frame, false, nest.program.position_axis()).later_spans(span.outer);
     in_transposed_blocks(nest, span,

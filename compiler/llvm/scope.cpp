@@ -186,6 +186,13 @@ Scope Scope::with_table(const Table& table) const {
   return informed;
 }
 
+void Scope::for_each_twin(llvm::function_ref<void(const Scope&)> body) const {
+  const Program& program = frame_->program;
+  if (!program.has_twins()) return body(*this);
+  for (std::int64_t twin = 0; twin < program.statement.extents.back().value; ++twin)
+    body(bind(program.row_axis(), frame_->b.word(twin)));
+}
+
 void Scope::emit_ready() {
   if (is_long(frame_->statement)) return emit_ready_in_blocks();
   for (int id = 0; id < std::ssize(cells_); ++id) {

@@ -119,6 +119,9 @@ class Scope {
   /// From here on, the table's output is loaded from it, unless the scope is speculative.
   [[nodiscard]] Scope with_table(const Table& table) const;
 
+  /// For a position, calls `body` with each of its twins, or else just with itself.
+  void for_each_twin(llvm::function_ref<void(const Scope&)> body) const;
+
   [[nodiscard]] int lanes() const { return lanes_; }
   [[nodiscard]] Value* coordinate(int axis) const { return coordinates_[axis]; }
   [[nodiscard]] const Cell& cell(int id) const { return cells_[id]; }

@@ -191,7 +191,12 @@ void plan_fetches(const Statement& s, const std::vector<AxisSet>& axes, bool tra
                   const Preferences& preferences, Specialisation& plan) {
   const auto fetch = [&](const Form& form, DType dtype, bool loads) -> FetchPlan {
     if (transposed && is_crosswise(s, form, dtype)) return {Fetch::Type::Crosswise};
-    if (s.compacts || (!loads && s.twins && preferences.for_cpu && s.rank() > 1)) return {};
+    if (s.compacts) return {};
+    if (!loads && s.twins && preferences.for_cpu && s.rank() > 1) {
+      // Several lines of each position are under way at once even without prefetches.
+      const bool far = length_of(range_of(form, s)) > 4 * preferences.tuning.core_cache;
+      return {far ? Fetch::Type::Rows : Fetch::Type::Demand};
+    }
     const Planner planner(s, axes, plan, preferences.tuning, form, dtype);
     if (form.lookups.empty()) return planner.without_lookups(loads);
     const FetchPlan own =

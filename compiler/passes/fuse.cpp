@@ -148,6 +148,13 @@ Pipeline replace_conditions(Pipeline pipeline) {
   return pipeline;
 }
 
+Pipeline drop_repeated_checks(Pipeline pipeline) {
+  for (Pipeline::Stage& stage : pipeline.stages) {
+    if (stage.checks.size() > 1 && is_large(stage)) share_checks(stage);
+  }
+  return pipeline;
+}
+
 Pipeline fuse(Pipeline pipeline, bool ordered) {
   pipeline = forward_offsets(std::move(pipeline));
   pipeline = share_constants(std::move(pipeline));
@@ -156,7 +163,7 @@ Pipeline fuse(Pipeline pipeline, bool ordered) {
   pipeline = absorb_fills(std::move(pipeline));  // Before packing, which joins only neighbours.
   pipeline = pack_counts(std::move(pipeline));
   if (!ordered) pipeline = merge_twins(std::move(pipeline));
-  return pipeline;
+  return drop_repeated_checks(std::move(pipeline));
 }
 
 }  // namespace indexjit

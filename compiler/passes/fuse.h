@@ -23,8 +23,10 @@ Pipeline absorb_fills(Pipeline pipeline);
 Pipeline replace_conditions(Pipeline pipeline);
 /// Makes one store of a sum and a count by the same labels, with both totals side by side.
 Pipeline pack_counts(Pipeline pipeline);
-/// Makes one store of several that scatter single elements into one small array, as the four
-/// corners of a cell do. See `BasicStatement::twins`.
+/// Makes one store of several that scatter single elements into one array, as the four corners of a
+/// cell do. See `BasicStatement::twins`.
 Pipeline merge_twins(Pipeline pipeline);
+/// Keeps the first of a large stage's equal checks, which several writes by one index leave.
+Pipeline drop_repeated_checks(Pipeline pipeline);
 
 }  // namespace indexjit

@@ -60,6 +60,32 @@ void share_nodes(Pipeline::Stage& stage) {
   for (Store& store : stage.stores) store.renumber(ids);
 }
 
+void share_checks(Pipeline::Stage& stage) {
+  std::vector<Node> all;
+  std::vector<int> roots;
+  for (const Check& check : stage.checks)
+    roots.push_back(append(all, check.statement.nodes).back());
+  forget_checks(all);
+  let_constants_merge(all);
+  const std::vector<int> ids = merge_equal_nodes(all, std::vector(all.size(), true));
+  std::vector<Check> kept;
+  std::vector<int> last_with_root(all.size(), -1);
+  std::vector<int> numbers;
+  for (Check& check : stage.checks) {
+    int& same = last_with_root[ids[roots[numbers.size()]]];
+    if (same < 0 || kept[same].statement.extents != check.statement.extents) {
+      same = static_cast<int>(kept.size());
+      kept.push_back(std::move(check));
+    } else {
+      kept[same].within = kept[same].within || check.within;
+      kept[same].covered = kept[same].covered || check.covered;
+    }
+    numbers.push_back(same);
+  }
+  stage.checks = std::move(kept);
+  for (Node& node : stage.nodes) node.check = node.check < 0 ? -1 : numbers.at(node.check);
+}
+
 bool can_join(const Pipeline::Stage& first, const Pipeline::Stage& second) {
   return first.extents == second.extents && second.checks.empty() && second.requirements.empty() &&
          std::ranges::none_of(first.stores, [&](const Store& store) {

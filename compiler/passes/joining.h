@@ -20,6 +20,9 @@ void let_constants_merge(std::vector<Node>& nodes);
 /// Keeps one of each set of equal nodes, so that equal values have equal ids.
 void share_nodes(Pipeline::Stage& stage);
 
+/// Keeps the first of each set of equal checks.
+void share_checks(Pipeline::Stage& stage);
+
 /// Whether the two have one iteration space, and the second needs nothing to happen between them.
 bool can_join(const Pipeline::Stage& first, const Pipeline::Stage& second);
 /// One stage with the stores of both, and with shared nodes.

@@ -118,6 +118,7 @@ struct Program {
   [[nodiscard]] bool fetches_by(Fetch::Type type) const {
     return std::ranges::find(fetches, type, &Fetch::type) != fetches.end();
   }
+  [[nodiscard]] bool has_twins() const { return has_row && statement.twins; }
   /// The last of the axes that make up the positions.
   [[nodiscard]] int position_axis() const {
     return statement.rank() - (stacks_rows ? 3 : has_row ? 2 : 1);

@@ -131,9 +131,11 @@ void estimate_costs(const Statement& s, const std::vector<AxisSet>& axes, const 
       ((axes[id] & row) != 0 ? per_element : per_position) += row_of(node.op).cost;
     }
   }
-  const std::int64_t before = per_position;
+  const std::int64_t twins = plan.facts.twins.value();
+  const auto for_keys = [&] { return per_position + (twins > 1 ? twins * per_element : 0); };
+  const std::int64_t before = for_keys();
   if (s.writes()) add_access(s.destination.form, s.destination.dtype, plan.fetches.back());
-  plan.facts.scatter_cost = per_position - before;
+  plan.facts.scatter_cost = for_keys() - before;
   if (s.reduces() && is_half(s.destination.dtype)) {
     per_element += kHalfCost;
     per_position += row_of(s.combine).rounds ? kGroupingCost : 0;
@@ -295,9 +297,11 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   const int properties = properties_of(s, plan, axes, transposed, preferences);
   plan.facts.strategies = cpu::right_strategies(properties);
   if (twins) {  // The others take a position's row to lie at one key.
+    using enum cpu::Strategy;
     plan.facts.strategies =
-        plan.facts.strategies.value() & (bit(cpu::Strategy::Direct) | bit(cpu::Strategy::Private));
+        plan.facts.strategies.value() & (bit(Direct) | bit(Private) | bit(Partitioned));
   }
+  plan.facts.twins = twins ? s.extents.back() : 1;
   const bool segmented = (plan.facts.strategies.value() & bit(cpu::Strategy::Segmented)) != 0;
   const bool wide_totals =
       preferences.for_cpu && segmented && plan.banded && bakes_wide_totals(s, axes);

@@ -9,9 +9,18 @@
 namespace indexjit {
 namespace {
 
-/// Twins are unrolled, and threads can share them only through private copies of the destination.
+/// Twins are unrolled.
 constexpr std::size_t kMaxTwins = 8;
-constexpr std::int64_t kMaxTwinBytes = std::int64_t{4} << 20;
+/// Kernels list their elements' numbers in 32 bits.
+constexpr std::int64_t kMaxTwinBytes = UINT32_MAX;
+/// A larger destination has no private copies. Its stores may each have a pattern that a strategy
+/// of their own could use, so they are merged only if they read the same indices.
+constexpr std::int64_t kMaxSmallBytes = std::int64_t{4} << 20;
+
+std::int64_t bytes_of(const Pipeline& pipeline, const Store& store) {
+  const Int size = product(pipeline.buffers[store.buffer()].type.shape);
+  return (size * store.destination.dtype.size).value_or(0);
+}
 
 /// Whether the store scatters single elements, by numbers that are all known.
 bool can_be_twin(const Pipeline& pipeline, const Pipeline::Stage& stage, const Store& store) {
@@ -19,18 +28,30 @@ bool can_be_twin(const Pipeline& pipeline, const Pipeline::Stage& stage, const S
   const auto in_items = [&](const Int& bytes) {
     return bytes.known() && bytes.value() % dtype.size == 0;
   };
-  const Int bytes = product(pipeline.buffers[store.buffer()].type.shape) * dtype.size;
   return has_identity(store.combine, dtype) && dtype == accumulator(dtype) && !store.aliased &&
          form.axes.empty() && !form.lookups.empty() && in_items(form.constant) &&
-         bytes.value_or(0) > 0 && bytes.value() <= kMaxTwinBytes &&
+         bytes_of(pipeline, store) > 0 && bytes_of(pipeline, store) <= kMaxTwinBytes &&
          std::ranges::all_of(form.lookups, [&](const Term& term) {
            return in_items(term.coefficient) && stage.nodes[term.id].bound.known() &&
                   !is_segment_number(stage.nodes, term.id);
          });
 }
 
-bool are_twins(const Store& a, const Store& b) {
-  return a.buffer() == b.buffer() && a.combine == b.combine && a.condition == b.condition;
+/// The loads that decide where the store writes.
+std::vector<bool> index_loads(const Pipeline::Stage& stage, const Store& store) {
+  std::vector<bool> loads(stage.nodes.size());
+  for (const Term& term : store.destination.form.lookups) loads[term.id] = true;
+  loads = with_inputs(stage.nodes, std::move(loads));
+  for (std::size_t id = 0; id < loads.size(); ++id)
+    loads[id] = loads[id] && stage.nodes[id].op == Op::Load;
+  return loads;
+}
+
+bool are_twins(const Pipeline& pipeline, const Pipeline::Stage& stage, const Store& a,
+               const Store& b) {
+  return a.buffer() == b.buffer() && a.combine == b.combine && a.condition == b.condition &&
+         (bytes_of(pipeline, a) <= kMaxSmallBytes ||
+          index_loads(stage, a) == index_loads(stage, b));
 }
 
 /// The stage with one store in place of its own, which are twins.
@@ -66,7 +87,8 @@ Pipeline::Stage with_one_store(Pipeline::Stage stage) {
 /// checks and requirements.
 Pipeline::Stage take_twins(const Pipeline& pipeline, Pipeline::Stage& stage) {
   const auto is_twin = [&](const Store& store) {
-    return can_be_twin(pipeline, stage, store) && are_twins(stage.stores[0], store);
+    return can_be_twin(pipeline, stage, store) &&
+           are_twins(pipeline, stage, stage.stores[0], store);
   };
   const auto most = stage.stores.begin() + std::min(stage.stores.size(), kMaxTwins);
   const auto end =

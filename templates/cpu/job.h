@@ -142,6 +142,7 @@ struct BasicFacts {
   N slice;         ///< Positions in different runs of this many never meet in the destination.
   N run;           ///< Each run of this many positions has one key, whatever the indices are.
   N abreast;       ///< `Part::Direct` is fastest on whole groups of so many slices.
+  N twins;         ///< The keys of a position: 1, unless each of its columns has its own.
   N cost;          ///< Estimated picoseconds on one thread; 0 forbids threads.
   N scatter_cost;  ///< What that counts, for each position, for reaching its destination.
   N strategies;    ///< The bits of those that are right for this statement.
@@ -182,6 +183,7 @@ struct BasicFacts {
             .slice = f(slice),
             .run = f(run),
             .abreast = f(abreast),
+            .twins = f(twins),
             .cost = f(cost),
             .scatter_cost = f(scatter_cost),
             .strategies = f(strategies),

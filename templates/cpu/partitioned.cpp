@@ -36,12 +36,14 @@ int64_t slot_bytes(const Facts& facts) {
 }
 
 int64_t dealt_bytes(const Facts& facts, Strategy strategy) {
-  return strategy == Strategy::Ticketed ? facts.ticket_bytes : entry_bytes(row_bytes(facts));
+  return strategy == Strategy::Ticketed ? facts.ticket_bytes
+                                        : entry_bytes(row_bytes(facts) / facts.twins);
 }
 
 /// The most that one position takes, with its share of partly empty pages and of their links.
 int64_t position_bytes(const Facts& facts, Strategy strategy) {
-  return (dealt_bytes(facts, strategy) + 1) * (kPagesPerBucket + 1) / kPagesPerBucket + 1;
+  return ((dealt_bytes(facts, strategy) + 1) * (kPagesPerBucket + 1) / kPagesPerBucket + 1) *
+         facts.twins;
 }
 
 /// A sum of halves can't be cut into rounds, since each would round it.
@@ -87,7 +89,7 @@ Layout lay_out(const Facts& facts, const Context& context, const Choice& choice,
   return {.pieces = pieces,
           .buckets = buckets,
           .shift = shift,
-          .pages = lay_out_pages(divide_up(positions, pieces), entry, buckets)};
+          .pages = lay_out_pages(divide_up(positions, pieces) * facts.twins, entry, buckets)};
 }
 
 /// How many bytes from its key an entry may write to: its row, or the stack of a ticket.
@@ -293,7 +295,9 @@ int64_t partitioned_bound(const Facts& facts, Strategy strategy, const Tuning& t
   const int64_t table = rounds_once(facts) ? 2 * kSlotsPerKey * slot_bytes(facts) : 0;
   // A bucket of a piece has at least one page however few its entries, and a piece some padding.
   const int64_t least = kMaxBuckets * (kMinPageEntries * entry + 2 * kCacheLine);
-  return min(times(positions, position_bytes(facts, strategy) + 4 + table), INT64_MAX / 2) + least;
+  return min(times(positions, position_bytes(facts, strategy) + 4 * facts.twins + table),
+             INT64_MAX / 2) +
+         least;
 }
 
 Status run_partitioned(const Attempt& attempt) {

@@ -160,9 +160,10 @@ class Model {
       case Strategy::Partitioned: {
         // A bucket's part of the destination stays in the cache, so each line is missed once.
         const double misses = least(new_keys_, reach_ / real(kCacheLine) / positions_);
-        const double more_words = real(entry_bytes(row_bytes(facts_))) / 8 - 1;
+        const double more_words = real(entry_bytes(row_bytes(facts_) / facts_.twins)) / 8 - 1;
+        const double deals = real(facts_.twins) * (1 + kDealtWord * more_words);
         return phases(3)
-            .shared(move_ + real(tuning_.deal_cost) * (1 + kDealtWord * more_words), threads_)
+            .shared(move_ + real(tuning_.deal_cost) * deals, threads_)
             .shared(write + misses * miss_, owners_);
       }
       case Strategy::Ticketed: {

@@ -159,6 +159,8 @@ int64_t summation_pieces(const Facts& facts, const Statistics& statistics, Strat
       affordable = max(affordable, kHalfSumWork * min(affordable, copy_bytes(facts)));
     if (copy_bytes(facts) <= kSmallCopyBytes)
       affordable = max(affordable, 2 * min(affordable, copy_bytes(facts)));
+    // Each twin is an update of its own, and no other strategy shares them out cheaply.
+    affordable = max(affordable, min(times(affordable, facts.twins), times(2, copy_bytes(facts))));
     pieces = min(work / kCopyWork, min(affordable, kMaxCopiesBytes) / max(copy_bytes(facts), 1));
   }
   return power_of_two_below(min(pieces, kMaxSumPieces));

@@ -330,3 +330,10 @@ def test_long_rows_are_updated_once_at_any_alignment(force, name, dtype, width):
         x = memory[offset : offset + expected.nbytes].view(dtype).reshape(expected.shape)
         assert_same(ij.at(x)[i].add(v), expected)
         assert np.count_nonzero(memory) == np.count_nonzero(expected.view("u1"))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_int64s_become_floats_whether_or_not_they_fit_32_bits(dtype):
+    x = np.arange(-500, 500)
+    x[::37][:8] = 2**31 - 1, 2**31, -(2**31), -(2**31) - 1, 2**32, 2**63 - 1, -(2**63), 2**53 + 1
+    assert_same(ij.at(x).astype(dtype).get(), x.astype(dtype))

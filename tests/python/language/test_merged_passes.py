@@ -8,23 +8,6 @@ from paths import on_each_path
 import indexjit as ij
 
 COUNT = 40_003
-DEPOSIT = """
-    grid[i, j] += q
-    grid[i, j + 1] += 2 * q
-    grid[i + 1, j] -= 4 * q
-    grid[i + 1, j + 1] += q * q
-"""
-
-
-def deposited(grid, i, j, q):
-    grid = grid.copy()
-    for down, right, share in (0, 0, q), (0, 1, 2 * q), (1, 0, -4 * q), (1, 1, q * q):
-        np.add.at(grid, (i + down, j + right), share)
-    return grid
-
-
-def passes(plan, *args):
-    return plan.explain(*args).count("strategy: ")
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
@@ -67,45 +50,6 @@ def test_what_where_leaves_out_never_reaches_an_extreme(compiled, name, nothing)
     v, g = np.tile([np.nan, -0.0, np.nan, 7.0], COUNT), np.tile([0, 1, 1, 2], COUNT)
     best = getattr(ij, name)(v, by=ij.groups(g, 3), where=ij.at(v) <= 0).get()
     assert_same(best, np.array([nothing, -0.0, nothing]))
-
-
-@pytest.mark.parametrize("dtype", ["f4", "i8"])
-@pytest.mark.parametrize("layout", [np.s_[:, :], np.s_[::-1, ::2]])
-def test_writes_to_one_array_are_one_pass(compiled, dtype, layout):
-    rng = np.random.default_rng(1)
-    grid = fenced(random_array(rng, (30, 80), dtype))[layout]
-    i, j = rng.integers(-30, 29, COUNT), rng.integers(-5, 39, COUNT)
-    q = random_array(rng, (COUNT,), dtype)
-    plan, expected = ij.compile(DEPOSIT), deposited(grid, i, j, q)
-    assert passes(plan, grid, i, j, q) == 1
-    assert_same(plan(grid, i, j, q), expected)
-
-
-def test_merged_writes_round_alike_on_any_threads_or_in_order(compiled, set_threads):
-    rng = np.random.default_rng(2)
-    (i, j), q = rng.integers(0, 9, (2, COUNT)), rng.standard_normal(COUNT)
-    expected = deposited(np.zeros((10, 10)), i, j, q)
-    results = []
-    for threads in 1, 2, 7:
-        set_threads(threads)
-        results.append(ij.compile(DEPOSIT)(np.zeros((10, 10)), i, j, q))
-        assert_same(results[-1], results[0])
-    np.testing.assert_allclose(results[0], expected, 1e-9)
-    assert_same(ij.compile(DEPOSIT, ordered=True)(np.zeros((10, 10)), i, j, q), expected)
-
-
-def test_merged_writes_happen_whole_or_not_at_all(tier):
-    grid, (i, j) = np.zeros((10, 10)), np.zeros((2, COUNT), int)
-    j[-1] = 9
-    with pytest.raises(IndexError, match=f"index 10 .*position {COUNT - 1}"):
-        ij.compile(DEPOSIT)(grid, i, j, np.ones(COUNT))
-    assert not grid.any()
-
-
-def test_merged_writes_read_their_own_array_as_it_was(compiled):
-    x, i = np.arange(1.0, 11), np.arange(COUNT) % 9
-    expected = x + np.bincount(i, x[i + 1], 10) + np.bincount(i + 1, x[i], 10)
-    assert_same(ij.compile("x[i] += y[i + 1]; x[i + 1] += y[i]")(x, i, x), expected)
 
 
 @pytest.mark.parametrize("dtype", ["u1", "f4", "f8"])

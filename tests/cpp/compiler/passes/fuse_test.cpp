@@ -150,5 +150,12 @@ checks: 2
 )");
 }
 
+TEST(Fuse, ChecksEachIndexOnce) {
+  const Example write("y[i] += 1; z[i] += 2; w[i] += 3",
+                      {"y:f32[9]", "i:i64[50000]", "z:f32[9]", "w:f32[8]"});
+  EXPECT_THAT(write.show(write.folded()), HasSubstr("checks: 3"));
+  EXPECT_THAT(write.show(drop_repeated_checks(write.folded())), HasSubstr("checks: 2"));
+}
+
 }  // namespace
 }  // namespace indexjit
