@@ -12,7 +12,7 @@ namespace {
 /// Twins are unrolled.
 constexpr std::size_t kMaxTwins = 8;
 /// Kernels list their elements' numbers in 32 bits.
-constexpr std::int64_t kMaxTwinBytes = UINT32_MAX;
+constexpr std::int64_t kMaxTwinSpan = UINT32_MAX;
 /// A larger destination has no private copies. Its stores may each have a pattern that a strategy
 /// of their own could use, so they are merged only if they read the same indices.
 constexpr std::int64_t kMaxSmallBytes = std::int64_t{4} << 20;
@@ -20,6 +20,12 @@ constexpr std::int64_t kMaxSmallBytes = std::int64_t{4} << 20;
 std::int64_t bytes_of(const Pipeline& pipeline, const Store& store) {
   const Int size = product(pipeline.buffers[store.buffer()].type.shape);
   return (size * store.destination.dtype.size).value_or(0);
+}
+
+/// A view with long strides spans far more than its own bytes.
+bool is_within_reach(const OperandType& type) {
+  const Range range = range_of(identity_form(type), type.shape, {});
+  return (range.high - range.low).value_or(kMaxTwinSpan) < kMaxTwinSpan;
 }
 
 /// Whether the store scatters single elements, by numbers that are all known.
@@ -30,7 +36,7 @@ bool can_be_twin(const Pipeline& pipeline, const Pipeline::Stage& stage, const S
   };
   return has_identity(store.combine, dtype) && dtype == accumulator(dtype) && !store.aliased &&
          form.axes.empty() && !form.lookups.empty() && in_items(form.constant) &&
-         bytes_of(pipeline, store) > 0 && bytes_of(pipeline, store) <= kMaxTwinBytes &&
+         bytes_of(pipeline, store) > 0 && is_within_reach(pipeline.buffers[store.buffer()].type) &&
          std::ranges::all_of(form.lookups, [&](const Term& term) {
            return in_items(term.coefficient) && stage.nodes[term.id].bound.known() &&
                   !is_segment_number(stage.nodes, term.id);

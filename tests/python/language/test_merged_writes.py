@@ -1,5 +1,7 @@
 """Several writes into one array, which the compiler merges into one pass."""
 
+import mmap
+
 import numpy as np
 import pytest
 from arrays import assert_same, fenced, random_array
@@ -145,3 +147,12 @@ def test_a_bad_index_of_any_merged_write_is_found(compiled, set_threads, force, 
         with pytest.raises(IndexError, match=f"index 900 .*position 20001.*axis {axis}"):
             ij.compile(DEPOSIT)(grid, *index, np.ones(COUNT))
         assert not grid.any()
+
+
+def test_writes_to_a_small_view_of_over_four_gibibytes(compiled):
+    """Its elements are further apart than 32 bits can count. Only a few pages are touched."""
+    no_reserve = 0x4000
+    memory = mmap.mmap(-1, 5 << 30, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | no_reserve)
+    x = np.frombuffer(memory, np.uint8)[:: 1 << 26]
+    ij.compile("x[i] += 1; x[i + 1] += 2")(x, np.full(COUNT, 70))
+    assert x.tolist() == [0] * 70 + [COUNT % 256, 2 * COUNT % 256] + [0] * 8
