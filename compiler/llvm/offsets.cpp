@@ -113,20 +113,27 @@ void Offsets::for_each_segment(Value* first, Value* last, Value* extent,
   });
 }
 
-void Offsets::pass_short_segments(int most, Value* stop,
-                                  llvm::function_ref<void(Value*, Value*, Value*)> body) {
+void Offsets::pass_short_segments(int most, int together, Value* stop,
+                                  llvm::function_ref<void(std::span<const Short>)> body) {
   llvm::BasicBlock* again = b_.new_block("again");
   llvm::BasicBlock* done = b_.new_block("done");
   b_.CreateBr(again);
   b_.SetInsertPoint(again);
   Value* k = b_.get(segment_);
-  b_.jump_if(b_.CreateICmpSGE(k, size_), done);
-  Value* end = offset(b_.CreateAdd(k, b_.word(1)));
-  b_.jump_if(b_.CreateICmpSGE(end, stop), done);
-  Value* count = b_.CreateSub(end, b_.get(next_));
-  b_.jump_if(b_.CreateICmpUGT(count, b_.word(most)), done);
-  body(k, b_.get(next_), count);
-  b_.increase(segment_, b_.word(1));
+  b_.jump_if(b_.CreateICmpSGT(k, b_.CreateSub(size_, b_.word(together))), done);
+  Value* end = offset(b_.CreateAdd(k, b_.word(together)));
+  // Unsigned, since offsets near the highest could go on with the lowest.
+  b_.jump_if(b_.CreateICmpUGE(end, b_.larger(stop, b_.word(0))), done);
+  std::vector<Short> segments;
+  Value* first = b_.get(next_);
+  for (int at = 1; at <= together; ++at) {
+    Value* last = at == together ? end : offset(b_.CreateAdd(k, b_.word(at)));
+    Value* count = b_.opaque(b_.CreateSub(last, first));  // Or LLVM would join the two branches.
+    b_.jump_if(b_.CreateICmpUGT(count, b_.word(most)), done);
+    segments.push_back({b_.CreateAdd(k, b_.word(at - 1)), std::exchange(first, last), count});
+  }
+  body(segments);
+  b_.increase(segment_, b_.word(together));
   b_.set(next_, end);
   b_.CreateBr(again);
   b_.SetInsertPoint(done);

@@ -23,10 +23,13 @@ class Offsets {
   void for_each_segment(Value* first, Value* last, Value* extent,
                         llvm::function_ref<void(Value*, Value*, Value*)> body);
 
+  struct Short {
+    Value *number, *first, *count;
+  };
   /// Within the body of `for_each_segment`, goes on through the segments that have at most so many
-  /// positions and end before `stop`. Its `body` gets a count in place of `last`.
-  void pass_short_segments(int most, Value* stop,
-                           llvm::function_ref<void(Value*, Value*, Value*)> body);
+  /// positions and end before `stop`. Its `body` gets `together` of them at a time.
+  void pass_short_segments(int most, int together, Value* stop,
+                           llvm::function_ref<void(std::span<const Short>)> body);
 
   /// Within the body of `for_each_segment`, whether the segment has positions from `last` on.
   Value* goes_on(Value* last) { return b_.CreateICmpSGT(b_.get(next_), last); }

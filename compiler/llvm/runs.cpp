@@ -236,7 +236,8 @@ class RunLog {
       for (int column = 0; column < width_; ++column) {
         Value* terms = terms_.empty() ? totals_.terms(columns[column].bind(axis_, first, kRunLanes))
                                       : listed(column, first);
-        b_.set(totals[column], totals_.of_first(count, terms, totals_.nothing()));
+        Value* own = totals_.only_first(count, terms, totals_.nothing());
+        b_.set(totals[column], totals_.of_each(own, totals_.nothing()));
       }
     };
     const auto of_any = [&] {

@@ -13,6 +13,10 @@ constexpr int kBufferedTerms = 256;
 static_assert(kBufferedTerms <= Maths::kValues);
 /// Bytes. Short segments store their totals faster than the hardware fetches the lines for those.
 constexpr int kTotalsAhead = 2048;
+/// So many short segments share the shuffles that bring their lanes together.
+constexpr int kSegmentsTogether = 4;
+/// With a higher mean length, too few such groups are short throughout.
+constexpr int kMostMeanLengthTogether = 12;
 
 /// Reduces the segments of one stretch of the position axis.
 class Reduction {
@@ -67,18 +71,38 @@ class Reduction {
     if (nest_.program.summing == Summing::Buffered) return b_.get(buffered_to_);
     return b_.smaller(stretch_.last, b_.CreateSub(nest_.frame.extent(axis_), b_.word(kRunLanes)));
   }
-  /// Does what `of` would for a whole segment of at most `lanes` positions, in far fewer steps.
-  void of_short(const Scope& segment, Value* key, Value* first, Value* count, int lanes) {
+  /// Whether `of_short` can take several segments, and gains by it. Buffered terms don't.
+  [[nodiscard]] bool takes_short_together() const {
+    return nest_.program.summing == Summing::InVectors && nest_.unroll() > 1 &&
+           nest_.statement.destination.form.lookups[0].coefficient.is(dtype_.size);
+  }
+  /// The terms of a whole segment of at most `lanes` positions. Tiny ones share their cache lines,
+  /// so not each of them `fetches` ahead.
+  Value* short_terms(const Scope& segment, const Offsets::Short& place, int lanes, bool fetches) {
+    const bool buffers = nest_.program.summing == Summing::Buffered;
     Prefetcher(nest_.frame, false, axis_).later_spans(segment);
-    Value* terms = nest_.program.summing == Summing::Buffered
-                       ? buffered(first, lanes)
-                       : totals_.terms(segment.bind(axis_, first, lanes));
+    if (fetches && !buffers) Prefetcher(nest_.frame, false, axis_).streams(segment, place.first, 1);
+    return totals_.only_first(place.count,
+                              buffers ? buffered(place.first, lanes)
+                                      : totals_.terms(segment.bind(axis_, place.first, lanes)),
+                              totals_.start());
+  }
+  /// Does what `of` would for such segments, which begin at `key`, in far fewer steps.
+  void of_short(std::span<const Offsets::Short> segments, llvm::ArrayRef<Value*> terms,
+                Value* key) {
+    const auto count = static_cast<int>(segments.size());
+    Value* lengths = segments[0].count;
+    if (count > 1) {
+      lengths = llvm::PoisonValue::get(Builder::widened(b_.getInt32Ty(), count));
+      for (int at = 0; at < count; ++at) {
+        Value* length = b_.CreateTrunc(segments[at].count, b_.getInt32Ty());
+        lengths = b_.CreateInsertElement(lengths, length, at);
+      }
+    }
     Value* address = b_.at(nest_.frame.array(nest_.statement.destination.operand), key);
     b_.prefetch(b_.at(address, b_.word(kTotalsAhead)));
-    if (nest_.program.summing != Summing::Buffered)
-      Prefetcher(nest_.frame, false, axis_).streams(segment, first, 1);
-    store(b_, {address, 1, dtype_},
-          {totals_.finished(totals_.of_first(count, terms, totals_.start()), count)});
+    store(b_, {address, count, dtype_},
+          {totals_.finished(totals_.of_each(terms, totals_.start()), lengths)});
   }
 
  private:
@@ -174,15 +198,30 @@ void reduce_ragged(Nest& nest, const Span& stretch) {
   const auto key_of = [&](Value* segment) {
     return stretch.outer.only(key_nodes).enter_segment({{segment}}).key();
   };
+  const auto reduce_short = [&](std::span<const Offsets::Short> segments, int lanes) {
+    llvm::SmallVector<Value*> terms;
+    for (const Offsets::Short& each : segments) {
+      terms.push_back(reduction.short_terms(entered(each.number, b.CreateIsNotNull(each.count)),
+                                            each, lanes, terms.empty() || lanes == kRunLanes));
+    }
+    reduction.of_short(segments, terms, key_of(segments[0].number));
+  };
+  const auto averages_at_most = [&](int length) {
+    return b.CreateICmpSLE(b.CreateSDiv(extent, b.word(length)), offsets.size());
+  };
   const auto pass_short = [&](int lanes) {
-    offsets.pass_short_segments(lanes, reduction.short_stop(),
-                                [&](Value* segment, Value* first, Value* count) {
-                                  reduction.of_short(entered(segment, b.CreateIsNotNull(count)),
-                                                     key_of(segment), first, count, lanes);
-                                });
+    const auto pass = [&](int together) {
+      offsets.pass_short_segments(lanes, together, reduction.short_stop(),
+                                  [&](auto segments) { reduce_short(segments, lanes); });
+    };
+    if (reduction.takes_short_together()) {
+      Value* pays = lanes == kRunLanes ? averages_at_most(kMostMeanLengthTogether) : nullptr;
+      b.when(pays, [&] { pass(kSegmentsTogether); }, Odds::Unlikely);
+    }
+    pass(1);
   };
   // Half the lanes do if most segments fit them. The others would only hold the identity.
-  Value* tiny = b.CreateICmpSLE(b.CreateSDiv(extent, b.word(kRunLanes / 4)), offsets.size());
+  Value* tiny = averages_at_most(kRunLanes / 4);
   offsets.for_each_segment(
       stretch.first, stretch.last, extent, [&](Value* segment, Value* first, Value* last) {
         Value* has_members = b.CreateICmpSLT(first, last);

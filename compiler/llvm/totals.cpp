@@ -1,5 +1,7 @@
 #include "compiler/llvm/totals.h"
 
+#include <llvm/Analysis/VectorUtils.h>
+
 #include <bit>
 
 #include "compiler/llvm/parts.h"
@@ -38,11 +40,14 @@ Value* Totals::finished(Value* total, Value* length) {
   const Finish finish = frame_.statement.finish;
   if (finish == Finish::None) return total;
   if (finish == Finish::Average) total = divided(total, length);
-  return b_.without_branch(b_.CreateIsNull(length), of_empty(), total);
+  Value* is_empty = b_.CreateIsNull(length);
+  return Builder::lanes_of(length) > 1 ? b_.choose(is_empty, of_empty(), total)
+                                       : b_.without_branch(is_empty, of_empty(), total);
 }
 
 Value* Totals::divided(Value* totals, Value* length) {
-  return compute(b_, Op::Divide, dtype_, {totals}, cast(b_, {length}, i64, dtype_)).real;
+  const DType from = Builder::lanes_of(length) > 1 ? i32 : i64;
+  return compute(b_, Op::Divide, dtype_, {totals}, cast(b_, {length}, from, dtype_)).real;
 }
 
 /// Compared in lanes as wide as the terms, so that the truths need no widening.
@@ -107,7 +112,7 @@ Value* Totals::in_lanes(Value* terms) {
 }
 
 /// The mask comes from a table, which takes one load for each register.
-Value* Totals::of_first(Value* count, Value* terms, Value* initial) {
+Value* Totals::only_first(Value* count, Value* terms, Value* initial) {
   const int lanes = Builder::lanes_of(terms);
   constexpr int kMostBytes = kRunLanes * 8;
   std::vector<std::uint8_t> ones_then_zeros(2 * kMostBytes);
@@ -120,7 +125,24 @@ Value* Totals::of_first(Value* count, Value* terms, Value* initial) {
   Value* other = how_ == Combine::Add ? b_.spread(initial, lanes) : nothing(lanes);
   Value* kept = b_.CreateOr(b_.CreateAnd(b_.CreateBitCast(terms, words), mask),
                             b_.CreateAnd(b_.CreateBitCast(other, words), b_.CreateNot(mask)));
-  return combined(initial, across(b_.CreateBitCast(kept, terms->getType())));
+  return b_.CreateBitCast(kept, terms->getType());
+}
+
+Value* Totals::of_each(llvm::ArrayRef<Value*> vectors, Value* initial) {
+  const auto count = static_cast<int>(vectors.size());
+  if (count == 1) return combined(initial, across(vectors[0]));
+  Value* all = llvm::concatenateVectors(b_, vectors);
+  for (int half = Builder::lanes_of(vectors[0]) / 2; half > 0; half /= 2) {
+    const auto halves = [&](int first) {
+      llvm::SmallVector<int, kRunLanes> picks;
+      for (int lane = 0; lane < count * half; ++lane)
+        picks.push_back(lane / half * 2 * half + first + lane % half);
+      return b_.CreateShuffleVector(all, picks);
+    };
+    Value* lower = halves(0);
+    all = combine(b_, how_, dtype_, {lower}, {halves(half)}).real;
+  }
+  return combined(b_.spread(initial, count), all);
 }
 
 /// Floats without a NaN are compared as integers, which ranks their zeros too.

@@ -20,7 +20,7 @@ class Totals {
   Value* combined(Value* total, Value* more);
   /// What the statement's `Finish` gives an empty segment.
   Value* of_empty();
-  /// The total of a segment of this length, as that leaves it.
+  /// The total of a segment of this length, as that leaves it. Several lengths are int32s.
   Value* finished(Value* total, Value* length);
   Value* divided(Value* totals, Value* length);
 
@@ -31,8 +31,10 @@ class Totals {
   Value* in_lanes(Value* first, Value* last, llvm::function_ref<Value*(Value*)> terms_at);
   /// The same for terms that are all in one vector.
   Value* in_lanes(Value* terms);
-  /// The same for the first `count` of them, which may be all, from `start()` or `nothing()`.
-  Value* of_first(Value* count, Value* terms, Value* initial);
+  /// Keeps `count` of the terms, which may be all, for a total from `start()` or `nothing()`.
+  Value* only_first(Value* count, Value* terms, Value* initial);
+  /// Such a total for each of the vectors, side by side.
+  Value* of_each(llvm::ArrayRef<Value*> vectors, Value* initial);
 
  private:
   /// The first `count` of `kRunLanes` lanes. `count` may be anything from 0 on.

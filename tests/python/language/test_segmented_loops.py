@@ -84,6 +84,20 @@ def test_short_ways_round_as_the_interpreter_does(set_threads, kind):
         assert not np.signbit(sums[sums == 0]).any()
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("longest", [3, 8, 18])
+def test_short_segments_side_by_side_keep_to_their_own_terms(set_threads, dtype, longest):
+    rng = np.random.default_rng(longest)
+    lengths = rng.integers(longest + 1, size=3001)
+    offsets = fenced(np.cumsum([0, *lengths]))
+    v, g = fenced(rng.integers(-9, 10, offsets[-1]).astype(dtype)), ij.segments(offsets)
+    v[::97], v[::101] = np.nan, np.inf
+    with np.errstate(invalid="ignore"):
+        means = reduced("sum", v, offsets) / lengths.astype(dtype)
+    np.testing.assert_array_equal(on_each_path(ij.mean(v, by=g).get, set_threads), means)
+    assert_same(on_each_path(ij.min(v, by=g).get, set_threads), reduced("min", v, offsets))
+
+
 def test_extremes_of_short_segments_keep_nan_and_rank_zeros(compiled):
     v = np.tile(np.float32([-0.0, 0.0, 1, np.nan, 2, -0.0, -0.0]), 20)
     g = ij.segments(lengths=np.tile([2, 3, 2], 20))
