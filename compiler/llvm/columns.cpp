@@ -7,6 +7,7 @@ namespace indexjit::cpu {
 namespace {
 
 constexpr int kVectorsAtOnce = 4;
+constexpr int kFewLines = 2;
 /// Half of the fewest that a target has, which leaves the others to the terms. More are worth
 /// taking where that spares a second pass, and with AVX-512.
 constexpr int kRegistersForTotals = 8, kRegistersForOnePass = 13, kRegistersForWideTotals = 20;
@@ -91,11 +92,20 @@ std::vector<Columns> columns_from(Nest& nest, Value* row, Value* column, int lan
 
 bool holds_whole_row(const Nest& nest) { return !nest.program.banded || baked_passes(nest) == 1; }
 
-void for_each_pass(
-    Nest& nest, Value* row,
-    llvm::function_ref<void(const std::vector<Columns>&, Value*, int, Value*)> pass) {
+Value* for_each_few_lines(Nest& nest, Value* row, llvm::function_ref<void(const Pass&)> body) {
+  Builder& b = nest.b;
+  const int lanes = kFewLines * static_cast<int>(kCacheLine) / item_size(nest);
+  const auto [first, last] = nest.band();
+  Value* end = b.CreateAdd(first, b.CreateAnd(b.CreateSub(last, first), -lanes));
+  b.loop(first, end, lanes, [&](Value* column) {
+    body({columns_from(nest, row, column, lanes, nullptr), column, lanes, nullptr, true});
+  });
+  return end;
+}
+
+void for_each_pass(Nest& nest, Value* row, llvm::function_ref<void(const Pass&)> body) {
   const auto chunk = [&](Value* first, int lanes, Value* active) {
-    pass(columns_from(nest, row, first, lanes, active), first, lanes, active);
+    body({columns_from(nest, row, first, lanes, active), first, lanes, active});
   };
   if (nest.statement.head >= 0) return for_each_few_heads(nest, chunk);
   if (const int passes = baked_passes(nest); passes > 0) return in_passes(nest, passes, chunk);

@@ -13,14 +13,21 @@ struct Columns {
   llvm::AllocaInst* total;
 };
 
+/// A stretch of columns, with its totals at their identity.
+struct Pass {
+  std::vector<Columns> parts;
+  Value* first;
+  int lanes;
+  Value* active = nullptr;  ///< If given, only these lanes take part.
+  bool has_next = false;    ///< Whether the same rows' next columns follow at once.
+};
+
 /// Whether the registers hold all totals of a row.
 bool holds_whole_row(const Nest& nest);
 
-/// Calls `pass` for each stretch of columns that the registers hold, with its totals at their
-/// identity. They are stored in the row at `row`. The last may have only some lanes `active`.
-void for_each_pass(
-    Nest& nest, Value* row,
-    llvm::function_ref<void(const std::vector<Columns>&, Value* first, int lanes, Value* active)>
-        pass);
+/// Calls `body` for each stretch of columns that the registers hold, of the totals at `row`.
+void for_each_pass(Nest& nest, Value* row, llvm::function_ref<void(const Pass&)> body);
+/// The same in short steps, as far as whole ones reach. Returns the first column that is left.
+Value* for_each_few_lines(Nest& nest, Value* row, llvm::function_ref<void(const Pass&)> body);
 
 }  // namespace indexjit::cpu

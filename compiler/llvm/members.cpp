@@ -18,6 +18,24 @@ int block_length(const Nest& nest) {
   return width.baked() && row_bytes <= kMaxLongBlockRowBytes ? 2 * kBlock : kBlock;
 }
 
+/// Rows this wide come faster from memory if a few are read side by side, in small steps.
+constexpr int kMinFarRowBytes = 2048;
+constexpr int kMostSideBySide = 4;
+
+/// Whether it has such rows; null if it never does, or their code is too long to repeat.
+Value* has_far_wide_rows(Nest& nest) {
+  const auto& s = nest.statement;
+  if (s.extents.back().baked() || s.head >= 0 || row_of(s.combine).compares || nest.unroll() == 1 ||
+      nest.natural_lanes() == 1 || !nest.program.fetches_by(Fetch::Type::Rows) ||
+      nest.program.fetches_by(Fetch::Type::Crosswise))
+    return nullptr;
+  Builder& b = nest.b;
+  const auto [first, last] = nest.band();
+  return b.CreateAnd(
+      b.CreateICmpSGE(b.CreateSub(last, first), b.word(kMinFarRowBytes / s.destination.dtype.size)),
+      b.CreateICmpSGE(nest.frame.job_word(offsetof(Job, facts.fetch_depth)), b.word(kFarDepth)));
+}
+
 }  // namespace
 
 bool streams_totals(const Nest& nest) {
@@ -78,69 +96,120 @@ Value* Members::may_stream(const Place& place) {
   return b_.CreateAnd(nest_.has_traffic(Traffic::Streamed), b_.CreateIsNull(odd));
 }
 
+void Members::reduce_columns(const Rows& rows, const Pass& pass,
+                             llvm::function_ref<void(Body)> for_each_position) {
+  const std::vector<Columns>& parts = pass.parts;
+  if (rows.later_totals != nullptr) {
+    Scope later(nest_.frame);
+    later.later_rows = {{-1, rows.later_totals, b_.word(dtype_.size), dtype_.size}};
+    prefetch(later, pass);
+  }
+  const auto start = [&] {
+    for (const Columns& part : parts) {
+      if (rows.initial != nullptr) b_.set(part.total, b_.spread(rows.initial, part.place.lanes));
+    }
+    b_.when(rows.initial != nullptr ? b_.CreateICmpNE(rows.first, rows.span.first) : nullptr, [&] {
+      for (const Columns& part : parts) b_.set(part.total, load(b_, part.place, pass.active).real);
+    });
+  };
+  const auto take_terms = [&](Join join) {
+    for_each_position([&](const Scope& position) {
+      prefetch(position, pass);
+      for (const auto& [at, head, place, total] : parts) {
+        const Scope own = head != nullptr ? position.enter_head(head) : position;
+        Value* terms =
+            totals_.terms(own.bind(nest_.program.row_axis(), at, place.lanes, pass.active));
+        b_.set(total, join(b_.get(total), terms));
+      }
+    });
+  };
+  reduce_into(parts, start, take_terms);
+  store_totals(rows, pass);
+}
+
+void Members::prefetch(const Scope& position, const Pass& pass) {
+  (pass.has_next ? prefetch_columns : prefetch_all_columns)(b_, position, pass.first, pass.lanes);
+}
+
+void Members::store_totals(const Rows& rows, const Pass& pass) {
+  const std::vector<Columns>& parts = pass.parts;
+  Value* ends = b_.CreateICmpEQ(rows.last, rows.span.last);
+  if (nest_.statement.finish == Finish::Average) {
+    b_.when(b_.CreateAnd(ends, b_.CreateICmpSGT(rows.length, b_.word(1))), [&] {
+      for (const Columns& part : parts)
+        b_.set(part.total, totals_.divided(b_.get(part.total), rows.length));
+    });
+  }
+  const auto keep = [&] {
+    for (const Columns& part : parts) store(b_, part.place, {b_.get(part.total)}, pass.active);
+  };
+  if (rows.initial == nullptr || pass.active != nullptr || !fills_lines(parts)) return keep();
+  Value* once = b_.CreateAnd(b_.CreateICmpEQ(rows.first, rows.span.first), ends);
+  b_.either(
+      b_.CreateAnd(once, may_stream(parts[0].place)),
+      [&] {
+        for (const Columns& part : parts) stream(b_, part.place.pointer, b_.get(part.total));
+      },
+      keep);
+}
+
+void Members::in_passes(const Rows& rows) {
+  for_each_pass(nest_, rows.totals, [&](const Pass& pass) {
+    reduce_columns(rows, pass,
+                   [&](Body body) { one_by_one(rows.span, rows.first, rows.last, body); });
+  });
+}
+
+Value* Members::side_by_side(const Rows& rows, int count) {
+  Prefetcher prefetcher(nest_.frame, false, axis_);
+  Value* ahead = b_.larger(prefetcher.lookahead(), b_.word(count));
+  const Outlook outlook = prefetcher.outlook(rows.span.outer, rows.span.last, ahead);
+  std::vector<Scope> positions;
+  for (int each = 0; each < count; ++each) {
+    Value* at = b_.CreateNSWAdd(rows.first, b_.word(each));
+    prefetcher.ahead_of(outlook, at, true);
+    positions.push_back(rows.span.outer.bind(axis_, at));
+    positions.back().later_rows = prefetcher.take_later_rows();
+  }
+  return for_each_few_lines(nest_, rows.totals, [&](const Pass& pass) {
+    reduce_columns(rows, pass, [&](Body body) { std::ranges::for_each(positions, body); });
+  });
+}
+
 void Members::reduce_rows(const Span& span, Value* row, Value* initial, Value* length,
                           Value* later_row) {
-  const Finish finish = nest_.statement.finish;
-  if (finish != Finish::None)
+  if (nest_.statement.finish != Finish::None)
     initial = b_.without_branch(b_.CreateIsNull(length), totals_.of_empty(), initial);
-  const auto in_chunks = [&](Value* first, Value* last) {
-    const auto pass = [&](const std::vector<Columns>& parts, Value* column, int lanes,
-                          Value* active) {
-      if (later_row != nullptr) {
-        Scope later(nest_.frame);
-        later.later_rows = {{-1, later_row, b_.word(dtype_.size), dtype_.size}};
-        prefetch_all_columns(b_, later, column, lanes);
-      }
-      const auto start = [&] {
-        for (const Columns& part : parts) {
-          if (initial != nullptr) b_.set(part.total, b_.spread(initial, part.place.lanes));
-        }
-        b_.when(initial != nullptr ? b_.CreateICmpNE(first, span.first) : nullptr, [&] {
-          for (const Columns& part : parts) b_.set(part.total, load(b_, part.place, active).real);
-        });
-      };
-      const auto take_terms = [&](Join join) {
-        one_by_one(span, first, last, [&](const Scope& position) {
-          prefetch_all_columns(b_, position, column, lanes);
-          for (const auto& [at, head, place, total] : parts) {
-            const Scope own = head != nullptr ? position.enter_head(head) : position;
-            Value* terms =
-                totals_.terms(own.bind(nest_.program.row_axis(), at, place.lanes, active));
-            b_.set(total, join(b_.get(total), terms));
-          }
-        });
-      };
-      reduce_into(parts, start, take_terms);
-      if (finish == Finish::Average) {
-        b_.when(
-            b_.CreateAnd(b_.CreateICmpEQ(last, span.last), b_.CreateICmpSGT(length, b_.word(1))),
-            [&] {
-              for (const Columns& part : parts)
-                b_.set(part.total, totals_.divided(b_.get(part.total), length));
-            });
-      }
-      const auto keep = [&] {
-        for (const Columns& part : parts) store(b_, part.place, {b_.get(part.total)}, active);
-      };
-      if (initial == nullptr || active != nullptr || !fills_lines(parts)) return keep();
-      Value* once =
-          b_.CreateAnd(b_.CreateICmpEQ(first, span.first), b_.CreateICmpEQ(last, span.last));
-      b_.either(
-          b_.CreateAnd(once, may_stream(parts[0].place)),
-          [&] {
-            for (const Columns& part : parts) stream(b_, part.place.pointer, b_.get(part.total));
-          },
-          keep);
-    };
-    for_each_pass(nest_, row, pass);
+  const auto rows = [&](Value* first, Value* last) {
+    return Rows{span, first, last, row, initial, length, later_row};
   };
-  if (holds_whole_row(nest_)) return in_chunks(span.first, span.last);
+  if (holds_whole_row(nest_)) return in_passes(rows(span.first, span.last));
+  Value* far = maths_ ? nullptr : has_far_wide_rows(nest_);
+  Value* block = b_.word(block_length(nest_));
+  if (far != nullptr) {
+    // Shorter ones would lose more by storing their totals twice.
+    Value* fills_block = b_.CreateICmpSGE(b_.CreateSub(span.last, span.first), block);
+    block = b_.CreateSelect(b_.CreateAnd(far, fills_block), b_.word(kMostSideBySide), block);
+  }
   // An empty segment takes one turn too, which stores its start.
-  const int block = block_length(nest_);
-  b_.loop(span.first, b_.larger(span.last, b_.CreateAdd(span.first, b_.word(1))), block,
-          [&](Value* first) {
-            in_chunks(first, b_.smaller(b_.CreateAdd(first, b_.word(block)), span.last));
-          });
+  llvm::AllocaInst* next = b_.variable(span.first);
+  Value* end = b_.larger(span.last, b_.CreateAdd(span.first, b_.word(1)));
+  b_.while_loop([&] { return b_.CreateICmpSLT(b_.get(next), end); },
+                [&] {
+                  Value* first = b_.get(next);
+                  b_.increase(next, block);
+                  const Rows some = rows(first, b_.smaller(b_.get(next), span.last));
+                  if (far == nullptr) return in_passes(some);
+                  llvm::AllocaInst* column = b_.variable(nest_.band().first);
+                  for (const int count : {2, kMostSideBySide}) {
+                    b_.when(b_.CreateAnd(far, b_.CreateICmpEQ(b_.CreateSub(some.last, first),
+                                                              b_.word(count))),
+                            [&] { b_.set(column, side_by_side(some, count)); });
+                  }
+                  nest_.block = Band{b_.get(column), nest_.band().last};
+                  in_passes(some);
+                  nest_.block.reset();
+                });
 }
 
 Scope Members::with_table(const Scope& outer, Value* first, Value* last) {

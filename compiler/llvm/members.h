@@ -28,7 +28,21 @@ class Members {
 
  private:
   using Join = llvm::function_ref<Value*(Value* total, Value* terms)>;
+  /// Positions [first, last) of a span, with the other arguments of `reduce_rows`.
+  struct Rows {
+    const Span& span;
+    Value *first, *last;
+    Value *totals, *initial, *length, *later_totals;
+  };
 
+  /// Takes as many columns at a time as the registers hold, each with a loop over the rows.
+  void in_passes(const Rows& rows);
+  /// Takes exactly `count` rows, without a loop over them. Returns the first column that is left.
+  Value* side_by_side(const Rows& rows, int count);
+  void reduce_columns(const Rows& rows, const Pass& pass,
+                      llvm::function_ref<void(Body)> for_each_position);
+  void prefetch(const Scope& position, const Pass& pass);
+  void store_totals(const Rows& rows, const Pass& pass);
   /// `take_terms` is a loop that joins terms to the totals. For an extreme it may `start` over.
   void reduce_into(const std::vector<Columns>& parts, Block start,
                    llvm::function_ref<void(Join)> take_terms);

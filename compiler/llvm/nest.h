@@ -30,7 +30,8 @@ class Nest {
   const Program& program;
   const BasicStatement<Argument>& statement;
   const std::vector<bool> key_nodes;  ///< Those that decide where a point is written, and whether.
-  /// Set while rows run in a transposed block, where the crosswise accesses are contiguous too.
+  /// Set while rows keep to some of their columns, as in a transposed block. Any crosswise accesses
+  /// are then contiguous too.
   std::optional<Band> block;
 
   /// Set by a maximum whose totals start without a -0: a word that is 1 once it has met one.
