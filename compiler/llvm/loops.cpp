@@ -60,18 +60,25 @@ Value* Nest::for_addressing(int axis, Value* coordinate) {
 
 void Nest::general_loop(const Span& span, Prefetcher& prefetcher, Body body) {
   const Outlook outlook = prefetcher.outlook(span.outer, span.last, prefetcher.lookahead());
-  b.loop(span.first, span.last, 1, [&](Value* counter) {
-    Value* at = for_addressing(prefetcher.axis, counter);
-    prefetcher.ahead_of(outlook, at);
+  // Anything narrower gets here only once the lean loop has met an index that isn't plain.
+  const bool wide_rows = prefetcher.axis != program.row_axis() && !prefetcher.has_narrow_rows();
+  const auto each = [&](Value* at) {
     if (prefetcher.axis == program.row_axis()) prefetch_columns(b, span.outer, at, 1);
     if (program.tiled && prefetcher.axis != program.row_axis()) {
       prefetcher.tile_streams(span.outer, at);
-    } else if (!block && prefetcher.axis != program.row_axis() && !prefetcher.has_narrow_rows()) {
+    } else if (!block && wide_rows) {
       prefetcher.wide_streams(span.outer, at);
     }
-    Scope point = span.outer.bind(prefetcher.axis, at);
+    Scope point = (wide_rows ? span.outer.seldom_negative() : span.outer).bind(prefetcher.axis, at);
     point.later_rows = prefetcher.take_later_rows();
     body(point);
+  };
+  if (wide_rows && prefetcher.looks_ahead() && !is_long(statement))
+    return prefetcher.along(outlook, span.first, span.last, false, each);
+  b.loop(span.first, span.last, 1, [&](Value* counter) {
+    Value* at = for_addressing(prefetcher.axis, counter);
+    prefetcher.ahead_of(outlook, at);
+    each(at);
   });
 }
 

@@ -246,10 +246,9 @@ void Members::one_by_one(const Scope& outer, Value* first, Value* last, Value* e
   // The hardware follows the few wide rows of a block better by itself.
   const bool streams = nest_.program.has_row && !nest_.program.banded;
   const Outlook outlook = prefetcher.outlook(outer, end, ahead);
-  b_.loop(first, last, 1, [&](Value* at) {
-    prefetcher.ahead_of(outlook, at, true);
+  prefetcher.along(outlook, first, last, true, [&](Value* at) {
     if (streams) prefetcher.row_streams(outer, b_.CreateAdd(at, ahead));
-    Scope position = outer.bind(axis_, at);
+    Scope position = outer.seldom_negative().bind(axis_, at);
     position.later_rows = prefetcher.take_later_rows();
     body(position);
   });

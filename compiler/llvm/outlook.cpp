@@ -81,6 +81,31 @@ Outlook Prefetcher::outlook(const Scope& outer, Value* last, Value* distance) {
   return {outer, distance, b_.CreateMul(extent, passes)};
 }
 
+void Prefetcher::along(const Outlook& outlook, Value* first, Value* last, bool plain,
+                       llvm::function_ref<void(Value*)> body) {
+  if (!looks_ahead()) return b_.loop(first, last, 1, body);
+  // The points from `limit` on get a second turn, in which they look no further than themselves.
+  Value* limit = b_.CreateSub(outlook.horizon, outlook.distance);
+  llvm::AllocaInst* next = b_.variable(first);
+  b_.while_loop([&] { return b_.CreateICmpSLT(b_.get(next), last); },
+                [&] {
+                  llvm::AllocaInst* stop = b_.variable(last);
+                  llvm::AllocaInst* distance = b_.variable(outlook.distance);
+                  const auto cut = [&] {
+                    b_.either(
+                        b_.CreateICmpSLT(b_.get(next), limit),
+                        [&] { b_.set(stop, b_.opaque(limit)); },
+                        [&] { b_.set(distance, b_.opaque(b_.word(0))); });
+                  };
+                  b_.when(b_.CreateICmpSGT(last, limit), cut, Odds::Unlikely);
+                  b_.loop(b_.get(next), b_.get(stop), 1, [&](Value* at) {
+                    looked_up(outlook.outer, b_.CreateAdd(at, b_.get(distance)), plain);
+                    body(at);
+                  });
+                  b_.set(next, b_.get(stop));
+                });
+}
+
 void Prefetcher::later_spans(const Scope& outer) {
   stacks(outer);
   segments(outer);

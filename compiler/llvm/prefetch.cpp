@@ -14,6 +14,8 @@ constexpr int kUsualAlignment = 16;
 constexpr int kProbeDistance = 128;
 constexpr int kProbes = 8;
 constexpr int kNearBytes = 64 << 10;
+/// A field that begins within so many bytes of a row's end is seldom in another cache line.
+constexpr int kFieldsBytes = 8;
 
 }  // namespace
 
@@ -50,6 +52,11 @@ bool Prefetcher::has_narrow_rows() const {
   const Argument& width = frame_.statement.extents.back();
   return !program_.has_row || (width.baked() && !program_.banded &&
                                width.value * frame_.statement.destination.dtype.size <= kCacheLine);
+}
+
+bool Prefetcher::has_unrolled_rows() const {
+  const Argument& width = frame_.statement.extents.back();
+  return width.baked() && width.value <= kMaxUnrolledRow && !program_.banded;
 }
 
 bool Prefetcher::wants(Fetch::Type type) const {
@@ -94,6 +101,7 @@ void Prefetcher::looked_up(const Scope& outer, Value* coordinate, bool plain) {
   const auto applies = [&](const Target& target) { return is_ahead(target); };
   const std::vector<bool> wanted = address_nodes(applies);
   const Scope later = outer.speculative(plain).only(wanted).bind(axis, coordinate);
+  if (record(later)) return;
 
   for (const Target& target : targets_) {
     if (!applies(target)) continue;
@@ -135,13 +143,56 @@ Value* Prefetcher::stays_near(const Scope& outer, Value* coordinate) {
   return b_.get(found);
 }
 
+/// The scalars may be fields just behind the row, as a quantised row's scale and bias are. One
+/// prefetch then serves them all, and the row's end too.
+bool Prefetcher::record(const Scope& later) {
+  if (!program_.has_row || !has_unrolled_rows()) return false;
+  std::vector<const Target*> rows;
+  std::vector<const Target*> scalars;
+  for (const Target& each : targets_) {
+    if (!is_ahead(each)) continue;
+    if (each.node < 0 || each.fetch.type != Fetch::Type::Rows) return false;
+    (each.form.axes.empty() ? scalars : rows).push_back(&each);
+  }
+  if (rows.size() != 1 || scalars.empty()) return false;
+  const Target& leader = *rows[0];
+  const auto keeps_step = [&](const Target* each) {
+    return each->form.lookups == leader.form.lookups;
+  };
+  if (leader.form.axes.size() != 1 ||
+      !leader.form.coefficient(program_.row_axis()).is(leader.dtype.size) ||
+      !std::ranges::all_of(scalars, keeps_step))
+    return false;
+
+  const auto origin = [&](const Target& each) {
+    return b_.at(frame_.array(each.operand), frame_.number(each.form.constant));
+  };
+  const std::int64_t bytes = frame_.statement.extents.back().value * leader.dtype.size;
+  Value* packed = nullptr;
+  for (const Target* each : scalars) {
+    Value* gap =
+        b_.CreatePtrDiff(b_.getInt8Ty(), origin(*each), b_.at(origin(leader), b_.word(bytes)));
+    packed = b_.both(packed, b_.CreateICmpULT(gap, b_.word(kFieldsBytes)));
+  }
+  Value* start = address(later, leader);
+  for (std::int64_t byte = 0; byte < bytes; byte += kCacheLine)
+    b_.prefetch(b_.at(start, b_.word(byte)));
+  b_.prefetch(address(later, *scalars.back()));
+  scalars.pop_back();
+  b_.when(b_.CreateNot(packed), [&] {
+    if (may_straddle(bytes)) b_.prefetch(b_.at(start, b_.word(bytes - 1)));
+    for (const Target* each : scalars) b_.prefetch(address(later, *each));
+  });
+  return true;
+}
+
 void Prefetcher::row(Value* start, const Target& target) {
   const std::int64_t size = target.dtype.size;
   const Argument stride = target.form.coefficient(program_.row_axis());
   if (!program_.has_row || stride.is(0)) return b_.prefetch(start);
   const Argument& width = frame_.statement.extents.back();
   const std::int64_t step = size * vector_step(target.form, program_.row_axis(), target.dtype);
-  if (step <= 0 || !width.baked() || width.value > kMaxUnrolledRow || program_.banded) {
+  if (step <= 0 || !has_unrolled_rows()) {
     later_rows_.push_back(
         {target.node, start, frame_.number(stride), step != 0 ? std::abs(step) : kCacheLine});
     return;

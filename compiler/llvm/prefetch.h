@@ -37,6 +37,10 @@ class Prefetcher {
   void looked_up(const Scope& outer, Value* coordinate, bool plain = false);
   /// The same for the point that the outlook gives for `coordinate`.
   void ahead_of(const Outlook& outlook, Value* coordinate, bool plain = false);
+  /// A loop over [first, last) that does so before each `body`, but needn't
+  /// compare each point with the horizon.
+  void along(const Outlook& outlook, Value* first, Value* last, bool plain,
+             llvm::function_ref<void(Value*)> body);
   /// The stacks that are looked up some passes after the one that `outer` is bound to, and what
   /// begins a segment some way after the one that it has entered.
   void later_spans(const Scope& outer);
@@ -75,6 +79,7 @@ class Prefetcher {
     int node;  ///< -1 for the destination.
   };
 
+  [[nodiscard]] bool has_unrolled_rows() const;
   [[nodiscard]] bool wants(Fetch::Type type) const;
   /// Whether `looked_up` prefetches for it.
   [[nodiscard]] bool is_ahead(const Target& target) const;
@@ -98,6 +103,8 @@ class Prefetcher {
   void stacks(const Scope& outer);
   void segments(const Scope& outer);
   void row(Value* start, const Target& target);
+  /// Sees to all that `looked_up` should, if that is a row and scalars behind the same lookups.
+  bool record(const Scope& later);
   /// All lines of so many bytes, of which there is at least one.
   void stretch(Value* start, Value* bytes);
 

@@ -168,6 +168,12 @@ Scope Scope::speculative(bool plain) const {
   return guess;
 }
 
+Scope Scope::seldom_negative() const {
+  Scope hopeful = *this;
+  hopeful.seldom_negative_ = !is_long(frame_->statement);
+  return hopeful;
+}
+
 Scope Scope::shifted(const Address& form, Value* bytes, Argument step) const {
   Scope moved = *this;
   moved.shifts_.push_back({&form, bytes, step});
@@ -434,6 +440,16 @@ Cell Scope::emit_lookup(const Instruction& node, Value* valid, Value* live) cons
     return {{index}};
   }
   if (plain_) return {{index}, b.both(valid, b.CreateICmpULT(index, bound))};
+  if (seldom_negative_ && node.wrap_negative && node.mode == Mode::Raise && !speculative_ &&
+      live == nullptr && Builder::lanes_of(index) == 1) {
+    llvm::AllocaInst* place = b.variable(index);
+    const auto wrap = [&] {
+      b.set(place, b.CreateAdd(index, bound));
+      b.return_if(outside(b, b.get(place), bound), kFailed);
+    };
+    b.when(outside(b, index, bound), wrap, Odds::Unlikely);
+    return {{b.get(place)}};
+  }
   if (node.wrap_negative) index = b.CreateAdd(index, b.CreateAnd(b.CreateAShr(index, 63), bound));
   Value* inside = b.CreateICmpULT(index, bound);
 

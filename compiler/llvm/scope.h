@@ -110,6 +110,8 @@ class Scope {
   /// From here on, lookups give some valid position instead of failing: good for prefetching.
   /// With `plain`, they don't even wrap negatives.
   [[nodiscard]] Scope speculative(bool plain) const;
+  /// From here on, a lookup that may raise takes a branch to wrap a negative index.
+  [[nodiscard]] Scope seldom_negative() const;
   /// From here on, `place` adds `bytes` to this very form, for lookups that were made elsewhere,
   /// and `step` for each point of the innermost axis.
   [[nodiscard]] Scope shifted(const Address& form, Value* bytes, Argument step = {}) const;
@@ -188,6 +190,7 @@ class Scope {
   llvm::BasicBlock* otherwise_ = nullptr;
   bool speculative_ = false;
   bool plain_ = false;
+  bool seldom_negative_ = false;
 };
 
 /// How many items an access advances by along `axis`, if vectors can follow that; otherwise 0.

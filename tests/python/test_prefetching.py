@@ -121,3 +121,32 @@ def test_a_later_segment_may_be_empty_and_start_anywhere(row, count):
     assert_same(run(f"s := segments(ptr); {read}", names), np.concatenate(pieces))
     sums = np.stack([piece.sum(0) for piece in pieces])
     assert_same(run(f"s := segments(ptr); sum({read}, by=s)", names), sums)
+
+
+@pytest.mark.usefixtures("far")
+@pytest.mark.parametrize("row", [(3,), (20,), (70,)], ids=str)
+@pytest.mark.parametrize("text", ["x[i]", "sum(x[i], by=segments(arange(301)))"])
+def test_negative_rows_wrap_once_before_and_near_the_end(text, row):
+    x, rng = table(row), np.random.default_rng(0)
+    for position in 0, 150, 299:
+        i = fenced(rng.integers(-HEIGHT, HEIGHT, 300, "i2"))
+        i[position] = -HEIGHT
+        assert_same(run(text, {"x": x, "i": i}), x[i])
+        for bad in -HEIGHT - 1, HEIGHT, -2 * HEIGHT:
+            i[position] = bad
+            with pytest.raises(IndexError, match=f"index {bad} .*position {position}"):
+                run(text, {"x": x, "i": i})
+
+
+@pytest.mark.usefixtures("far")
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize("width", [8, 36, 64])
+def test_rows_with_scalars_behind_them_or_elsewhere(width, packed):
+    rng = np.random.default_rng(0)
+    records = fenced(rng.integers(256, size=(HEIGHT, width + 8), dtype="u1"))
+    records[:, width:].view("f4")[:] = rng.integers(1, 4, (HEIGHT, 2))
+    codes = records[:, :width] if packed else fenced(records)[:, :width]
+    scale, bias = records[:, width:].view("f4").T
+    i = fenced(rng.integers(-HEIGHT, HEIGHT, (700, 9)))
+    plan = ij.compile("sum(codes[i] * scale[i, None] + bias[i, None], axis=1)")
+    assert_same(plan(codes, i, scale, bias), (codes[i] * scale[i, None] + bias[i, None]).sum(1))
