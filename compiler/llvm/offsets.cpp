@@ -1,6 +1,13 @@
 #include "compiler/llvm/offsets.h"
 
 namespace indexjit::cpu {
+namespace {
+
+constexpr int kSampledSegments = 32;
+/// Bytes. Short segments take their offsets faster than the hardware fetches them.
+constexpr int kOffsetsAhead = 2048;
+
+}  // namespace
 
 Offsets::Offsets(Frame& frame, int node) : frame_(frame), b_(frame.b) {
   const Instruction& segment = frame.statement.nodes[node];
@@ -10,9 +17,11 @@ Offsets::Offsets(Frame& frame, int node) : frame_(frame), b_(frame.b) {
   dtype_ = first.dtype;
 }
 
+Value* Offsets::address(Value* k) { return b_.at(offsets_, b_.CreateMul(k, b_.word(dtype_.size))); }
+
 /// Frozen, because another thread may change it between two uses.
 Value* Offsets::offset(Value* k) {
-  const Place place{b_.at(offsets_, b_.CreateMul(k, b_.word(dtype_.size))), 1, dtype_};
+  const Place place{address(k), 1, dtype_};
   return b_.CreateFreeze(cast(b_, load(b_, place), dtype_, i64).real);
 }
 
@@ -113,6 +122,17 @@ void Offsets::for_each_segment(Value* first, Value* last, Value* extent,
   });
 }
 
+Value* Offsets::seem_to_fit(int most) {
+  Value* first = b_.CreateLShr(size_, 1);
+  llvm::AllocaInst* fit = b_.variable(b_.getTrue());
+  b_.loop(first, b_.smaller(b_.CreateAdd(first, b_.word(kSampledSegments)), size_), 1,
+          [&](Value* k) {
+            Value* count = b_.CreateSub(offset(b_.CreateAdd(k, b_.word(1))), offset(k));
+            b_.set(fit, b_.CreateAnd(b_.get(fit), b_.CreateICmpULE(count, b_.word(most))));
+          });
+  return b_.get(fit);
+}
+
 void Offsets::pass_short_segments(int most, int together, Value* stop,
                                   llvm::function_ref<void(std::span<const Short>)> body) {
   llvm::BasicBlock* again = b_.new_block("again");
@@ -124,6 +144,7 @@ void Offsets::pass_short_segments(int most, int together, Value* stop,
   Value* end = offset(b_.CreateAdd(k, b_.word(together)));
   // Unsigned, since offsets near the highest could go on with the lowest.
   b_.jump_if(b_.CreateICmpUGE(end, b_.larger(stop, b_.word(0))), done);
+  if (together > 1) b_.prefetch(b_.at(address(k), b_.word(kOffsetsAhead)));
   std::vector<Short> segments;
   Value* first = b_.get(next_);
   for (int at = 1; at <= together; ++at) {

@@ -23,6 +23,9 @@ class Offsets {
   void for_each_segment(Value* first, Value* last, Value* extent,
                         llvm::function_ref<void(Value*, Value*, Value*)> body);
 
+  /// Whether a few segments from the middle have at most so many positions, as a stencil's rows do.
+  Value* seem_to_fit(int most);
+
   struct Short {
     Value *number, *first, *count;
   };
@@ -41,6 +44,7 @@ class Offsets {
   Value* end() { return offset(size_); }
 
  private:
+  Value* address(Value* k);
   /// From -1, before the first offset, to `size_`, from the last one on.
   Value* search(Value* position);
   /// Where segment `k` ends, for any that `search` can give.

@@ -71,9 +71,9 @@ class Reduction {
     if (nest_.program.summing == Summing::Buffered) return b_.get(buffered_to_);
     return b_.smaller(stretch_.last, b_.CreateSub(nest_.frame.extent(axis_), b_.word(kRunLanes)));
   }
-  /// Whether `of_short` can take several segments, and gains by it. Buffered terms don't.
+  /// Whether `of_short` can take several segments, and their code is short enough to repeat.
   [[nodiscard]] bool takes_short_together() const {
-    return nest_.program.summing == Summing::InVectors && nest_.unroll() > 1 &&
+    return nest_.unroll() > 1 &&
            nest_.statement.destination.form.lookups[0].coefficient.is(dtype_.size);
   }
   /// The terms of a whole segment of at most `lanes` positions. Tiny ones share their cache lines,
@@ -221,7 +221,11 @@ void reduce_ragged(Nest& nest, const Span& stretch) {
     pass(1);
   };
   // Half the lanes do if most segments fit them. The others would only hold the identity.
-  Value* tiny = averages_at_most(kRunLanes / 4);
+  llvm::AllocaInst* tiny = b.variable(averages_at_most(kRunLanes / 4));
+  if (reduction.has_short_way()) {
+    b.when(b.CreateAnd(b.CreateNot(b.get(tiny)), averages_at_most(kRunLanes / 2)),
+           [&] { b.set(tiny, offsets.seem_to_fit(kRunLanes / 2)); });
+  }
   offsets.for_each_segment(
       stretch.first, stretch.last, extent, [&](Value* segment, Value* first, Value* last) {
         Value* has_members = b.CreateICmpSLT(first, last);
@@ -230,7 +234,7 @@ void reduce_ragged(Nest& nest, const Span& stretch) {
                        key_of(segment), offsets.goes_on(last));
         });
         if (reduction.has_short_way())
-          b.either(tiny, [&] { pass_short(kRunLanes / 2); }, [&] { pass_short(kRunLanes); });
+          b.either(b.get(tiny), [&] { pass_short(kRunLanes / 2); }, [&] { pass_short(kRunLanes); });
       });
 }
 

@@ -98,6 +98,23 @@ def test_short_segments_side_by_side_keep_to_their_own_terms(set_threads, dtype,
     assert_same(on_each_path(ij.min(v, by=g).get, set_threads), reduced("min", v, offsets))
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_stencils_rows_round_the_same_whatever_the_middle_ones_suggest(set_threads, dtype):
+    """A long row in the middle makes the kernel take twice the lanes for all others."""
+    rng = np.random.default_rng(0)
+    lengths = np.full(4000, 6)
+    lengths[:1500:7] = rng.integers(20, size=215)
+    x, a = rng.standard_normal((2, lengths.sum() + 9)).astype(dtype)
+    c = rng.integers(len(x), size=len(a))
+    sums = []
+    for middle in 6, 12:
+        lengths[2010] = middle
+        offsets = fenced(np.cumsum([0, *lengths]))
+        sums.append(on_each_path(ij.sum(a * ij.at(x)[c], by=ij.segments(offsets)).get, set_threads))
+        np.testing.assert_allclose(sums[-1], reduced("sum", a * x[c], offsets), atol=1e-4)
+    assert_same(sums[0][:2010], sums[1][:2010])
+
+
 def test_extremes_of_short_segments_keep_nan_and_rank_zeros(compiled):
     v = np.tile(np.float32([-0.0, 0.0, 1, np.nan, 2, -0.0, -0.0]), 20)
     g = ij.segments(lengths=np.tile([2, 3, 2], 20))
