@@ -23,6 +23,8 @@ constexpr double kMinDistinct = 0.9;
 /// Clearing and fetching so many bits of their bitmap costs a mark, up to where keys are hashed.
 constexpr double kBitsPerMark = 16;
 constexpr double kMostBitmapMarks = 4;
+/// Listing the last position of each key, in marks. Several markers take one more.
+constexpr double kLastMarks = 2;
 /// With this many threads for each private copy, the strategies that keep the order use them
 /// better.
 constexpr int64_t kThreadsPerCopy = 3;
@@ -181,6 +183,13 @@ class Model {
             .shared(real(tuning_.list_cost), threads_)
             .shared(all + 2 * skip_, owners_);  // For the values, and the indices.
       case Strategy::Last:
+        if (const int64_t markers = last_markers(facts_, static_cast<int64_t>(threads_), tuning_)) {
+          return phases(markers > 1    ? 4
+                        : threads_ > 1 ? 2
+                                       : 0)
+              .shared((kLastMarks + (markers > 1 ? 1 : 0)) * real(tuning_.mark_cost), real(markers))
+              .shared(real(tuning_.check_cost) + distinct_ * (all + skip_), threads_);
+        }
         return phases(4)
             .shared(real(tuning_.list_cost), threads_)
             .shared(real(tuning_.deal_cost) + distinct_ * (all + 2 * skip_), owners_);
@@ -243,7 +252,7 @@ constexpr Candidate kCandidates[] = {
     {Strategy::Ticketed,
      "destinations are spread out, so rows' tickets are dealt to buckets first"},
     {Strategy::Listed, "destinations are spread out, so positions are listed by bucket first"},
-    {Strategy::Last, "most rows would be overwritten by a later one"},
+    {Strategy::Last, "rows that a later one would overwrite can be left out"},
 };
 
 Choice direct_choice(const Facts& facts) {

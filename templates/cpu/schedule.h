@@ -26,6 +26,9 @@ bool is_as_in_order(const Facts& facts, Strategy strategy);
 /// Whether `Hot` is faster with `Part::Held`, which then gives the same bits as its own part.
 bool holds_hot_runs(const Facts& facts, const Statistics& statistics);
 
+/// How many threads of `Last` mark keys in bitmaps of their own; 0 if it takes lists instead.
+int64_t last_markers(const Facts& facts, int64_t threads, const Tuning& tuning);
+
 /// The bits of the parts that the strategy would run.
 inline int64_t parts_of(Strategy strategy, const Facts& facts, const Statistics& statistics) {
   const bool holds = strategy == Strategy::Hot && holds_hot_runs(facts, statistics);

@@ -108,7 +108,7 @@ using ScratchBound = int64_t(const BasicFacts<int64_t>& facts, Strategy strategy
                              const Tuning& tuning);
 
 Run run_directly, run_in_columns, run_owned, run_clustered, run_held, run_distinct, run_partitioned,
-    run_lists, run_widened, run_private, run_logged, run_segmented, run_scan, run_sort;
+    run_lists, run_last, run_widened, run_private, run_logged, run_segmented, run_scan, run_sort;
 ScratchBound distinct_bound, partitioned_bound, lists_bound, widened_bound, private_bound,
     logged_bound, segmented_bound, sort_bound;
 
@@ -147,7 +147,7 @@ inline constexpr StrategyRow kStrategies[kStrategyCount] = {
     {.name = "listed", .needs = kScatters | kRows, .forbids = kAliased | kHalfSum | kBlocks,
      .parts = bit(Part::Keys) | bit(Part::Listed), .run = run_lists, .scratch = lists_bound},
     {.name = "last", .needs = kScatters | kOverwrites | kRows | kWholeRows, .forbids = kAliased,
-     .parts = bit(Part::Keys) | bit(Part::Listed), .run = run_lists, .scratch = lists_bound},
+     .parts = bit(Part::Keys) | bit(Part::Listed), .run = run_last, .scratch = lists_bound},
     {.name = "grouped", .needs = kHalfSum, .parts = bit(Part::Keys) | bit(Part::Grouped),
      .run = run_lists, .scratch = lists_bound},
     {.name = "widened", .needs = kHalfSum | kOnGrid, .forbids = kAliased,

@@ -85,7 +85,7 @@ inline Piece cut(int64_t total, int64_t pieces, int64_t index, int64_t unit) {
 /// after which the remaining indices may be skipped.
 template <class Body>
 int64_t for_each(const Context& context, int64_t count, Body body) {
-  if (count == 1) return min(body(0), 0);
+  if (count <= 1) return count == 1 ? min(body(0), 0) : 0;  // A pool would wait for no task.
   struct Closure {
     Body& body;
     int64_t outcome;

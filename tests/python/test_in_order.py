@@ -104,6 +104,21 @@ def test_a_signalling_half_is_quieted_only_by_an_update(force, name):
     assert bits.tolist() == [0x7E01, 0x7C01] * 50
 
 
+@pytest.mark.parametrize("threads", [2, 3, 9, 70])
+@pytest.mark.parametrize(("rows", "width"), [(50, 5), (70_001, 3), (3_000_000, 2)])
+def test_the_last_row_wins_across_the_stretches_of_several_threads(
+    set_threads, force, threads, rows, width
+):
+    force("last")
+    set_threads(threads)
+    rng = np.random.default_rng(0)
+    x, values = np.zeros((rows, width), "f4"), rng.standard_normal((300_007, width), "f4")
+    for index in patterns(rng, len(values), rows):
+        kept = index != 7
+        expected = looped("set", x, index[kept], values[kept])
+        assert_same(write("last", "set", x, index, values, padding=7), expected)
+
+
 @pytest.mark.parametrize("step", [1, 3])
 def test_overwritten_rows_of_a_fortran_table_are_skipped(set_threads, force, step):
     set_threads(3)
