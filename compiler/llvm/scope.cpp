@@ -16,6 +16,26 @@ Value* outside(Builder& b, Value* index, Value* bound) {
   return b.CreateIsNeg(signs);
 }
 
+/// The same for signed indices that are yet to be widened and wrapped. If nothing else needs that,
+/// it is never done. With `by_lane`, each lane gets a truth of its own.
+Value* beyond(Builder& b, Value* index, Value* bound, bool wraps, bool by_lane) {
+  const int lanes = Builder::lanes_of(index);
+  const unsigned bits = index->getType()->getScalarSizeInBits();
+  Value* least = wraps ? b.CreateNeg(bound) : b.word(0);
+  if (bits == 64) {
+    Value* shifted = b.CreateSub(index, b.spread(least, lanes));
+    Value* range = b.spread(b.CreateSub(bound, least), lanes);
+    return by_lane ? b.CreateICmpUGE(shifted, range) : outside(b, shifted, range);
+  }
+  const std::int64_t highest = INT64_MAX >> (64 - bits);
+  const auto narrow = [&](Value* word) {
+    return b.spread(b.CreateTrunc(word, b.getIntNTy(bits)), lanes);
+  };
+  return b.CreateOr(
+      b.CreateICmpSLT(index, narrow(b.larger(least, b.word(~highest)))),
+      b.CreateICmpSGT(index, narrow(b.smaller(b.CreateSub(bound, b.word(1)), b.word(highest)))));
+}
+
 }  // namespace
 
 Frame::Frame(Builder& builder, const Program& program)
@@ -422,7 +442,10 @@ Cell Scope::emit_lookup(const Instruction& node, Value* valid, Value* live) cons
   const DType from = frame_->statement.nodes[node.a].dtype;
   const bool is_signed = from.kind == Kind::Int;
   // Frozen, because another thread may change the index between the check and the use.
-  Value* index = b.CreateFreeze(cast(b, cells_[node.a].number, from, i64).real);
+  const bool in_vectors = is_signed && cells_[node.a].number.lanes() > 1;
+  Value* given =
+      in_vectors ? b.CreateFreeze(cells_[node.a].number.real) : cells_[node.a].number.real;
+  Value* index = b.CreateFreeze(cast(b, {given}, from, i64).real);
   Value* bound = b.spread(frame_->number(node.bound), Builder::lanes_of(index));
   Value* zero = Builder::constant_like(index, 0);
   // Where each position is one element, a wrong guess about a void costs several times its work.
@@ -436,7 +459,9 @@ Cell Scope::emit_lookup(const Instruction& node, Value* valid, Value* live) cons
   if (otherwise_ != nullptr) {
     if (valid != nullptr && !voids_only_negatives(node.a))
       b.jump_if(b.CreateNot(valid), otherwise_);
-    b.jump_if(outside(b, index, bound), otherwise_);
+    b.jump_if(in_vectors ? beyond(b, given, frame_->number(node.bound), false, false)
+                         : outside(b, index, bound),
+              otherwise_);
     return {{index}};
   }
   if (plain_) return {{index}, b.both(valid, b.CreateICmpULT(index, bound))};
@@ -462,6 +487,9 @@ Cell Scope::emit_lookup(const Instruction& node, Value* valid, Value* live) cons
     index = or_zero(valid);
     b.when(b.CreateICmpUGE(index, bound), [&] { b.return_if(valid, kFailed); }, Odds::Unlikely);
     return {{index}, valid};
+  } else if (node.mode == Mode::Raise && in_vectors) {
+    Value* bad = beyond(b, given, frame_->number(node.bound), node.wrap_negative, live != nullptr);
+    b.return_if(b.both(live, bad), kFailed);
   } else if (node.mode == Mode::Raise) {
     b.return_if(live == nullptr ? outside(b, index, bound) : b.both(live, b.CreateNot(inside)),
                 kFailed);

@@ -1,0 +1,25 @@
+"""Indices that are checked in vectors, in their own width, at the edges of the axis and the type."""
+
+import numpy as np
+import pytest
+
+import indexjit as ij
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i2", "i4", "i8"])
+@pytest.mark.parametrize("size", [1, 127, 128, 129, 32768, 70_000])
+def test_exactly_the_indices_of_the_axis_pass(compiled, force, dtype, size):
+    force("direct")
+    limits = np.iinfo(dtype)
+    edges = {limits.min, -size - 1, -size, -1, size - 1, size, limits.max}
+    for index in sorted(edge for edge in edges if limits.min <= edge <= limits.max):
+        x, i = np.zeros(size, "f4"), np.zeros(200, dtype)
+        i[77] = index
+        expected = x.copy()
+        if -size <= index < size:
+            np.add.at(expected, i, 1)
+            ij.at(x)[i].add(1)
+        else:
+            with pytest.raises(IndexError, match=f"index {index} .*position 77"):
+                ij.at(x)[i].add(1)
+        np.testing.assert_array_equal(x, expected)
