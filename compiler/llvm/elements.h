@@ -51,9 +51,9 @@ Number compute(Builder& b, Op op, DType dtype, Number x, Number y);
 Number combine(Builder& b, Combine how, DType dtype, Number current, Number value);
 /// True only if no lane is NaN, or the zero that wins a tie with the other. One comparison then
 /// decides their `Min` or `Max` with any float.
-/// A maximum whose totals hold no -0 need only keep that zero out of them. For it, `any_minus_zero`
-/// tells whether they may hold one.
-Value* are_ordinary(Builder& b, Combine how, Value* floats, Value* any_minus_zero = nullptr);
+/// A maximum whose totals hold no -0 need only keep that zero out of them. For it, each lane of
+/// `watched` is zero if they may hold one, and otherwise infinity.
+Value* are_ordinary(Builder& b, Combine how, Value* floats, Value* watched = nullptr);
 /// As `combine` and `update`, for one such float.
 Value* ordinary_extreme(Builder& b, Combine how, Value* current, Value* value);
 void update_ordinary(Builder& b, Combine how, const Place& place, Value* value, Value* mask);

@@ -12,13 +12,7 @@ using KeyBody = llvm::function_ref<void(const Scope& keys, Value* number)>;
 void for_each_key(Nest& nest, const Span& span, const std::vector<bool>& wanted, int lanes,
                   KeyBody body) {
   const int axis = nest.program.position_axis();
-  for (std::size_t id = 0; id < wanted.size(); ++id) {
-    const Instruction& node = nest.statement.nodes[id];
-    if (!wanted[id] || (nest.frame.axes[id] & axis_bit(axis)) == 0) continue;
-    const bool gathers = node.op == Op::Load && (!node.form.lookups.empty() ||
-                                                 vector_step(node.form, axis, node.dtype) == 0);
-    if (gathers || row_of(node.op).divides || node.op == Op::Segment) lanes = 1;
-  }
+  if (!suits_vectors(nest, wanted)) lanes = 1;
   Prefetcher prefetcher(nest.frame, false, axis);
   std::vector<bool> others = wanted;
   others.flip();
@@ -115,6 +109,18 @@ std::pair<Value*, Value*> reach_of_a_pass(Nest& nest) {
 }
 
 }  // namespace
+
+bool suits_vectors(const Nest& nest, const std::vector<bool>& nodes) {
+  const int axis = nest.program.position_axis();
+  for (std::size_t id = 0; id < nodes.size(); ++id) {
+    const Instruction& node = nest.statement.nodes[id];
+    if (!nodes[id] || (nest.frame.axes[id] & axis_bit(axis)) == 0) continue;
+    const bool gathers = node.op == Op::Load && (!node.form.lookups.empty() ||
+                                                 vector_step(node.form, axis, node.dtype) == 0);
+    if (gathers || row_of(node.op).divides || node.op == Op::Segment) return false;
+  }
+  return true;
+}
 
 void list_keys(Nest& nest, const Span& span, Value* list) {
   Builder& b = nest.b;

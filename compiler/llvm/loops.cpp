@@ -186,15 +186,15 @@ void Nest::for_each_of(std::span<Scope> points, Body body) {
 }
 
 void Nest::by_ordinariness(Value* values, llvm::function_ref<void(bool)> body) {
-  Value* met = met_minus_zero == nullptr ? nullptr : b.CreateIsNotNull(b.get(met_minus_zero));
+  Value* watched = watched_ == nullptr ? nullptr : b.get(watched_);
   // Frozen, since a point that is skipped may have no value.
-  Value* special = b.CreateNot(are_ordinary(b, statement.combine, b.CreateFreeze(values), met));
+  Value* special = b.CreateNot(are_ordinary(b, statement.combine, b.CreateFreeze(values), watched));
   // A bit for each of the last eight groups. Where zeros are common, the branch then stays one way.
   llvm::AllocaInst* history = frame.lasting(0);
   b.set(history, b.CreateOr(b.CreateShl(b.get(history), 1), b.CreateZExt(special, b.getInt64Ty())));
   const auto carefully = [&] {
     look_for_minus_zero(values);
-    const llvm::SaveAndRestore<llvm::AllocaInst*> looked(met_minus_zero, nullptr);
+    const llvm::SaveAndRestore<llvm::AllocaInst*> looked(watched_, nullptr);
     body(false);
   };
   b.either(
@@ -202,11 +202,29 @@ void Nest::by_ordinariness(Value* values, llvm::function_ref<void(bool)> body) {
       Odds::Likely);
 }
 
+void Nest::watch_for_minus_zero(Value* met) {
+  llvm::Type* type = Builder::widened(part_type(b, statement.destination.dtype), kUnroll);
+  watched_ = b.variable(b.CreateSelect(b.CreateIsNull(met), llvm::ConstantFP::getInfinity(type),
+                                       llvm::ConstantFP::getZero(type)));
+}
+
+Value* Nest::met_minus_zero() {
+  if (watched_ == nullptr) return b.word(0);
+  Value* lane = b.some_lanes(b.get(watched_), 0, 1);
+  return b.CreateZExt(b.CreateFCmpOEQ(lane, llvm::ConstantFP::getZero(lane->getType())),
+                      b.getInt64Ty());
+}
+
 void Nest::look_for_minus_zero(Value* floats) {
-  if (met_minus_zero == nullptr) return;
+  if (watched_ == nullptr) return;
   Value* zero = llvm::ConstantFP::getNegativeZero(floats->getType());
   Value* found = b.any(same_bits(b, {b.CreateFreeze(floats)}, {zero}));
-  b.set(met_minus_zero, b.CreateOr(b.get(met_minus_zero), b.CreateZExt(found, b.getInt64Ty())));
+  // By their bits, since x86 would branch to choose between vectors.
+  llvm::Type* word = b.getIntNTy(floats->getType()->getScalarSizeInBits());
+  Value* kept = b.opaque(b.CreateSExt(b.CreateNot(found), b.getInt64Ty()));
+  Value* bits = b.CreateAnd(b.CreateBitCast(b.get(watched_), Builder::widened(word, kUnroll)),
+                            b.spread(b.CreateTrunc(kept, word), kUnroll));
+  b.set(watched_, b.CreateBitCast(bits, watched_->getAllocatedType()));
 }
 
 void Nest::for_each_hopefully(const Span& span, int group, Prefetcher& prefetcher, Hopeful fast,

@@ -201,15 +201,13 @@ void stream(Builder& b, Value* line, Value* vector) {
 
 void finish_streaming(Builder& b) { b.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent); }
 
-Value* are_ordinary(Builder& b, Combine how, Value* floats, Value* any_minus_zero) {
+Value* are_ordinary(Builder& b, Combine how, Value* floats, Value* watched) {
   Value* zero = llvm::ConstantFP::getNegativeZero(floats->getType());
   // One comparison finds NaNs and both zeros, or NaNs and a value that is rare.
-  if (how == Combine::Max && any_minus_zero == nullptr)
+  if (how == Combine::Max && watched == nullptr)
     return b.CreateNot(b.any(b.CreateFCmpUEQ(floats, zero)));
-  Value* rare = llvm::ConstantFP::getInfinity(floats->getType());
-  Value* special = how == Combine::Max
-                       ? b.CreateFCmpUEQ(floats, b.CreateSelect(any_minus_zero, zero, rare))
-                       : b.CreateFCmpUNO(floats, floats);
+  Value* special =
+      how == Combine::Max ? b.CreateFCmpUEQ(floats, watched) : b.CreateFCmpUNO(floats, floats);
   return b.CreateNot(b.any(b.CreateOr(special, same_bits(b, {floats}, {zero}))));
 }
 

@@ -34,17 +34,18 @@ class Nest {
   /// are then contiguous too.
   std::optional<Band> block;
 
-  /// Set by a maximum whose totals start without a -0: a word that is 1 once it has met one.
-  llvm::AllocaInst* met_minus_zero = nullptr;
-
   /// If set, the piece's positions before this one are done.
   Value* first_position = nullptr;
 
   /// So many nodes are left to a loop of their own, and don't lengthen the others.
   int hidden_nodes = 0;
 
-  /// Keeps that word up to date, if there is one.
+  /// For a maximum that knows whether its totals may hold a -0, as the word `met` tells at first.
+  void watch_for_minus_zero(Value* met);
+  /// Keeps that knowledge up to date, if there is any.
   void look_for_minus_zero(Value* floats);
+  /// The word by now, or 0 without that knowledge.
+  Value* met_minus_zero();
 
   /// The columns that rows are to cover.
   Band band() { return block ? *block : frame.band(); }
@@ -116,6 +117,8 @@ class Nest {
   void from_aligned_column(Value* row, llvm::function_ref<void(Band)> body);
   /// Covers a batch of points in order.
   void for_each_of(std::span<Scope> points, Body body);
+
+  llvm::AllocaInst* watched_ = nullptr;  ///< As `are_ordinary` takes it.
 };
 
 }  // namespace indexjit::cpu

@@ -65,6 +65,8 @@ Value* write_passes_abreast(Nest& nest);
 void in_transposed_blocks(Nest& nest, const Span& span,
                           llvm::function_ref<void(const Span&)> run_rows);
 
+/// Whether vectors of positions can work these nodes out, with no gather and no division.
+bool suits_vectors(const Nest& nest, const std::vector<bool>& nodes);
 /// Writes the key of each of the span's positions to the list, or `kNoKey` if it is skipped.
 void list_keys(Nest& nest, const Span& span, Value* list);
 
@@ -84,6 +86,11 @@ Value* emit_grouped(Nest& nest);
 Number widened_value(Nest& nest, const Scope& point);
 /// Combines a point's value into the accumulators at `pointer`, `step` apart.
 void accumulate(Nest& nest, const Scope& point, Value* pointer, int step = 1);
+
+/// If the `SumPiece` asks for that, calls `body` only for the points that may change a total, for
+/// as long as those are few. Returns the first position that is left, or null if the statement
+/// never has a sieve.
+Value* sieve(Nest& nest, Body body);
 
 /// Has the driver find or log a key in a `HotPiece`. The kernel returns if the log is full.
 Value* ask_for_totals(Frame& frame, Value* key);

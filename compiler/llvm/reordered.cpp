@@ -39,10 +39,10 @@ Value* emit_private(Nest& nest) {
   Value* base =
       b.at(nest.frame.piece_pointer(offsetof(SumPiece, totals)), b.CreateMul(low, b.word(-scale)));
   if (scale == 1) nest.frame.copy = base;
-  // Each call has its part of a copy to itself, and finds it full of identities.
+  // Each call has its part of a copy to itself.
   if (nest.statement.combine == Combine::Max && is_real(to.dtype) && scale == 1 &&
       !nest.program.has_row)
-    nest.met_minus_zero = nest.frame.lasting(0);
+    nest.watch_for_minus_zero(nest.frame.piece_word(offsetof(SumPiece, has_minus_zero)));
   const auto add = [&](const Scope& point) {
     if (!point.ordinary) nest.look_for_minus_zero(point.value().real);
     // Rows that are vectorised advance by a fixed step, so lane 0 places them all.
@@ -54,12 +54,13 @@ Value* emit_private(Nest& nest) {
     for_each_listed_twin(nest, scale == 1, add);
     return b.word(0);
   }
+  nest.first_position = sieve(nest, add);
   for_each_span_with_maths(nest, [&](const Span& span) {
     Prefetcher(nest.frame, false, nest.program.position_axis()).later_spans(span.outer);
     in_transposed_blocks(nest, span,
                          [&](const Span& rows) { nest.for_each_point(rows, scale == 1, add); });
   });
-  return b.word(0);
+  return nest.met_minus_zero();
 }
 
 /// Elements whose total is the identity are neither read nor written.

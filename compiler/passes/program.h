@@ -69,6 +69,20 @@ bool is_long(const BasicStatement<N>& statement) {
   return size - 3 * std::ranges::count_if(statement.nodes, is_term) > kMostNodes;
 }
 
+/// Whether the statement is an extreme along one axis whose values are cheap to work out in
+/// vectors, so that those which can't change any total may be skipped.
+template <class N>
+bool can_be_sieved(const BasicStatement<N>& statement) {
+  constexpr std::size_t kMostNodes = 40;
+  const auto needs_scalars = [](const auto& node) {
+    return !node.form.lookups.empty() || row_of(node.op).divides || node.op == Op::Segment ||
+           (node.op == Op::Lookup && node.mode == Mode::Wrap);
+  };
+  return row_of(statement.combine).compares && statement.rank() == 1 &&
+         statement.nodes.size() <= kMostNodes &&
+         std::ranges::none_of(statement.nodes, needs_scalars);
+}
+
 /// How terms without rows become a total in registers. Both of the last two sum in lanes.
 enum class Summing : std::uint8_t {
   InOrder,

@@ -358,6 +358,7 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
                 int(cpu::Hint::Sorted) == int(Duplicates::Sorted));
   facts.hint = static_cast<int>(preferences.duplicates);
   facts.exact = order_matters(s.combine, s.destination.dtype) ? 0 : 1;
+  facts.sieves = can_be_sieved(s) && !plan.has_row ? 1 : 0;
   if (s.writes()) describe_destination(s, plan.has_row, facts);
   return plan;
 }

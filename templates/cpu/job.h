@@ -50,6 +50,10 @@ struct SumPiece {
   int64_t width = 1;
   int64_t capacity = 0;  ///< The keys that a log has room for.
   char* destination = nullptr;
+  /// If 1, `Part::Private` may read all of the copy, to skip the values that can't change it.
+  int64_t sieves = 0;
+  /// What `Part::Private` last returned for this copy: 1 if a maximum may have put a -0 there.
+  int64_t has_minus_zero = 0;
 };
 
 /// For `Part::Segments`. Positions before `shared_end` go on with a segment that an earlier piece
@@ -148,6 +152,7 @@ struct BasicFacts {
   N strategies;    ///< The bits of those that are right for this statement.
   N hint;
   N exact;        ///< 1 if the order of the updates can't change the result.
+  N sieves;       ///< 1 if `Part::Private` may be able to skip most values of an extreme.
   N destination;  ///< Its place in `Context::arrays`.
   N swapped;      ///< 1 if its byte order isn't the CPU's.
   N item_size, accumulator_size;
@@ -189,6 +194,7 @@ struct BasicFacts {
             .strategies = f(strategies),
             .hint = f(hint),
             .exact = f(exact),
+            .sieves = f(sieves),
             .destination = f(destination),
             .swapped = f(swapped),
             .item_size = f(item_size),

@@ -12,7 +12,10 @@ namespace {
 constexpr int64_t kByteCost = 30;
 /// With this many threads for each copy, sharing the copies by buckets repays dealing to them.
 constexpr int64_t kThreadsPerSharedCopy = 4;
-constexpr int64_t kSparingCopies = 4;
+/// A piece that may have to fetch its copy from another core is worth so many of the usual.
+constexpr int64_t kSparePieceCosts = 16;
+/// A sieve looks at the totals anew when their positions have grown by this fraction, and so many.
+constexpr int64_t kStretchFraction = 4, kMinStretch = 4096;
 
 /// An odd number of cache lines, so that the same element of each copy has a cache set of its own.
 int64_t copy_width(const Facts& facts) {
@@ -24,15 +27,38 @@ int64_t private_bytes(const Facts& facts, int64_t copies) {
   return min(times(times(copies, copy_width(facts)), facts.accumulator_size), INT64_MAX / 4);
 }
 
-/// Where order doesn't matter, copies beyond one for each thread serve only to even out the
-/// threads' pace. That is worth a small part of the copies that a sum could afford.
-int64_t useful_copies(int64_t affordable, const Context& context) {
-  const int64_t threads = context.threads;
-  const int64_t each = threads == 1 ? 1
-                                    : clamp(affordable / kSparingCopies / threads, 1,
-                                            context.tuning->pieces_per_thread);
-  return min(affordable, threads * each);
-}
+/// One copy, and what its pieces have left in it.
+class alignas(kCacheLine) Copy {
+ public:
+  bool borrow() { return !__atomic_exchange_n(&lent_, true, __ATOMIC_ACQUIRE); }
+  void give_back() { __atomic_store_n(&lent_, false, __ATOMIC_RELEASE); }
+
+  /// Each stretch finds the totals higher than the last did, and can skip more.
+  int64_t take(Kernel accumulate, const Attempt& attempt, char* totals, const Piece& piece) {
+    const Facts& facts = attempt.job.facts;
+    if (taken_ == 0) fill_identity(totals, private_bytes(facts, 1), facts);
+    for (int64_t first = piece.begin; first < piece.end;) {
+      const int64_t cold = positions_before_sieve(facts) - taken_;
+      const int64_t length =
+          min(cold > 0 ? cold : max(taken_ / kStretchFraction, kMinStretch), piece.end - first);
+      SumPiece sum{.piece = {.begin = first, .end = first + length, .traffic = attempt.traffic},
+                   .totals = totals,
+                   .first_offset = facts.low,
+                   .sieves = cold <= 0 && length >= facts.span / facts.item_size ? 1 : 0,
+                   .has_minus_zero = has_minus_zero_};
+      const int64_t outcome = accumulate(&attempt.job, attempt.context.arrays, &sum.piece);
+      if (outcome < 0) return outcome;
+      has_minus_zero_ = outcome;
+      first += length;
+      taken_ += length;
+    }
+    return 0;
+  }
+
+ private:
+  bool lent_ = false;
+  int64_t taken_ = 0, has_minus_zero_ = 0;
+};
 
 void fill_in_parallel(char* memory, int64_t bytes, const Job& job, const Context& context) {
   const int64_t pieces = useful_pieces(bytes * kByteCost, context);
@@ -82,13 +108,19 @@ Status sum_in_copies(Kernel accumulate, const Attempt& attempt, int64_t copies, 
                                      .unit = unit});
     if (status == Status::Ok || status == Status::Failed) return status;
   }
-  return status_of(for_each(context, copies, [&](int64_t copy) {
-    SumPiece sum{.piece = cut(facts.positions, copies, copy, unit),
-                 .totals = totals + copy * bytes,
-                 .first_offset = facts.low};
-    sum.piece.traffic = attempt.traffic;
-    fill_identity(sum.totals, bytes, facts);
-    return accumulate(&job, context.arrays, &sum.piece);
+  // Where order doesn't matter, a piece may go on in any copy that is free, and with one for each
+  // thread there always is one. So spare pieces even out the threads' pace without further copies.
+  const bool lends = facts.exact != 0 && copies == context.threads;
+  const int64_t each =
+      lends ? max(useful_pieces(facts.cost / kSparePieceCosts, context) / copies, 1) : 1;
+  Copy all[kMaxSumPieces];
+  return status_of(for_each(context, copies * each, [&](int64_t index) {
+    int64_t copy = index / each;
+    while (!all[copy].borrow()) copy = (copy + 1) % copies;
+    const int64_t outcome = all[copy].take(accumulate, attempt, totals + copy * bytes,
+                                           cut(facts.positions, copies * each, index, unit));
+    all[copy].give_back();
+    return outcome;
   }));
 }
 
@@ -110,15 +142,16 @@ int64_t widened_bound(const Facts& facts, Strategy /*strategy*/, const Tuning& /
 Status run_private(const Attempt& attempt) {
   const auto& [job, context, choice, sample, statistics, traffic, unset] = attempt;
   const Facts& facts = job.facts;
-  const int64_t copies = facts.exact != 0 ? useful_copies(choice.pieces, context) : choice.pieces;
+  const int64_t copies = facts.exact != 0 ? min(choice.pieces, context.threads) : choice.pieces;
   const Kernel accumulate = kernel(job, context, Part::Private);
   const Kernel merge = kernel(job, context, Part::Merge);
   const int64_t bytes = private_bytes(facts, copies);
   const Scratch scratch(context, bytes);
   if (scratch.data() == nullptr) return Status::NoMemory;
-  if (copies == 1) fill_in_parallel(scratch.data(), bytes, job, context);
-  const Status status = copies == 1 ? sum_in_one_copy(accumulate, attempt, scratch.data())
-                                    : sum_in_copies(accumulate, attempt, copies, scratch.data());
+  const bool shared = copies == 1 && positions_before_sieve(facts) >= facts.positions;
+  if (shared) fill_in_parallel(scratch.data(), bytes, job, context);
+  const Status status = shared ? sum_in_one_copy(accumulate, attempt, scratch.data())
+                               : sum_in_copies(accumulate, attempt, copies, scratch.data());
   if (status != Status::Ok) return status;
 
   const int64_t pieces = useful_pieces(bytes * kByteCost, context);

@@ -49,6 +49,8 @@ constexpr int64_t kMaxHeldStreamBytes = 512;
 /// A race may still find it faster up to this estimate.
 constexpr double kMostHeldCost = 1.4;
 constexpr int64_t kMinHeldHotRun = 12;
+/// Until a sieve starts, hot keys wait for each other. The job must be this many times as long.
+constexpr int64_t kSieveWarmUps = 8;
 
 double real(int64_t n) { return static_cast<double>(n); }
 double least(double a, double b) { return a < b ? a : b; }
@@ -296,6 +298,12 @@ void add_half_sums(const Facts& facts, const Statistics& statistics, const Conte
     list.add(widened);
 }
 
+/// A sieve skips a value only if it falls short of every total, so each must get many.
+bool sieves_hot_keys(const Facts& facts, const Statistics& statistics) {
+  return allows(facts, Strategy::Private) && statistics.distinct >= facts.span / facts.item_size &&
+         positions_before_sieve(facts) <= facts.positions / kSieveWarmUps;
+}
+
 /// Adds up to `most` of the strategies that keep the order of the view.
 void add_in_order(const Facts& facts, const Statistics& statistics, const Context& context,
                   int most, Shortlist& list) {
@@ -364,7 +372,7 @@ bool is_worth_scheduling(const Facts& facts, const Tuning& tuning) {
          allows(facts, Strategy::Direct) && facts.strategies != bit(Strategy::Direct);
 }
 
-Shortlist schedule(const Facts& facts, const Statistics& statistics, const Choice& summation,
+Shortlist schedule(const Facts& facts, const Statistics& statistics, Choice summation,
                    const Context& context) {
   Shortlist list;
   if (!is_as_in_order(facts, summation.strategy)) {
@@ -372,6 +380,10 @@ Shortlist schedule(const Facts& facts, const Statistics& statistics, const Choic
     return list;
   }
   // From here on, the summation is only advice.
+  if (summation.strategy == Strategy::Hot && sieves_hot_keys(facts, statistics)) {
+    summation = {Strategy::Private, summation_pieces(facts, statistics, Strategy::Private),
+                 "every destination is hot, so most values can be skipped"};
+  }
   const bool too_few_copies =
       summation.strategy == Strategy::Private &&
       summation.pieces * kThreadsPerCopy <= useful_threads(facts.cost, context);

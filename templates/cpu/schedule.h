@@ -29,6 +29,14 @@ bool holds_hot_runs(const Facts& facts, const Statistics& statistics);
 /// How many threads of `Last` mark keys in bitmaps of their own; 0 if it takes lists instead.
 int64_t last_markers(const Facts& facts, int64_t threads, const Tuning& tuning);
 
+/// How many positions a private copy must have taken before most further values of an extreme fall
+/// short of all its totals.
+inline int64_t positions_before_sieve(const Facts& facts) {
+  constexpr int64_t kForEachTotal = 56, kLeast = 2048;
+  return facts.sieves != 0 ? max(times(facts.span / facts.item_size, kForEachTotal), kLeast)
+                           : INT64_MAX;
+}
+
 /// The bits of the parts that the strategy would run.
 inline int64_t parts_of(Strategy strategy, const Facts& facts, const Statistics& statistics) {
   const bool holds = strategy == Strategy::Hot && holds_hot_runs(facts, statistics);
@@ -47,7 +55,7 @@ struct Shortlist {
 };
 
 /// `summation` is what numerics ask for.
-Shortlist schedule(const Facts& facts, const Statistics& statistics, const Choice& summation,
+Shortlist schedule(const Facts& facts, const Statistics& statistics, Choice summation,
                    const Context& context);
 
 /// How many threads a job of this cost can keep busy.
