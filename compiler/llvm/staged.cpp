@@ -74,6 +74,10 @@ bool gains_from_stages(Nest& nest) {
                            : nest.natural_lanes() > 1) {
     return false;
   }
+  // A read that prefetches nothing runs its chain only once anyway.
+  if (!nest.b.features.avx512 && s.destination.form.lookups.empty() &&
+      !Prefetcher(nest.frame, true, axis).looks_ahead())
+    return false;
   const std::vector<bool> second = value_nodes(s);
   int lookups = 0;
   for (std::size_t id = 0; id < second.size(); ++id) {
@@ -112,6 +116,9 @@ void write_in_stages(Nest& nest, const Span& span) {
       b.while_loop(
           [&] { return b.CreateICmpSLE(b.get(listed), b.CreateSub(count, b.word(kUnroll))); },
           [&] {
+            // This stage leaves memory idle, so it also fetches the lines that the next will write.
+            Prefetcher(nest.frame, true, axis)
+                .streams(span.outer, b.CreateNSWAdd(start, b.get(listed)), kUnroll);
             for (int step = 0; step < kUnroll; ++step) {
               Value* at = b.CreateNSWAdd(b.get(listed), b.word(step));
               list(outer.bind_plain(axis, b.CreateNSWAdd(start, at), general), at);
