@@ -193,21 +193,32 @@ void Prefetcher::row(Value* start, const Target& target) {
   const Argument& width = frame_.statement.extents.back();
   const std::int64_t step = size * vector_step(target.form, program_.row_axis(), target.dtype);
   if (step <= 0 || !has_unrolled_rows()) {
-    later_rows_.push_back(
-        {target.node, start, frame_.number(stride), step != 0 ? std::abs(step) : kCacheLine});
+    later_rows_.push_back({target.node, start, frame_.number(stride),
+                           step != 0 ? std::abs(step) : kCacheLine, keep_of(target)});
     return;
   }
   const std::int64_t bytes = (width.value - 1) * step + size;
   for (std::int64_t byte = 0; byte < bytes; byte += kCacheLine)
-    b_.prefetch(b_.at(start, b_.word(byte)));
+    b_.prefetch(b_.at(start, b_.word(byte)), keep_of(target));
   // Where small rows follow each other, the next one sees to the last line.
   const bool follow = is_stream(target) && bytes < kCacheLine / 2;
-  if (may_straddle(bytes) && !follow) b_.prefetch(b_.at(start, b_.word(bytes - 1)));
+  if (may_straddle(bytes) && !follow)
+    b_.prefetch(b_.at(start, b_.word(bytes - 1)), keep_of(target));
 }
 
 bool Prefetcher::is_stream(const Target& target) const {
   return !is_long(frame_.statement) && target.form.lookups.empty() &&
          !target.form.coefficient(axis).is(0);
+}
+
+/// A table that is reached at random needs all of the cache that it can get.
+Keep Prefetcher::keep_of(const Target& target) const {
+  if (!program_.ahead.for_amd || target.node < 0 || !is_stream(target)) return Keep::InL1;
+  const bool beside_elements =
+      program_.summing != Summing::Buffered && program_.fetches_by(Fetch::Type::Elements);
+  const bool beside_rows = frame_.statement.reduces() && target.fetch.type == Fetch::Type::Stream &&
+                           program_.fetches.back().type == Fetch::Type::Rows;
+  return beside_elements || beside_rows ? Keep::ForOneUse : Keep::InL1;
 }
 
 Value* Prefetcher::stream_address(const Scope& outer, const Target& target, Value* coordinate) {
@@ -230,15 +241,12 @@ void Prefetcher::streams(const Scope& outer, Value* coordinate, int count) {
     if (!is_stream(target) || !stride.baked() || stride.value < 0 || stride.value > kCacheLine)
       continue;
     Value* start = stream_address(outer, target, coordinate);
-    // A table of scattered elements needs all of the cache that it can get.
-    const bool once = program_.ahead.for_amd && program_.summing != Summing::Buffered &&
-                      target.node >= 0 && program_.fetches_by(Fetch::Type::Elements);
     const std::int64_t columns = columns_apart(target);
     for (std::int64_t column = 0; column < columns; ++column) {
       if (column > 0) start = b_.at(start, frame_.number(target.form.coefficient(axis + 1)));
       for (std::int64_t byte = 0; byte < count * stride.value; byte += kCacheLine) {
         b_.prefetch(b_.at(start, b_.word(program_.ahead.stream_bytes / columns + byte)),
-                    once ? Keep::ForOneUse : Keep::InL1);
+                    keep_of(target));
       }
     }
   }
@@ -311,7 +319,7 @@ void prefetch_columns(Builder& b, const Scope& position, Value* column, int coun
   for (const LaterRow& row : position.later_rows) {
     const std::int64_t each = std::max<std::int64_t>(kCacheLine / row.most_step, 1);
     for (std::int64_t at = 0; at < count; at += each) {
-      b.prefetch(b.at(row.start, b.CreateMul(b.CreateAdd(column, b.word(at)), row.step)));
+      b.prefetch(b.at(row.start, b.CreateMul(b.CreateAdd(column, b.word(at)), row.step)), row.keep);
     }
   }
 }

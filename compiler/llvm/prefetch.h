@@ -84,6 +84,8 @@ class Prefetcher {
   /// Whether `looked_up` prefetches for it.
   [[nodiscard]] bool is_ahead(const Target& target) const;
   [[nodiscard]] bool is_stream(const Target& target) const;
+  /// Where a prefetch for it is to leave its line.
+  [[nodiscard]] Keep keep_of(const Target& target) const;
   /// The streams that it makes: one, or in a narrow Fortran-ordered array one for each column.
   [[nodiscard]] std::int64_t columns_apart(const Target& target) const;
   /// The nodes that the addresses of the targets need for which `applies` holds.

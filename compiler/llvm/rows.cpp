@@ -42,7 +42,7 @@ struct Copy {
 
   void prefetch(Value* at, bool with_destination = true) const {
     for (const LaterRow& row : later_rows) {
-      if (with_destination || row.node >= 0) b.prefetch(b.at(row.start, at));
+      if (with_destination || row.node >= 0) b.prefetch(b.at(row.start, at), row.keep);
     }
   }
 
