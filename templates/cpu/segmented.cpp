@@ -14,6 +14,10 @@ constexpr int64_t kChunkBytes = 64 << 10;
 constexpr int64_t kMinChunk = 256;
 constexpr int64_t kMaxChunks = 2048;
 
+/// A band of columns takes the lines beside it from other cores, so rows are cut only as far as it
+/// takes to have so many tasks.
+constexpr int64_t kBandedTasksPerThread = 2;
+
 int64_t chunk_length(const Facts& facts) {
   return max(max(kChunkBytes / max(row_bytes(facts), 8), kMinChunk),
              divide_up(facts.positions, kMaxChunks));
@@ -109,8 +113,9 @@ Status run_segmented(const Attempt& attempt) {
 
   const int64_t pieces = useful_pieces(facts.cost, context);
   const int64_t shares = min(pieces, chunks);
+  const int64_t most_bands = min(pieces, kBandedTasksPerThread * context.threads) / shares;
   const int64_t bands =
-      facts.banded != 0 ? clamp(row_bytes(facts) / (8 * kMinBandBytes), 1, pieces / shares) : 1;
+      facts.banded != 0 ? clamp(row_bytes(facts) / (8 * kMinBandBytes), 1, most_bands) : 1;
   const int64_t outcome = for_each(context, shares * bands, [&](int64_t task) -> int64_t {
     const int64_t share = task / bands;
     const int64_t last = chunks * (share + 1) / shares;
