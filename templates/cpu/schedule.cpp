@@ -25,6 +25,8 @@ constexpr double kBitsPerMark = 16;
 constexpr double kMostBitmapMarks = 4;
 /// Listing the last position of each key, in marks. Several markers take one more.
 constexpr double kLastMarks = 2;
+/// In the cache, copying so many bytes takes as long as starting `Last`, and as marking a position.
+constexpr int64_t kLastBytes = 8192, kMarkBytes = 192;
 /// With this many threads for each private copy, the strategies that keep the order use them
 /// better.
 constexpr int64_t kThreadsPerCopy = 3;
@@ -242,6 +244,7 @@ struct Candidate {
 };
 
 constexpr const char* kRunsReason = "equal indices come in runs, so registers can hold their row";
+constexpr const char* kOverwrittenReason = "rows that a later one would overwrite can be left out";
 
 constexpr Candidate kCandidates[] = {
     {Strategy::Direct, nullptr},
@@ -254,7 +257,7 @@ constexpr Candidate kCandidates[] = {
     {Strategy::Ticketed,
      "destinations are spread out, so rows' tickets are dealt to buckets first"},
     {Strategy::Listed, "destinations are spread out, so positions are listed by bucket first"},
-    {Strategy::Last, "rows that a later one would overwrite can be left out"},
+    {Strategy::Last, kOverwrittenReason},
 };
 
 Choice direct_choice(const Facts& facts) {
@@ -298,6 +301,15 @@ void add_half_sums(const Facts& facts, const Statistics& statistics, const Conte
     list.add(widened);
 }
 
+/// Whether a `set` has so many more positions than there are rows that `Last` pays, whatever the
+/// indices are.
+bool must_overwrite_much(const Facts& facts) {
+  if (!allows(facts, Strategy::Last) || !is_large(facts)) return false;
+  const int64_t rows = (facts.key_span - 1) / bytes_between_keys(facts) + 1;
+  return times(max(facts.positions - rows, 0), row_bytes(facts)) - kLastBytes >=
+         times(facts.positions, kMarkBytes);
+}
+
 /// A sieve skips a value only if it falls short of every total, so each must get many.
 bool sieves_hot_keys(const Facts& facts, const Statistics& statistics) {
   return allows(facts, Strategy::Private) && statistics.distinct >= facts.span / facts.item_size &&
@@ -313,6 +325,8 @@ void add_in_order(const Facts& facts, const Statistics& statistics, const Contex
     // There is a sample only if the summation has asked for one.
     if (allows(facts, Strategy::Held) && held_cost(facts, statistics) < 1)
       list.add({Strategy::Held, 1, kRunsReason});
+    if (must_overwrite_much(facts) && last_markers(facts, 1, *context.tuning) > 0)
+      list.add({Strategy::Last, 1, kOverwrittenReason});
     list.add(direct_choice(facts));
     // This needs no sample, and may pay even here while a second thread is still spinning.
     if (context.threads > 1 && facts.slice > 1 && allows(facts, Strategy::Columns) &&
@@ -360,7 +374,8 @@ bool holds_hot_runs(const Facts& facts, const Statistics& statistics) {
 }
 
 bool has_choice(const Facts& facts, const Tuning& tuning) {
-  return is_worth_scheduling(facts, tuning) || !allows(facts, Strategy::Direct);
+  return is_worth_scheduling(facts, tuning) || !allows(facts, Strategy::Direct) ||
+         must_overwrite_much(facts);
 }
 
 bool is_worth_widening(const Facts& facts) {

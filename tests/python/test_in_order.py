@@ -253,3 +253,16 @@ def test_sorted_rows_with_a_few_columns_each(set_threads, force, length, steps, 
     with pytest.raises(IndexError, match="axis 1"):
         plan(x, rows, picks, values)
     assert_same(x, expected)
+
+
+@pytest.mark.parametrize(("count", "strategy"), [(9, "direct"), (16, "last")])
+def test_a_small_set_leaves_out_rows_that_must_be_overwritten(count, strategy):
+    rng = np.random.default_rng(count)
+    x, index = fenced(np.zeros((8, 1024), "f4")), rng.integers(-7, 7, count)
+    values = fenced(rng.standard_normal((count, 1024), "f4"))
+    expected = x.copy()
+    for row, value in zip(index, values, strict=True):
+        expected[row] = value
+    assert f"strategy: {strategy}" in ij.at(x)[index].explain("set", values)
+    ij.at(x)[index].set(values)
+    assert_same(x, expected)
