@@ -130,9 +130,44 @@ void Nest::from_aligned_column(Value* row, llvm::function_ref<void(Band)> body) 
                });
 }
 
+void Nest::hoist_columns() {
+  const int axis = program.row_axis();
+  const Argument& width = statement.extents.back();
+  if (!program.has_row || program.reduces_row || statement.twins || program.banded ||
+      !width.baked() || width.value > kMostFixedColumns || natural_lanes() > 1 ||
+      program.walked >= 0 || !has_fixed_columns(statement, frame.axes))
+    return;
+  for (int column = 0; column < width.value; ++column) {
+    const Scope own = Scope(frame).bind(axis, b.word(column));
+    auto& cells = columns_.emplace_back();
+    for (int id = 0; id < std::ssize(statement.nodes); ++id) {
+      if (frame.axes[id] == axis_bit(axis)) cells.emplace_back(id, own.cell(id));
+    }
+  }
+}
+
+void Nest::for_each_hoisted_column(const Scope& position, Body body) {
+  const auto count = static_cast<int>(columns_.size());
+  prefetch_columns(b, position, b.word(0), count);
+  Prefetcher prefetcher(frame, false, program.row_axis());
+  if (prefetcher.looks_ahead()) {
+    b.when(b.CreateNot(has_traffic(Traffic::Cached)), [&] {
+      const Outlook outlook = prefetcher.outlook(position, b.word(count), prefetcher.lookahead());
+      for (int column = 0; column < count; ++column)
+        prefetcher.ahead_of(outlook, b.word(column), true);
+    });
+  }
+  for (int column = 0; column < count; ++column) {
+    Scope point = position;
+    for (const auto& [id, cell] : columns_[column]) point = point.given(id, cell);
+    body(point.bind(program.row_axis(), b.word(column)));
+  }
+}
+
 void Nest::for_each_in_row(const Scope& position, Body body, Value* row) {
   if (!program.has_row) return body(position);
   const int axis = program.row_axis();
+  if (!columns_.empty()) return for_each_hoisted_column(position, body);
   const Argument& width = statement.extents.back();
   const auto [first, last] = band();
   if (natural_lanes() > 1 || statement.twins ||

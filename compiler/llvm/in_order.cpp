@@ -38,6 +38,7 @@ Value* emit_direct(Nest& nest) {
     for_each_listed_twin(nest, true, [&](const Scope& twin) { write_point(nest, twin); });
     return nest.b.word(0);
   }
+  nest.hoist_columns();
   if (nest.program.abreast > 1) nest.first_position = write_passes_abreast(nest);
   for_each_span_with_maths(nest, [&](const Span& span) {
     Prefetcher(nest.frame, true, nest.program.position_axis()).later_spans(span.outer);

@@ -48,7 +48,9 @@ void Nest::in_short_pass(const Span& span, llvm::function_ref<void(Value*)> body
 
 /// LLVM's strength reduction takes a quarter of a short kernel's compile time, and finds nothing
 /// where x86 can scale the coordinate within each address. So it isn't shown such a loop's counter.
+/// Nor is it with hoisted columns, each of which it would give a counter of its own.
 Value* Nest::for_addressing(int axis, Value* coordinate) {
+  if (!columns_.empty()) return b.opaque(coordinate);
   const auto scales = [&](const Address& form) {
     const Argument stride = form.coefficient(axis);
     return stride.is(0) || stride.is(1) || stride.is(2) || stride.is(4) || stride.is(8);

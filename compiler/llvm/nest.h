@@ -73,6 +73,8 @@ class Nest {
   /// them. With several, an unrolled row is one chunk.
   void for_each_row_chunk(llvm::function_ref<void(Value* at, int lanes, Value* active)> body,
                           int at_once = 1);
+  /// If the row is a few indices that are the same for each position, looks them up here, once.
+  void hoist_columns();
   /// Covers the points of a position. With `row`, the address of its first column in the
   /// destination, the vectors of a long row start where they are aligned there.
   void for_each_in_row(const Scope& position, Body body, Value* row = nullptr);
@@ -115,9 +117,12 @@ class Nest {
   void chunks_of(Band columns, llvm::function_ref<void(Value*, int, Value*)> body, int at_once);
   /// Calls `body` for the columns before the row's first aligned vector, if any, and for the rest.
   void from_aligned_column(Value* row, llvm::function_ref<void(Band)> body);
+  void for_each_hoisted_column(const Scope& position, Body body);
   /// Covers a batch of points in order.
   void for_each_of(std::span<Scope> points, Body body);
 
+  /// For each column, the nodes that `hoist_columns` has worked out.
+  std::vector<std::vector<std::pair<int, Cell>>> columns_;
   llvm::AllocaInst* watched_ = nullptr;  ///< As `are_ordinary` takes it.
 };
 

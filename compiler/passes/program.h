@@ -50,6 +50,8 @@ struct Distances {
 
 /// Baked rows of up to this many elements are emitted without a loop.
 inline constexpr int kMaxUnrolledRow = 64;
+/// So many indices that each position takes alike are looked up once, and kept in registers.
+inline constexpr int kMostFixedColumns = 12;
 /// Bytes of a row from which `memcpy` beats a loop within the cache, and a streamed row's ends
 /// hardly count.
 inline constexpr std::int64_t kLongCopy = 1024;
@@ -67,6 +69,20 @@ bool is_long(const BasicStatement<N>& statement) {
   // that hold a long function are seldom unrolled.
   const auto is_term = [](const auto& node) { return node.op == Op::Constant && node.proven; };
   return size - 3 * std::ranges::count_if(statement.nodes, is_term) > kMostNodes;
+}
+
+/// Whether each position looks up along the last axis, and by the same indices. `axes` are the
+/// nodes' dependencies.
+template <class N>
+bool has_fixed_columns(const BasicStatement<N>& statement, const std::vector<AxisSet>& axes) {
+  const AxisSet row = axis_bit(statement.rank() - 1);
+  bool any = false;
+  for (std::size_t id = 0; id < axes.size(); ++id) {
+    if (statement.nodes[id].op != Op::Lookup || (axes[id] & row) == 0) continue;
+    if (axes[id] != row) return false;
+    any = true;
+  }
+  return any && statement.condition < 0 && !is_long(statement);
 }
 
 /// Whether the statement is an extreme along one axis whose values are cheap to work out in

@@ -14,7 +14,8 @@
 namespace indexjit {
 namespace {
 
-/// Longer rows of a read are cut between threads, like any other run of positions.
+/// Longer rows of a read are cut between threads, like any other run of positions, unless they run
+/// in blocks or tiles.
 constexpr std::int64_t kMaxRow = 1 << 15;
 /// From this many elements on, a kernel for one more row width is worth compiling.
 constexpr std::int64_t kLargeJob = 1 << 17;
@@ -48,7 +49,8 @@ bool scatters(const Statement& s) {
 bool has_row(const Statement& s, const std::vector<AxisSet>& axes, bool for_cpu) {
   if (s.compacts) return s.rank() > s.mask_rank;
   if (!s.writes() || s.rank() == 1 || s.repeats(s.rank() - 1)) return false;
-  return scatters(s) || s.extents.back().value_or(0) < kMaxRow || (for_cpu && transposes(s, axes));
+  return scatters(s) || s.extents.back().value_or(0) < kMaxRow ||
+         (for_cpu && (transposes(s, axes) || tile_width(s, axes) != 0));
 }
 
 /// Widths are baked in sparingly, and seldom the length of an index, which changes between calls.
@@ -60,6 +62,7 @@ bool bakes_width(const Statement& s, const std::vector<AxisSet>& axes, bool in_r
   const std::int64_t elements = product(s.extents).value_or(kLargeJob);
   const bool large = elements >= kLargeJob;
   if (width == 0 || width > kMaxUnrolledRow || s.head >= 0) return false;
+  if (for_cpu && reads_few_columns(s, axes)) return true;
   if (looks_up_along(s.nodes, axes, s.rank() - 1))
     return for_cpu && width <= kMaxBakedIndices &&
            (in_registers ? large : elements >= kLargeNarrowJob);

@@ -28,6 +28,8 @@ constexpr std::int64_t kRowsInFirstLevel = 20, kRowsInSecondLevel = 32;
 constexpr std::int64_t kTilePoints = 256;
 /// With fewer indices, a loop over them spends most of its time on starting.
 constexpr std::int64_t kFewIndices = 8;
+/// So many positions are worth a kernel for one more count of columns.
+constexpr std::int64_t kMinPositionsForColumns = 512;
 /// A tile of a row whose elements share cache lines stays in L1 for the next position.
 constexpr std::int64_t kDenseTileBytes = 8192;
 /// A transposition works on squares of this many bytes each way, and on a few positions or more.
@@ -117,6 +119,16 @@ bool sorts(const Statement& s) {
 
 }  // namespace
 
+bool reads_few_columns(const Statement& s, const std::vector<AxisSet>& axes) {
+  const int row = s.rank() - 1;
+  for (int axis = 0; axis <= row; ++axis) {
+    if (s.repeats(axis)) return false;
+  }
+  return s.writes() && !s.compacts && has_fixed_columns(s, axes) &&
+         s.extents[row].value_or(INT64_MAX) <= kMostFixedColumns &&
+         product(std::span(s.extents).first(row)).value_or(INT64_MAX) >= kMinPositionsForColumns;
+}
+
 int better_row(const Statement& s) {
   if (!s.writes() || s.compacts || s.rank() == 1) return -1;
   const std::vector<AxisSet> axes = dependencies(s.nodes);
@@ -128,7 +140,8 @@ int better_row(const Statement& s) {
     };
     const bool few_indices = axis == s.rank() - 2 &&
                              s.extents.back().value_or(kFewIndices) < kFewIndices &&
-                             s.extents[axis].value_or(0) >= kTilePoints && !crowds_table(s, axis);
+                             s.extents[axis].value_or(0) >= kTilePoints && !crowds_table(s, axis) &&
+                             !reads_few_columns(s, axes);
     if (few_indices || sorts(s) || any_access(s, wants)) return axis;
     const auto is_table = [&](const Form& form, DType dtype) {
       return !form.lookups.empty() && form.coefficient(axis).is(dtype.size);

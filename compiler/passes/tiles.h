@@ -14,6 +14,10 @@ inline constexpr int kBlockPositions = 64;
 /// A row of up to so many columns may be unrolled, with a stream for each.
 inline constexpr std::int64_t kMostColumnsApart = 12;
 
+/// Whether a read takes so few indices along its last axis, and the same ones at each of so many
+/// positions, that a kernel should keep them in registers.
+bool reads_few_columns(const Statement& statement, const std::vector<AxisSet>& axes);
+
 /// The axis that should be innermost in place of an index's, or -1 if there is none.
 int better_row(const Statement& statement);
 
