@@ -197,7 +197,12 @@ std::int64_t tile_width(const Statement& s, const std::vector<AxisSet>& axes) {
   std::int64_t widest = 1;
   any_access(s, [&](const Form& form, DType dtype) {
     const std::int64_t stride = std::abs(form.coefficient(row).value_or(kConflictingStride));
-    if (stride <= kMaxVectorStep * dtype.size && stride < kCacheLine) return false;
+    // Vectors can follow a short step, but not if the other positions lie in its gaps.
+    const Range picked = range_of({.lookups = form.lookups}, s);
+    const std::int64_t reach = (picked.high - picked.low).value_or(0);
+    const bool interleaved = reach > 0 && reach < stride && positions > 1 &&
+                             !rounds_once(s.combine, s.destination.dtype);
+    if (stride <= kMaxVectorStep * dtype.size && stride < kCacheLine && !interleaved) return false;
     conflicts = conflicts || stride % kConflictingStride == 0;
     strided = strided || conflicts ||
               (width > kUntiledBytes / stride && (stride >= kCacheLine || positions < kFewIndices));

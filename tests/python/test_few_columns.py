@@ -1,4 +1,4 @@
-"""Reads of a few columns of a tall table, which take one pass over it."""
+"""A few columns of a tall table, which are read or written in one pass over it."""
 
 import numpy as np
 import pytest
@@ -50,3 +50,15 @@ def test_long_strided_rows_run_in_tiles(set_threads, threads):
     view = ij.at(x.T)[columns]
     assert "in tiles of" in view.explain()
     assert_same(view.get(), x.T[columns])
+
+
+@pytest.mark.parametrize(("verb", "dtype"), [("set", "u1"), ("set", "f8"), ("add", "f4")])
+def test_writes_to_the_columns_of_a_narrow_table_run_in_tiles(verb, dtype):
+    x, _ = table_and_columns((50_001, 3), dtype, 1)
+    columns, expected = np.array([2, 0, -1]), x.copy()
+    values = fenced(random_array(np.random.default_rng(0), x.shape, dtype))
+    for column, own in zip(columns, values.T, strict=True):
+        expected[:, column] = own + expected[:, column] if verb == "add" else own
+    assert "in tiles of" in ij.at(x)[:, columns].explain(verb, values)
+    getattr(ij.at(x)[:, columns], verb)(values)
+    assert_same(x, expected)
