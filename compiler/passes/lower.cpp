@@ -166,6 +166,8 @@ Lowered lower_for_cpu(const Statement& s, Preferences preferences) {
     return lower(with_axes(s, order), preferences);
   }
   if (preferences.aliased || s.listing != Listing::None) return lower(s, preferences);
+  if (const std::vector<int> order = order_for_blocks(s); !order.empty())
+    return lower(with_axes(s, order), preferences);
   if (const std::vector<int> order = order_for_short_row(s); !order.empty())
     return lower(with_axes(s, order), preferences);
   const int row = better_row(s);

@@ -35,6 +35,8 @@ constexpr std::int64_t kDenseTileBytes = 8192;
 /// A transposition works on squares of this many bytes each way, and on a few positions or more.
 constexpr std::int64_t kSquareBytes = 16;
 constexpr std::int64_t kMinTransposedPositions = 4;
+/// Shorter axes don't repay being moved inwards for that, but for the positions of a read.
+constexpr std::int64_t kMinBlockSide = 8;
 /// Each has a block on the stack.
 constexpr int kMaxCrosswise = 3;
 /// A read of more columns than this is faster in blocks.
@@ -184,6 +186,33 @@ std::vector<int> order_for_short_row(const Statement& s) {
     return order;
   }
   return {};
+}
+
+std::vector<int> order_for_blocks(const Statement& s) {
+  if (!s.writes() || s.compacts || s.twins || s.rank() < 3 || sorts(s)) return {};
+  const std::vector<AxisSet> axes = dependencies(s.nodes);
+  const auto contiguous_axis = [&](bool looked_up, std::int64_t shortest) {
+    for (int axis = 0; axis < s.rank(); ++axis) {
+      const auto runs_along = [&](const Form& form, DType dtype) {
+        return form.lookups.empty() != looked_up && form.coefficient(axis).is(dtype.size);
+      };
+      if (!s.repeats(axis) && s.extents[axis].value_or(0) >= shortest &&
+          !looks_up_along(s.nodes, axes, axis) && any_access(s, runs_along))
+        return axis;
+    }
+    return -1;
+  };
+  const int row = contiguous_axis(true, kMinBlockSide);
+  const int position = contiguous_axis(
+      false, s.destination.form.lookups.empty() ? kMinTransposedPositions : kMinBlockSide);
+  if (row < 0 || position < 0 || row == position) return {};
+  std::vector<int> order;
+  for (int axis = 0; axis < s.rank(); ++axis) {
+    if (axis != row && axis != position) order.push_back(axis);
+  }
+  order.insert(order.end(), {position, row});
+  const Statement turned = with_axes(s, order);
+  return transposes(turned, dependencies(turned.nodes)) ? order : std::vector<int>{};
 }
 
 std::int64_t tile_width(const Statement& s, const std::vector<AxisSet>& axes) {

@@ -25,6 +25,10 @@ int better_row(const Statement& statement);
 /// further out: the order of the loops that swaps the two. Otherwise empty.
 std::vector<int> order_for_short_row(const Statement& statement);
 
+/// Where the arrays that are looked up and another are contiguous along two axes that are not the
+/// last two: the order of the loops in which blocks of those can be transposed. Otherwise empty.
+std::vector<int> order_for_blocks(const Statement& statement);
+
 /// How many columns of the row to take through all positions at a time; 0 means all of them.
 /// `axes` are the nodes' dependencies.
 std::int64_t tile_width(const Statement& statement, const std::vector<AxisSet>& axes);
