@@ -21,12 +21,12 @@ Value* outside(Builder& b, Value* index, Value* bound) {
 Value* beyond(Builder& b, Value* index, Value* bound, bool wraps, bool by_lane) {
   const int lanes = Builder::lanes_of(index);
   const unsigned bits = index->getType()->getScalarSizeInBits();
-  Value* least = wraps ? b.CreateNeg(bound) : b.word(0);
   if (bits == 64) {
-    Value* shifted = b.CreateSub(index, b.spread(least, lanes));
-    Value* range = b.spread(b.CreateSub(bound, least), lanes);
-    return by_lane ? b.CreateICmpUGE(shifted, range) : outside(b, shifted, range);
+    if (wraps) index = b.CreateXor(index, b.CreateAShr(index, 63));  // Counts from the end.
+    bound = b.spread(bound, lanes);
+    return by_lane ? b.CreateICmpUGE(index, bound) : outside(b, index, bound);
   }
+  Value* least = wraps ? b.CreateNeg(bound) : b.word(0);
   const std::int64_t highest = INT64_MAX >> (64 - bits);
   const auto narrow = [&](Value* word) {
     return b.spread(b.CreateTrunc(word, b.getIntNTy(bits)), lanes);

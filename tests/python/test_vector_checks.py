@@ -23,3 +23,12 @@ def test_exactly_the_indices_of_the_axis_pass(compiled, force, dtype, size):
             with pytest.raises(IndexError, match=f"index {index} .*position 77"):
                 ij.at(x)[i].add(1)
         np.testing.assert_array_equal(x, expected)
+
+
+def test_the_longest_axis_takes_all_of_its_indices(compiled):
+    size = 2**63 - 1
+    x, i = np.broadcast_to(np.uint8(7), size), np.tile([0, 1, -1, size - 1, -size], 40)
+    np.testing.assert_array_equal(ij.at(x)[i].get(), np.full(200, 7))
+    i[77] = -size - 1
+    with pytest.raises(IndexError, match="position 77"):
+        ij.at(x)[i].get()

@@ -29,8 +29,22 @@ TEST(Tiles, KeepFewIndicesInnermostWhereTheTablesRowsShareCacheSets) {
   const auto row_for = [](const char* table) {
     return better_row(simplify(Example("x[:, i]", {table, "i:i64[4]"}).statement()));
   };
-  EXPECT_EQ(row_for("x:f32[4096,1000]"), 0);
-  EXPECT_EQ(row_for("x:f32[4096,1024]"), -1);
+  EXPECT_EQ(row_for("x:f32[400,1000]"), 0);
+  EXPECT_EQ(row_for("x:f32[400,1024]"), -1);
+}
+
+TEST(Tiles, KeepTheFewIndicesOfALargeReadInnermost) {
+  const Statement s = simplify(Example("x[:, i]", {"x:f32[4096,1000]", "i:i64[4]"}).statement());
+  EXPECT_TRUE(reads_few_columns(s, dependencies(s.nodes)));
+  EXPECT_EQ(better_row(s), -1);
+}
+
+TEST(Tiles, BringTheContiguousAxesTogether) {
+  const auto order_for = [](const char* table) {
+    return order_for_blocks(simplify(Example("x.T[:, i]", {table, "i:i64[5]"}).statement()));
+  };
+  EXPECT_EQ(order_for("x:f32[30,20,100]"), (std::vector{1, 2, 0}));
+  EXPECT_TRUE(order_for("x:f32[30,20,4]").empty());
 }
 
 TEST(Tiles, FollowTheValuesRowsWhereThoseShareCacheSets) {
