@@ -1,4 +1,4 @@
-"""Indices that are checked in vectors, in their own width, at the edges of the axis and the type."""
+"""Indices that are checked in vectors of their own width, at the edges of axis and type."""
 
 import numpy as np
 import pytest
