@@ -108,17 +108,18 @@ void Offsets::for_each_segment(Value* first, Value* last, Value* extent,
   Value* over = b_.CreateOr(b_.CreateIsNeg(before), b_.CreateICmpSLE(end_of(before), first));
   segment_ = b_.variable(b_.smaller(b_.CreateAdd(before, count(over)), size_));
   next_ = b_.variable(b_.larger(first, offset(b_.get(segment_))));
-  Value* limit = b_.CreateAdd(last, count(b_.CreateICmpEQ(last, extent)));
+  Value* limit = b_.CreateSelect(b_.CreateICmpEQ(last, extent), b_.word(INT64_MAX),
+                                 b_.CreateSub(last, b_.word(1)));
   const auto more = [&] {
     return b_.CreateAnd(b_.CreateICmpSLT(b_.get(segment_), size_),
-                        b_.CreateICmpSLT(b_.get(next_), limit));
+                        b_.CreateICmpSLE(b_.get(next_), limit));
   };
   b_.while_loop(more, [&] {
     Value* k = b_.get(segment_);
     Value* begin = b_.get(next_);
     b_.increase(segment_, b_.word(1));
     b_.set(next_, b_.larger(begin, offset(b_.get(segment_))));
-    body(k, begin, b_.smaller(b_.get(next_), last));
+    body(k, b_.smaller(begin, last), b_.smaller(b_.get(next_), last));
   });
 }
 

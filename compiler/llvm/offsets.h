@@ -18,8 +18,9 @@ class Offsets {
   /// or before or after all of them.
   void walk(Value* first, Value* last, llvm::function_ref<void(Cell, Value*, Value*)> body);
 
-  /// The same for segments alone, but also for the empty ones that begin in [first, last), or at
-  /// `last` if that is the `extent` of the axis. So each is visited once, however the axis is cut.
+  /// The same for segments alone, but also for the empty ones that begin in [first, last). If
+  /// `last` is the `extent` of the axis, all later ones are empty, as behind a slice of the axis.
+  /// So each is visited once, however the axis is cut.
   void for_each_segment(Value* first, Value* last, Value* extent,
                         llvm::function_ref<void(Value*, Value*, Value*)> body);
 
