@@ -1,6 +1,18 @@
 #include "compiler/ir/node_list.h"
 
 namespace indexjit {
+namespace {
+
+/// Whether `truth` is what `NodeList::exists` gives for `id`.
+bool is_existence(const std::vector<Node>& nodes, int truth, int id) {
+  const Node& fill = nodes[truth];
+  if (fill.op != Op::Fill) return false;
+  const Node& guard = nodes[fill.a];
+  return guard.op == Op::Guard && guard.b == id && nodes[guard.a].op == Op::Constant &&
+         nodes[guard.a].proven && nodes[guard.a].bits[0].is(1);
+}
+
+}  // namespace
 
 int NodeList::add(Node node) {
   nodes_.push_back(std::move(node));
@@ -93,7 +105,9 @@ int NodeList::select(int truth, int yes, int no) {
 }
 
 int NodeList::when(int id, int truth) {
-  return truth < 0 ? id : add({.op = Op::When, .dtype = nodes_[id].dtype, .a = id, .b = truth});
+  // Passes know a segment's number only as it is.
+  if (truth < 0 || is_existence(nodes_, truth, id)) return id;
+  return add({.op = Op::When, .dtype = nodes_[id].dtype, .a = id, .b = truth});
 }
 
 int NodeList::both(int a, int b) {

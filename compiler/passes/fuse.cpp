@@ -40,7 +40,7 @@ bool is_segmented(const Pipeline::Stage& stage, const Store& store, const Shape&
   for (const Term& term : form.axes) totals = totals * stage.extents[term.id];
   for (const Term& term : form.lookups) {
     if (!is_segment_number(stage.nodes, term.id)) return false;
-    totals = totals * stage.nodes[term.id].bound;
+    totals = totals * stage.nodes[stage.nodes[term.id].a].bound;
   }
   return totals == product(shape);
 }

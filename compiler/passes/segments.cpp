@@ -98,10 +98,11 @@ bool reduces_rows(const Statement& s) {
 
 bool reaches_every_total(const Statement& s) {
   const Form& form = s.destination.form;
-  Int totals = form.lookups.empty() ? 1 : s.nodes[form.lookups[0].id].bound;
+  if (s.start == Start::Given || !std::has_single_bit(reduced_axes(s))) return false;
+  // The segments' own count, since the destination may have further rows.
+  Int totals = form.lookups.empty() ? 1 : s.nodes[s.nodes[form.lookups[0].id].a].bound;
   for (const Term& term : form.axes) totals = totals * s.extents[term.id];
-  return s.start != Start::Given && std::has_single_bit(reduced_axes(s)) &&
-         totals * s.destination.dtype.size == s.started_bytes;
+  return totals * s.destination.dtype.size == s.started_bytes;
 }
 
 bool uses_segment_number(const Statement& s, int segment) {

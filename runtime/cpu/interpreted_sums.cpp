@@ -219,6 +219,7 @@ std::int64_t interpret_segments(Evaluator& point, Piece& piece) {
     for (; k < size && (offset(k) < last || last == extent); ++k) {
       const std::int64_t from = std::clamp(offset(k), first, last);
       const std::int64_t to = std::clamp(offset(k + 1), from, last);
+      if (from == to && point.statement.start == Start::Given) continue;
       if (!reduce_segment(point, piece, origin, k, origin + from, origin + to,
                           offset(k + 1) > last))
         return kFailed;
