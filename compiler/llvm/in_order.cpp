@@ -46,15 +46,14 @@ Value* emit_direct(Nest& nest) {
     if (reads_neighbours(nest)) return write_from_neighbours(nest, span);
     if (gains_from_stages(nest)) return write_in_stages(nest, span);
     if (writes_masked_rows(nest)) return write_masked_rows(nest, span);
-    if (nest.program.has_row)
+    if (nest.program.has_row && !nest.overshoots(span))
       return in_transposed_blocks(nest, span, [&](const Span& rows) { write_rows(nest, rows); });
     const auto point_by_point = [&] {
       nest.for_each_point(span, true, [&](const Scope& point) {
         if (nest.statement.writes()) write_point(nest, point);
       });
     };
-    reads_ramps(nest) ? write_ramps(nest, span.outer, span.first, span.last, point_by_point)
-                      : point_by_point();
+    follows_ramps(nest) ? write_ramps(nest, span, point_by_point) : point_by_point();
   });
   finish_rows(nest);
   return nest.b.word(0);

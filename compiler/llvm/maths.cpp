@@ -202,7 +202,7 @@ Table Maths::tabulate(const Span& block) {
 
 void for_each_span_with_maths(Nest& nest, llvm::function_ref<void(const Span&)> body) {
   std::optional<Maths> maths =
-      reads_neighbours(nest) || reads_ramps(nest) ? std::nullopt : Maths::of(nest);
+      reads_neighbours(nest) || follows_ramps(nest) ? std::nullopt : Maths::of(nest);
   if (!maths) return nest.for_each_span(Scope(nest.frame), body);
   Builder& b = nest.b;
   nest.for_each_stretch(Scope(nest.frame), [&](const Span& stretch) {

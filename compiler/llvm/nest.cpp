@@ -8,6 +8,8 @@ namespace indexjit::cpu {
 namespace {
 
 constexpr int kMaxUnrolledNodes = 12;
+/// Wider rows cost more to write in vain than a mispredicted branch does.
+constexpr int kMaxOvershotRowBytes = 32;
 
 }  // namespace
 
@@ -37,7 +39,7 @@ void Nest::by_segment(const Span& whole, llvm::function_ref<void(const Span&)> b
   if (program.walked < 0) return body(whole);
   Offsets(frame, program.walked)
       .walk(whole.first, whole.last, [&](Cell segment, Value* first, Value* last) {
-        body({whole.outer.enter_segment(segment), first, last, whole.origin});
+        body({whole.outer.enter_segment(segment), first, last, whole.origin, nullptr, whole.last});
       });
 }
 
@@ -162,10 +164,50 @@ Value* Nest::has_traffic(Traffic traffic) {
                         b.word(static_cast<std::int64_t>(traffic)));
 }
 
+bool Nest::may_overshoot() const {
+  return program.rewritable && statement.condition < 0 && !program.reduces_row &&
+         statement.destination.form.lookups.empty() && !is_long(statement);
+}
+
+bool Nest::overshoots(const Span& span) const {
+  const Argument& width = statement.extents.back();
+  const bool narrow = width.baked() && !program.banded &&
+                      width.value * statement.destination.dtype.size <= kMaxOvershotRowBytes;
+  if (span.room == nullptr || !may_overshoot() || (program.has_row && !narrow)) return false;
+  // With the wrong segment, an index or a divisor could be bad.
+  const AxisSet inner = kRealAxes & -axis_bit(program.position_axis());
+  for (std::size_t id = 0; id < frame.axes.size(); ++id) {
+    const Op op = statement.nodes[id].op;
+    if ((op == Op::Lookup || row_of(op).divides) && (frame.axes[id] & inner) != 0) return false;
+  }
+  return natural_lanes() > 1;
+}
+
+Value* Nest::overshoot(const Span& span, Prefetcher& prefetcher, Body body) {
+  const int axis = program.position_axis();
+  const int step = program.has_row ? kUnroll : natural_lanes();
+  Value* stop = b.smaller(span.last, b.CreateSub(span.room, b.word(step - 1)));
+  llvm::AllocaInst* next = b.variable(span.first);
+  b.while_loop([&] { return b.CreateICmpSLT(b.get(next), stop); },
+               [&] {
+                 Value* at = b.get(next);
+                 prefetcher.streams(span.outer, at, step);
+                 if (!program.has_row) body(span.outer.bind(axis, at, step));
+                 for (int k = 0; program.has_row && k < step; ++k)
+                   for_each_in_row(span.outer.bind(axis, b.CreateNSWAdd(at, b.word(k))), body);
+                 b.increase(next, b.word(step));
+               });
+  return b.get(next);
+}
+
 void Nest::for_each_point(const Span& span, bool fetch_destination, Body body) {
   const int axis = program.position_axis();
   Prefetcher prefetcher(frame, fetch_destination, axis);
   const int lanes = natural_lanes();
+  if (overshoots(span)) {
+    return b.loop(overshoot(span, prefetcher, body), span.last, 1,
+                  [&](Value* at) { for_each_in_row(span.outer.bind(axis, at), body); });
+  }
   if (program.has_row || statement.repeats(axis) || prefetcher.looks_ahead() || lanes == 1) {
     return for_each_position(span, fetch_destination, [&](const Scope& position) {
       b.when(program.has_row ? position.enabled() : nullptr,

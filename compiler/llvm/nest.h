@@ -19,6 +19,8 @@ struct Span {
   Value* last;
   Value* origin;           ///< The number of the position at coordinate 0.
   Value* local = nullptr;  ///< If given and true, its lookups need no prefetching.
+  /// If given, later spans of the same kernel call cover the positions from `last` up to this one.
+  Value* room = nullptr;
 };
 
 class Nest {
@@ -92,6 +94,13 @@ class Nest {
   /// Covers a span's points, in vectors where points can't meet.
   void for_each_point(const Span& span, bool fetch_destination, Body body);
 
+  /// Whether a point may be worked out and written for the wrong segment, as long as it is written
+  /// again for the right one.
+  [[nodiscard]] bool may_overshoot() const;
+  /// Whether `for_each_point` does so past the span's end. Short segments then take no branch that
+  /// depends on their lengths, which no CPU could predict.
+  [[nodiscard]] bool overshoots(const Span& span) const;
+
   /// The vector width that suits the innermost axis; 1 where plain loads beat gathers.
   [[nodiscard]] int natural_lanes() const;
 
@@ -107,6 +116,8 @@ class Nest {
   /// Short scalar bodies are repeated this often, to share the loop's own instructions.
   static constexpr int kUnroll = 4;
 
+  /// Covers as much of a span as it has room to overshoot, and returns the first position left.
+  Value* overshoot(const Span& span, Prefetcher& prefetcher, Body body);
   /// The coordinate of a loop along this axis, as its body is to use it.
   Value* for_addressing(int axis, Value* coordinate);
   // Both cover a span of the prefetcher's axis, one point at a time.

@@ -38,10 +38,11 @@ std::vector<bool> lookup_nodes(const BasicStatement<Argument>& statement);
 /// The nodes that the value needs once all offsets are known.
 std::vector<bool> value_nodes(const BasicStatement<Argument>& statement);
 
-/// Whether each index that varies along the innermost axis rises by one, so that vectors can read.
-bool reads_ramps(const Nest& nest);
-/// Writes [first, last) of that axis. `otherwise` must, if an index isn't plainly in bounds.
-void write_ramps(Nest& nest, const Scope& outer, Value* first, Value* last, Block otherwise);
+/// Whether each index that varies along the innermost axis rises by one, so that vectors can
+/// follow.
+bool follows_ramps(const Nest& nest);
+/// Writes or checks a span of that axis. `otherwise` must, if an index isn't plainly in bounds.
+void write_ramps(Nest& nest, const Span& span, Block otherwise);
 
 /// Whether the statement computes with a few elements around each index, as interpolation does.
 bool reads_neighbours(const Nest& nest);

@@ -202,8 +202,9 @@ void write_row(Nest& nest, const Scope& position) {
         nest.program.has_row && nest.statement.reduces() ? position.destination_place().pointer
                                                          : nullptr);
   };
-  if (nest.program.has_row && reads_ramps(nest))
-    return write_ramps(nest, position, nest.band().first, nest.band().last, point_by_point);
+  if (nest.program.has_row && follows_ramps(nest))
+    return write_ramps(nest, {position, nest.band().first, nest.band().last, nullptr},
+                       point_by_point);
   if (!copies_rows(nest))
     return b.when(nest.program.has_row ? position.enabled() : nullptr, point_by_point);
   by_length(nest, [&](Length length) { copy_row(nest, position, length); });

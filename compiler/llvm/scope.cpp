@@ -354,7 +354,9 @@ Cell Scope::emit(int id) const {
       return {
           from_words(b, frame_->number(node.bits[0]), frame_->number(node.bits[1]), node.dtype)};
     case Op::Load:
-      if (lanes_ == kByteLookupLanes && shuffles(*frame_, id)) {
+      // A ramp has no lookup, since it reads neighbours.
+      if (lanes_ == kByteLookupLanes && shuffles(*frame_, id) &&
+          cells_[node.form.lookups[0].id].number.real != nullptr) {
         Value* indices = b.spread(cells_[node.form.lookups[0].id].number.real, lanes_);
         Value* bytes = look_up_bytes(b, frame_->byte_tables.at(id), indices);
         return {cast(b, {bytes}, u8, node.dtype), valid};

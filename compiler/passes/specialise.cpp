@@ -6,6 +6,7 @@
 #include "compiler/ir/error.h"
 #include "compiler/ir/numbers.h"
 #include "compiler/passes/fetches.h"
+#include "compiler/passes/ramps.h"
 #include "compiler/passes/segments.h"
 #include "compiler/passes/tiles.h"
 #include "compiler/passes/traffic.h"
@@ -299,6 +300,15 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   if (preferences.for_cpu && own_row && scatters(s)) describe_tickets(s, plan);
   const int properties = properties_of(s, plan, axes, transposed, preferences);
   plan.facts.strategies = cpu::right_strategies(properties);
+  const int position_axis = s.rank() - (plan.has_row ? 2 : 1);
+  const RaggedWrite ragged_kind = preferences.for_cpu && !preferences.aliased && !by_blocks
+                                      ? ragged_write(s, position_axis)
+                                      : RaggedWrite::None;
+  const bool disjoint = ragged_kind == RaggedWrite::Disjoint;
+  // One thread that copies whole stretches beats many that look at the key of each element.
+  const bool by_stretches = disjoint || (ragged_kind == RaggedWrite::Overlapping && !plan.has_row &&
+                                         (properties & cpu::kHalfSum) == 0);
+  if (by_stretches) plan.facts.strategies = bit(cpu::Strategy::Direct);
   if (twins) {  // The others take a position's row to lie at one key.
     using enum cpu::Strategy;
     plan.facts.strategies =
@@ -310,8 +320,8 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
       preferences.for_cpu && segmented && plan.banded && bakes_wide_totals(s, axes);
   plan.bake_width = plan.bake_width || wide_totals;
   const bool ragged = segmented && !s.destination.form.lookups.empty();
-  if (ragged || plan.reduces_row || (!scatters(s) && !s.compacts && !by_blocks)) {
-    plan.walked = segment_along(s, s.rank() - (plan.has_row ? 2 : 1));
+  if (ragged || plan.reduces_row || by_stretches || (!scatters(s) && !s.compacts && !by_blocks)) {
+    plan.walked = segment_along(s, position_axis);
     if (plan.walked >= 0) axes = dependencies(s.nodes, plan.walked, s.head);
   }
   if (plan.reduces_row || (segmented && !plan.has_row))
@@ -326,11 +336,12 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   auto& facts = plan.facts;
   const auto position_extents = std::span(s.extents).first(s.rank() - (plan.has_row ? 1 : 0));
   std::size_t independent = 0;
-  while (independent < position_extents.size() && !s.repeats(static_cast<int>(independent))) {
+  while (independent < position_extents.size() &&
+         (disjoint || !s.repeats(static_cast<int>(independent)))) {
     ++independent;
   }
   const bool plain = preferences.for_cpu && !preferences.aliased && !by_blocks && !in_registers &&
-                     !plan.bake_width &&
+                     !plan.bake_width && !by_stretches &&
                      std::ranges::count(plan.fetches, Fetch::Type::Demand, &FetchPlan::type) ==
                          std::ssize(plan.fetches);
   facts.abreast = plain ? passes_abreast(s, axes) : 1;
