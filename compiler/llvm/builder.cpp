@@ -8,8 +8,11 @@
 
 namespace indexjit::cpu {
 
-Builder::Builder(llvm::Function* function, const Features& features)
-    : IRBuilder(function->getContext()), features(features), function_(function) {
+Builder::Builder(llvm::Function* function, const Features& features, Keep usual_keep)
+    : IRBuilder(function->getContext()),
+      features(features),
+      usual_keep(usual_keep),
+      function_(function) {
   SetInsertPoint(new_block("entry"));
 }
 

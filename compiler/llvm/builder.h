@@ -16,16 +16,17 @@ using Block = llvm::function_ref<void()>;
 
 enum class Odds : std::uint8_t { Even, Likely, Unlikely };
 
-/// A value with one lane is a scalar, never a vector of one.
 /// Where a prefetch leaves its line, as LLVM's degrees of locality.
 enum class Keep : std::uint8_t { ForOneUse = 0, InL2 = 2, InL1 = 3 };
 
+/// A value with one lane is a scalar, never a vector of one.
 class Builder : public llvm::IRBuilder<> {
  public:
   /// Starts the body of `function`, which is empty.
-  Builder(llvm::Function* function, const Features& features);
+  Builder(llvm::Function* function, const Features& features, Keep usual_keep);
 
   const Features features;
+  const Keep usual_keep;  ///< For a line that may have to come from memory.
 
   Value* word(std::int64_t value) { return getInt64(value); }
   /// `value` in the integer or integer vector type of `like`.
@@ -63,7 +64,8 @@ class Builder : public llvm::IRBuilder<> {
   Value* load_word(Value* words, Value* index) {
     return CreateLoad(getInt64Ty(), word_at(words, index));
   }
-  void prefetch(Value* pointer, Keep keep = Keep::InL1);
+  void prefetch(Value* pointer) { prefetch(pointer, usual_keep); }
+  void prefetch(Value* pointer, Keep keep);
   /// Read-only memory. All tables of one name in a module are the same.
   Value* constant_table(const std::string& name, llvm::ArrayRef<std::uint8_t> bytes);
 

@@ -3,6 +3,7 @@
 #include <llvm/IR/Module.h>
 
 #include "compiler/llvm/parts.h"
+#include "templates/cpu/tuning.h"
 
 namespace indexjit::cpu {
 
@@ -18,7 +19,8 @@ llvm::Function* emit_kernel(llvm::Module& module, const Features& features, cons
   function->addFnAttr("prefer-vector-width", std::to_string(features.vector_bytes * 8));
   function->addFnAttr("min-legal-vector-width", std::to_string(features.vector_bytes * 8));
 
-  Builder builder(function, features);
+  Builder builder(function, features,
+                  program.ahead.style == kL2Prefetches ? Keep::InL2 : Keep::InL1);
   Nest nest(builder, program);
   builder.CreateRet(kEmitters[static_cast<int>(part)](nest));
   return function;

@@ -101,7 +101,7 @@ void Members::reduce_columns(const Rows& rows, const Pass& pass,
   const std::vector<Columns>& parts = pass.parts;
   if (rows.later_totals != nullptr) {
     Scope later(nest_.frame);
-    later.later_rows = {{-1, rows.later_totals, b_.word(dtype_.size), dtype_.size}};
+    later.later_rows = {{-1, rows.later_totals, b_.word(dtype_.size), dtype_.size, b_.usual_keep}};
     prefetch(later, pass);
   }
   const auto start = [&] {

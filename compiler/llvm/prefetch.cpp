@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/passes/tiles.h"
+#include "templates/cpu/tuning.h"
 
 namespace indexjit::cpu {
 namespace {
@@ -111,12 +112,14 @@ void Prefetcher::looked_up(const Scope& outer, Value* coordinate, bool plain) {
     }
     Value* start = address(later, target);
     if (target.fetch.type != Fetch::Type::Window) {
-      const Keep keep = target.node >= 0 && !program_.ahead.for_amd ? Keep::InL2 : Keep::InL1;
+      const Keep keep =
+          target.node >= 0 && program_.ahead.style == kPlainPrefetches ? Keep::InL2 : b_.usual_keep;
       target.fetch.type == Fetch::Type::Rows ? row(start, target) : b_.prefetch(start, keep);
       continue;
     }
     later_rows_.push_back({target.node, b_.at(start, frame_.number(target.fetch.low)),
-                           frame_.number(target.fetch.step), target.fetch.most_step});
+                           frame_.number(target.fetch.step), target.fetch.most_step,
+                           b_.usual_keep});
   }
 }
 
@@ -213,7 +216,8 @@ bool Prefetcher::is_stream(const Target& target) const {
 
 /// A table that is reached at random needs all of the cache that it can get.
 Keep Prefetcher::keep_of(const Target& target) const {
-  if (!program_.ahead.for_amd || target.node < 0 || !is_stream(target)) return Keep::InL1;
+  if (program_.ahead.style != kAmdPrefetches || target.node < 0 || !is_stream(target))
+    return b_.usual_keep;
   const bool beside_elements =
       program_.summing != Summing::Buffered && program_.fetches_by(Fetch::Type::Elements);
   const bool beside_rows = frame_.statement.reduces() && target.fetch.type == Fetch::Type::Stream &&

@@ -72,7 +72,7 @@ struct LaterRow {
   Value* start;
   Value* step;  ///< Bytes for each column.
   std::int64_t most_step;
-  Keep keep = Keep::InL1;
+  Keep keep;
 };
 
 /// The values of a long function of one node, which were worked out for a block of positions.

@@ -125,7 +125,7 @@ Lowered lower(const Statement& s, const Preferences& preferences) {
                             .narrow_rows = tuning.narrow_rows_ahead,
                             .row_bytes = tuning.row_bytes_ahead,
                             .stream_bytes = tuning.stream_bytes_ahead,
-                            .for_amd = tuning.prefetch_style == cpu::kAmdPrefetches},
+                            .style = tuning.prefetch_style},
                   .runs_on = plan.runs_on,
                   .short_axes = plan.short_axes};
   auto& lowered = program.statement;

@@ -45,7 +45,7 @@ struct Fetch {
 /// How far ahead a CPU kernel prefetches; see `cpu::Tuning`.
 struct Distances {
   std::int64_t elements = 0, narrow_rows = 0, row_bytes = 0, stream_bytes = 0;
-  bool for_amd = false;
+  std::int64_t style = 0;
 };
 
 /// Baked rows of up to this many elements are emitted without a loop.

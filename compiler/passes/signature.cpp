@@ -58,7 +58,7 @@ std::string signature(const Program& program) {
         program.summing, program.has_row, program.reduces_row, program.banded, program.banded_lists,
         program.tiled, program.rewritable, program.tickets.wide, program.tickets.stacked,
         program.stacks_rows, program.fetches, program.ahead.elements, program.ahead.narrow_rows,
-        program.ahead.row_bytes, program.ahead.stream_bytes, program.ahead.for_amd, program.runs_on,
+        program.ahead.row_bytes, program.ahead.stream_bytes, program.ahead.style, program.runs_on,
         program.short_axes, program.abreast, program.copy_route);
   return write.take();
 }

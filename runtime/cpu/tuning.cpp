@@ -40,6 +40,17 @@ Tuning with_own_caches() {
   }
 }
 
+#ifdef __x86_64__
+/// For one of AMD's cores. Family 0x19 also has Zen 3, in the other ranges of models.
+bool is_zen_4() {
+  std::array<unsigned, 4> words{};
+  __cpuid(1, words[0], words[1], words[2], words[3]);
+  const unsigned family = (words[0] >> 8 & 0xf) + (words[0] >> 20 & 0xff);
+  const unsigned range = words[0] >> 16 & 0xf;
+  return family == 0x19 && (range == 1 || range >= 6);
+}
+#endif
+
 Tuning read_machine() {
   Tuning found = with_own_caches();
 #ifdef __x86_64__
@@ -47,7 +58,7 @@ Tuning read_machine() {
   unsigned vendor = 0;
   __get_cpuid_max(0, &vendor);
   if (vendor == signature_AMD_ebx) {
-    found.prefetch_style = cpu::kAmdPrefetches;
+    found.prefetch_style = is_zen_4() ? cpu::kL2Prefetches : cpu::kAmdPrefetches;
     found.streamed_bytes = INT64_MAX;  // Its shared cache takes stores far faster than memory does.
     found.buffered_bytes = found.shared_cache / 4 * 5;
   }

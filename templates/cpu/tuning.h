@@ -9,8 +9,9 @@ namespace indexjit::cpu {
 /// How to prefetch beside a large table of scattered elements. On AMD's cores the indices and
 /// values are best fetched for one use, which leaves the caches to the table. Intel's drop such
 /// lines before they are used, and have more misses under way if the table's elements are only
-/// brought to L2.
-inline constexpr int64_t kPlainPrefetches = 1, kAmdPrefetches = 2;
+/// brought to L2. On Zen 4 that goes for every line: it has Zen 3's few slots for misses of L1, but
+/// is the first of AMD's cores whose prefetches can leave those free.
+inline constexpr int64_t kPlainPrefetches = 1, kAmdPrefetches = 2, kL2Prefetches = 3;
 
 /// Rows that come from memory, and not from the shared cache, are prefetched so many times as far
 /// ahead.

@@ -18,6 +18,7 @@ TUNINGS = [
     {"scan_cost": DEAR, "list_cost": CHEAP, "band_cost": CHEAP, "stream_bytes_ahead": 64},
     {"core_cache": 1 << 16, "prefetch_style": 1},
     {"core_cache": 1 << 16, "prefetch_style": 2},
+    {"core_cache": 1 << 16, "prefetch_style": 3},
     {"piece_cost": 10**15},
 ]
 
