@@ -189,7 +189,7 @@ bool Prefetcher::record(const Scope& later) {
   return true;
 }
 
-void Prefetcher::row(Value* start, const Target& target) {
+void Prefetcher::row(Value* start, const Target& target, Keep keep) {
   const std::int64_t size = target.dtype.size;
   const Argument stride = target.form.coefficient(program_.row_axis());
   if (!program_.has_row || stride.is(0)) return b_.prefetch(start);
@@ -197,16 +197,16 @@ void Prefetcher::row(Value* start, const Target& target) {
   const std::int64_t step = size * vector_step(target.form, program_.row_axis(), target.dtype);
   if (step <= 0 || !has_unrolled_rows()) {
     later_rows_.push_back({target.node, start, frame_.number(stride),
-                           step != 0 ? std::abs(step) : kCacheLine, keep_of(target)});
+                           step != 0 ? std::abs(step) : kCacheLine, keep});
     return;
   }
   const std::int64_t bytes = (width.value - 1) * step + size;
   for (std::int64_t byte = 0; byte < bytes; byte += kCacheLine)
-    b_.prefetch(b_.at(start, b_.word(byte)), keep_of(target));
+    b_.prefetch(b_.at(start, b_.word(byte)), keep);
   // Where small rows follow each other, the next one sees to the last line.
   const bool follow = is_stream(target) && bytes < kCacheLine / 2;
   if (may_straddle(bytes) && !follow)
-    b_.prefetch(b_.at(start, b_.word(bytes - 1)), keep_of(target));
+    b_.prefetch(b_.at(start, b_.word(bytes - 1)), keep);
 }
 
 bool Prefetcher::is_stream(const Target& target) const {
@@ -258,8 +258,11 @@ void Prefetcher::streams(const Scope& outer, Value* coordinate, int count) {
 
 void Prefetcher::row_streams(const Scope& outer, Value* coordinate) {
   for (const Target& target : targets_) {
-    if (is_stream(target) && target.form.coefficient(program_.row_axis()).is(target.dtype.size))
-      row(stream_address(outer, target, coordinate), target);
+    if (!is_stream(target) || !target.form.coefficient(program_.row_axis()).is(target.dtype.size))
+      continue;
+    // Such a loop does so little else that it would wait even for L2.
+    const Keep keep = keep_of(target);
+    row(stream_address(outer, target, coordinate), target, keep == Keep::InL2 ? Keep::InL1 : keep);
   }
 }
 

@@ -104,7 +104,8 @@ class Prefetcher {
 
   void stacks(const Scope& outer);
   void segments(const Scope& outer);
-  void row(Value* start, const Target& target);
+  void row(Value* start, const Target& target) { row(start, target, keep_of(target)); }
+  void row(Value* start, const Target& target, Keep keep);
   /// Sees to all that `looked_up` should, if that is a row and scalars behind the same lookups.
   bool record(const Scope& later);
   /// All lines of so many bytes, of which there is at least one.
