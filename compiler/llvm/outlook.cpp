@@ -1,5 +1,6 @@
 // The members of `Prefetcher` that decide how far to look ahead, and that look beyond a span.
 #include <algorithm>
+#include <bit>
 
 #include "compiler/llvm/offsets.h"
 #include "compiler/llvm/prefetch.h"
@@ -159,6 +160,10 @@ void Prefetcher::segments(const Scope& outer) {
           program_.has_row && target.form.coefficient(axis + 1).is(target.dtype.size);
       Value* items = dense ? frame_.extent(axis + 1) : b_.word(1);
       bytes = b_.CreateAdd(bytes, b_.CreateMul(items, b_.word(target.dtype.size)));
+      // A short ramp is read in whole vectors.
+      const std::int64_t vector = program_.has_row ? 1 : kRunLanes / 2 * target.dtype.size;
+      if (std::has_single_bit(static_cast<std::uint64_t>(vector)))
+        bytes = b_.CreateAnd(b_.CreateAdd(bytes, b_.word(vector - 1)), -vector);
       stretch(start,
               b_.CreateBinaryIntrinsic(llvm::Intrinsic::umin, bytes, b_.word(kSegmentStartBytes)));
     }

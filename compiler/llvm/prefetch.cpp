@@ -196,8 +196,8 @@ void Prefetcher::row(Value* start, const Target& target, Keep keep) {
   const Argument& width = frame_.statement.extents.back();
   const std::int64_t step = size * vector_step(target.form, program_.row_axis(), target.dtype);
   if (step <= 0 || !has_unrolled_rows()) {
-    later_rows_.push_back({target.node, start, frame_.number(stride),
-                           step != 0 ? std::abs(step) : kCacheLine, keep});
+    later_rows_.push_back(
+        {target.node, start, frame_.number(stride), step != 0 ? std::abs(step) : kCacheLine, keep});
     return;
   }
   const std::int64_t bytes = (width.value - 1) * step + size;
@@ -205,8 +205,7 @@ void Prefetcher::row(Value* start, const Target& target, Keep keep) {
     b_.prefetch(b_.at(start, b_.word(byte)), keep);
   // Where small rows follow each other, the next one sees to the last line.
   const bool follow = is_stream(target) && bytes < kCacheLine / 2;
-  if (may_straddle(bytes) && !follow)
-    b_.prefetch(b_.at(start, b_.word(bytes - 1)), keep);
+  if (may_straddle(bytes) && !follow) b_.prefetch(b_.at(start, b_.word(bytes - 1)), keep);
 }
 
 bool Prefetcher::is_stream(const Target& target) const {

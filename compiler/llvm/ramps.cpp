@@ -104,16 +104,16 @@ class Ramps {
   /// One vector does for a short segment, if the ramps stay in bounds as far as it overshoots.
   void write_short(int lanes) {
     llvm::BasicBlock* done = b_.new_block("done");
-    for (const int width : {lanes, kRunLanes / 2}) {
+    for (const int width : {kRunLanes / 2, lanes}) {
       if (span_.room == nullptr || !nest_.may_overshoot()) break;
-      llvm::BasicBlock* narrower = b_.new_block("narrower");
+      llvm::BasicBlock* unfit = b_.new_block("unfit");
       Value* end = b_.CreateAdd(span_.first, b_.word(width));
-      b_.jump_if(b_.CreateICmpSGT(end, span_.room), narrower);
-      std::ignore = checked(b_.CreateSub(end, b_.word(1)), narrower);
-      if (width < lanes) b_.jump_if(b_.CreateICmpSLT(end, span_.last), narrower);
+      if (width < lanes) b_.jump_if(b_.CreateICmpSLT(end, span_.last), unfit);
+      b_.jump_if(b_.CreateICmpSGT(end, span_.room), unfit);
+      std::ignore = checked(b_.CreateSub(end, b_.word(1)), unfit);
       write_from(span_.first, width);
       b_.CreateBr(done);
-      b_.SetInsertPoint(narrower);
+      b_.SetInsertPoint(unfit);
     }
     nest_.sweep(span_.first, span_.last, {4, 1},
                 [&](Value* at, int count) { write_from(at, count); });

@@ -43,6 +43,11 @@ exported::Blueprint draw_up(std::string_view text, const std::vector<std::string
   return exported::draw_up(specification);
 }
 
+/// Any other CPU keeps the typical tuning.
+void tune_for(const cpu::Machine& machine, exported::Blueprint& blueprint) {
+  if (machine.cpu() == "znver4") blueprint.preferences.tuning.prefetch_style = cpu::kL2Prefetches;
+}
+
 /// 80 for "sm_80". Whether there is such a GPU is for NVRTC to say.
 int architecture_of(const ExportOptions& options) {
   const std::string name = options.arch.empty() ? "sm_80" : options.arch;
@@ -93,10 +98,11 @@ void export_plan(std::string_view source, std::string_view name,
   if (folder.empty() || folder.find('\0') != std::string::npos) {
     fail(ErrorKind::Value, "the folder must be a path; '.' is the current one");
   }
-  const exported::Blueprint blueprint = draw_up(source, argument_types, options);
+  exported::Blueprint blueprint = draw_up(source, argument_types, options);
 
   std::optional<Compiling> compiling(std::in_place);
   cpu::Machine machine(options.triple, options.cpu);
+  tune_for(machine, blueprint);
   const bool on_cuda = options.target == DeviceType::Cuda;
   const int architecture = architecture_of(options);
   const auto to_cubin = [&](const std::string& kernels) {
@@ -122,7 +128,7 @@ void export_plan(std::string_view source, std::string_view name,
 
 std::string explain_types(std::string_view source, const std::vector<std::string>& argument_types,
                           Stage stage, const ExportOptions& options) {
-  const exported::Blueprint blueprint = draw_up(source, argument_types, options);
+  exported::Blueprint blueprint = draw_up(source, argument_types, options);
   if (options.target == DeviceType::Cuda) {
     const int architecture = architecture_of(options);
     return exported::explain_for_cuda(blueprint, stage, architecture, [&](const std::string& code) {
@@ -132,6 +138,7 @@ std::string explain_types(std::string_view source, const std::vector<std::string
   const bool as_jit = options.cpu.empty() && options.triple.empty();
   const Compiling compiling;
   cpu::Machine machine(options.triple, as_jit ? cpu_level() : options.cpu);
+  tune_for(machine, blueprint);
   return exported::explain_for_cpu(blueprint, stage, machine);
 }
 

@@ -90,6 +90,15 @@ def test_every_vector_form_compiles_for_cpus_that_may_not_be_here(tmp_path, cpu)
         assert symbols(tmp_path / "libf.a", "-u") <= LIBC, text
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="objdump reads only the host's code")
+def test_rows_are_prefetched_into_l2_for_zen_4(tmp_path):
+    def prefetches_into_l2(cpu):
+        ij.compile("x[i]").export("f", TAKE, tmp_path, cpu=cpu)
+        return run("objdump", "-d", tmp_path / "libf.a").count("prefetcht1")
+
+    assert prefetches_into_l2("znver4") > prefetches_into_l2("znver5")
+
+
 def test_the_same_export_gives_the_same_files(tmp_path):
     for folder in "ab":
         ij.compile("x[i]").export("f", TAKE, tmp_path / folder / "nested")

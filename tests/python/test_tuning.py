@@ -47,7 +47,7 @@ def test_retuning_changes_strategies_and_no_bit(set_threads, retune, row, dtype)
     set_threads(1)
     expected = [view.add(values, copy=True).tobytes() for view, values in cases]
     seen = [set() for _ in cases]
-    for threads, tuning in zip([64, 2, 3, 5, 9, 2, 2, 2], TUNINGS, strict=True):
+    for threads, tuning in zip([64, 2, 3, 5, 9, 2, 2, 2, 2], TUNINGS, strict=True):
         set_threads(threads)
         retune(**tuning)
         for (view, values), bits, strategies in zip(cases, expected, seen, strict=True):
