@@ -58,9 +58,15 @@ Tuning read_machine() {
   unsigned vendor = 0;
   __get_cpuid_max(0, &vendor);
   if (vendor == signature_AMD_ebx) {
-    found.prefetch_style = is_zen_4() ? cpu::kL2Prefetches : cpu::kAmdPrefetches;
+    found.prefetch_style = cpu::kAmdPrefetches;
     found.streamed_bytes = INT64_MAX;  // Its shared cache takes stores far faster than memory does.
     found.buffered_bytes = found.shared_cache / 4 * 5;
+    if (is_zen_4()) {
+      found.prefetch_style = cpu::kL2Prefetches;
+      // An owner's scan hides behind its misses, and buckets spare it fewer waits.
+      found.scan_cost = 400;
+      found.deal_cost = 2400;
+    }
   }
 #endif
   return found;
