@@ -209,7 +209,8 @@ void Prefetcher::row(Value* start, const Target& target, Keep keep) {
 }
 
 bool Prefetcher::is_stream(const Target& target) const {
-  return !is_long(frame_.statement) && target.form.lookups.empty() &&
+  return !is_long(frame_.statement) &&
+         (target.form.lookups.empty() || target.fetch.type == Fetch::Type::Stream) &&
          !target.form.coefficient(axis).is(0);
 }
 

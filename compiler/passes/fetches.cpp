@@ -71,6 +71,7 @@ class Planner {
   [[nodiscard]] FetchPlan with_lookups(bool loads, bool decides) const {
     FetchPlan fetch = looks_up_along(last_)               ? of_elements(loads, decides)
                       : row_ && looks_up_along(position_) ? of_rows()
+                      : loads && has_long_passes()        ? FetchPlan{Fetch::Type::Stream}
                                                           : of_stacks();
     fetch.by_segment = starts_anew_in_each_segment();
     return fetch;
@@ -97,6 +98,18 @@ class Planner {
   /// Prefetching from a table that stays in the core's own cache only adds work.
   [[nodiscard]] bool is_far(const Range& range) const {
     return length_of(range) > tuning_.core_cache;
+  }
+
+  /// Whether each lookup leads to so many neighbouring elements that few prefetches overrun them.
+  /// The hardware follows such a pass well, unless another array's prefetches compete with it.
+  [[nodiscard]] bool has_long_passes() const {
+    const auto is_prefetched = [&](const Node& node) {
+      return node.op == Op::Load && node.form.lookups.empty() &&
+             node.form.coefficient(last_).is(node.dtype.size);
+    };
+    return !row_ && walked_ < 0 && form_.coefficient(last_).is(size_) &&
+           s_.extents[last_].value_or(0) > kMaxShortPass / size_ && is_far(range_of(form_, s_)) &&
+           std::ranges::any_of(s_.nodes, is_prefetched);
   }
 
   /// The cache that each coordinate of the axis takes: a line, or a row.

@@ -28,7 +28,7 @@ struct Fetch {
     Demand,     ///< Left to the hardware.
     Elements,   ///< Prefetches the element of a later point on the innermost axis.
     Rows,       ///< Prefetches the row of a later position.
-    Stream,     ///< The same for wide rows that follow each other, in a large array.
+    Stream,     ///< The same for wide rows that follow each other, or a long pass.
     Stacks,     ///< Prefetches all that a later pass along the position axis takes, from `low` on.
     Window,     ///< Prefetches what a later position's row picks from, from `low` on.
     Shuffle,    ///< The table is at most 256 bytes, and can stay in registers.
