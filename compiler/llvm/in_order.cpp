@@ -3,6 +3,7 @@
 
 #include "compiler/llvm/maths.h"
 #include "compiler/llvm/parts.h"
+#include "compiler/llvm/spread.h"
 
 namespace indexjit::cpu {
 namespace {
@@ -36,6 +37,11 @@ Value* emit_direct(Nest& nest) {
   if (nest.statement.compacts) return emit_compact(nest);
   if (lists_twins(nest)) {
     for_each_listed_twin(nest, true, [&](const Scope& twin) { write_point(nest, twin); });
+    return nest.b.word(0);
+  }
+  if (auto spread =
+          nest.statement.destination.form.lookups.empty() ? Spread::of(nest) : std::nullopt) {
+    write_spread(nest, *spread);
     return nest.b.word(0);
   }
   nest.hoist_columns();

@@ -52,10 +52,19 @@ Members::Members(Nest& nest, const Span& stretch, Value* end)
       end_(end),
       dtype_(nest.statement.destination.dtype),
       axis_(nest.program.position_axis()),
-      maths_(nest.program.has_row || nest.program.summing != Summing::InVectors ? Maths::of(nest)
-                                                                                : std::nullopt),
+      spread_(Spread::of(nest)),
+      maths_(!spread_ && (nest.program.has_row || nest.program.summing != Summing::InVectors)
+                 ? Maths::of(nest)
+                 : std::nullopt),
       tabled_from_(b_.variable(stretch.first)),
-      tabled_to_(b_.variable(stretch.first)) {}
+      tabled_to_(b_.variable(stretch.first)) {
+  if (!spread_) return;
+  if (nest.program.has_row) terms_ = spread_->new_table(dtype_);
+  for (const AxisSet axes : nest.frame.axes) spread_nodes_.push_back(axes != 0);
+  spread_nodes_[nest.statement.value] = false;
+  nest.hidden_nodes = static_cast<int>(std::ranges::count_if(
+      nest.frame.axes, [](AxisSet axes) { return (axes & ~kSegmentAxis) != 0; }));
+}
 
 void Members::reduce_into(const std::vector<Columns>& parts, Block start,
                           llvm::function_ref<void(Join)> take_terms) {
@@ -184,7 +193,7 @@ void Members::reduce_rows(const Span& span, Value* row, Value* initial, Value* l
     return Rows{span, first, last, row, initial, length, later_row};
   };
   if (holds_whole_row(nest_)) return in_passes(rows(span.first, span.last));
-  Value* far = maths_ ? nullptr : has_far_wide_rows(nest_);
+  Value* far = maths_ || spread_ ? nullptr : has_far_wide_rows(nest_);
   Value* block = b_.word(block_length(nest_));
   if (far != nullptr) {
     // Shorter ones would lose more by storing their totals twice.
@@ -217,24 +226,37 @@ Scope Members::with_table(const Scope& outer, Value* first, Value* last) {
   return outer.with_table(maths_->tabulate({stretch_.outer, first, last, stretch_.origin}));
 }
 
-Table Members::table_for(Value* first, Value* last) {
+int Members::tabled_positions() const {
+  return spread_ ? spread_->positions() : maths_->positions();
+}
+
+Table Members::table_for(const Span& span, Value* first, Value* last) {
   const auto refill = [&] {
-    Value* stop = b_.smaller(b_.CreateAdd(first, b_.word(maths_->positions())), end_);
-    maths_->tabulate({stretch_.outer, first, stop, stretch_.origin});
+    Value* stop = b_.smaller(b_.CreateAdd(first, b_.word(tabled_positions())), end_);
+    const Span block{stretch_.outer, first, stop, stretch_.origin};
+    if (spread_) {
+      spread_->store_terms(block, span.outer.cell(nest_.program.walked).number.real, terms_);
+    } else {
+      maths_->tabulate(block);
+    }
     b_.set(tabled_from_, first);
     b_.set(tabled_to_, stop);
   };
   b_.when(b_.CreateOr(b_.CreateICmpSLT(first, b_.get(tabled_from_)),
                       b_.CreateICmpSGT(last, b_.get(tabled_to_))),
           refill, Odds::Unlikely);
-  return maths_->table_from(b_.get(tabled_from_));
+  if (maths_) return maths_->table_from(b_.get(tabled_from_));
+  const std::int64_t width = nest_.statement.extents.back().value;
+  Value* shift = b_.opaque(b_.CreateMul(b_.get(tabled_from_), b_.word(-width * dtype_.size)));
+  const int value = nest_.statement.value;
+  return {value, value, &spread_nodes_, b_.at(terms_, shift), static_cast<int>(width)};
 }
 
 void Members::one_by_one(const Span& span, Value* first, Value* last, Body body) {
-  if (!maths_) return one_by_one(span.outer, first, last, span.last, body);
-  b_.loop(first, last, maths_->positions(), [&](Value* from) {
-    Value* to = b_.smaller(b_.CreateAdd(from, b_.word(maths_->positions())), last);
-    one_by_one(span.outer.with_table(table_for(from, to)), from, to, span.last, body);
+  if (!maths_ && !spread_) return one_by_one(span.outer, first, last, span.last, body);
+  b_.loop(first, last, tabled_positions(), [&](Value* from) {
+    Value* to = b_.smaller(b_.CreateAdd(from, b_.word(tabled_positions())), last);
+    one_by_one(span.outer.with_table(table_for(span, from, to)), from, to, span.last, body);
   });
 }
 
@@ -244,7 +266,7 @@ void Members::one_by_one(const Scope& outer, Value* first, Value* last, Value* e
   // A block's rows are read side by side, so each prefetches for one of a later block.
   if (!holds_whole_row(nest_)) ahead = b_.larger(ahead, b_.CreateSub(last, first));
   // The hardware follows the few wide rows of a block better by itself.
-  const bool streams = nest_.program.has_row && !nest_.program.banded;
+  const bool streams = nest_.program.has_row && !nest_.program.banded && !spread_;
   const Outlook outlook = prefetcher.outlook(outer, end, ahead);
   prefetcher.along(outlook, first, last, true, [&](Value* at) {
     if (streams) prefetcher.row_streams(outer, b_.CreateAdd(at, ahead));

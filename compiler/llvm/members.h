@@ -3,6 +3,7 @@
 
 #include "compiler/llvm/columns.h"
 #include "compiler/llvm/maths.h"
+#include "compiler/llvm/spread.h"
 #include "compiler/llvm/totals.h"
 
 namespace indexjit::cpu {
@@ -23,6 +24,8 @@ class Members {
                    Value* later_row = nullptr);
   /// Prefetches past the span's end, where the next one goes on from there.
   void one_by_one(const Span& span, Value* first, Value* last, Body body);
+  /// Null unless the terms are worked out across segments.
+  Spread* spread() { return spread_ ? &*spread_ : nullptr; }
   /// `outer`, with any long function worked out for these positions, which must be few enough.
   Scope with_table(const Scope& outer, Value* first, Value* last);
 
@@ -50,7 +53,8 @@ class Members {
   [[nodiscard]] bool fills_lines(const std::vector<Columns>& parts) const;
   Value* may_stream(const Place& place);
   /// A table that has these positions, which must be few enough. It serves later spans too.
-  Table table_for(Value* first, Value* last);
+  Table table_for(const Span& span, Value* first, Value* last);
+  [[nodiscard]] int tabled_positions() const;
   void one_by_one(const Scope& outer, Value* first, Value* last, Value* end, Body body);
 
   Nest& nest_;
@@ -60,7 +64,10 @@ class Members {
   Value* end_;
   DType dtype_;
   int axis_;
-  std::optional<Maths> maths_;
+  std::optional<Spread> spread_;
+  std::optional<Maths> maths_;                  ///< Never both.
+  Value* terms_ = nullptr;                      ///< The table of rows that `spread_` fills,
+  std::vector<bool> spread_nodes_;              ///< and the nodes that it stands for.
   llvm::AllocaInst *tabled_from_, *tabled_to_;  ///< The positions that its table has.
 };
 

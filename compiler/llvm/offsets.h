@@ -43,11 +43,11 @@ class Offsets {
   Value* offset(Value* k);
   /// Where the last segment ends.
   Value* end() { return offset(size_); }
+  /// A position's segment: from -1, before the first offset, to the size, from the last one on.
+  Value* search(Value* position);
 
  private:
   Value* address(Value* k);
-  /// From -1, before the first offset, to `size_`, from the last one on.
-  Value* search(Value* position);
   /// Where segment `k` ends, for any that `search` can give.
   Value* end_of(Value* k);
   Cell cell_of(Value* k);

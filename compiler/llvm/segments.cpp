@@ -30,10 +30,12 @@ class Reduction {
         end_(end),
         dtype_(nest.statement.destination.dtype),
         axis_(nest.program.position_axis()),
-        buffer_(b_.local(part_type(b_, dtype_), kBufferedTerms + kRunLanes)),
         buffered_from_(b_.variable(stretch.first)),
         buffered_to_(b_.variable(stretch.first)),
-        members_(nest, stretch, end) {}
+        members_(nest, stretch, end),
+        buffer_(members_.spread() != nullptr
+                    ? members_.spread()->new_table(dtype_)
+                    : b_.local(part_type(b_, dtype_), kBufferedTerms + kRunLanes)) {}
 
   /// The part of a segment that an earlier piece began goes to the log. The driver finishes its
   /// total, as it does where the segment `goes_on`.
@@ -118,7 +120,7 @@ class Reduction {
       return store(b_, place, {totals_.finished(b_.get(total), length)});
     }
     Value* sum = totals_.in_lanes(span.first, span.last, [&](Value* at) {
-      return summing == Summing::Buffered ? from_buffer(at, span.last) : in_vectors(span, at);
+      return summing == Summing::Buffered ? from_buffer(span, at) : in_vectors(span, at);
     });
     store(b_, place, {totals_.finished(totals_.combined(initial, sum), length)});
   }
@@ -130,25 +132,37 @@ class Reduction {
   }
 
   /// Terms with lookups are worked out one by one, in a loop that runs on through many segments.
-  Value* from_buffer(Value* at, Value* last) {
+  void buffer_one_by_one(Value* at, Value* stop) {
+    // The terms only ask whether they are in a segment, and not in which.
+    const Scope member = stretch_.outer.enter_segment({{b_.word(0)}});
+    Value* local = Prefetcher(nest_.frame, false, axis_).stays_near(member, at);
+    Value* origin = slot(b_.opaque(b_.CreateNeg(at)));  // Or each term would subtract.
+    nest_.for_each_position(
+        {members_.with_table(member, at, stop), at, stop, stretch_.origin, local}, false,
+        [&](const Scope& point) {
+          store(b_,
+                {b_.at(origin, b_.CreateMul(point.coordinate(axis_), b_.word(dtype_.size))), 1,
+                 dtype_},
+                {totals_.terms(point)});
+        });
+  }
+
+  Value* from_buffer(const Span& segment, Value* at) {
     const auto refill = [&] {
-      Value* stop = b_.smaller(b_.CreateAdd(at, b_.word(kBufferedTerms)), end_);
-      // The terms only ask whether they are in a segment, and not in which.
-      const Scope member = stretch_.outer.enter_segment({{b_.word(0)}});
-      Value* local = Prefetcher(nest_.frame, false, axis_).stays_near(member, at);
-      Value* origin = slot(b_.opaque(b_.CreateNeg(at)));  // Or each term would subtract.
-      nest_.for_each_position(
-          {members_.with_table(member, at, stop), at, stop, stretch_.origin, local}, false,
-          [&](const Scope& point) {
-            store(b_,
-                  {b_.at(origin, b_.CreateMul(point.coordinate(axis_), b_.word(dtype_.size))), 1,
-                   dtype_},
-                  {totals_.terms(point)});
-          });
+      Spread* spread = members_.spread();
+      Value* stop = b_.smaller(
+          b_.CreateAdd(at, b_.word(spread != nullptr ? spread->positions() : kBufferedTerms)),
+          end_);
+      if (spread != nullptr) {
+        spread->store_terms({stretch_.outer, at, stop, stretch_.origin},
+                            segment.outer.cell(nest_.program.walked).number.real, buffer_);
+      } else {
+        buffer_one_by_one(at, stop);
+      }
       b_.set(buffered_from_, at);
       b_.set(buffered_to_, stop);
     };
-    Value* needed = b_.smaller(b_.CreateAdd(at, b_.word(kRunLanes)), last);
+    Value* needed = b_.smaller(b_.CreateAdd(at, b_.word(kRunLanes)), segment.last);
     b_.when(b_.CreateICmpSGT(needed, b_.get(buffered_to_)), refill);
     return buffered(at, kRunLanes);
   }
@@ -168,10 +182,10 @@ class Reduction {
   Value* end_;
   DType dtype_;
   int axis_;
-  Value* buffer_;
   llvm::AllocaInst *buffered_from_,
       *buffered_to_;  ///< The positions whose terms are in the buffer.
   Members members_;
+  Value* buffer_;
 };
 
 /// Whether an index that depends on the segment can be bad. That of an empty one doesn't count.

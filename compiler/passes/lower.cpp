@@ -120,6 +120,7 @@ Lowered lower(const Statement& s, const Preferences& preferences) {
                   .tickets = plan.tickets,
                   .abreast = static_cast<int>(plan.facts.abreast.value()),
                   .walked = plan.walked,
+                  .spreads = plan.spreads,
                   .summing = plan.summing,
                   .ahead = {.elements = tuning.elements_ahead,
                             .narrow_rows = tuning.narrow_rows_ahead,

@@ -135,6 +135,7 @@ struct Program {
   int abreast = 1;
   /// A `Segment` node of the position axis's coordinate, if loops take a segment at a time.
   int walked = -1;
+  bool spreads = false;  ///< Its vectors cross those segments; see spread.h.
   Summing summing = Summing::InOrder;
   std::vector<Fetch> fetches;  ///< One for each node, then one for the destination.
   Distances ahead{};

@@ -8,6 +8,7 @@
 #include "compiler/passes/fetches.h"
 #include "compiler/passes/ramps.h"
 #include "compiler/passes/segments.h"
+#include "compiler/passes/spread.h"
 #include "compiler/passes/tiles.h"
 #include "compiler/passes/traffic.h"
 #include "templates/cpu/support.h"
@@ -326,6 +327,12 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   }
   if (plan.reduces_row || (segmented && !plan.has_row))
     plan.summing = summing_of(s, axes, ragged ? plan.walked : -1);
+  const bool has_plain_rows = !plan.has_row || (plan.bake_width && !plan.banded && !twins);
+  const bool sums_vectors = ragged && (plan.has_row || plan.summing == Summing::InVectors);
+  plan.spreads = preferences.for_cpu && plan.walked >= 0 && has_plain_rows && !plan.reduces_row &&
+                 (sums_vectors || !scatters(s)) && !preferences.aliased &&
+                 gains_from_spread(s, axes, plan.walked, position_axis);
+  if (plan.spreads && ragged && !plan.has_row) plan.summing = Summing::Buffered;
   plan.starts = (segmented || plan.reduces_row) && reaches_every_total(s);
   // Those two loops work out the points that they skip too.
   const bool visits_all =

@@ -29,8 +29,9 @@ struct Specialisation {
   bool bake_steps =
       false;  ///< Strides of a few items along the last axis, so that vectors can follow.
   bool banded = false;
-  TicketKind tickets;  ///< As in `Program`, and so are the next two.
+  TicketKind tickets;  ///< As in `Program`, and so are the next three.
   int walked = -1;
+  bool spreads = false;
   Summing summing = Summing::InOrder;
   bool starts = false;  ///< The kernel gives each total its `Start`, so nothing need fill them.
   cpu::Cover cover = cpu::Cover::None;  ///< For the checks that are within the statement.

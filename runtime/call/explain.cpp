@@ -21,6 +21,7 @@ std::string describe_specialisation(const CpuJob& job, const Forecast& forecast)
     line += width.baked() ? text(", rows of ", width.value, " baked in") : ", rows of any width";
   }
   if (program.statement.head >= 0) line += ", with all heads in one pass";
+  if (program.spreads) line += ", vectors may cross segments";
   if (program.reduces_row) line += ", each reduced in registers";
   if (program.abreast > 1) line += text(", ", program.abreast, " passes abreast");
   if (program.tiled) line += text(", in tiles of ", job.facts.tile, " columns");

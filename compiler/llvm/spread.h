@@ -1,0 +1,46 @@
+// Works out a statement over short segments in whole vectors; see compiler/passes/spread.h.
+#pragma once
+
+#include "compiler/llvm/nest.h"
+#include "compiler/passes/spread.h"
+
+namespace indexjit::cpu {
+
+class Spread {
+ public:
+  /// The tables of a block stay in L1.
+  static constexpr int kPoints = 1024;
+
+  /// None unless the program `spreads`, and its rows gain from that with the target's vectors.
+  static std::optional<Spread> of(Nest& nest);
+
+  /// The most positions of a block.
+  [[nodiscard]] int positions() const { return kPoints / width_; }
+
+  /// Covers a block whose positions all lie in segments, from number `segment` on. The `body` gets
+  /// vectors of points, and how many came before them in the block. Returns the last segment.
+  Value* for_each_vector(const Span& block, Value* segment,
+                         llvm::function_ref<void(const Scope&, Value* before)> body);
+  /// Memory for a block's points, and for the vectors that overrun them.
+  Value* new_table(DType dtype);
+  /// Stores the terms of a reduction for such a block.
+  void store_terms(const Span& block, Value* segment, Value* table);
+
+ private:
+  explicit Spread(Nest& nest);
+  Value* fill_tables(const Span& block, Value* segment);
+  /// Writes a segment's values for at least the positions [first, last) of the block.
+  void spread_over(const Scope& segment, Value* first, Value* last);
+  Place entries(std::size_t table, Value* point, int lanes);
+
+  Nest& nest_;
+  Builder& b_;
+  int axis_, width_;
+  SpreadPlan plan_;
+  std::vector<Value*> tables_;
+};
+
+/// Writes the piece of a statement whose points don't meet.
+void write_spread(Nest& nest, Spread& spread);
+
+}  // namespace indexjit::cpu

@@ -1,0 +1,49 @@
+#include "compiler/passes/spread.h"
+
+#include "compiler/passes/program.h"
+#include "templates/cpu/support.h"
+
+namespace indexjit {
+namespace {
+
+/// With so many operations for each point, as `exp` has, idle lanes cost more than the tables do.
+/// Wider rows, and longer segments of scalars, leave few lanes idle anyway.
+constexpr std::int64_t kLongFunction = 20;
+constexpr std::int64_t kMostMeanLength = 48;
+/// A shorter function gains only if a vector would hold so few scalars.
+constexpr std::int64_t kShortFunction = 6, kMostTinyLength = 3;
+/// A reduction has to walk its segments a second time, and so gains less.
+constexpr std::int64_t kReducedFunction = 12, kMostReducedLength = 10;
+
+}  // namespace
+
+bool gains_from_spread(const Statement& s, const std::vector<AxisSet>& axes, int walked, int axis) {
+  if (!s.writes() || is_long(s) || s.head >= 0 || s.listing != Listing::None) return false;
+  const Access& to = s.destination;
+  const bool has_row = axis + 1 < s.rank();
+  const std::int64_t width = has_row ? s.extents.back().value_or(kMaxUnrolledRow) : 1;
+  if (has_row && (width < 2 || width >= cpu::kCacheLine / std::max<std::int64_t>(to.dtype.size, 4)))
+    return false;
+  const bool reduces = !to.form.lookups.empty();
+  if (!reduces && !is_flat(to.form, to.dtype, axis, static_cast<int>(width))) return false;
+  const std::optional<SpreadPlan> plan =
+      plan_spread(s, axes, walked, axis, static_cast<int>(width));
+  if (!plan) return false;
+
+  std::int64_t operations = 0;
+  for (std::size_t id = 0; id < axes.size(); ++id) {
+    const bool by_point = plan->in_vectors[id] && (axes[id] & axis_bit(axis)) != 0;
+    operations += by_point && s.nodes[id].op != Op::Load ? 1 : 0;
+  }
+  const Int& segments = s.nodes[walked].bound;
+  // An export that can't know the lengths would lose far more on short segments than on long ones.
+  if (has_row || !segments.known() || !s.extents[axis].known()) return operations >= kLongFunction;
+  const auto pays = [&](std::int64_t least_operations, std::int64_t most_length) {
+    return operations >= least_operations &&
+           s.extents[axis].value() / most_length <= segments.value();
+  };
+  if (reduces) return pays(kReducedFunction, kMostReducedLength);
+  return pays(kLongFunction, kMostMeanLength) || pays(kShortFunction, kMostTinyLength);
+}
+
+}  // namespace indexjit
