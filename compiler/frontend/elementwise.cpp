@@ -7,6 +7,16 @@
 namespace indexjit {
 namespace {
 
+/// Whether both nodes exist, and are made in the same way.
+bool are_equal(const std::vector<Node>& nodes, int a, int b) {
+  if (a < 0 || b < 0) return false;
+  std::vector<bool> wanted(nodes.size());
+  wanted[a] = wanted[b] = true;
+  std::vector<Node> merged = nodes;
+  const std::vector<int> ids = merge_equal_nodes(merged, with_inputs(nodes, std::move(wanted)));
+  return ids[a] == ids[b];
+}
+
 /// The type of a choice between the items. Non-numeric ones must all have the same.
 DType common_type(std::span<const Item> items, Promotion rules) {
   const bool torch = rules == Promotion::Torch;
@@ -69,7 +79,11 @@ Lazy where(Folding& folding, std::span<Item> inputs, bool in_index) {
     const int usual = nodes.whole(absent, type);
     return nodes.select(nodes.settled(truth.id), a < 0 ? usual : a, b < 0 ? usual : b);
   };
-  joint.lazy.present = nodes.both(joint.lazy.present, chosen(yes.present, no.present, 1, boolean));
+  // If both branches are present alike, as in `where(e > 0, e, 0.2 * e)`, that needs no truth.
+  const int present = are_equal(joint.lazy.nodes, yes.present, no.present)
+                          ? yes.present
+                          : chosen(yes.present, no.present, 1, boolean);
+  joint.lazy.present = nodes.both(joint.lazy.present, present);
   joint.lazy.excess = chosen(yes.excess, no.excess, 0, i64);
   return std::move(joint).finish(truth.with(nodes.select(truth.id, yes.value, no.value)));
 }

@@ -9,6 +9,19 @@ namespace {
 /// them as they come than to fetch those in sorted order.
 constexpr std::int64_t kFewTotals = 1 << 15;
 constexpr std::int64_t kNarrowRow = 8;
+/// So many scalars would each come from memory in sorted order. Far more totals are then nearer,
+/// if each has a few of them.
+constexpr std::int64_t kManyScalars = 1 << 22, kMostTotalsOfMany = 1 << 20, kScalarsPerTotal = 8;
+/// Wider rows are fetched nearly as fast by an index as from a copy.
+constexpr std::int64_t kMostGatheredRow = 16;
+
+bool goes_faster_by_labels(const Int& elements, const Int& groups, const Int& row) {
+  const std::int64_t totals = (groups * row).value_or(INT64_MAX);
+  const std::int64_t count = elements.value_or(0);
+  if (row.is(1) && count >= kManyScalars)
+    return totals <= std::min(kMostTotalsOfMany, count / kScalarsPerTotal);
+  return row.value_or(kNarrowRow) < kNarrowRow && totals < kFewTotals;
+}
 
 int axis_number(std::int64_t given, int rank) {
   const std::optional<std::int64_t> axis = resolve_index(given, rank, Mode::Raise, true);
@@ -81,9 +94,9 @@ void Reducer::by_groups(const Shape& shape, const Item& axis) {
   check_rank(totals_shape_.size());
   working_ = given_ = placed(std::move(numbers), shape);
 
-  const Int row = product(std::span(shape).subspan(first_ + rank_));
-  const bool few = row.value_or(kNarrowRow) < kNarrowRow &&
-                   (partition_->size * row).value_or(kFewTotals) < kFewTotals;
+  row_ = product(std::span(shape).subspan(first_ + rank_));
+  const bool few = goes_faster_by_labels(product(std::span(shape).subspan(first_, rank_)),
+                                         partition_->size, row_);
   const bool in_place = rank_ == 1 && !partition_->is_permuted();
   if (!partition_->is_sorted() || (few && !in_place)) return;
   rearranges_ = !in_place;
@@ -113,6 +126,22 @@ Lazy Reducer::Placement::spread(Lazy totals) const {
   lazy.void_fill = -1;
   const int root = lazy.absorb_at(std::move(totals), images);
   return std::move(lazy).computed(root);
+}
+
+bool Reducer::gathers_narrow_rows(const Lazy& lazy) const {
+  if (!partition_ || row_.value_or(INT64_MAX) > kMostGatheredRow) return false;
+  const std::vector<AxisSet> axes = dependencies(lazy.nodes);
+  std::vector<bool> needed(lazy.nodes.size());
+  needed[lazy.root] = true;
+  needed = with_inputs(lazy.nodes, std::move(needed));
+  const auto gathers = [&](const Term& term) {
+    const Node& index = lazy.nodes[lazy.nodes[term.id].a];
+    return (axes[term.id] & reduced_) != 0 && index.op != Op::Segment;
+  };
+  for (std::size_t id = 0; id < needed.size(); ++id) {
+    if (needed[id] && std::ranges::any_of(lazy.nodes[id].form.lookups, gathers)) return true;
+  }
+  return false;
 }
 
 Lazy Reducer::arrange(Lazy lazy) {

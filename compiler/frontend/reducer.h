@@ -12,6 +12,11 @@ class Reducer {
   Reducer(Folding& folding, const Shape& shape, const Item& axis, const Item& by, bool keepdims,
           const Lineage& lineage);
 
+  /// Whether there is a grouping, and `lazy` looks up a scalar or a narrow row for each element.
+  [[nodiscard]] bool gathers_narrow_rows(const Lazy& lazy) const;
+  /// The group of each element as it was given. One in no group is void.
+  [[nodiscard]] const Lazy& keys() const { return given_.keys; }
+
   Lazy arrange(Lazy lazy);
 
   /// Combines the present elements of an arranged expression with `start`, in its own type.
@@ -45,6 +50,7 @@ class Reducer {
   Lineage lineage_;
   std::shared_ptr<Partition> partition_;
   int first_ = 0, rank_ = 0;  ///< A grouping's axes.
+  Int row_;                   ///< The elements of the axes after those.
   bool rearranges_ = false;
   AxisSet reduced_ = 0;
   Shape totals_shape_;

@@ -50,11 +50,10 @@ class Reduction {
         reducer_(folding, given_.shape, inputs[kAxis], inputs[kBy],
                  has(kKeepDims) && whole_number(inputs[kKeepDims], "keepdims") != 0, lineage_) {
     given_.lineage = lineage_;
+    if (has(kWhere)) chosen_ = chosen();
+    if (function == Function::Softmax && reducer_.gathers_narrow_rows(given_)) store_scores();
     Lazy kept = given_;
-    if (has(kWhere)) {
-      chosen_ = chosen();
-      kept.present = kept.list().both(kept.present, kept.absorb(*chosen_));
-    }
+    if (chosen_) kept.present = kept.list().both(kept.present, kept.absorb(*chosen_));
     values_ = reducer_.arrange(std::move(kept));
   }
 
@@ -165,6 +164,24 @@ class Reduction {
     broadcast_to(folding_, truths, given_, "where=");
     truths.void_fill = -1;
     return folding_.filled(std::move(truths));
+  }
+
+  /// A softmax reads its data three times, and its gradient more often, so lookups are made once.
+  /// An element that takes no part is stored as 0, which keeps a gradient from reaching its inputs.
+  void store_scores() {
+    Joint joint(folding_, lineage_);
+    const auto [score, present] = joint.add_apart(given_, native(given_.dtype()));
+    int counts = joint.nodes.both(present, joint.add_apart(reducer_.keys(), i64).second);
+    if (chosen_) counts = joint.nodes.both(counts, joint.add(*chosen_).id);
+    const int buffer = folding_.add_scratch(score.dtype(), given_.shape, "scores");
+    folding_.store(std::move(joint).finish(counts < 0 ? score
+                                                      : score.with(joint.nodes.select(
+                                                            counts, score.id, score.like(0).id))),
+                   buffer);
+    const int stored = given_.absorb(folding_.load(buffer, lineage_));
+    given_.guards.clear();
+    given_ = std::move(given_).computed(stored);
+    given_.tidy();
   }
 
   [[nodiscard]] DType numeric(bool takes_complex) const {

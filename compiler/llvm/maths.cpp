@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/llvm/numbering.h"
 #include "compiler/llvm/parts.h"
 
 namespace indexjit::cpu {
@@ -203,9 +204,9 @@ Table Maths::tabulate(const Span& block) {
 void for_each_span_with_maths(Nest& nest, llvm::function_ref<void(const Span&)> body) {
   std::optional<Maths> maths =
       reads_neighbours(nest) || follows_ramps(nest) ? std::nullopt : Maths::of(nest);
-  if (!maths) return nest.for_each_span(Scope(nest.frame), body);
   Builder& b = nest.b;
-  nest.for_each_stretch(Scope(nest.frame), [&](const Span& stretch) {
+  for_each_numbered_block(nest, [&](const Span& stretch) {
+    if (!maths) return nest.by_segment(stretch, body);
     b.loop(stretch.first, stretch.last, maths->positions(), [&](Value* first) {
       Value* last = b.smaller(b.CreateAdd(first, b.word(maths->positions())), stretch.last);
       const Table table = maths->tabulate({stretch.outer, first, last, stretch.origin});

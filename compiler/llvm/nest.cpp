@@ -22,8 +22,8 @@ Nest::Nest(Builder& builder, const Program& program)
 
 int Nest::unroll() const {
   // Each copy of a search would stall once at every segment's end.
-  const bool searches =
-      program.walked < 0 && std::ranges::count(statement.nodes, Op::Segment, &Instruction::op) > 0;
+  const bool searches = program.walked < 0 && !lists_segments &&
+                        std::ranges::count(statement.nodes, Op::Segment, &Instruction::op) > 0;
   // Constants and a segment's bookkeeping stay outside the loop.
   const auto nodes =
       std::ranges::count_if(frame.axes, [](AxisSet axes) { return (axes & ~kSegmentAxis) != 0; }) -

@@ -41,6 +41,7 @@ class Nest {
 
   /// So many nodes are left to a loop of their own, and don't lengthen the others.
   int hidden_nodes = 0;
+  bool lists_segments = false;  ///< Its spans load the program's `numbered` node from a list.
 
   /// For a maximum that knows whether its totals may hold a -0, as the word `met` tells at first.
   void watch_for_minus_zero(Value* met);

@@ -4,6 +4,8 @@ namespace indexjit::cpu {
 namespace {
 
 constexpr int kSampledSegments = 32;
+/// Passing so many costs about what a search does.
+constexpr int kMostPassedSegments = 16;
 /// Bytes. Short segments take their offsets faster than the hardware fetches them.
 constexpr int kOffsetsAhead = 2048;
 
@@ -57,7 +59,17 @@ Cell Offsets::follow(Value* positions) {
   llvm::AllocaInst* end = frame_.lasting(INT64_MIN);
   const auto find = [&](Value* position) {
     const auto move = [&] {
-      Value* next = b_.smaller(b_.CreateAdd(b_.get(current), b_.word(1)), size_);
+      // It is mostly the next segment, or comes after a few empty ones.
+      llvm::AllocaInst* near =
+          b_.variable(b_.smaller(b_.CreateAdd(b_.get(current), b_.word(1)), size_));
+      Value* farthest = b_.smaller(b_.CreateAdd(b_.get(near), b_.word(kMostPassedSegments)), size_);
+      b_.while_loop(
+          [&] {
+            return b_.CreateAnd(b_.CreateICmpSLE(end_of(b_.get(near)), position),
+                                b_.CreateICmpSLT(b_.get(near), farthest));
+          },
+          [&] { b_.increase(near, b_.word(1)); });
+      Value* next = b_.get(near);
       Value* follows = b_.CreateAnd(b_.CreateICmpSLE(offset(next), position),
                                     b_.CreateICmpSLT(position, end_of(next)));
       b_.either(

@@ -45,12 +45,12 @@ class Offsets {
   Value* end() { return offset(size_); }
   /// A position's segment: from -1, before the first offset, to the size, from the last one on.
   Value* search(Value* position);
+  /// Where segment `k` ends, for any that `search` can give; and its number, or a void.
+  Value* end_of(Value* k);
+  Cell cell_of(Value* k);
 
  private:
   Value* address(Value* k);
-  /// Where segment `k` ends, for any that `search` can give.
-  Value* end_of(Value* k);
-  Cell cell_of(Value* k);
 
   Frame& frame_;
   Builder& b_;

@@ -152,6 +152,7 @@ Scope Scope::speculative(bool plain) const {
   guess.speculative_ = true;
   guess.plain_ = plain;
   guess.table_.reset();  // It may look past the block.
+  guess.numbers_ = nullptr;
   return guess;
 }
 
@@ -176,6 +177,12 @@ Scope Scope::redirected(const Address& form, Value* origin, std::int64_t pitch) 
 Scope Scope::with_table(const Table& table) const {
   Scope informed = *this;
   informed.table_ = table;
+  return informed;
+}
+
+Scope Scope::with_numbers(Value* origin) const {
+  Scope informed = *this;
+  informed.numbers_ = origin;
   return informed;
 }
 
@@ -341,6 +348,7 @@ Cell Scope::emit(int id) const {
   const Instruction& node = frame_->statement.nodes[id];
   if (table_ && id == table_->output)
     return {load(b, place_in(*table_, node.dtype)), cells_[table_->input].valid};
+  if (numbers_ != nullptr && id == frame_->program.numbered) return emit_listed_segment(id);
   if (node.op == Op::Select) return emit_select(node);
   Value* valid = nullptr;
   node.for_each_input([&](int input) { valid = b.both(valid, cells_[input].valid); });
@@ -383,6 +391,19 @@ Cell Scope::emit(int id) const {
       }
       return {compute(b, node.op, native(frame_->statement.nodes[node.a].dtype), x, y), valid};
   }
+}
+
+Cell Scope::emit_listed_segment(int id) const {
+  Builder& b = frame_->b;
+  const int axis = frame_->program.position_axis();
+  const Place place{b.at(numbers_, b.CreateMul(coordinates_[axis], b.word(i32.size))),
+                    vector_axis_ == axis ? lanes_ : 1, i32};
+  Value* number =
+      cast(b, load(b, place).map([&](Value* part) { return b.CreateFreeze(part); }), i32, i64).real;
+  const Cell found = Offsets(*frame_, id).cell_of(number);
+  if (otherwise_ == nullptr) return found;
+  b.jump_if(b.CreateNot(found.valid), otherwise_);
+  return {{number}};
 }
 
 Cell Scope::emit_select(const Instruction& node) const {

@@ -121,6 +121,9 @@ class Scope {
   [[nodiscard]] Scope redirected(const Address& form, Value* origin, std::int64_t pitch) const;
   /// From here on, the table's output is loaded from it, unless the scope is speculative.
   [[nodiscard]] Scope with_table(const Table& table) const;
+  /// The same for the program's `numbered` node, from int32s. `origin` is where position 0's would
+  /// be.
+  [[nodiscard]] Scope with_numbers(Value* origin) const;
 
   /// For a position, calls `body` with each of its twins, or else just with itself.
   void for_each_twin(llvm::function_ref<void(const Scope&)> body) const;
@@ -172,6 +175,7 @@ class Scope {
   [[nodiscard]] bool is_ready(int id) const;
   [[nodiscard]] Number input(int id) const;
   [[nodiscard]] Cell emit(int id) const;
+  [[nodiscard]] Cell emit_listed_segment(int id) const;
   [[nodiscard]] Cell emit_select(const Instruction& node) const;
   /// As for a grouping's labels. A plain check of the bound then sees to the voids too.
   [[nodiscard]] bool voids_only_negatives(int id) const;
@@ -183,6 +187,7 @@ class Scope {
   std::vector<Shift> shifts_;
   std::vector<Redirection> redirections_;
   std::optional<Table> table_;
+  Value* numbers_ = nullptr;
   const std::vector<bool>* wanted_ = nullptr;
   AxisSet bound_ = 0;
   int vector_axis_ = -1;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/passes/segments.h"
 #include "compiler/passes/tiles.h"
 
 namespace indexjit {
@@ -84,11 +85,19 @@ class Planner {
   }
 
  private:
+  /// The hardware follows a segment's number by itself. Wider rows may be read in another order.
+  [[nodiscard]] bool only_rises(const Term& term) const {
+    const Node& lookup = s_.nodes[term.id];
+    return lookup.a == segment_along(s_, position_) &&
+           (!row_ || (s_.extents[last_] * size_).value_or(INT64_MAX) < kMinTicketedBytes);
+  }
+
   /// The range of the lookups that vary along the axis.
   [[nodiscard]] Range lookup_range(int axis) const {
     Form varying;
     for (const Term& term : form_.lookups) {
-      if ((axes_[term.id] & axis_bit(axis)) != 0) varying.lookups.push_back(term);
+      if ((axes_[term.id] & axis_bit(axis)) != 0 && !only_rises(term))
+        varying.lookups.push_back(term);
     }
     return range_of(varying, s_);
   }

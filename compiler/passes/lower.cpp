@@ -121,6 +121,7 @@ Lowered lower(const Statement& s, const Preferences& preferences) {
                   .abreast = static_cast<int>(plan.facts.abreast.value()),
                   .walked = plan.walked,
                   .spreads = plan.spreads,
+                  .numbered = plan.numbered,
                   .summing = plan.summing,
                   .ahead = {.elements = tuning.elements_ahead,
                             .narrow_rows = tuning.narrow_rows_ahead,
@@ -190,6 +191,7 @@ Program program_for(cpu::Part part, const Program& program) {
   if (part == Part::Hot) own.fetches.back() = {};  // It adds to a log, which stays in the cache.
   if (part != Part::Direct) own.abreast = 1;
   own.stacks_rows = program.tickets.stacked && (part == Part::Issue || part == Part::Redeem);
+  if (own.stacks_rows) own.numbered = -1;  // Its positions are along another axis.
   return own;
 }
 

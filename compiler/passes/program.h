@@ -136,6 +136,8 @@ struct Program {
   /// A `Segment` node of the position axis's coordinate, if loops take a segment at a time.
   int walked = -1;
   bool spreads = false;  ///< Its vectors cross those segments; see spread.h.
+  /// In place of `walked`, such a node whose values are listed for a block of positions at a time.
+  int numbered = -1;
   Summing summing = Summing::InOrder;
   std::vector<Fetch> fetches;  ///< One for each node, then one for the destination.
   Distances ahead{};

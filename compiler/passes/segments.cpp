@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "compiler/passes/program.h"
+
 namespace indexjit {
 namespace {
 
@@ -11,6 +13,11 @@ constexpr std::int64_t kMaxReducedRow = 8192;
 /// Segments of this length, on average, are reduced faster along themselves than after a
 /// transposition.
 constexpr std::int64_t kMinColumn = 4;
+/// Up to this mean length, a read loses less by listing each position's segment than by a
+/// mispredicted branch for each segment.
+constexpr std::int64_t kMostListedLength = 5;
+/// A wider row takes so long that the branch hardly counts.
+constexpr std::int64_t kMostListedRowBytes = 64;
 
 /// The axes that are reduced, if each key's points differ along those alone, and no others share
 /// that key. Otherwise none.
@@ -61,6 +68,29 @@ int segment_along(const Statement& s, int axis) {
            s.nodes[node.a].form == along;
   });
   return found == s.nodes.end() ? -1 : static_cast<int>(found - s.nodes.begin());
+}
+
+int segment_to_list(const Statement& s, int axis, bool scatters) {
+  const int segment = segment_along(s, axis);
+  if (segment < 0 || !s.writes() || s.compacts || s.listing != Listing::None || is_long(s))
+    return -1;
+  const std::int64_t segments = s.nodes[segment].bound.value_or(INT32_MAX);
+  if (segments >= INT32_MAX) return -1;
+  const bool has_row = axis + 1 < s.rank();
+  if (scatters) {
+    const std::int64_t width = has_row ? s.extents.back().value_or(INT64_MAX) : 1;
+    return width <= kMostListedRowBytes / s.destination.dtype.size ? segment : -1;
+  }
+  if (has_row || s.extents[axis].value_or(INT64_MAX) / kMostListedLength > segments) return -1;
+  // A read gains only if it goes one by one anyway, and no index depends on the segment.
+  const std::vector<AxisSet> axes = dependencies(s.nodes, segment);
+  bool gathers = false;
+  for (std::size_t id = 0; id < axes.size(); ++id) {
+    if (s.nodes[id].op != Op::Lookup || (axes[id] & axis_bit(axis)) == 0) continue;
+    if ((axes[id] & kSegmentAxis) != 0) return -1;
+    gathers = true;
+  }
+  return gathers ? segment : -1;
 }
 
 std::vector<int> segmented_order(const Statement& s) {

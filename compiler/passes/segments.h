@@ -8,6 +8,8 @@ namespace indexjit {
 
 /// The `Segment` node whose position is the coordinate of `axis`, or -1.
 int segment_along(const Statement& statement, int axis);
+/// The same, if a kernel had best list its values first; see compiler/llvm/numbering.h.
+int segment_to_list(const Statement& s, int axis, bool scatters);
 
 /// For a simplified reduction whose keys come in segments, the order of its loops that puts the
 /// reduced axes last, or last before a row. Otherwise empty.

@@ -19,6 +19,10 @@ namespace {
 /// Longer rows of a read are cut between threads, like any other run of positions, unless they run
 /// in blocks or tiles.
 constexpr std::int64_t kMaxRow = 1 << 15;
+/// A shorter pass along the positions would take too long to start.
+constexpr std::int64_t kMinPass = 12;
+/// The constants of a function that is expanded, such as `exp`.
+constexpr std::int64_t kMinTerms = 8;
 /// From this many elements on, a kernel for one more row width is worth compiling.
 constexpr std::int64_t kLargeJob = 1 << 17;
 /// Narrow rows gain most from that, and come in few widths.
@@ -48,9 +52,21 @@ bool scatters(const Statement& s) {
   return false;
 }
 
+/// Segments are walked, and a long function behind lookups is worked out in vectors, only along the
+/// positions.
+bool is_better_without_row(const Statement& s, const std::vector<AxisSet>& axes) {
+  const int last = s.rank() - 1;
+  const std::int64_t width = s.extents.back().value_or(kMinPass);
+  if (width < kMinPass || transposes(s, axes) || tile_width(s, axes) != 0) return false;
+  const auto is_term = [](const Node& node) { return node.op == Op::Constant && node.proven; };
+  return segment_along(s, last) >= 0 || (looks_up_along(s.nodes, axes, last) &&
+                                         std::ranges::count_if(s.nodes, is_term) >= kMinTerms);
+}
+
 bool has_row(const Statement& s, const std::vector<AxisSet>& axes, bool for_cpu) {
   if (s.compacts) return s.rank() > s.mask_rank;
   if (!s.writes() || s.rank() == 1 || s.repeats(s.rank() - 1)) return false;
+  if (for_cpu && !scatters(s) && is_better_without_row(s, axes)) return false;
   return scatters(s) || s.extents.back().value_or(0) < kMaxRow ||
          (for_cpu && (transposes(s, axes) || tile_width(s, axes) != 0));
 }
@@ -321,7 +337,11 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
       preferences.for_cpu && segmented && plan.banded && bakes_wide_totals(s, axes);
   plan.bake_width = plan.bake_width || wide_totals;
   const bool ragged = segmented && !s.destination.form.lookups.empty();
-  if (ragged || plan.reduces_row || by_stretches || (!scatters(s) && !s.compacts && !by_blocks)) {
+  if (preferences.for_cpu && !segmented && !plan.reduces_row && !by_stretches && !by_blocks &&
+      !twins)
+    plan.numbered = segment_to_list(s, position_axis, scatters(s));
+  if (ragged || plan.reduces_row || by_stretches ||
+      (!scatters(s) && !s.compacts && !by_blocks && plan.numbered < 0)) {
     plan.walked = segment_along(s, position_axis);
     if (plan.walked >= 0) axes = dependencies(s.nodes, plan.walked, s.head);
   }

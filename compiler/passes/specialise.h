@@ -29,9 +29,10 @@ struct Specialisation {
   bool bake_steps =
       false;  ///< Strides of a few items along the last axis, so that vectors can follow.
   bool banded = false;
-  TicketKind tickets;  ///< As in `Program`, and so are the next three.
+  TicketKind tickets;  ///< As in `Program`, and so are the next four.
   int walked = -1;
   bool spreads = false;
+  int numbered = -1;
   Summing summing = Summing::InOrder;
   bool starts = false;  ///< The kernel gives each total its `Start`, so nothing need fill them.
   cpu::Cover cover = cpu::Cover::None;  ///< For the checks that are within the statement.

@@ -59,6 +59,7 @@ Membership in_a_segment(const std::vector<BasicNode<N>>& nodes, const std::vecto
     known.voids[id] = voids && node.op != Op::Fill;
     const bool passes_on = node.op == Op::Guard || node.op == Op::When || node.op == Op::Fill;
     known.holds[id] = node.op == Op::Constant ? node.dtype == boolean && node.bits[0].is(1)
+                      : node.op == Op::BitAnd ? known.holds[node.a] && known.holds[node.b]
                                               : passes_on && !voids && known.holds[node.a];
   }
   return known;

@@ -9,8 +9,6 @@
 namespace indexjit {
 namespace {
 
-/// Narrower rows are better dealt themselves.
-constexpr std::int64_t kMinRowBytes = 32;
 constexpr std::int64_t kMaxTicketBytes = 64;
 /// The rows of a larger stack are so long, or so many, that their own tickets cost little.
 constexpr std::int64_t kMaxStackBytes = 4096;
@@ -87,7 +85,7 @@ std::optional<TicketPlan> plan_tickets(const Statement& s) {
                  !decides_along(s, axes, row - 1)};
   const Int rows = kind.stacked ? s.extents[row - 1] : 1;
   const std::int64_t bytes = (rows * row_bytes).value_or(INT64_MAX);
-  if (bytes < kMinRowBytes) return {};
+  if (bytes < kMinTicketedBytes) return {};
   const Ticket ticket = ticket_of(s, kind);
   if (ticket.bytes > std::min(bytes / 2, kMaxTicketBytes)) return {};
 

@@ -8,6 +8,9 @@
 
 namespace indexjit {
 
+/// Narrower rows are better dealt themselves.
+inline constexpr std::int64_t kMinTicketedBytes = 32;
+
 /// What a statement's sizes decide about its tickets.
 struct TicketKind {
   bool wide = false;  ///< Coordinates and lookups take 64 bits, and not 32.

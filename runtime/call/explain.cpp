@@ -22,6 +22,7 @@ std::string describe_specialisation(const CpuJob& job, const Forecast& forecast)
   }
   if (program.statement.head >= 0) line += ", with all heads in one pass";
   if (program.spreads) line += ", vectors may cross segments";
+  if (program.numbered >= 0) line += ", listing segments' numbers";
   if (program.reduces_row) line += ", each reduced in registers";
   if (program.abreast > 1) line += text(", ", program.abreast, " passes abreast");
   if (program.tiled) line += text(", in tiles of ", job.facts.tile, " columns");

@@ -10,6 +10,9 @@ import indexjit as ij
 
 LENGTHS = [[0, 1, 2, 3], [0, 7, 8, 9, 15, 16, 17], [1, 1, 1, 31, 32, 33, 64, 65, 70]]
 LONGEST = 70
+TINY = [0, 0, 1, 2, 3, 5]
+# Now and then a segment takes several blocks of a kernel.
+SKEWED = [*TINY * 300, 17, 33, 2500]
 
 
 class Ragged:
@@ -38,6 +41,12 @@ class Ragged:
 def each_ragged(rng, **options):
     for lengths, ends in itertools.product(LENGTHS, [(0, 0), (3, 21)]):
         yield Ragged(rng, lengths, *ends, **options)
+
+
+def each_short(rng, size=6000):
+    yield Ragged(rng, TINY, size=size)
+    yield Ragged(rng, SKEWED, 3, 70, size=size)
+    yield Ragged(rng, [1, 2], size=5)
 
 
 def updated(plan, x, **arguments):

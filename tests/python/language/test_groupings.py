@@ -254,3 +254,12 @@ def test_bad_groupings_are_named_and_nothing_is_written(tier, text, given, error
     with pytest.raises(error, match=message):
         ij.compile(f"y[0] += sum(sum(v, by={text}))")(y, np.ones(4), given)
     assert y[0] == 0
+
+
+def test_many_scalars_of_a_prepared_grouping_go_by_their_labels():
+    labels = np.random.default_rng(0).integers(-1, 50_000, 1 << 22, dtype="i4")
+    g, v = ij.groups(labels, 50_000).prepare(), np.ones(len(labels), "f4")
+    plan = ij.compile("sum(v, by=g)")
+    assert "segmented" not in plan.explain(v, g)
+    assert "segmented" in plan.explain(np.broadcast_to(v[:, None], (len(v), 2)), g)
+    assert np.array_equal(plan(v, g), np.bincount(labels + 1)[1:])

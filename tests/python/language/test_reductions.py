@@ -153,7 +153,8 @@ def test_work_is_shared_and_no_temporary_has_the_size_of_the_data():
             for line in getattr(ij, name)(rows, by=g).explain().splitlines()
             if line.startswith("temporary")
         ]
-        assert not [line for line in temporaries if "777" in line], name
+        large = [line for line in temporaries if "777" in line]
+        assert len(large) == (1 if name == "softmax" else 0), name  # Which has that shape itself.
     total = ij.sum(rows, by=g)
     assert (total * total).explain().count("] += ") == 1
 

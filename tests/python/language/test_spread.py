@@ -5,20 +5,11 @@ import pytest
 import torch
 from arrays import assert_same, fenced
 from paths import on_each_path
-from ragged import Ragged, updated
+from ragged import TINY, Ragged, each_short, updated
 
 import indexjit as ij
 
-TINY = [0, 0, 1, 2, 3, 5]
-# Now and then a segment takes several blocks of the kernel.
-SKEWED = [*TINY * 300, 17, 33, 2500]
 CROSSES = "vectors may cross segments"
-
-
-def each_short(rng, size=6000):
-    yield Ragged(rng, TINY, size=size)
-    yield Ragged(rng, SKEWED, 3, 70, size=size)
-    yield Ragged(rng, [1, 2], size=5)
 
 
 def numbers(rng, shape, dtype="f4"):
@@ -150,3 +141,13 @@ def test_softmax_and_its_gradient(tier, row):
 def test_long_segments_of_scalars_keep_their_own_vectors():
     plan = ij.compile("softmax(v, by=segments(ptr))")
     assert CROSSES not in plan.explain(np.ones(9000, "f4"), np.r_[0:9001:300])
+
+
+@pytest.mark.parametrize("length", [5, 12, 40, 3000])
+def test_softmax_along_the_last_axis_is_that_of_each_row(set_threads, length):
+    rng = np.random.default_rng(10)
+    s = Ragged(rng, [0, 1, 2, 5], 1, 2, size=length)
+    v = numbers(rng, (12_000 // length, s.total))
+    plan, of_row = s.plan("softmax(v, by=s, axis=1)"), s.plan("softmax(v, by=s)")
+    result = on_each_path(lambda: plan(v=v), set_threads)
+    assert_same(result, np.stack([of_row(v=row) for row in v]))
