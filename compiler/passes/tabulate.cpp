@@ -29,6 +29,9 @@ constexpr std::int64_t kQuotientCost = 100;
 constexpr std::int64_t kMinSaving = 100;
 constexpr std::int64_t kMinScalarSaving = 300;
 constexpr std::int64_t kWideningFactor = 3;
+/// A walk over segments hides much of its arithmetic behind its reads, so with fewer uses a table
+/// must save so many times more.
+constexpr std::int64_t kManyUses = 8, kStreamingFactor = 3;
 
 using Stage = Pipeline::Stage;
 
@@ -127,7 +130,8 @@ class Functions {
     }
     // A table's entry is void just where the key is.
     const bool plain = node.op == Op::Constant || node.op == Op::Load ||
-                       (node.op == Op::Select ? !voids_[id] : node.op >= Op::Detach);
+                       (node.op == Op::Select ? !voids_[id] || ties_[node.c] == Tie::Function
+                                              : node.op >= Op::Detach);
     return !plain || node.can_fail() ? Tie::Other : is_free ? Tie::Free : Tie::Function;
   }
 
@@ -150,6 +154,9 @@ class Functions {
     int last = static_cast<int>(std::bit_width(axes_[function])) - 1;
     while (stage_.extents[last].is(1)) --last;
     const bool scalar = (axes_[key_] & axis_bit(last)) != 0;
+    // A loop over segments works out a scalar only once for each anyway.
+    const bool by_segment = is_segment_number(stage_.nodes, key_);
+    if (scalar && by_segment) return false;
     const Stage front = evaluation(function);
     const std::vector<Node> nodes =
         expand_operations({.extents = front.extents, .nodes = front.nodes}).nodes;
@@ -170,6 +177,7 @@ class Functions {
                   (node.op == Op::Divide ? kQuotientCost : 0);
       }
     }
+    if (by_segment && bound > keys / kManyUses) saving /= kStreamingFactor;
     return saving >=
            (scalar ? kMinScalarSaving : kMinSaving) * (size > loaded_bytes ? kWideningFactor : 1);
   }
@@ -204,10 +212,8 @@ std::optional<Stage> tabulate(Pipeline& pipeline, Stage& stage, std::int64_t& by
   const std::vector<int> classes = merge_equal_nodes(merged, std::vector(merged.size(), true));
   const std::vector<AxisSet> axes = dependencies(stage.nodes);
   for (int key = 0; key < std::ssize(stage.nodes); ++key) {
-    // The segmented loop works out a function of its segment only once anyway.
     if (stage.nodes[key].op != Op::Lookup || stage.nodes[key].bound.value_or(0) < 2 ||
-        axes[key] == 0 || std::ranges::find(classes, classes[key]) != classes.begin() + key ||
-        is_segment_number(stage.nodes, key))
+        axes[key] == 0 || std::ranges::find(classes, classes[key]) != classes.begin() + key)
       continue;
     const Functions functions(pipeline, stage, key, classes);
     const int function = functions.worthwhile(bytes_left);

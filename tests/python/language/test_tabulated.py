@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from arrays import assert_same, fenced
+from ragged import Ragged
 
 import indexjit as ij
 
@@ -132,3 +133,21 @@ def test_a_gradient_may_read_a_table():
         torch.autograd.grad(plan(x, i, d).sum(), inputs),
         torch.autograd.grad((x[i].exp() / d[i, None]).sum(), inputs),
     )
+
+
+@pytest.mark.parametrize("row", [(3,), (20,)])
+def test_a_function_of_each_segments_row_is_worked_out_once(tier, row):
+    rng = np.random.default_rng(1)
+    s = Ragged(rng, [0, 1, 9, 40], 3, 21)
+    v = fenced(rng.random((s.total, *row), "f4"))
+    text = "(v - mean(v, by=s)[s]) / sqrt(var(v, by=s)[s] + 1)"
+    plan = ij.compile(f"s := segments(p, total={s.total}); {text}")
+    assert "temporary: table0" in plan.explain(s.offsets, v)
+    mean, var = (s.plan(f"{name}(v, by=s)")(v=v) for name in ("mean", "var"))
+    expected = s.spread((v[s.inside] - mean[s.numbers]) / np.sqrt(var[s.numbers] + 1))
+    assert_same(plan(s.offsets, v), expected)
+
+
+def test_a_function_of_each_segments_scalar_needs_no_table():
+    plan = ij.compile("v * exp(u[segments(p, total=40_000)])")
+    assert "table0" not in plan.explain(np.ones(40_000), np.ones(400), np.r_[0:40_001:100])
