@@ -139,7 +139,14 @@ bool Reducer::gathers_narrow_rows(const Lazy& lazy) const {
     return (axes[term.id] & reduced_) != 0 && index.op != Op::Segment;
   };
   for (std::size_t id = 0; id < needed.size(); ++id) {
-    if (needed[id] && std::ranges::any_of(lazy.nodes[id].form.lookups, gathers)) return true;
+    const Node& node = lazy.nodes[id];
+    if (!needed[id] || node.op != Op::Load) continue;
+    // A loop over segments takes scalars with a step one by one too.
+    const std::int64_t step = node.form.coefficient(first_).value_or(0);
+    const bool skips =
+        row_.is(1) && rank_ == 1 && std::abs(step) > node.dtype.size && first_ == 0 &&
+        working_.keys.nodes[working_.keys.nodes[working_.keys.root].a].op == Op::Segment;
+    if (skips || std::ranges::any_of(node.form.lookups, gathers)) return true;
   }
   return false;
 }

@@ -14,6 +14,11 @@ constexpr std::int64_t kMostMeanLength = 48;
 constexpr std::int64_t kShortFunction = 6, kMostTinyLength = 3;
 /// A reduction has to walk its segments a second time, and so gains less.
 constexpr std::int64_t kReducedFunction = 12, kMostReducedLength = 10;
+/// An update can't overshoot, and so would mispredict the end of each segment. Up to this mean size
+/// of those, that costs more than the tables do.
+constexpr std::int64_t kMostUpdatedBytes = 256;
+/// For each point. More tables would leave L1, and could overflow a small stack.
+constexpr std::int64_t kMostSpreadBytes = 40;
 
 }  // namespace
 
@@ -28,7 +33,10 @@ bool gains_from_spread(const Statement& s, const std::vector<AxisSet>& axes, int
   if (!reduces && !is_flat(to.form, to.dtype, axis, static_cast<int>(width))) return false;
   const std::optional<SpreadPlan> plan =
       plan_spread(s, axes, walked, axis, static_cast<int>(width));
-  if (!plan) return false;
+  if (!plan || (reduces && (axes[s.value] & axis_bit(axis)) == 0)) return false;
+  std::int64_t bytes = 0;
+  for (const int id : plan->spread) bytes += s.nodes[id].dtype.size;
+  if (bytes > kMostSpreadBytes) return false;
 
   std::int64_t operations = 0;
   for (std::size_t id = 0; id < axes.size(); ++id) {
@@ -37,11 +45,16 @@ bool gains_from_spread(const Statement& s, const std::vector<AxisSet>& axes, int
   }
   const Int& segments = s.nodes[walked].bound;
   // An export that can't know the lengths would lose far more on short segments than on long ones.
-  if (has_row || !segments.known() || !s.extents[axis].known()) return operations >= kLongFunction;
+  if (!segments.known() || !s.extents[axis].known()) return operations >= kLongFunction;
   const auto pays = [&](std::int64_t least_operations, std::int64_t most_length) {
     return operations >= least_operations &&
            s.extents[axis].value() / most_length <= segments.value();
   };
+  const bool updates =
+      !reduces && (s.combine != Combine::Set || s.condition >= 0 || reads_destination(s));
+  if (updates && pays(0, kMostUpdatedBytes / (width * std::max<std::int64_t>(to.dtype.size, 4))))
+    return true;
+  if (has_row) return operations >= kLongFunction;
   if (reduces) return pays(kReducedFunction, kMostReducedLength);
   return pays(kLongFunction, kMostMeanLength) || pays(kShortFunction, kMostTinyLength);
 }

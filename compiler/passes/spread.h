@@ -81,7 +81,6 @@ std::optional<SpreadPlan> plan_spread(const BasicStatement<N>& s, const std::vec
     if (node.op == Op::Coordinate) return width == 1;
     return node.op != Op::Lookup && node.op != Op::Segment && !row_of(node.op).divides;
   };
-  if (!is_by_point(s.value)) return {};
 
   std::vector<bool> wanted(s.nodes.size());
   SpreadPlan plan{.by_segment = wanted, .in_vectors = wanted};

@@ -69,7 +69,8 @@ void describe_traffic(const Statement& s, const Preferences& preferences, Specia
   facts.arrays = arrays;
   // A kernel that walks segments starts with a search, which a short block doesn't repay.
   facts.fills_in_order = !preferences.aliased && facts.strided.is(0) && plan.walked < 0 &&
-                                 fills_in_order(s) && !copies_long_rows(s, plan)
+                                 plan.numbered < 0 && fills_in_order(s) &&
+                                 !copies_long_rows(s, plan)
                              ? 1
                              : 0;
   // A copy waits for its stores too, and has no use for more rows under way.

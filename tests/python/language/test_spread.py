@@ -30,7 +30,7 @@ def checked(s, text, set_threads, **arguments):
 SHAPES = [
     *(((), dtype) for dtype in ["f2", "f4", "f8", ">f4"]),
     *(((width,), "f4") for width in [2, 3, 8]),
-    ((4,), "f8"),
+    *(((width,), "f8") for width in [2, 4]),
 ]
 
 
@@ -94,6 +94,20 @@ def test_an_update_in_place_happens_once(set_threads, row):
         assert_same(result, expected)
 
 
+@pytest.mark.parametrize("dtype", ["u1", "f2", "i4", "c8", "c16", ">f8"])
+@pytest.mark.parametrize("row", [(), (3,)])
+@pytest.mark.parametrize("statement", ["x[:] = u[s]", "x[:] += u[s]", "x[:] *= u[s] * x"])
+def test_plain_updates_leave_what_is_in_no_segment(set_threads, statement, row, dtype):
+    rng = np.random.default_rng(11)
+    for s in each_short(rng):
+        x, u = (fenced(rng.integers(5, size=(n, *row)).astype(dtype)) for n in (s.total, s.count))
+        plan, expected, own = s.plan(statement), x.copy(), u[s.numbers]
+        old = x[s.inside]
+        expected[s.inside] = old * own * old if "*" in statement else own + ("+" in statement) * old
+        result = on_each_path(lambda: updated(plan, x, u=u), set_threads)  # noqa: B023
+        assert_same(result, expected)
+
+
 @pytest.mark.parametrize("text", ["exp(v - u[r[s]])", "sum(exp(v - u[r[s]]), by=s)"])
 def test_a_bad_index_counts_only_in_a_segment_with_elements(set_threads, text):
     rng = np.random.default_rng(6)
@@ -136,6 +150,14 @@ def test_softmax_and_its_gradient(tier, row):
     expected = v.reshape(-1, 3, *row).softmax(1).reshape(v.shape)
     torch.testing.assert_close(result, expected)
     torch.testing.assert_close(*(torch.autograd.grad(y, v, upstream) for y in (result, expected)))
+
+
+def test_many_values_for_each_segment_would_take_too_much_stack():
+    terms = " + ".join(f"v * u[s, {k}]" for k in range(6))
+    plan = ij.compile(f"s := segments(ptr, total=3000); {terms}")
+    for dtype, spreads in [("f4", True), ("f8", False)]:
+        explained = plan.explain(np.r_[0:3001:2], np.ones(3000, dtype), np.ones((1500, 6), dtype))
+        assert (CROSSES in explained) == spreads
 
 
 def test_long_segments_of_scalars_keep_their_own_vectors():

@@ -69,12 +69,14 @@ def test_a_bad_index_is_reported_even_in_no_group(tier):
         ("softmax(t[i], by=s)", (64,), False),
         ("softmax(t[s] * 2, by=s)", (), False),
         ("softmax(t[i], axis=0)", (), False),
+        ("softmax(t[:60, 1], by=s)", (3,), True),
+        ("softmax(t[:60], by=s)", (), False),
         ("logsumexp(t[i], by=s)", (), False),
     ],
 )
 def test_nothing_else_takes_such_a_temporary(text, row, stores):
     plan = ij.compile(f"s := segments(ptr, total=60); {text}")
-    explained = plan.explain(**arguments_of(plan, t=torch.ones(9, *row)))
+    explained = plan.explain(**arguments_of(plan, t=torch.ones(99, *row)))
     assert ("temporary: scores" in explained) == stores
 
 
