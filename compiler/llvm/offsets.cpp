@@ -3,7 +3,6 @@
 namespace indexjit::cpu {
 namespace {
 
-constexpr int kSampledSegments = 32;
 /// Passing so many costs about what a search does.
 constexpr int kMostPassedSegments = 16;
 /// Bytes. Short segments take their offsets faster than the hardware fetches them.
@@ -135,15 +134,14 @@ void Offsets::for_each_segment(Value* first, Value* last, Value* extent,
   });
 }
 
-Value* Offsets::seem_to_fit(int most) {
+Value* Offsets::sampled_over(int most) {
   Value* first = b_.CreateLShr(size_, 1);
-  llvm::AllocaInst* fit = b_.variable(b_.getTrue());
-  b_.loop(first, b_.smaller(b_.CreateAdd(first, b_.word(kSampledSegments)), size_), 1,
-          [&](Value* k) {
-            Value* count = b_.CreateSub(offset(b_.CreateAdd(k, b_.word(1))), offset(k));
-            b_.set(fit, b_.CreateAnd(b_.get(fit), b_.CreateICmpULE(count, b_.word(most))));
-          });
-  return b_.get(fit);
+  llvm::AllocaInst* over = b_.variable(b_.word(0));
+  b_.loop(first, b_.smaller(b_.CreateAdd(first, b_.word(kSampled)), size_), 1, [&](Value* k) {
+    Value* count = b_.CreateSub(offset(b_.CreateAdd(k, b_.word(1))), offset(k));
+    b_.increase(over, b_.CreateZExt(b_.CreateICmpUGT(count, b_.word(most)), b_.getInt64Ty()));
+  });
+  return b_.get(over);
 }
 
 void Offsets::pass_short_segments(int most, int together, Value* stop,

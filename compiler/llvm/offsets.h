@@ -24,8 +24,9 @@ class Offsets {
   void for_each_segment(Value* first, Value* last, Value* extent,
                         llvm::function_ref<void(Value*, Value*, Value*)> body);
 
-  /// Whether a few segments from the middle have at most so many positions, as a stencil's rows do.
-  Value* seem_to_fit(int most);
+  /// How many of `kSampled` segments from the middle have more than so many positions.
+  Value* sampled_over(int most);
+  static constexpr int kSampled = 64;
 
   struct Short {
     Value *number, *first, *count;

@@ -17,6 +17,9 @@ constexpr int kTotalsAhead = 2048;
 constexpr int kSegmentsTogether = 4;
 /// With a higher mean length, too few such groups are short throughout.
 constexpr int kMostMeanLengthTogether = 12;
+/// Each segment that would have fitted all the lanes costs two mispredicted branches with half.
+/// More of them are put up with where those lanes take four registers or more.
+constexpr int kMostSampledLosers = 2, kMostLosersOfWideLanes = 12;
 
 /// Reduces the segments of one stretch of the position axis.
 class Reduction {
@@ -235,10 +238,17 @@ void reduce_ragged(Nest& nest, const Span& stretch) {
     pass(1);
   };
   // Half the lanes do if most segments fit them. The others would only hold the identity.
-  llvm::AllocaInst* tiny = b.variable(averages_at_most(kRunLanes / 4));
+  llvm::AllocaInst* tiny = b.variable(b.getFalse());
   if (reduction.has_short_way()) {
-    b.when(b.CreateAnd(b.CreateNot(b.get(tiny)), averages_at_most(kRunLanes / 2)),
-           [&] { b.set(tiny, offsets.seem_to_fit(kRunLanes / 2)); });
+    b.when(averages_at_most(kRunLanes / 2), [&] {
+      // Those that fit neither take the long way anyway.
+      Value* losers =
+          b.CreateSub(offsets.sampled_over(kRunLanes / 2), offsets.sampled_over(kRunLanes));
+      const bool wide = kRunLanes * std::int64_t{nest.statement.destination.dtype.size} >=
+                        4L * b.features.vector_bytes;
+      b.set(tiny,
+            b.CreateICmpSLE(losers, b.word(wide ? kMostLosersOfWideLanes : kMostSampledLosers)));
+    });
   }
   offsets.for_each_segment(
       stretch.first, stretch.last, extent, [&](Value* segment, Value* first, Value* last) {

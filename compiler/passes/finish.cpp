@@ -78,7 +78,9 @@ class Matcher {
 bool reduces_by_offsets(const Pipeline::Stage& stage) {
   const Store& store = stage.stores[0];
   const std::vector<Term>& keys = store.destination.form.lookups;
-  return stage.stores.size() == 1 && store.start != Start::Given && keys.size() == 1 &&
+  // The loop takes complex totals as pairs of reals, which a finish would treat alike.
+  return stage.stores.size() == 1 && !is_complex(store.destination.dtype) &&
+         store.start != Start::Given && keys.size() == 1 &&
          is_segment_number(stage.nodes, keys[0].id);
 }
 

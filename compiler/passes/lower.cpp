@@ -165,7 +165,12 @@ Lowered lower_for_cpu(const Statement& s, Preferences preferences) {
       if (lowered.program.has_row && lowered.facts.strategies.is(bit(cpu::Strategy::Segmented)))
         return lowered;
     }
-    return lower(with_axes(s, order), preferences);
+    const Statement ordered = with_axes(s, order);
+    if (const std::optional<Statement> parts = with_parts_as_row(ordered)) {
+      Lowered lowered = lower(*parts, preferences);
+      if (lowered.facts.strategies.is(bit(cpu::Strategy::Segmented))) return lowered;
+    }
+    return lower(ordered, preferences);
   }
   if (preferences.aliased || s.listing != Listing::None) return lower(s, preferences);
   if (const std::vector<int> order = order_for_blocks(s); !order.empty())

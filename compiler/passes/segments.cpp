@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "compiler/ir/node_list.h"
 #include "compiler/passes/program.h"
 
 namespace indexjit {
@@ -112,6 +113,22 @@ std::vector<int> segmented_order(const Statement& s) {
   }
   if (has_row) order.push_back(row);
   return order;
+}
+
+std::optional<Statement> with_parts_as_row(Statement s) {
+  Access& to = s.destination;
+  if (!is_complex(to.dtype) || to.dtype.swapped || s.combine != Combine::Add ||
+      to.form.lookups.empty())
+    return {};
+  const int row = s.rank();
+  s.extents.emplace_back(2);
+  to.dtype = component(to.dtype);
+  add_term(to.form.axes, row, to.dtype.size);
+  NodeList nodes(s.nodes);
+  const int is_imaginary = nodes.cast(nodes.coordinate({.axes = {{row, 1}}}), boolean);
+  const int real = nodes.cast(s.value, to.dtype);
+  s.value = nodes.select(is_imaginary, nodes.apply(Op::Imaginary, s.value), real);
+  return s;
 }
 
 bool reduces_segments(const Statement& s, bool has_row) {

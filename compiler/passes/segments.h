@@ -2,6 +2,8 @@
 // all of one length, and those over a grouping's offsets.
 #pragma once
 
+#include <optional>
+
 #include "compiler/ir/statement.h"
 
 namespace indexjit {
@@ -14,6 +16,9 @@ int segment_to_list(const Statement& s, int axis, bool scatters);
 /// For a simplified reduction whose keys come in segments, the order of its loops that puts the
 /// reduced axes last, or last before a row. Otherwise empty.
 std::vector<int> segmented_order(const Statement& statement);
+
+/// A complex sum through an index as a sum of rows of two reals, which the segmented loop can take.
+std::optional<Statement> with_parts_as_row(Statement statement);
 
 /// Whether it is such a reduction, with its loops in that order.
 bool reduces_segments(const Statement& statement, bool has_row);

@@ -198,3 +198,26 @@ def test_the_gradient_of_a_ragged_read(tier):
         plan = ij.compile(f"s := segments(ptr, total={s.total}); x[r[s], s.positions]")
         result = plan(ptr=torch.tensor(s.offsets), x=x, r=torch.tensor(r))
         assert_same(gradient(result, x, upstream), expected)
+
+
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+@pytest.mark.parametrize("lead", [(), (3,)])
+def test_complex_products_are_summed_by_segments(set_threads, lead, dtype):
+    rng = np.random.default_rng(10)
+    for s in [*each_ragged(rng, size=5000), Ragged(rng, [0, 3, 40_000], size=100_000)]:
+        v, x = (rng.integers(-3, 4, (*lead, n, 2)) @ [1, 1j] for n in (s.total, 99))
+        v, x, i = fenced(v.astype(dtype)), x.astype(dtype), rng.integers(-99, 99, s.total)
+        expected = np.zeros((*lead, s.count), dtype)
+        np.add.at(expected, (..., s.numbers), (v * x[..., i])[..., s.inside])
+        plan = ij.compile("sum(v * x[..., i], by=segments(ptr), axis=-1)")
+        assert "segmented" in plan.explain(v, x, i, s.offsets)
+        assert_same(on_each_path(lambda: plan(v, x, i, s.offsets), set_threads), expected)  # noqa: B023
+
+
+def test_complex_means_and_updates_by_segments(tier):
+    ptr, v = np.tile([0, 0, 2], 3000).cumsum(), np.tile(np.complex64([1 + 2j, 3 - 6j]), 3000)
+    means = ij.compile("mean(v, by=segments(ptr), empty=5j)")(v, ptr)
+    assert means.tolist() == np.tile([5j, 2 - 2j, 5j], 3000)[:-1].tolist()
+    x = np.full(len(ptr) - 1, 1j, "c8")
+    ij.compile("x[segments(ptr)] -= v")(x, ptr, v)
+    assert x.tolist() == np.tile([1j, -4 + 5j, 1j], 3000)[:-1].tolist()
