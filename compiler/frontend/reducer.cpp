@@ -134,6 +134,9 @@ bool Reducer::gathers_narrow_rows(const Lazy& lazy) const {
   std::vector<bool> needed(lazy.nodes.size());
   needed[lazy.root] = true;
   needed = with_inputs(lazy.nodes, std::move(needed));
+  const Lazy& keys = working_.keys;
+  const bool walks_scalars =
+      lazy.rank() == 1 && keys.nodes[keys.nodes[keys.root].a].op == Op::Segment;
   const auto gathers = [&](const Term& term) {
     const Node& index = lazy.nodes[lazy.nodes[term.id].a];
     return (axes[term.id] & reduced_) != 0 && index.op != Op::Segment;
@@ -143,9 +146,7 @@ bool Reducer::gathers_narrow_rows(const Lazy& lazy) const {
     if (!needed[id] || node.op != Op::Load) continue;
     // A loop over segments takes scalars with a step one by one too.
     const std::int64_t step = node.form.coefficient(first_).value_or(0);
-    const bool skips =
-        row_.is(1) && rank_ == 1 && std::abs(step) > node.dtype.size && first_ == 0 &&
-        working_.keys.nodes[working_.keys.nodes[working_.keys.root].a].op == Op::Segment;
+    const bool skips = walks_scalars && std::abs(step) > node.dtype.size;
     if (skips || std::ranges::any_of(node.form.lookups, gathers)) return true;
   }
   return false;

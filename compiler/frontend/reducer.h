@@ -12,7 +12,8 @@ class Reducer {
   Reducer(Folding& folding, const Shape& shape, const Item& axis, const Item& by, bool keepdims,
           const Lineage& lineage);
 
-  /// Whether there is a grouping, and `lazy` looks up a scalar or a narrow row for each element.
+  /// Whether there is a grouping, and `lazy` looks up a scalar or a narrow row for each element,
+  /// or is as slow to read.
   [[nodiscard]] bool gathers_narrow_rows(const Lazy& lazy) const;
   /// The group of each element as it was given. One in no group is void.
   [[nodiscard]] const Lazy& keys() const { return given_.keys; }

@@ -41,7 +41,7 @@ Value* emit_direct(Nest& nest) {
   }
   if (auto spread =
           nest.statement.destination.form.lookups.empty() ? Spread::of(nest) : std::nullopt) {
-    write_spread(nest, *spread);
+    for_each_spread_point(nest, *spread, [&](const Scope& points) { write_point(nest, points); });
     return nest.b.word(0);
   }
   nest.hoist_columns();

@@ -1,7 +1,9 @@
 // Counts the points that a mask keeps, packs them into a result, or writes to their rows.
 #include <algorithm>
 
+#include "compiler/llvm/numbering.h"
 #include "compiler/llvm/parts.h"
+#include "compiler/llvm/spread.h"
 
 namespace indexjit::cpu {
 namespace {
@@ -70,7 +72,7 @@ class Compaction {
     Value* sparse = b_.CreateICmpSLT(
         b_.CreateSub(end_row_, b_.get(kept_)),
         b_.CreateUDiv(positions, b_.word(std::max<int>(kSparseBytes / dtype.size, 1))));
-    nest_.for_each_span(Scope(frame), [&](const Span& span) {
+    for_each_numbered_block(nest_, [&](const Span& span) {
       llvm::AllocaInst* next = b_.variable(span.first);
       if (has_plain_condition(nest_))
         b_.when(packs ? sparse : nullptr, [&] {
@@ -146,12 +148,16 @@ void write_masked_rows(Nest& nest, const Span& span) {
 Value* emit_count(Nest& nest) {
   Builder& b = nest.b;
   llvm::AllocaInst* count = b.variable(b.word(0));
-  nest.for_each_span(Scope(nest.frame), [&](const Span& span) {
-    nest.for_each_point(span, false, [&](const Scope& point) {
-      Value* truths = b.mask_bits(b.spread(point.enabled(), point.lanes()));
-      b.increase(count, b.CreateUnaryIntrinsic(llvm::Intrinsic::ctpop, truths));
-    });
-  });
+  const auto add = [&](const Scope& point) {
+    Value* truths = b.mask_bits(b.spread(point.enabled(), point.lanes()));
+    b.increase(count, b.CreateUnaryIntrinsic(llvm::Intrinsic::ctpop, truths));
+  };
+  if (std::optional<Spread> spread = Spread::of(nest)) {
+    for_each_spread_point(nest, *spread, add);
+  } else {
+    nest.for_each_span(Scope(nest.frame),
+                       [&](const Span& span) { nest.for_each_point(span, false, add); });
+  }
   return b.get(count);
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "compiler/llvm/offsets.h"
-#include "compiler/llvm/parts.h"
 #include "compiler/llvm/totals.h"
 
 namespace indexjit::cpu {
@@ -155,10 +154,9 @@ void Spread::store_terms(const Span& block, Value* segment, Value* table) {
   });
 }
 
-void write_spread(Nest& nest, Spread& spread) {
+void for_each_spread_point(Nest& nest, Spread& spread, Body body) {
   Builder& b = nest.b;
   Offsets offsets(nest.frame, nest.program.walked);
-  const auto write = [&](const Scope& points) { write_point(nest, points); };
   nest.for_each_stretch(Scope(nest.frame), [&](const Span& stretch) {
     Value* begin = b.smaller(b.larger(offsets.offset(b.word(0)), stretch.first), stretch.last);
     Value* end = b.smaller(b.larger(offsets.end(), begin), stretch.last);
@@ -167,7 +165,7 @@ void write_spread(Nest& nest, Spread& spread) {
       Value* last = b.smaller(b.CreateAdd(first, b.word(spread.positions())), end);
       b.set(segment,
             spread.for_each_vector({stretch.outer, first, last, stretch.origin}, b.get(segment),
-                                   [&](const Scope& points, Value*) { write(points); }));
+                                   [&](const Scope& points, Value*) { body(points); }));
     });
     // The positions before the first segment, and those after the last.
     const Scope outside = stretch.outer.enter_segment({{b.word(0)}, b.getFalse()});
@@ -175,7 +173,7 @@ void write_spread(Nest& nest, Spread& spread) {
       Value* after = b.CreateIsNotNull(b.opaque(side));
       nest.for_each_point({outside, b.CreateSelect(after, end, stretch.first),
                            b.CreateSelect(after, stretch.last, begin), stretch.origin},
-                          true, write);
+                          true, body);
     });
   });
 }

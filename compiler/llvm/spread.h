@@ -40,7 +40,7 @@ class Spread {
   std::vector<Value*> tables_;
 };
 
-/// Writes the piece of a statement whose points don't meet.
-void write_spread(Nest& nest, Spread& spread);
+/// Covers the points of the piece, also those in no segment. None of them may meet another.
+void for_each_spread_point(Nest& nest, Spread& spread, Body body);
 
 }  // namespace indexjit::cpu

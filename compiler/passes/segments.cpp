@@ -73,12 +73,11 @@ int segment_along(const Statement& s, int axis) {
 
 int segment_to_list(const Statement& s, int axis, bool scatters) {
   const int segment = segment_along(s, axis);
-  if (segment < 0 || !s.writes() || s.compacts || s.listing != Listing::None || is_long(s))
-    return -1;
+  if (segment < 0 || !s.writes() || s.listing != Listing::None || is_long(s)) return -1;
   const std::int64_t segments = s.nodes[segment].bound.value_or(INT32_MAX);
   if (segments >= INT32_MAX) return -1;
   const bool has_row = axis + 1 < s.rank();
-  if (scatters) {
+  if (scatters || s.compacts) {
     const std::int64_t width = has_row ? s.extents.back().value_or(INT64_MAX) : 1;
     return width <= kMostListedRowBytes / s.destination.dtype.size ? segment : -1;
   }

@@ -251,6 +251,17 @@ int properties_of(const Statement& s, const Specialisation& plan, const std::vec
          when(reduces_segments(s, plan.has_row) && dtype == accumulator(dtype), kSegments);
 }
 
+/// `ragged` says that the statement is reduced by the segments that it walks, if any.
+void consider_spreading(const Statement& s, const std::vector<AxisSet>& axes, bool ragged,
+                        Specialisation& plan) {
+  if (plan.walked < 0 || plan.reduces_row || (plan.has_row && (!plan.bake_width || plan.banded)))
+    return;
+  if (ragged ? !plan.has_row && plan.summing != Summing::InVectors : scatters(s)) return;
+  plan.spreads = gains_from_spread(s, axes, plan.walked, s.rank() - (plan.has_row ? 2 : 1));
+  // That sums in the same lanes, and so gives the same bits.
+  if (plan.spreads && ragged && !plan.has_row) plan.summing = Summing::Buffered;
+}
+
 /// How many of the last position axes leave the destination's offset as it is.
 std::size_t axes_with_one_key(const Statement& s, const std::vector<AxisSet>& axes,
                               std::size_t position_axes) {
@@ -347,12 +358,8 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   }
   if (plan.reduces_row || (segmented && !plan.has_row))
     plan.summing = summing_of(s, axes, ragged ? plan.walked : -1);
-  const bool has_plain_rows = !plan.has_row || (plan.bake_width && !plan.banded && !twins);
-  const bool sums_vectors = ragged && (plan.has_row || plan.summing == Summing::InVectors);
-  plan.spreads = preferences.for_cpu && plan.walked >= 0 && has_plain_rows && !plan.reduces_row &&
-                 (sums_vectors || !scatters(s)) && !preferences.aliased &&
-                 gains_from_spread(s, axes, plan.walked, position_axis);
-  if (plan.spreads && ragged && !plan.has_row) plan.summing = Summing::Buffered;
+  if (preferences.for_cpu && !preferences.aliased && !twins)
+    consider_spreading(s, axes, ragged, plan);
   plan.starts = (segmented || plan.reduces_row) && reaches_every_total(s);
   // Those two loops work out the points that they skip too.
   const bool visits_all =

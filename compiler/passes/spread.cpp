@@ -23,14 +23,16 @@ constexpr std::int64_t kMostSpreadBytes = 40;
 }  // namespace
 
 bool gains_from_spread(const Statement& s, const std::vector<AxisSet>& axes, int walked, int axis) {
-  if (!s.writes() || is_long(s) || s.head >= 0 || s.listing != Listing::None) return false;
+  if (s.combine == Combine::Check || is_long(s) || s.head >= 0 || s.listing != Listing::None)
+    return false;
   const Access& to = s.destination;
   const bool has_row = axis + 1 < s.rank();
   const std::int64_t width = has_row ? s.extents.back().value_or(kMaxUnrolledRow) : 1;
   if (has_row && (width < 2 || width >= cpu::kCacheLine / std::max<std::int64_t>(to.dtype.size, 4)))
     return false;
   const bool reduces = !to.form.lookups.empty();
-  if (!reduces && !is_flat(to.form, to.dtype, axis, static_cast<int>(width))) return false;
+  if (s.writes() && !reduces && !is_flat(to.form, to.dtype, axis, static_cast<int>(width)))
+    return false;
   const std::optional<SpreadPlan> plan =
       plan_spread(s, axes, walked, axis, static_cast<int>(width));
   if (!plan || (reduces && (axes[s.value] & axis_bit(axis)) == 0)) return false;

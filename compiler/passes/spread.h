@@ -84,7 +84,7 @@ std::optional<SpreadPlan> plan_spread(const BasicStatement<N>& s, const std::vec
 
   std::vector<bool> wanted(s.nodes.size());
   SpreadPlan plan{.by_segment = wanted, .in_vectors = wanted};
-  wanted[s.value] = true;
+  if (s.value >= 0) wanted[s.value] = true;
   if (s.condition >= 0) wanted[s.condition] = true;
   for (int id = static_cast<int>(s.nodes.size()); id-- > 0;) {
     const BasicNode<N>& node = s.nodes[id];

@@ -57,6 +57,8 @@ ROUNDED = [
         "sum(a[:, None] * h[src], by=g)",
         {},
     ),
+    ("softmax(h[src], by=segments(ptr)), softmax(w[src], by=groups(dst, size), where=k > 0)", {}),
+    ("sum(d.astype(complex128) * (1 + 2j), by=segments(ptr))", {}),
     ("var(d, by=groups(dst, size)), logsumexp(h, axis=1)", {}),
 ]
 # The shapes of these depend on the data.

@@ -79,3 +79,20 @@ def test_a_bad_index_leaves_everything_unwritten(tier):
     with pytest.raises(IndexError, match="index 300 "):
         s.plan("x[j] += v * u[s]")(**given)
     assert_same(given["x"], before)
+
+
+@pytest.mark.parametrize(("row", "dtype"), [((), "u1"), ((), "f4"), ((), "c16"), ((3,), "f8")])
+@pytest.mark.parametrize("mask", ["m[s]", "s.positions < 2", "w > u[s]"])
+def test_a_mask_that_uses_a_segments_number(set_threads, mask, row, dtype):
+    rng = np.random.default_rng(5)
+    for s in each_short(rng, size=9000):
+        v, w = fenced(random_array(rng, (s.total, *row), dtype)), fenced(rng.random(s.total))
+        u = fenced(rng.random(s.count))
+        given, kept = {
+            "m[s]": ({"m": fenced(u < 0.3)}, u[s.numbers] < 0.3),
+            "s.positions < 2": ({}, s.positions < 2),
+            "w > u[s]": ({"w": w, "u": u}, w[s.inside] > u[s.numbers]),
+        }[mask]
+        plan = s.plan(f"v[{mask}]")
+        result = on_each_path(lambda: plan(v=v, **given), set_threads)  # noqa: B023
+        assert_same(result, v[s.inside][kept])
