@@ -265,8 +265,7 @@ void Members::one_by_one(const Scope& outer, Value* first, Value* last, Value* e
   Value* ahead = prefetcher.lookahead();
   // A block's rows are read side by side, so each prefetches for one of a later block.
   if (!holds_whole_row(nest_)) ahead = b_.larger(ahead, b_.CreateSub(last, first));
-  // The hardware follows the few wide rows of a block better by itself.
-  const bool streams = nest_.program.has_row && !nest_.program.banded && !spread_;
+  const bool streams = nest_.program.has_row && !spread_;
   const Outlook outlook = prefetcher.outlook(outer, end, ahead);
   prefetcher.along(outlook, first, last, true, [&](Value* at) {
     if (streams) prefetcher.row_streams(outer, b_.CreateAdd(at, ahead));

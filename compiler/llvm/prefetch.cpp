@@ -17,6 +17,8 @@ constexpr int kProbes = 8;
 constexpr int kNearBytes = 64 << 10;
 /// A field that begins within so many bytes of a row's end is seldom in another cache line.
 constexpr int kFieldsBytes = 8;
+/// Narrower rows that follow each other take too few passes for the hardware to lose them.
+constexpr int kMinLostRowBytes = 1024;
 
 }  // namespace
 
@@ -256,13 +258,23 @@ void Prefetcher::streams(const Scope& outer, Value* coordinate, int count) {
   }
 }
 
+/// Most cores follow the few wide rows of a block better by themselves. Zen 4 loses track of rows
+/// that are read a few lines at a time, unless the array is in the cache anyway.
+bool Prefetcher::outruns_hardware(const Target& target) const {
+  const Argument& width = frame_.statement.extents.back();
+  return program_.ahead.style == kL2Prefetches && target.fetch.type == Fetch::Type::Stream &&
+         (!width.baked() || width.value * target.dtype.size >= kMinLostRowBytes);
+}
+
 void Prefetcher::row_streams(const Scope& outer, Value* coordinate) {
   for (const Target& target : targets_) {
     if (!is_stream(target) || !target.form.coefficient(program_.row_axis()).is(target.dtype.size))
       continue;
-    // Such a loop does so little else that it would wait even for L2.
+    if (program_.banded && !outruns_hardware(target)) continue;
+    // A loop over narrow rows does so little else that it would wait even for L2.
     const Keep keep = keep_of(target);
-    row(stream_address(outer, target, coordinate), target, keep == Keep::InL2 ? Keep::InL1 : keep);
+    row(stream_address(outer, target, coordinate), target,
+        keep == Keep::InL2 && !program_.banded ? Keep::InL1 : keep);
   }
 }
 

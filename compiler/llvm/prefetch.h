@@ -84,6 +84,8 @@ class Prefetcher {
   /// Whether `looked_up` prefetches for it.
   [[nodiscard]] bool is_ahead(const Target& target) const;
   [[nodiscard]] bool is_stream(const Target& target) const;
+  /// Whether wide rows that follow each other into registers need prefetching.
+  [[nodiscard]] bool outruns_hardware(const Target& target) const;
   /// Where a prefetch for it is to leave its line.
   [[nodiscard]] Keep keep_of(const Target& target) const;
   /// The streams that it makes: one, or in a narrow Fortran-ordered array one for each column.

@@ -150,3 +150,22 @@ def test_rows_with_scalars_behind_them_or_elsewhere(width, packed):
     i = fenced(rng.integers(-HEIGHT, HEIGHT, (700, 9)))
     plan = ij.compile("sum(codes[i] * scale[i, None] + bias[i, None], axis=1)")
     assert_same(plan(codes, i, scale, bias), (codes[i] * scale[i, None] + bias[i, None]).sum(1))
+
+
+@pytest.mark.parametrize("row", [(128,), (150,), (700,), (4, 64)])
+@pytest.mark.parametrize("by", ["segments(ptr)", "groups(labels, 5)"])
+def test_wide_rows_that_follow_each_other_are_prefetched_past_their_end(retune, by, row):
+    retune(prefetch_style=3, shared_cache=4096)
+    ptr, rng = np.array([0, 0, 1, 700, 719, 1100]), np.random.default_rng(0)
+    labels, x = np.arange(5).repeat(np.diff(ptr)), fenced(rng.integers(9, size=(1100, *row)) * 1.0)
+    expected = np.stack([x[labels == k].sum(0) for k in range(5)])
+    given = {"ptr": ptr} if "ptr" in by else {"labels": labels}
+    assert np.array_equal(ij.compile(f"sum(x, by={by})")(x=x, **given), expected)
+
+
+def test_a_long_pass_behind_a_lookup():
+    rng = np.random.default_rng(0)
+    x, seen = fenced(rng.random((3, 40_000), "f4")), fenced(rng.integers(2, size=(4, 40_000)))
+    r = np.array([0, -3, 3])
+    result = ij.compile("where(seen[r] > 0, x, 0)")(seen, r, x)
+    assert np.array_equal(result, np.where(seen[r] > 0, x, 0))
