@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "compiler/llvm/gathered.h"
 #include "compiler/llvm/nest.h"
 
 namespace indexjit::cpu {
@@ -194,7 +195,12 @@ void Nest::for_each_in_row(const Scope& position, Body body, Value* row) {
   }
   if (looks_up_along(statement.nodes, frame.axes, axis)) {
     Prefetcher prefetcher(frame, false, axis);
-    return scalar_loop({position, first, last, nullptr}, prefetcher, body);
+    return scalar_loop({.outer = position,
+                        .first = first,
+                        .last = last,
+                        .origin = nullptr,
+                        .takes_vectors = writes_side_by_side(frame, axis)},
+                       prefetcher, body);
   }
   sweep(first, last, {unroll(), 1}, [&](Value* at, int count) {
     prefetch_columns(b, position, at, count);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "compiler/llvm/gathered.h"
 #include "compiler/llvm/nest.h"
 
 namespace indexjit::cpu {
@@ -93,7 +94,12 @@ void Nest::scalar_loop(const Span& span, Prefetcher& prefetcher, Body body) {
   const bool twice = !prefetcher.looks_ahead() && statement.rank() == 1 && program.walked < 0 &&
                      statement.nodes.size() <= kMaxTwiceUnrolledNodes;
   const int group = twice && unroll() > 1 ? 2 * unroll() : unroll();
-  const int batch = batch_size(prefetcher.axis);
+  const std::optional<Gathered> gathered =
+      span.takes_vectors && group > 1 && !span.outer.has_table()
+          ? Gathered::of(frame, prefetcher.axis)
+          : std::nullopt;
+  const int batch = gathered ? unroll() : batch_size(prefetcher.axis);
+  const Scope outer = gathered ? gathered->for_points(span.outer) : span.outer;
   llvm::AllocaInst* next = b.variable(span.first);
   llvm::AllocaInst* passed = b.variable(b.word(0));  // Points of the group at `next`.
   llvm::BasicBlock* general = nullptr;
@@ -113,10 +119,11 @@ void Nest::scalar_loop(const Span& span, Prefetcher& prefetcher, Body body) {
         Value* own = b.CreateNSWAdd(at, b.word(k));
         if (ahead != nullptr)
           prefetcher.looked_up(ahead->outer, b.CreateNSWAdd(own, ahead->distance), true);
-        points.push_back(span.outer.bind_plain(prefetcher.axis, own, general));
+        points.push_back(outer.bind_plain(prefetcher.axis, own, general));
         points.back().later_rows = prefetcher.take_later_rows();
       }
-      for_each_of(points, body);
+      gathered ? body(gathered->joined(b, span.outer, points, b.CreateNSWAdd(at, b.word(first))))
+               : for_each_of(points, body);
     }
     b.set(passed, b.word(0));
     b.set(next, b.CreateNSWAdd(at, b.word(group)));

@@ -4,6 +4,8 @@
 
 #include "compiler/llvm/offsets.h"
 
+#include "compiler/llvm/gathered.h"
+
 namespace indexjit::cpu {
 namespace {
 
@@ -209,7 +211,9 @@ void Nest::for_each_point(const Span& span, bool fetch_destination, Body body) {
                   [&](Value* at) { for_each_in_row(span.outer.bind(axis, at), body); });
   }
   if (program.has_row || statement.repeats(axis) || prefetcher.looks_ahead() || lanes == 1) {
-    return for_each_position(span, fetch_destination, [&](const Scope& position) {
+    Span own = span;
+    own.takes_vectors = !program.has_row && writes_side_by_side(frame, axis);
+    return for_each_position(own, fetch_destination, [&](const Scope& position) {
       b.when(program.has_row ? position.enabled() : nullptr,
              [&] { for_each_in_row(position, body); });
     });

@@ -21,6 +21,8 @@ struct Span {
   Value* local = nullptr;  ///< If given and true, its lookups need no prefetching.
   /// If given, later spans of the same kernel call cover the positions from `last` up to this one.
   Value* room = nullptr;
+  /// The body takes vectors of positions too, even where they have lookups of their own.
+  bool takes_vectors = false;
 };
 
 class Nest {

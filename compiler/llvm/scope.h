@@ -128,6 +128,7 @@ class Scope {
   /// For a position, calls `body` with each of its twins, or else just with itself.
   void for_each_twin(llvm::function_ref<void(const Scope&)> body) const;
 
+  [[nodiscard]] bool has_table() const { return table_.has_value(); }
   [[nodiscard]] int lanes() const { return lanes_; }
   [[nodiscard]] Value* coordinate(int axis) const { return coordinates_[axis]; }
   [[nodiscard]] const Cell& cell(int id) const { return cells_[id]; }
