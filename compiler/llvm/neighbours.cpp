@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <map>
 
+#include "compiler/llvm/joined_rows.h"
 #include "compiler/llvm/parts.h"
 
 namespace indexjit::cpu {
@@ -122,6 +123,7 @@ class Neighbourhood {
         loads_(looked_up_loads(nest, values_)),
         partners_(loads_.size(), kAlone),
         offsets_(b_.local(b_.getInt64Ty(), kBlock)) {
+    if (nest.program.has_row) rows_.emplace(nest, values_);
     std::map<std::tuple<int, std::int64_t, std::vector<int>>, int>
         unpaired;  // For each cache line.
     for (int n = 0; n < std::ssize(loads_); ++n) {
@@ -153,13 +155,15 @@ class Neighbourhood {
     });
   }
 
-  void write(Value* start, Value* count) {
+  /// Returns how many it has written. It leaves rows that don't fill a vector.
+  Value* write(Value* start, Value* count) {
     Value* prefetches = b_.CreateNot(nest_.has_traffic(Traffic::Cached));
     b_.when(prefetches, [&] {
       b_.loop(b_.word(0), b_.smaller(count, b_.word(kAhead)), 1, [&](Value* at) { prefetch(at); });
     });
+    const int group = rows_ ? rows_->positions() : kLanes;
     const auto in_vectors = [&](bool in_pairs) {
-      nest_.sweep(b_.word(0), count, {kLanes}, [&](Value* at, int lanes) {
+      nest_.sweep(b_.word(0), count, {group}, [&](Value* at, int lanes) {
         b_.when(prefetches, [&] {
           Value* later =
               b_.smaller(b_.CreateAdd(at, b_.word(kAhead)), b_.CreateSub(count, b_.word(lanes)));
@@ -173,8 +177,10 @@ class Neighbourhood {
     } else {
       in_vectors(false);
     }
-    b_.loop(b_.CreateAnd(count, -kLanes), count, 1,
-            [&](Value* at) { write_listed(start, at, 1, false); });
+    if (!rows_)
+      b_.loop(b_.CreateAnd(count, -kLanes), count, 1,
+              [&](Value* at) { write_listed(start, at, 1, false); });
+    return rows_ ? b_.CreateAnd(count, -group) : count;
   }
 
  private:
@@ -189,11 +195,12 @@ class Neighbourhood {
 
   /// Null if there are no pairs. The shifts are numbers that a kernel only learns when it runs.
   Value* pairs_are_adjacent() {
+    const std::int64_t width = rows_ ? nest_.statement.extents.back().value : 1;
     Value* all = nullptr;
     for (int n = 0; n < std::ssize(loads_); ++n) {
       if (partners_[n] < n) continue;
       Value* distance = b_.larger(gap(n), b_.CreateNeg(gap(n)));
-      all = b_.both(all, b_.CreateICmpEQ(distance, b_.word(node_of(n).dtype.size)));
+      all = b_.both(all, b_.CreateICmpEQ(distance, b_.word(width * node_of(n).dtype.size)));
     }
     return all;
   }
@@ -214,6 +221,16 @@ class Neighbourhood {
     return vector;
   }
 
+  /// The elements or rows at the offsets, and those right behind them.
+  std::pair<Value*, Value*> gather_pairs(Value* base, std::span<Value* const> offsets,
+                                         DType dtype) {
+    if (rows_) return rows_->load_pairs(base, offsets, dtype);
+    const auto lanes = static_cast<int>(offsets.size());
+    Value* both = gather(base, offsets, dtype, 2);
+    Value* lower = b_.CreateShuffleVector(both, llvm::createStrideMask(0, 2, lanes));
+    return {lower, b_.CreateShuffleVector(both, llvm::createStrideMask(1, 2, lanes))};
+  }
+
   void write_listed(Value* start, Value* at, int lanes, bool in_pairs) {
     std::vector<Value*> offsets(lanes);
     for (int lane = 0; lane < lanes; ++lane)
@@ -223,17 +240,18 @@ class Neighbourhood {
       const int partner = in_pairs ? partners_[n] : kAlone;
       const DType dtype = node_of(n).dtype;
       if (partner == kAlone) {
-        points = points.given(loads_[n].node, {{gather(bases_[n], offsets, dtype, 1)}});
+        points = points.given(loads_[n].node, {{rows_ ? rows_->load_rows(bases_[n], offsets, dtype)
+                                                      : gather(bases_[n], offsets, dtype, 1)}});
       } else if (partner > n) {
         Value* falls = b_.CreateIsNeg(gap(n));
-        Value* both = gather(b_.CreateSelect(falls, bases_[partner], bases_[n]), offsets, dtype, 2);
-        Value* lower = b_.CreateShuffleVector(both, llvm::createStrideMask(0, 2, lanes));
-        Value* upper = b_.CreateShuffleVector(both, llvm::createStrideMask(1, 2, lanes));
-        Value* swapped = b_.spread(falls, lanes);
+        const auto [lower, upper] =
+            gather_pairs(b_.CreateSelect(falls, bases_[partner], bases_[n]), offsets, dtype);
+        Value* swapped = b_.spread(falls, Builder::lanes_of(lower));
         points = points.given(loads_[n].node, {{b_.CreateSelect(swapped, upper, lower)}})
                      .given(loads_[partner].node, {{b_.CreateSelect(swapped, lower, upper)}});
       }
     }
+    if (rows_) return rows_->write(points, b_.CreateNSWAdd(start, at));
     write_point(nest_, points.bind(axis_, b_.CreateNSWAdd(start, at), lanes));
   }
 
@@ -246,6 +264,7 @@ class Neighbourhood {
   std::vector<int> partners_;  ///< For each load, one that may lie right beside it.
   std::vector<Value*> bases_, prefetched_;
   Value* offsets_;
+  std::optional<JoinedRows> rows_;
 };
 
 }  // namespace
@@ -253,18 +272,25 @@ class Neighbourhood {
 bool reads_neighbours(const Nest& nest) {
   const auto& s = nest.statement;
   const int axis = nest.program.position_axis();
-  if (nest.program.has_row || !s.writes() || s.condition >= 0 ||
-      !s.destination.form.lookups.empty() ||
-      !s.destination.form.coefficient(axis).is(s.destination.dtype.size) ||
+  if (!s.writes() || s.condition >= 0 || !s.destination.form.lookups.empty() ||
       std::ranges::count(voidable(s.nodes), true) > 0)
     return false;
   const std::vector<bool> values = value_nodes(s);
+  const bool has_row = nest.program.has_row;
+  if (has_row ? !JoinedRows::suits(nest, values)
+              : !s.destination.form.coefficient(axis).is(s.destination.dtype.size))
+    return false;
   for (int id = 0; id < std::ssize(s.nodes); ++id) {
     const Instruction& node = s.nodes[id];
     if (row_of(node.op).divides) return false;
     if (!values[id] || !varies(nest, id)) continue;
     const bool looks_up = std::ranges::any_of(
         node.form.lookups, [&](const auto& term) { return varies(nest, term.id); });
+    if (has_row && node.op == Op::Load) {
+      const bool is_row = !node.form.coefficient(axis + 1).is(0);
+      if (looks_up && !is_row) return false;
+      if (!looks_up && is_row) continue;
+    }
     const bool suits = node.op == Op::Load
                            ? !is_complex(node.dtype) &&
                                  node.form.coefficient(axis).is(looks_up ? 0 : node.dtype.size)
@@ -284,17 +310,16 @@ void write_from_neighbours(Nest& nest, const Span& span) {
   b.loop(span.first, span.last, kBlock, [&](Value* start) {
     Value* count = b.smaller(b.word(kBlock), b.CreateSub(span.last, start));
     llvm::BasicBlock* general = b.new_block("general");
-    llvm::BasicBlock* done = b.new_block("done");
+    llvm::AllocaInst* written = b.variable(b.word(0));
     neighbourhood.list(start, count, general);
-    neighbourhood.write(start, count);
-    b.CreateBr(done);
+    b.set(written, neighbourhood.write(start, count));
+    b.CreateBr(general);
 
     b.SetInsertPoint(general);
-    b.loop(start, b.CreateAdd(start, count), 1, [&](Value* at) {
-      write_point(nest, span.outer.bind(nest.program.position_axis(), at));
+    b.loop(b.CreateAdd(start, b.get(written)), b.CreateAdd(start, count), 1, [&](Value* at) {
+      nest.for_each_in_row(span.outer.bind(nest.program.position_axis(), at),
+                           [&](const Scope& points) { write_point(nest, points); });
     });
-    b.CreateBr(done);
-    b.SetInsertPoint(done);
   });
 }
 
