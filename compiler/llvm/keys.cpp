@@ -63,10 +63,12 @@ void bound_each_key(Nest& nest, const Bounds& bounds) {
   const int lanes = key_lanes(b.features);
   const Bounds by_lane(b, lanes);
   for_each_key(nest, wanted, lanes, [&](const Scope& keys, Value* /*number*/) {
-    const auto key_or = [&](std::int64_t otherwise) {
-      return b.spread(b.choose(keys.enabled(), keys.key(), b.word(otherwise)), keys.lanes());
-    };
-    (keys.lanes() > 1 ? by_lane : bounds).widen(b, key_or(INT64_MAX), key_or(INT64_MIN));
+    keys.for_each_twin([&](const Scope& own) {
+      const auto key_or = [&](std::int64_t otherwise) {
+        return b.spread(b.choose(own.enabled(), own.key(), b.word(otherwise)), own.lanes());
+      };
+      (own.lanes() > 1 ? by_lane : bounds).widen(b, key_or(INT64_MAX), key_or(INT64_MIN));
+    });
   });
   if (lanes == 1) return;
   bounds.widen(b, b.CreateIntMinReduce(b.get(by_lane.low), true),
@@ -82,6 +84,7 @@ bool varies_by_position(const Nest& nest, const BasicTerm<Argument>& lookup) {
 bool has_placed_passes(const Nest& nest) {
   const auto& s = nest.statement;
   return nest.program.position_axis() > 0 && s.condition < 0 && nest.program.walked < 0 &&
+         !nest.program.has_twins() &&
          !std::ranges::all_of(
              s.destination.form.lookups,
              [&](const auto& term) { return varies_by_position(nest, term); });

@@ -119,11 +119,24 @@ void write_by_values(Nest& nest, const Span& block) {
   });
 }
 
+/// Each twin has a key of its own. Only the few blocks at the edge of a range come here.
+void write_own_twins(Nest& nest, const Span& span) {
+  Builder& b = nest.b;
+  Value* low = nest.frame.piece_word(offsetof(Piece, low));
+  Value* length = b.CreateSub(nest.frame.piece_word(offsetof(Piece, high)), low);
+  b.loop(span.first, span.last, 1, [&](Value* at) {
+    span.outer.bind(nest.program.position_axis(), at).for_each_twin([&](const Scope& twin) {
+      b.when(b.CreateICmpULT(twin.key_from(low), length), [&] { write_point(nest, twin); });
+    });
+  });
+}
+
 }  // namespace
 
 Value* emit_owned(Nest& nest) {
   Builder& b = nest.b;
   nest.for_each_span(Scope(nest.frame), [&](const Span& span) {
+    if (nest.program.has_twins()) return write_own_twins(nest, span);
     b.loop(span.first, span.last, kBlock, [&](Value* start) {
       Value* stop = b.smaller(b.CreateAdd(start, b.word(kBlock)), span.last);
       const Span block{span.outer, start, stop, span.origin};

@@ -339,8 +339,8 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   if (by_stretches) plan.facts.strategies = bit(cpu::Strategy::Direct);
   if (twins) {  // The others take a position's row to lie at one key.
     using enum cpu::Strategy;
-    plan.facts.strategies =
-        plan.facts.strategies.value() & (bit(Direct) | bit(Private) | bit(Partitioned));
+    plan.facts.strategies = plan.facts.strategies.value() &
+                            (bit(Direct) | bit(Clustered) | bit(Private) | bit(Partitioned));
   }
   plan.facts.twins = twins ? s.extents.back() : 1;
   const bool segmented = (plan.facts.strategies.value() & bit(cpu::Strategy::Segmented)) != 0;

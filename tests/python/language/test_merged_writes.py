@@ -69,7 +69,7 @@ def test_merged_writes_read_their_own_array_as_it_was(compiled):
     assert_same(ij.compile("x[i] += y[i + 1]; x[i + 1] += y[i]")(x, i, x), expected)
 
 
-@pytest.mark.parametrize("strategy", ["direct", "partitioned"])
+@pytest.mark.parametrize("strategy", ["direct", "clustered", "partitioned"])
 @pytest.mark.parametrize("far", [False, True])
 @pytest.mark.parametrize(
     ("symbol", "dtype"), [("+=", "f4"), ("+=", "f8"), ("+=", "c8"), ("max=", "f8"), ("min=", "i1")]
@@ -96,7 +96,7 @@ def test_each_element_gets_merged_writes_point_by_point(
     assert_same(plan(grid, i, j, q), expected)
 
 
-@pytest.mark.parametrize("strategy", ["direct", "partitioned", "private"])
+@pytest.mark.parametrize("strategy", ["direct", "clustered", "partitioned", "private"])
 @pytest.mark.parametrize(
     ("value", "options"),
     [("q", {}), ("3", {}), ("q[i]", {}), ("q", {"mode": "wrap"}), ("q", {"padding": 7})],
@@ -137,7 +137,21 @@ def test_writes_to_a_large_array_are_merged_only_if_they_share_their_indices(com
     assert passes(ij.compile("x[i] += 1; x[j] += 2"), x, i, j) == 2
 
 
-@pytest.mark.parametrize("strategy", ["direct", "partitioned"])
+@pytest.mark.parametrize("threads", [2, 5])
+def test_threads_own_parts_of_a_large_grid_if_its_points_are_sorted(compiled, set_threads, threads):
+    set_threads(threads)
+    rng = np.random.default_rng(8)
+    i, j = np.divmod(np.sort(rng.integers(899 * 899, size=5 * COUNT)), 899)
+    q, plan = rng.standard_normal(len(i)), ij.compile(DEPOSIT, copy=True)
+    args = np.zeros((900, 900)), i, j, q
+    assert "strategy: clustered" in plan.explain(*args)
+    shared = plan(*args)
+    np.testing.assert_allclose(shared, deposited(np.zeros((900, 900)), i, j, q), atol=1e-9)
+    set_threads(1)
+    assert_same(plan(*args), shared)
+
+
+@pytest.mark.parametrize("strategy", ["direct", "clustered", "partitioned"])
 def test_a_bad_index_of_any_merged_write_is_found(compiled, set_threads, force, strategy):
     set_threads(2)
     force(strategy)
