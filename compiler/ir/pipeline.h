@@ -105,6 +105,7 @@ struct Store {
   Int started_bytes{};
   Finish finish = Finish::None;
   Int empty_bits{};
+  DType rounded{};
   bool twins = false;
 
   [[nodiscard]] int buffer() const { return static_cast<int>(destination.operand.value()); }

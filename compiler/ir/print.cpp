@@ -69,13 +69,15 @@ std::string print_store(const Store& store, std::span<const std::string> names) 
   if (store.listing == Listing::Sort)
     return text("    ", name, " = the points, sorted by ", print_form(store.destination.form),
                 "\n");
-  return text("    ", guard, name, "[",
-              store.count >= 0 ? text(store.compact_stride, "*kept + ") : "",
-              print_form(store.destination.form), "] ", row.symbol, " t", store.value,
-              store.start == Start::Zero       ? ", from zero"
-              : store.start == Start::Identity ? ", from the identity"
-                                               : "",
-              print_finish(store), "\n");
+  return text(
+      "    ", guard, name, "[", store.count >= 0 ? text(store.compact_stride, "*kept + ") : "",
+      print_form(store.destination.form), "] ", row.symbol, " t", store.value,
+      store.start == Start::Zero       ? ", from zero"
+      : store.start == Start::Identity ? ", from the identity"
+                                       : "",
+      print_finish(store),
+      store.rounded.size != 0 ? text(", stored as ", store.rounded, " at half that offset") : "",
+      "\n");
 }
 
 /// Leaves out the nodes that are not `shown`.
@@ -110,7 +112,8 @@ std::string print(const Statement& s, std::span<const std::string> names) {
                     .listing = s.listing,
                     .start = s.start,
                     .finish = s.finish,
-                    .empty_bits = s.empty_bits};
+                    .empty_bits = s.empty_bits,
+                    .rounded = s.rounded};
   return print_loops(s.extents, s.nodes, std::vector(s.nodes.size(), true), names) +
          print_store(store, names);
 }

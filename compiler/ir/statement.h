@@ -119,6 +119,9 @@ struct BasicStatement {
   N started_bytes{};  ///< The size of a destination that has a start.
   Finish finish = Finish::None;
   N empty_bits{};  ///< With a finish, the bytes of an empty segment's total.
+  /// If set, the destination's array really holds halves of this type, at half of its float32
+  /// offsets. Each total is rounded as it is stored, after any finish.
+  DType rounded{};
   /// The last axis numbers a few writes that have been merged, and is best unrolled.
   bool twins = false;
   /// If set, a node that divides the last axis's coordinate by a constant, which divides its
@@ -127,6 +130,7 @@ struct BasicStatement {
 
   [[nodiscard]] int rank() const { return static_cast<int>(extents.size()); }
   [[nodiscard]] bool writes() const { return row_of(combine).symbol != nullptr; }
+  [[nodiscard]] bool rounds_totals() const { return rounded.size != 0; }
   [[nodiscard]] bool reduces() const { return row_of(combine).identity != Identity::None; }
 
   /// Whether points that differ along `axis` may meet in one destination element. Each axis of

@@ -94,7 +94,7 @@ Value* emit_held(Nest& nest) {
         b.when(is_own(nest.frame, key), [&] {
           members.reduce_rows(
               {outer, b.CreateAdd(from, first), b.CreateAdd(from, last), stretch.origin},
-              row_for(nest.frame, destination, key), nullptr, nullptr, later_row);
+              {.row = row_for(nest.frame, destination, key), .later_row = later_row});
         });
       });
     });

@@ -89,12 +89,6 @@ void Members::reduce_into(const std::vector<Columns>& parts, Block start,
   b_.when(extreme.is_in_doubt(all()), again, Odds::Unlikely);
 }
 
-bool Members::fills_lines(const std::vector<Columns>& parts) const {
-  return streams_totals(nest_) && std::ranges::all_of(parts, [&](const Columns& part) {
-           return part.place.lanes * dtype_.size % kCacheLine == 0;
-         });
-}
-
 /// The last vector of a row that vectors don't fill would touch a line that is on its way out.
 Value* Members::may_stream(const Place& place) {
   Value* odd = b_.CreateAnd(b_.CreatePtrToInt(place.pointer, b_.getInt64Ty()), kCacheLine - 1);
@@ -108,18 +102,21 @@ Value* Members::may_stream(const Place& place) {
 void Members::reduce_columns(const Rows& rows, const Pass& pass,
                              llvm::function_ref<void(Body)> for_each_position) {
   const std::vector<Columns>& parts = pass.parts;
-  if (rows.later_totals != nullptr) {
+  if (rows.to.later_row != nullptr) {
     Scope later(nest_.frame);
-    later.later_rows = {{-1, rows.later_totals, b_.word(dtype_.size), dtype_.size, b_.usual_keep}};
+    later.later_rows = {{-1, rows.to.later_row, b_.word(dtype_.size), dtype_.size, b_.usual_keep}};
     prefetch(later, pass);
   }
   const auto start = [&] {
     for (const Columns& part : parts) {
-      if (rows.initial != nullptr) b_.set(part.total, b_.spread(rows.initial, part.place.lanes));
+      if (rows.to.initial != nullptr)
+        b_.set(part.total, b_.spread(rows.to.initial, part.place.lanes));
     }
-    b_.when(rows.initial != nullptr ? b_.CreateICmpNE(rows.first, rows.span.first) : nullptr, [&] {
-      for (const Columns& part : parts) b_.set(part.total, load(b_, part.place, pass.active).real);
-    });
+    b_.when(rows.to.initial != nullptr ? b_.CreateICmpNE(rows.first, rows.span.first) : nullptr,
+            [&] {
+              for (const Columns& part : parts)
+                b_.set(part.total, load(b_, part.place, pass.active).real);
+            });
   };
   const auto take_terms = [&](Join join) {
     for_each_position([&](const Scope& position) {
@@ -144,26 +141,54 @@ void Members::store_totals(const Rows& rows, const Pass& pass) {
   const std::vector<Columns>& parts = pass.parts;
   Value* ends = b_.CreateICmpEQ(rows.last, rows.span.last);
   if (nest_.statement.finish == Finish::Average) {
-    b_.when(b_.CreateAnd(ends, b_.CreateICmpSGT(rows.length, b_.word(1))), [&] {
+    b_.when(b_.CreateAnd(ends, b_.CreateICmpSGT(rows.to.length, b_.word(1))), [&] {
       for (const Columns& part : parts)
-        b_.set(part.total, totals_.divided(b_.get(part.total), rows.length));
+        b_.set(part.total, totals_.divided(b_.get(part.total), rows.to.length));
     });
   }
-  const auto keep = [&] {
-    for (const Columns& part : parts) store(b_, part.place, {b_.get(part.total)}, pass.active);
+  const auto store_as = [&](DType dtype, Value* streams) {
+    std::vector<Place> places;
+    std::vector<Value*> values;
+    for (const auto& [at, head, place, total] : parts) {
+      places.push_back(dtype == dtype_
+                           ? place
+                           : Place{b_.at(rows.to.halves, b_.CreateShl(at, 1)), place.lanes, dtype});
+      values.push_back(cast(b_, {b_.get(total)}, dtype_, dtype).real);
+    }
+    store_or_stream(places, values, pass.active, streams);
   };
-  if (rows.initial == nullptr || pass.active != nullptr || !fills_lines(parts)) return keep();
+  if (nest_.statement.rounds_totals()) {
+    return b_.either(
+        b_.CreateAnd(ends, rows.to.is_whole),
+        [&] { store_as(nest_.statement.rounded, b_.getTrue()); },
+        [&] { store_as(dtype_, nullptr); }, Odds::Likely);
+  }
   Value* once = b_.CreateAnd(b_.CreateICmpEQ(rows.first, rows.span.first), ends);
+  store_as(dtype_, rows.to.initial != nullptr ? once : nullptr);
+}
+
+void Members::store_or_stream(const std::vector<Place>& places, const std::vector<Value*>& values,
+                              Value* active, Value* may) {
+  const auto keep = [&] {
+    for (const auto& [place, value] : llvm::zip(places, values)) store(b_, place, {value}, active);
+  };
+  const auto fills_lines = [](const Place& place) {
+    return place.lanes * place.dtype.size % kCacheLine == 0;
+  };
+  if (may == nullptr || active != nullptr || !streams_totals(nest_) ||
+      !std::ranges::all_of(places, fills_lines))
+    return keep();
   b_.either(
-      b_.CreateAnd(once, may_stream(parts[0].place)),
+      b_.CreateAnd(may, may_stream(places[0])),
       [&] {
-        for (const Columns& part : parts) stream(b_, part.place.pointer, b_.get(part.total));
+        for (const auto& [place, value] : llvm::zip(places, values))
+          stream(b_, place.pointer, value);
       },
       keep);
 }
 
 void Members::in_passes(const Rows& rows) {
-  for_each_pass(nest_, rows.totals, [&](const Pass& pass) {
+  for_each_pass(nest_, rows.to.row, [&](const Pass& pass) {
     reduce_columns(rows, pass,
                    [&](Body body) { one_by_one(rows.span, rows.first, rows.last, body); });
   });
@@ -180,18 +205,15 @@ Value* Members::side_by_side(const Rows& rows, int count) {
     positions.push_back(rows.span.outer.bind(axis_, at));
     positions.back().later_rows = prefetcher.take_later_rows();
   }
-  return for_each_few_lines(nest_, rows.totals, [&](const Pass& pass) {
+  return for_each_few_lines(nest_, rows.to.row, [&](const Pass& pass) {
     reduce_columns(rows, pass, [&](Body body) { std::ranges::for_each(positions, body); });
   });
 }
 
-void Members::reduce_rows(const Span& span, Value* row, Value* initial, Value* length,
-                          Value* later_row) {
+void Members::reduce_rows(const Span& span, Target to) {
   if (nest_.statement.finish != Finish::None)
-    initial = b_.without_branch(b_.CreateIsNull(length), totals_.of_empty(), initial);
-  const auto rows = [&](Value* first, Value* last) {
-    return Rows{span, first, last, row, initial, length, later_row};
-  };
+    to.initial = b_.without_branch(b_.CreateIsNull(to.length), totals_.of_empty(), to.initial);
+  const auto rows = [&](Value* first, Value* last) { return Rows{span, first, last, to}; };
   if (holds_whole_row(nest_)) return in_passes(rows(span.first, span.last));
   Value* far = maths_ || spread_ ? nullptr : has_far_wide_rows(nest_);
   Value* block = b_.word(block_length(nest_));

@@ -17,11 +17,19 @@ class Members {
   /// None of them has positions from `end` on.
   Members(Nest& nest, const Span& stretch, Value* end);
 
-  /// Combines the span's rows, in order, into the one at `row`. Without `initial`, the totals go on
-  /// from what is stored. Only a statement with a finish needs the `length`. Any `later_row` of
-  /// the destination is prefetched along the way.
-  void reduce_rows(const Span& span, Value* row, Value* initial, Value* length,
-                   Value* later_row = nullptr);
+  struct Target {
+    Value* row;
+    Value* initial = nullptr;    ///< Without it, the totals go on from what is stored.
+    Value* length = nullptr;     ///< For a statement with a finish.
+    Value* later_row = nullptr;  ///< Of the destination, to be prefetched along the way.
+    /// For a statement that rounds its totals: if the span `is_whole` they end up here, and `row`
+    /// only holds them between blocks.
+    Value* halves = nullptr;
+    Value* is_whole = nullptr;
+  };
+
+  /// Combines the span's rows, in order, into the target's.
+  void reduce_rows(const Span& span, Target to);
   /// Prefetches past the span's end, where the next one goes on from there.
   void one_by_one(const Span& span, Value* first, Value* last, Body body);
   /// Null unless the terms are worked out across segments.
@@ -31,11 +39,11 @@ class Members {
 
  private:
   using Join = llvm::function_ref<Value*(Value* total, Value* terms)>;
-  /// Positions [first, last) of a span, with the other arguments of `reduce_rows`.
+  /// Positions [first, last) of a span.
   struct Rows {
     const Span& span;
     Value *first, *last;
-    Value *totals, *initial, *length, *later_totals;
+    const Target& to;
   };
 
   /// Takes as many columns at a time as the registers hold, each with a loop over the rows.
@@ -46,11 +54,12 @@ class Members {
                       llvm::function_ref<void(Body)> for_each_position);
   void prefetch(const Scope& position, const Pass& pass);
   void store_totals(const Rows& rows, const Pass& pass);
+  /// Stores past the caches where that `may` be done, and the places are whole lines.
+  void store_or_stream(const std::vector<Place>& places, const std::vector<Value*>& values,
+                       Value* active, Value* may);
   /// `take_terms` is a loop that joins terms to the totals. For an extreme it may `start` over.
   void reduce_into(const std::vector<Columns>& parts, Block start,
                    llvm::function_ref<void(Join)> take_terms);
-  /// Whether the totals are whole cache lines, if the first begins one.
-  [[nodiscard]] bool fills_lines(const std::vector<Columns>& parts) const;
   Value* may_stream(const Place& place);
   /// A table that has these positions, which must be few enough. It serves later spans too.
   Table table_for(const Span& span, Value* first, Value* last);

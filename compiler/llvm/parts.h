@@ -106,11 +106,12 @@ Value* emit_segments(Nest& nest);
 Value* emit_merge(Nest& nest);
 Value* emit_widen(Nest& nest);
 Value* emit_narrow(Nest& nest);
+Value* emit_round(Nest& nest);
 
 /// In the order of `Part`.
 inline constexpr std::array<Value* (*)(Nest&), kParts> kEmitters{
-    emit_direct, emit_keys,  emit_bounds,   emit_owned,  emit_held,    emit_listed,
-    emit_deal,   emit_apply, emit_issue,    emit_redeem, emit_grouped, emit_private,
-    emit_hot,    emit_runs,  emit_segments, emit_merge,  emit_widen,   emit_narrow};
+    emit_direct,   emit_keys,  emit_bounds, emit_owned,   emit_held,    emit_listed, emit_deal,
+    emit_apply,    emit_issue, emit_redeem, emit_grouped, emit_private, emit_hot,    emit_runs,
+    emit_segments, emit_merge, emit_widen,  emit_narrow,  emit_round};
 
 }  // namespace indexjit::cpu

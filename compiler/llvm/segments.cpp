@@ -46,8 +46,10 @@ class Reduction {
     Frame& frame = nest_.frame;
     Prefetcher(frame, false, axis_).later_spans(segment.outer);
     const Start start = nest_.statement.start;
-    llvm::AllocaInst* row =
-        b_.variable(b_.at(frame.array(nest_.statement.destination.operand), key));
+    Value* array = frame.array(nest_.statement.destination.operand);
+    const bool rounds = nest_.statement.rounds_totals();
+    llvm::AllocaInst* row = b_.variable(
+        rounds ? frame.piece_pointer(offsetof(SegmentPiece, unfinished)) : b_.at(array, key));
     llvm::AllocaInst* initial = b_.variable(totals_.start());
     const auto log = [&] {
       b_.CreateStore(key, frame.piece_pointer(offsetof(Piece, keys)));
@@ -57,14 +59,19 @@ class Reduction {
     Value* shared = b_.CreateICmpSLT(b_.CreateAdd(segment.origin, segment.first),
                                      frame.piece_word(offsetof(SegmentPiece, shared_end)));
     b_.when(shared, log, Odds::Unlikely);
+    Value* is_whole = b_.CreateNot(b_.CreateOr(shared, goes_on));
     // A length of 1 leaves a total as it is.
-    Value* length = b_.CreateSelect(b_.CreateOr(shared, goes_on), b_.word(1),
-                                    b_.CreateSub(segment.last, segment.first));
+    Value* length =
+        b_.CreateSelect(is_whole, b_.CreateSub(segment.last, segment.first), b_.word(1));
     Value* from = start == Start::Zero       ? b_.get(initial)
                   : start == Start::Identity ? totals_.nothing()
                                              : nullptr;
-    nest_.program.has_row ? members_.reduce_rows(segment, b_.get(row), from, length)
-                          : of_elements(segment, b_.get(row), from, length);
+    if (!nest_.program.has_row) return of_elements(segment, b_.get(row), from, length);
+    members_.reduce_rows(segment, {.row = b_.get(row),
+                                   .initial = from,
+                                   .length = length,
+                                   .halves = rounds ? b_.at(array, b_.CreateLShr(key, 1)) : nullptr,
+                                   .is_whole = is_whole});
   }
 
   /// Whether `of_short` can be used.
@@ -141,11 +148,16 @@ class Reduction {
     Value* local = Prefetcher(nest_.frame, false, axis_).stays_near(member, at);
     Value* origin = slot(b_.opaque(b_.CreateNeg(at)));  // Or each term would subtract.
     nest_.for_each_position(
-        {members_.with_table(member, at, stop), at, stop, stretch_.origin, local}, false,
-        [&](const Scope& point) {
+        {.outer = members_.with_table(member, at, stop),
+         .first = at,
+         .last = stop,
+         .origin = stretch_.origin,
+         .local = local,
+         .takes_vectors = true},
+        false, [&](const Scope& point) {
           store(b_,
-                {b_.at(origin, b_.CreateMul(point.coordinate(axis_), b_.word(dtype_.size))), 1,
-                 dtype_},
+                {b_.at(origin, b_.CreateMul(point.coordinate(axis_), b_.word(dtype_.size))),
+                 point.lanes(), dtype_},
                 {totals_.terms(point)});
         });
   }
@@ -267,7 +279,9 @@ void reduce_ragged(Nest& nest, const Span& stretch) {
 Value* emit_segments(Nest& nest) {
   nest.for_each_stretch(Scope(nest.frame), [&](const Span& stretch) {
     if (nest.program.walked >= 0) return reduce_ragged(nest, stretch);
-    Reduction(nest, stretch, stretch.last).of(stretch, stretch.outer.key(), nest.b.getFalse());
+    Value* goes_on =
+        nest.b.CreateICmpSLT(stretch.last, nest.frame.extent(nest.program.position_axis()));
+    Reduction(nest, stretch, stretch.last).of(stretch, stretch.outer.key(), goes_on);
   });
   if (streams_totals(nest))
     nest.b.when(nest.has_traffic(Traffic::Streamed), [&] { finish_streaming(nest.b); });

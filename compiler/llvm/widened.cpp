@@ -66,4 +66,12 @@ Value* emit_narrow(Nest& nest) {
   return b.word(0);
 }
 
+Value* emit_round(Nest& nest) {
+  Builder& b = nest.b;
+  for_each_element(nest, [&](const Place& halves, const Place& totals) {
+    store(b, halves, cast(b, load(b, totals), f32, halves.dtype));
+  });
+  return b.word(0);
+}
+
 }  // namespace indexjit::cpu

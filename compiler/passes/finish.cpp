@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "compiler/ir/numbers.h"
 #include "compiler/passes/in_place.h"
 #include "compiler/passes/joining.h"
 #include "compiler/passes/lower.h"
@@ -10,49 +11,96 @@
 namespace indexjit {
 namespace {
 
-/// Recognises `empty if length == 0 else total`, and the same with `total / length`.
+/// What a last stage does to each total.
+struct Ending {
+  Finish finish = Finish::None;
+  Int empty_bits{};
+  DType rounded{};
+};
+
+/// Recognises `empty if length == 0 else total` and the same with `total / length`. Either, or a
+/// plain total, may be rounded to a half.
 class Matcher {
  public:
   Matcher(const Pipeline::Stage& reduction, const Pipeline::Stage& next)
-      : key_(reduction.stores[0].destination.form.lookups[0]),
-        segment_(reduction.nodes[reduction.nodes[key_.id].a]),
-        offsets_(reduction.nodes[segment_.b]),
-        totals_(reduction.stores[0].buffer()),
-        next_(next) {}
+      : reduction_(reduction), totals_(reduction.stores[0].destination), next_(next) {}
 
-  /// The constant for an empty segment, and what else the stage does.
-  [[nodiscard]] std::optional<std::pair<Int, Finish>> match() const {
-    const Node& value = node(next_.stores[0].value);
-    if (!tests_for_empty(value)) return {};
-    const Int& empty = node(value.a).bits[0];
-    const Node& total = node(value.b);
-    if (is_total(total)) return {{empty, Finish::Replace}};
-    if (total.op == Op::Divide && is_total(node(total.a)) && is_divisor(node(total.b)))
-      return {{empty, Finish::Average}};
-    return {};
+  [[nodiscard]] std::optional<Ending> match() const {
+    const Node* value = &node(next_.stores[0].value);
+    const Node* empty = nullptr;
+    Ending ending;
+    const auto peel_rounding = [&] {
+      if (value->op != Op::Cast || !is_half(value->dtype) || node(value->a).dtype != f32) return;
+      ending.rounded = value->dtype;
+      value = &node(value->a);
+    };
+    peel_rounding();
+    if (tests_for_empty(*value)) {
+      empty = &node(value->a);
+      value = &node(value->b);
+      peel_rounding();
+    }
+    const DType stored = ending.rounded.size != 0 ? ending.rounded : totals_.dtype;
+    if (stored != next_.stores[0].destination.dtype) return {};
+    if (empty == nullptr) return is_total(*value) ? std::optional(ending) : std::nullopt;
+
+    const bool averages = value->op == Op::Divide && is_divisor(node(value->b));
+    if (!is_total(averages ? node(value->a) : *value)) return {};
+    ending.finish = averages ? Finish::Average : Finish::Replace;
+    ending.empty_bits = empty->bits[0];
+    if (empty->dtype == totals_.dtype) return ending;
+    if (!empty->bits[0].known()) return {};
+    const Element half = from_bits(empty->bits[0].value(), 0, stored);
+    const Element wide = cast(half, stored, f32);
+    ending.empty_bits = to_bits(wide, f32)[0];
+    // A signalling NaN would not come back.
+    return cast(wide, f32, stored).low == half.low ? std::optional(ending) : std::nullopt;
   }
 
  private:
   [[nodiscard]] const Node& node(int id) const { return next_.nodes[id]; }
 
   [[nodiscard]] bool is_total(const Node& load) const {
-    return load.op == Op::Load && load.operand.is(totals_);
+    return load.op == Op::Load && load.operand == totals_.operand;
+  }
+
+  /// How many points each total has, where no offsets say so.
+  [[nodiscard]] std::int64_t dense_length() const {
+    Int length = 1;
+    for (int axis = 0; axis < std::ssize(reduction_.extents); ++axis) {
+      if (totals_.form.coefficient(axis).is(0)) length = length * reduction_.extents[axis];
+    }
+    return length.value_or(0);
+  }
+
+  [[nodiscard]] bool is_dense_length(const Node& number) const {
+    return totals_.form.lookups.empty() && number.op == Op::Constant &&
+           number.bits ==
+               to_bits(cast({static_cast<std::uint64_t>(dense_length())}, i64, number.dtype),
+                       number.dtype);
   }
 
   /// Whether the node is the offset of the segment that comes so many after the point's own.
   [[nodiscard]] bool is_offset(const Node& number, std::int64_t later) const {
+    const Term& key = totals_.form.lookups[0];
+    const Node& segment = reduction_.nodes[reduction_.nodes[key.id].a];
+    const Node& offsets = reduction_.nodes[segment.b];
     const Node& load = number.op == Op::Cast ? node(number.a) : number;
     if (load.op != Op::Load || load.form.axes.size() != 1) return false;
+    const Access& result = next_.stores[0].destination;
     const int axis = load.form.axes[0].id;
-    const std::int64_t size = offsets_.dtype.size;
-    return load.operand == offsets_.operand && load.dtype == offsets_.dtype &&
-           load.form == Form{offsets_.form.constant + later * size, {{axis, size}}} &&
-           next_.extents[axis] == segment_.bound &&
-           next_.stores[0].destination.form.coefficient(axis) == key_.coefficient;
+    const std::int64_t size = offsets.dtype.size;
+    return load.operand == offsets.operand && load.dtype == offsets.dtype &&
+           load.form == Form{offsets.form.constant + later * size, {{axis, size}}} &&
+           next_.extents[axis] == segment.bound &&
+           result.form.coefficient(axis) * totals_.dtype.size ==
+               key.coefficient * result.dtype.size;
   }
 
   [[nodiscard]] bool is_length(const Node& length) const {
-    return length.op == Op::Subtract && length.dtype == i64 && is_offset(node(length.a), 1) &&
+    if (length.dtype != i64) return false;
+    if (totals_.form.lookups.empty()) return is_dense_length(length);
+    return length.op == Op::Subtract && is_offset(node(length.a), 1) &&
            is_offset(node(length.b), 0);
   }
 
@@ -65,27 +113,27 @@ class Matcher {
   }
 
   [[nodiscard]] bool is_divisor(const Node& divisor) const {
-    return tests_for_empty(divisor) && node(divisor.b).op == Op::Cast &&
-           is_length(node(node(divisor.b).a));
+    if (!tests_for_empty(divisor)) return false;
+    const Node& length = node(divisor.b);
+    return length.op == Op::Cast ? is_length(node(length.a)) : is_dense_length(length);
   }
 
-  const Term& key_;
-  const Node &segment_, &offsets_;
-  int totals_;
+  const Pipeline::Stage& reduction_;
+  const Access& totals_;
   const Pipeline::Stage& next_;
 };
 
-bool reduces_by_offsets(const Pipeline::Stage& stage) {
+bool reduces_by_offsets_or_axes(const Pipeline::Stage& stage) {
   const Store& store = stage.stores[0];
   const std::vector<Term>& keys = store.destination.form.lookups;
   // The loop takes complex totals as pairs of reals, which a finish would treat alike.
   return stage.stores.size() == 1 && !is_complex(store.destination.dtype) &&
-         store.start != Start::Given && keys.size() == 1 &&
-         is_segment_number(stage.nodes, keys[0].id);
+         store.start != Start::Given &&
+         (keys.empty() || (keys.size() == 1 && is_segment_number(stage.nodes, keys[0].id)));
 }
 
-/// Whether the segmented loop will store every total of the stage.
-bool stores_each_total(const Pipeline::Stage& stage, const Preferences& preferences) {
+/// Whether the segmented loop will store every total of the stage. It rounds only rows.
+bool stores_each_total(const Pipeline::Stage& stage, bool rounds, const Preferences& preferences) {
   const Store& store = stage.stores[0];
   const Statement statement{.extents = stage.extents,
                             .nodes = stage.nodes,
@@ -96,7 +144,8 @@ bool stores_each_total(const Pipeline::Stage& stage, const Preferences& preferen
                             .start = store.start,
                             .started_bytes = store.started_bytes,
                             .twins = store.twins};
-  return can_finish(lower_for_cpu(simplify(statement), preferences).facts);
+  const Lowered lowered = lower_for_cpu(simplify(statement), preferences);
+  return can_finish(lowered.facts) && (!rounds || lowered.program.has_row);
 }
 
 }  // namespace
@@ -107,12 +156,14 @@ Pipeline finish_in_segments(Pipeline pipeline, const Preferences& preferences) {
   for (std::size_t at = 1; at < stages.size(); ++at) {
     Pipeline::Stage& reduction = stages[at - 1];
     Store& store = reduction.stores[0];
-    if (!reduces_by_offsets(reduction) || !stages[at].checks.empty() ||
+    if (!reduces_by_offsets_or_axes(reduction) || !stages[at].checks.empty() ||
         !stages[at].requirements.empty() || !can_keep_in_result(pipeline, at, store.buffer()))
       continue;
     const auto found = Matcher(reduction, stages[at]).match();
-    if (!found || !stores_each_total(reduction, preferences)) continue;
-    std::tie(store.empty_bits, store.finish) = *found;
+    if (!found || !stores_each_total(reduction, found->rounded.size != 0, preferences)) continue;
+    store.finish = found->finish;
+    store.empty_bits = found->empty_bits;
+    store.rounded = found->rounded;
     keep_in_result(pipeline, at, store.buffer());
     stages.erase(stages.begin() + static_cast<std::ptrdiff_t>(at));
   }

@@ -1,6 +1,6 @@
 // Lets the segmented loop finish each total as it stores it, where the next stage would only divide
-// it by its segment's length, or replace that of an empty segment. That saves a pass over the
-// result.
+// it by its segment's length, replace that of an empty segment, or round it to a half. That saves a
+// pass over the result.
 #pragma once
 
 #include "compiler/ir/pipeline.h"

@@ -34,13 +34,17 @@ bool uses_up(const Pipeline& pipeline, std::span<const Pipeline::Stage> stages, 
   const OperandType& type = pipeline.buffers[to.operand.value()].type;
   const Buffer& buffer = pipeline.buffers[totals];
   const auto reads_elsewhere = [&](const Node& node) {
-    return loads(node, totals) && (node.form != to.form || node.dtype != to.dtype);
+    return loads(node, totals) &&
+           (node.form != identity_form(buffer.type) || node.dtype != buffer.type.dtype);
+  };
+  const auto in_step = [&](const Int& own, const Int& result) {
+    return own * type.dtype.size == result * buffer.type.dtype.size;
   };
   const auto touches = [&](const Pipeline::Stage& later) {
     return reads(later, totals) || writes(later, totals);
   };
-  return buffer.use == Buffer::Use::Scratch && buffer.totals && buffer.type.dtype == type.dtype &&
-         buffer.type.shape == type.shape && buffer.type.strides == type.strides &&
+  return buffer.use == Buffer::Use::Scratch && buffer.totals && buffer.type.shape == type.shape &&
+         std::ranges::equal(buffer.type.strides, type.strides, in_step) &&
          std::ranges::none_of(stages[0].nodes, reads_elsewhere) &&
          std::ranges::none_of(stages.subspan(1), touches);
 }
@@ -66,7 +70,8 @@ Pipeline finish_in_place(Pipeline pipeline) {
     if (!is_large(stage)) continue;
     const auto buffer_of = [](const Node& node) { return static_cast<int>(node.operand.value()); };
     const auto load = std::ranges::find_if(stage.nodes, [&](const Node& node) {
-      return node.op == Op::Load && pipeline.buffers[buffer_of(node)].totals &&
+      return node.op == Op::Load && node.dtype == stage.stores[0].destination.dtype &&
+             pipeline.buffers[buffer_of(node)].totals &&
              can_keep_in_result(pipeline, at, buffer_of(node));
     });
     if (load != stage.nodes.end()) keep_in_result(pipeline, at, buffer_of(*load));

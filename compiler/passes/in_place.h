@@ -6,7 +6,8 @@
 
 namespace indexjit {
 
-/// Whether the stage at this place makes a result that the buffer of totals could have been.
+/// Whether the stage at this place makes a result that the buffer of totals could have been, if
+/// need be with narrower items.
 bool can_keep_in_result(const Pipeline& pipeline, std::size_t at, int totals);
 void keep_in_result(Pipeline& pipeline, std::size_t at, int totals);
 

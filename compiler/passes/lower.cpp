@@ -106,6 +106,7 @@ Lowered lower(const Statement& s, const Preferences& preferences) {
                                 .start = plan.starts ? s.start : Start::Given,
                                 .finish = s.finish,
                                 .empty_bits = lowering.pass(s.empty_bits, s.finish == Finish::None),
+                                .rounded = s.rounded,
                                 .twins = s.twins,
                                 .head = s.head},
                   .has_row = plan.has_row,
@@ -191,6 +192,8 @@ Program program_for(cpu::Part part, const Program& program) {
   if (part == Part::Merge || part == Part::Widen || part == Part::Narrow) {
     return {.statement = {.combine = s.combine, .destination = {.dtype = s.destination.dtype}}};
   }
+  if (part == Part::Round)
+    return {.statement = {.combine = Combine::Set, .destination = {.dtype = s.rounded}}};
   Program own = program;
   if (part == Part::Listed || part == Part::Grouped) own.banded = program.banded_lists;
   if (part == Part::Hot) own.fetches.back() = {};  // It adds to a log, which stays in the cache.

@@ -54,7 +54,7 @@ std::string signature(const Program& program) {
   Writer write;
   write(s.extents, s.nodes, s.combine, s.destination.operand, s.destination.dtype,
         s.destination.form, s.value, s.condition, s.compacts, s.mask_rank, s.compact_stride,
-        s.listing, s.start, s.finish, s.empty_bits, s.twins, s.head, program.walked,
+        s.listing, s.start, s.finish, s.empty_bits, s.rounded, s.twins, s.head, program.walked,
         program.summing, program.has_row, program.reduces_row, program.banded, program.banded_lists,
         program.tiled, program.rewritable, program.tickets.wide, program.tickets.stacked,
         program.stacks_rows, program.fetches, program.ahead.elements, program.ahead.narrow_rows,

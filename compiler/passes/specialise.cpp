@@ -282,6 +282,7 @@ void describe_destination(const Statement& s, bool row, cpu::BasicFacts<Int>& fa
   facts.accumulator_size = accumulator(dtype).size;
   facts.low = range.low;
   facts.span = range.high - range.low + dtype.size;
+  if (s.rounds_totals()) facts.span = facts.span.value() / 2;
   Form key = s.destination.form;
   if (row) std::erase_if(key.axes, [&](const Term& term) { return term.id == s.rank() - 1; });
   const Range keys = range_of(key, s);
@@ -296,7 +297,7 @@ void describe_destination(const Statement& s, bool row, cpu::BasicFacts<Int>& fa
 }  // namespace
 
 bool can_finish(const cpu::BasicFacts<Int>& facts) {
-  return !facts.offsets.is(-1) && facts.kernel_starts.is(1) &&
+  return facts.strategies.is(bit(cpu::Strategy::Segmented)) && facts.kernel_starts.is(1) &&
          (facts.positions * facts.width).value_or(0) > 0;
 }
 
@@ -396,11 +397,13 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
     facts.offset_size = first.dtype.size;
     facts.segments = s.nodes[plan.walked].bound;
   }
-  facts.unset_bytes = s.start != Start::Given ? s.started_bytes : 0;
+  facts.unset_bytes = s.start != Start::Given && !s.rounds_totals() ? s.started_bytes : 0;
   facts.starts_at_zero = s.start == Start::Zero ? 1 : 0;
   facts.kernel_starts = plan.starts ? 1 : 0;
   facts.averages = s.finish == Finish::Average ? 1 : 0;
-  if (s.finish != Finish::None && !can_finish(facts)) internal_error("a finish without its loop");
+  facts.rounds = s.rounds_totals() ? 1 : 0;
+  if ((s.finish != Finish::None || s.rounds_totals()) && !can_finish(facts))
+    internal_error("a finish without its loop");
   static_assert(int(cpu::Hint::Rare) == int(Duplicates::Rare) &&
                 int(cpu::Hint::Frequent) == int(Duplicates::Frequent) &&
                 int(cpu::Hint::Sorted) == int(Duplicates::Sorted));

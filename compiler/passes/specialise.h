@@ -44,7 +44,7 @@ struct Specialisation {
 /// `statement` is simplified.
 Specialisation specialise(const Statement& statement, const Preferences& preferences);
 
-/// Whether the job's kernel stores the total of every ragged segment, as a `Finish` needs.
+/// Whether the job's kernel stores the total of every segment, as a `Finish` needs.
 bool can_finish(const cpu::BasicFacts<Int>& facts);
 
 }  // namespace indexjit

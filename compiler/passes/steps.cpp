@@ -31,6 +31,7 @@ Statement statement_of(Pipeline::Stage& stage, Store store, const std::vector<bo
               .started_bytes = std::move(store.started_bytes),
               .finish = store.finish,
               .empty_bits = std::move(store.empty_bits),
+              .rounded = store.rounded,
               .twins = store.twins};
   if (stage.stores.size() == 1) {
     s.extents = std::move(stage.extents);

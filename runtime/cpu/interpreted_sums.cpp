@@ -93,7 +93,11 @@ bool reduce_segment(Evaluator& point, const Piece& piece, std::int64_t origin, s
   point.move_to(origin);
   const bool shared = first < own.shared_end;
   if (shared) *piece.keys = point.key_of(segment);
-  char* row = shared ? own.totals : point.destination_array() + point.key_of(segment);
+  const auto& s = point.statement;
+  const std::int64_t key = point.key_of(segment);
+  char* row = shared              ? own.totals
+              : s.rounds_totals() ? own.unfinished
+                                  : point.destination_array() + key;
   for (std::int64_t column = piece.first_column; column < point.end_of_row(piece); ++column) {
     char* address = row + column * dtype.size;
     Element total = shared ? load_element(address, dtype) : start_of(point, address);
@@ -102,7 +106,14 @@ bool reduce_segment(Evaluator& point, const Piece& piece, std::int64_t origin, s
       return point.evaluate(column);
     };
     if (!reduce_terms(point, last - first, total, evaluate)) return false;
-    store_element(address, dtype, shared || goes_on ? total : finished(point, total, last - first));
+    if (shared || goes_on) {
+      store_element(address, dtype, total);
+    } else if (s.rounds_totals()) {
+      store_element(point.destination_array() + key / 2 + column * s.rounded.size, s.rounded,
+                    cast(finished(point, total, last - first), dtype, s.rounded));
+    } else {
+      store_element(address, dtype, finished(point, total, last - first));
+    }
   }
   return true;
 }
@@ -205,7 +216,8 @@ std::int64_t interpret_segments(Evaluator& point, Piece& piece) {
     const std::int64_t origin = begin - begin % extent;
     end = std::min(piece.end, origin + extent);
     if (program.walked < 0) {
-      if (!reduce_segment(point, piece, origin, 0, begin, end, false)) return kFailed;
+      if (!reduce_segment(point, piece, origin, 0, begin, end, end < origin + extent))
+        return kFailed;
       continue;
     }
     // As `Offsets::for_each_segment`.
@@ -261,6 +273,16 @@ std::int64_t interpret_merge(Evaluator& point, Piece& piece) {
       const Element current = cast(load_element(address, dtype), dtype, wide);
       store_element(address, dtype, cast(combine(how, wide, current, total), wide, dtype));
     }
+  }
+  return 0;
+}
+
+std::int64_t interpret_round(Evaluator& point, Piece& piece) {
+  const auto& row = reinterpret_cast<const SumPiece&>(piece);
+  const DType half = point.statement.rounded;
+  for (std::int64_t at = piece.begin; at < piece.end; ++at) {
+    store_element(row.destination + at * half.size, half,
+                  cast(load_element(row.totals + at * f32.size, f32), f32, half));
   }
   return 0;
 }

@@ -112,6 +112,7 @@ cpu::Kernel interpreter_for(Part part) {
     case Part::Runs: return as_kernel<interpret_runs>;
     case Part::Segments: return as_kernel<interpret_segments>;
     case Part::Merge: return as_kernel<interpret_merge>;
+    case Part::Round: return as_kernel<interpret_round>;
     default: return nullptr;
   }
 }

@@ -19,5 +19,6 @@ std::int64_t interpret_runs(Evaluator& point, cpu::Piece& piece);
 std::int64_t interpret_segments(Evaluator& point, cpu::Piece& piece);
 std::int64_t interpret_row_totals(Evaluator& point, cpu::Piece& piece);
 std::int64_t interpret_merge(Evaluator& point, cpu::Piece& piece);
+std::int64_t interpret_round(Evaluator& point, cpu::Piece& piece);
 
 }  // namespace indexjit

@@ -62,6 +62,9 @@ struct SegmentPiece {
   Piece piece;
   int64_t shared_end = 0;
   char* totals = nullptr;
+  /// Where the job `rounds`, the row for any other totals that still lack terms. It ends up with
+  /// those of a segment that a later piece goes on with.
+  char* unfinished = nullptr;
 };
 
 /// A run is summed in this many lanes on every CPU, since that decides how it rounds.
@@ -167,6 +170,7 @@ struct BasicFacts {
   N starts_at_zero;
   N kernel_starts;  ///< 1 if the kernel sees to that, given any positions.
   N averages;       ///< 1 if each segment's total is to be divided by its length.
+  N rounds;         ///< 1 if the destination holds halves, at half of the float32 totals' offsets.
   N ticket_bytes;   ///< Of an entry of `Part::Issue`.
   N ticket_rows;    ///< The positions that each of those stands for.
   N read_bytes;     ///< The most memory that its loads can touch, each counted apart.
@@ -213,6 +217,7 @@ struct BasicFacts {
             .starts_at_zero = f(starts_at_zero),
             .kernel_starts = f(kernel_starts),
             .averages = f(averages),
+            .rounds = f(rounds),
             .ticket_bytes = f(ticket_bytes),
             .ticket_rows = f(ticket_rows),
             .read_bytes = f(read_bytes),

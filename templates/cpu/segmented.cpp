@@ -76,17 +76,42 @@ void divide_row(char* row, int64_t width, int64_t divisor) {
   for (int64_t column = 0; column < width; ++column) totals[column] /= static_cast<T>(divisor);
 }
 
-/// The kernel divides only the totals of whole segments. `keys` are those of the chunks' cut ones.
-void average_merged(const Facts& facts, const Context& context, const int64_t* keys,
-                    int64_t chunks) {
+/// What the chunks leave behind of the segments that they cut.
+struct Log {
+  int64_t* keys;     ///< For each chunk, that of any segment which it goes on with,
+  char* rows;        ///< and its totals for that.
+  char* unfinished;  ///< If the job rounds: for each chunk, the totals of a segment that begins
+                     ///< there.
+};
+
+/// Merges the logged rows of each segment that was cut, and does what the kernel does to the
+/// totals of a whole one.
+void merge_and_finish(const Job& job, const Context& context, const Log& log, int64_t chunks) {
+  const Facts& facts = job.facts;
+  char* destination = context.arrays[facts.destination];
   const int64_t chunk = chunk_length(facts);
   int64_t ended = 0;
-  for (int64_t index = 1; index < chunks; ++index) {
-    if (keys[index] == kNoKey || keys[index] == keys[index - 1]) continue;
-    const int64_t length = cut_near(facts, context, chunk, index * chunk, ended).shared_length;
-    (facts.item_size == 4 ? divide_row<float>
-                          : divide_row<double>)(context.arrays[facts.destination] + keys[index],
-                                                facts.width, length);
+  for (int64_t first = 1, last = 0; first < chunks; first = last) {
+    const int64_t key = log.keys[first];
+    for (last = first + 1; last < chunks && log.keys[last] == key;) ++last;
+    if (key == kNoKey) continue;
+    char* row =
+        facts.rounds != 0 ? log.unfinished + (first - 1) * row_bytes(facts) : destination + key;
+    for (int64_t index = first; index < last; ++index) log.keys[index] = 0;
+    SumPiece sum{
+        .piece = {.begin = first, .end = last, .last_column = facts.width, .keys = log.keys},
+        .totals = log.rows,
+        .width = facts.width,
+        .destination = row};
+    kernel(job, context, Part::Merge)(&job, context.arrays, &sum.piece);
+    if (facts.averages != 0) {
+      const int64_t length = cut_near(facts, context, chunk, first * chunk, ended).shared_length;
+      (facts.item_size == 4 ? divide_row<float> : divide_row<double>)(row, facts.width, length);
+    }
+    if (facts.rounds == 0) continue;
+    SumPiece whole{
+        .piece = {.end = facts.width}, .totals = row, .destination = destination + key / 2};
+    kernel(job, context, Part::Round)(&job, context.arrays, &whole.piece);
   }
 }
 
@@ -105,11 +130,13 @@ Status run_segmented(const Attempt& attempt) {
   const int64_t chunk = chunk_length(facts);
   const int64_t chunks = divide_up(facts.positions, chunk);
   const int64_t logged = facts.slice > chunk ? chunks : 0;
-  const Scratch log(context, log_bytes(facts, logged));
-  if (log.data() == nullptr) return Status::NoMemory;
-  auto* keys = reinterpret_cast<int64_t*>(log.data());
-  char* rows = log.data() + round_up(8 * logged, kCacheLine);
-  for (int64_t index = 0; index < logged; ++index) keys[index] = kNoKey;
+  const Scratch scratch(context, log_bytes(facts, logged + facts.rounds * chunks));
+  if (scratch.data() == nullptr) return Status::NoMemory;
+  char* rows = scratch.data() + round_up(8 * logged, kCacheLine);
+  const Log log{.keys = reinterpret_cast<int64_t*>(scratch.data()),
+                .rows = rows,
+                .unfinished = rows + logged * row_bytes(facts)};
+  for (int64_t index = 0; index < logged; ++index) log.keys[index] = kNoKey;
 
   const int64_t pieces = useful_pieces(facts.cost, context);
   const int64_t shares = min(pieces, chunks);
@@ -129,12 +156,14 @@ Status run_segmented(const Attempt& attempt) {
         next = cut_near(facts, context, chunk, ++reached * chunk, ended);
       } while (reached < last && next.shared_end == 0);
       int64_t key = kNoKey;
-      SegmentPiece piece{.piece = {.begin = own.begin,
-                                   .end = next.begin,
-                                   .traffic = attempt.traffic,
-                                   .keys = &key},
-                         .shared_end = own.shared_end,
-                         .totals = rows + (logged != 0 ? index * row_bytes(facts) : 0)};
+      SegmentPiece piece{
+          .piece = {.begin = own.begin,
+                    .end = next.begin,
+                    .traffic = attempt.traffic,
+                    .keys = &key},
+          .shared_end = own.shared_end,
+          .totals = rows + (logged != 0 ? index * row_bytes(facts) : 0),
+          .unfinished = log.unfinished + facts.rounds * (reached - 1) * row_bytes(facts)};
       take_band(job, context, bands, task % bands, piece.piece);
       if (own.shared_end != 0) {
         const int64_t words[2] = {facts.identity_low, facts.identity_high};
@@ -142,22 +171,12 @@ Status run_segmented(const Attempt& attempt) {
           __builtin_memcpy(piece.totals + column * facts.item_size, words, facts.item_size);
       }
       if (reduce(&job, context.arrays, &piece.piece) < 0) return kFailed;
-      if (own.shared_end != 0 && task % bands == 0) keys[index] = key;
+      if (own.shared_end != 0 && task % bands == 0) log.keys[index] = key;
     }
     return 0;
   });
   if (outcome < 0) return Status::Failed;
-
-  for (int64_t first = 0, last = 0; first < logged; first = last + 1) {
-    for (last = first; last < logged && keys[last] != kNoKey;) ++last;
-    if (first == last) continue;
-    SumPiece sum{.piece = {.begin = first, .end = last, .last_column = facts.width, .keys = keys},
-                 .totals = rows,
-                 .width = facts.width,
-                 .destination = context.arrays[facts.destination]};
-    kernel(job, context, Part::Merge)(&job, context.arrays, &sum.piece);
-  }
-  if (facts.averages != 0) average_merged(facts, context, keys, logged);
+  merge_and_finish(job, context, log, logged);
   return Status::Ok;
 }
 

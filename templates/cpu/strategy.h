@@ -27,11 +27,13 @@ enum class Part : uint8_t {
   Merge,     ///< Combines some columns of the logged rows [begin, end) into the destination.
   Widen,     ///< Copies the halves [begin, end) of the destination to float32 totals.
   Narrow,    ///< Rounds those of the totals that have changed back into the destination.
+  Round,     ///< Rounds all of the totals [begin, end), for a segment that was reduced in pieces.
 };
-inline constexpr int kParts = 18;
+inline constexpr int kParts = 19;
 inline constexpr const char* kPartNames[kParts] = {
-    "direct", "keys",    "bounds",  "owned", "held", "listed",   "deal",  "apply", "issue",
-    "redeem", "grouped", "private", "hot",   "runs", "segments", "merge", "widen", "narrow"};
+    "direct",   "keys",  "bounds", "owned",   "held",    "listed", "deal",
+    "apply",    "issue", "redeem", "grouped", "private", "hot",    "runs",
+    "segments", "merge", "widen",  "narrow",  "round"};
 
 /// Those before `Private` apply each element's updates in the order of the view, so that any of
 /// them can stand in for another without changing a bit.

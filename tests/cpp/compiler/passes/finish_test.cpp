@@ -27,6 +27,15 @@ TEST(FinishInSegments, ReplacesTheTotalOfAnEmptySegment) {
               HasSubstr("from zero, or 7 for an empty segment"));
 }
 
+TEST(FinishInSegments, RoundsRowsOfHalvesAsTheyAreStored) {
+  for (const char* text :
+       {"sum(v, by=segments(p))", "max(v, by=segments(p), empty=1)", "mean(v, by=segments(p))"}) {
+    const std::string rounded = finished(text, "v:f16[500,8]");
+    EXPECT_THAT(rounded, HasSubstr("stored as float16 at half that offset")) << text;
+    EXPECT_THAT(rounded, Not(HasSubstr("totals"))) << text;
+  }
+}
+
 TEST(FinishInSegments, LeavesAnyOtherLastStage) {
   for (const char* text :
        {"mean(v, by=segments(p)) + 1", "mean(v, by=segments(p), where=v > 0)",
@@ -39,7 +48,7 @@ TEST(FinishInSegments, LeavesAnyOtherLastStage) {
 TEST(FinishInSegments, LeavesWhatAnotherLoopWillRun) {
   const char* mean = "mean(v, by=segments(p))";
   EXPECT_THAT(finished(mean, "v:f32[500,8]", true), Not(HasSubstr("empty segment")));
-  for (const char* values : {"v:f32[0,8]", "v:f32[1,8]", "v:c64[500,8]", "v:f16[500,8]"})
+  for (const char* values : {"v:f32[0,8]", "v:f32[1,8]", "v:c64[500,8]", "v:f16[500]"})
     EXPECT_THAT(finished(mean, values), Not(HasSubstr("empty segment"))) << values;
 }
 
