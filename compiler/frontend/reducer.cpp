@@ -183,13 +183,15 @@ Lazy Reducer::stored(Lazy totals) {
 }
 
 Lazy Reducer::count(Lazy arranged) {
-  if (arranged.present >= 0) {
-    arranged.root = arranged.list().whole(1, i64);
-    return total(Combine::Add, std::move(arranged), {});
-  }
   Int elements = 1;
   for (int at = 0; at < given_.keys.rank(); ++at)
     elements = (reduced_ & axis_bit(at)) != 0 ? elements * given_.keys.shape[at] : elements;
+  if (arranged.present >= 0) {
+    // Narrow counts halve the memory that a table of them takes. A list is left to `pack_counts`.
+    const bool narrow = totals_shape_.size() > 1 && elements.value_or(INT64_MAX) <= INT32_MAX;
+    arranged.root = arranged.list().whole(1, narrow ? i32 : i64);
+    return converted(total(Combine::Add, std::move(arranged), {}), i64);
+  }
   Lazy counts = partition_ ? partition_->counts(folding_, lineage_) : constant(elements, lineage_);
   folding_.place(counts, totals_shape_, first_);
   return converted(std::move(counts), i64);
