@@ -272,7 +272,10 @@ Number compute(Builder& b, Op op, DType dtype, Number x, Number y) {
   if (!is_real(dtype)) return {compute_integer(b, op, dtype, x.real, y.real)};
   if (!is_half(dtype)) return {compute_real(b, op, x.real, y.real)};
   if (op == Op::Negate) return {b.CreateXor(x.real, 0x8000)};
-  return cast(b, compute(b, op, f32, cast(b, x, dtype, f32), cast(b, y, dtype, f32)), f32, dtype);
+  const Number wide = compute(b, op, f32, cast(b, x, dtype, f32), cast(b, y, dtype, f32));
+  const bool quiets = op == Op::Add || op == Op::Subtract || op == Op::Multiply || op == Op::Divide;
+  if (quiets && dtype.kind == Kind::BFloat) return {result_as_bfloat(b, wide.real)};
+  return cast(b, wide, f32, dtype);
 }
 
 Number combine(Builder& b, Combine how, DType dtype, Number current, Number value) {

@@ -194,6 +194,11 @@ Value* cast_part(Builder& b, Value* value, DType from, DType to) {
 
 }  // namespace
 
+Value* result_as_bfloat(Builder& b, Value* real) {
+  Value* bits = b.CreateBitCast(real, like(real, b.getInt32Ty()));
+  return b.CreateTrunc(round_off(b, bits, 16), like(real, b.getInt16Ty()));
+}
+
 Number bitcast(Builder& b, Number number, DType to) {
   return {b.CreateBitCast(number.real, like(number.real, part_type(b, to)))};
 }

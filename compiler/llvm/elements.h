@@ -45,6 +45,9 @@ void stream(Builder& b, Value* line, Value* vector);
 void finish_streaming(Builder& b);
 
 Number cast(Builder& b, Number number, DType from, DType to);
+/// Rounds to a bfloat16 what arithmetic on those has given. Any NaN is then quiet, and has no bits
+/// to lose, so it needs no care.
+Value* result_as_bfloat(Builder& b, Value* real);
 Number bitcast(Builder& b, Number number, DType to);
 /// `dtype` is that of the inputs. A zero divisor gives 0.
 Number compute(Builder& b, Op op, DType dtype, Number x, Number y);
