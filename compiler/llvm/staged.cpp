@@ -111,27 +111,26 @@ void write_in_stages(Nest& nest, const Span& span) {
     // Narrower vectors can't multiply or compare 64-bit lanes fast enough to beat plain indices.
     const Scope outer = span.outer.only(first);
     llvm::AllocaInst* listed = b.variable(b.word(0));
-    if (!b.features.avx512) {
-      llvm::BasicBlock* general = b.new_block("general");
-      b.while_loop(
-          [&] { return b.CreateICmpSLE(b.get(listed), b.CreateSub(count, b.word(kUnroll))); },
-          [&] {
-            // This stage leaves memory idle, so it also fetches the lines that the next will write.
-            Prefetcher(nest.frame, true, axis)
-                .streams(span.outer, b.CreateNSWAdd(start, b.get(listed)), kUnroll);
-            for (int step = 0; step < kUnroll; ++step) {
-              Value* at = b.CreateNSWAdd(b.get(listed), b.word(step));
-              list(outer.bind_plain(axis, b.CreateNSWAdd(start, at), general), at);
-            }
-            b.increase(listed, b.word(kUnroll));
-          });
-      b.CreateBr(general);
-      b.SetInsertPoint(general);
-    }
-    nest.sweep(b.get(listed), count, {b.features.avx512 ? kLanes : 1, 1},
-               [&](Value* at, int lanes) {
-                 list(outer.bind(axis, b.CreateNSWAdd(start, at), lanes), at);
-               });
+    const int lanes = b.features.avx512 ? kLanes : 1;
+    const int group = b.features.avx512 ? kLanes : kUnroll;
+    llvm::BasicBlock* general = b.new_block("general");
+    b.while_loop([&] { return b.CreateICmpSLE(b.get(listed), b.CreateSub(count, b.word(group))); },
+                 [&] {
+                   // This stage leaves memory idle, so it also fetches the lines that the next will
+                   // write.
+                   Prefetcher(nest.frame, true, axis)
+                       .streams(span.outer, b.CreateNSWAdd(start, b.get(listed)), group);
+                   for (int step = 0; step < group; step += lanes) {
+                     Value* at = b.CreateNSWAdd(b.get(listed), b.word(step));
+                     list(outer.bind_plain(axis, b.CreateNSWAdd(start, at), general, lanes), at);
+                   }
+                   b.increase(listed, b.word(group));
+                 });
+    b.CreateBr(general);
+    b.SetInsertPoint(general);
+    nest.sweep(b.get(listed), count, {lanes, 1}, [&](Value* at, int own) {
+      list(outer.bind(axis, b.CreateNSWAdd(start, at), own), at);
+    });
 
     const auto position = [&](const std::vector<bool>& wanted, Value* base, int step) {
       Value* at = b.CreateNSWAdd(base, b.word(step));
@@ -149,9 +148,9 @@ void write_in_stages(Nest& nest, const Span& span) {
       }
     };
     b.loop(b.word(0), b.smaller(count, b.word(kAhead)), 1, [&](Value* at) { prefetch(at, 0); });
-    nest.sweep(b.word(0), count, {kUnroll, 1}, [&](Value* at, int group) {
-      Value* later = b.smaller(b.CreateAdd(at, b.word(kAhead)), b.CreateSub(count, b.word(group)));
-      for (int step = 0; step < group; ++step) {
+    nest.sweep(b.word(0), count, {kUnroll, 1}, [&](Value* at, int some) {
+      Value* later = b.smaller(b.CreateAdd(at, b.word(kAhead)), b.CreateSub(count, b.word(some)));
+      for (int step = 0; step < some; ++step) {
         prefetch(later, step);
         write_row(nest, position(second, at, step));
       }
