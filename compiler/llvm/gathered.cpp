@@ -3,6 +3,8 @@
 namespace indexjit::cpu {
 namespace {
 
+constexpr int kMostUnrolledNodes = 16;
+
 bool is_side_by_side(const Frame& frame, const Address& form, DType dtype, int axis) {
   return vector_step(form, axis, dtype) == 1 &&
          std::ranges::none_of(form.lookups, [&](const auto& term) {
@@ -57,6 +59,12 @@ std::optional<Gathered> Gathered::of(const Frame& frame, int axis) {
   // Each value that is handed over takes a shuffle, and the one store makes up for the first.
   if (gathered.handed_over_.empty() || saved < std::ssize(gathered.handed_over_)) return {};
   gathered.by_point_ = with_inputs(s.nodes, std::move(by_point));
+  int length = 0;
+  for (std::size_t id = 0; id < s.nodes.size(); ++id) {
+    if (!gathered.by_point_[id] || (frame.axes[id] & axis_bit(axis)) == 0) continue;
+    length += s.nodes[id].op == Op::Segment ? kMostUnrolledNodes + 1 : 1;  // It may search.
+  }
+  gathered.has_short_lookups_ = length <= kMostUnrolledNodes;
   gathered.in_vectors_ = std::move(needed);
   return gathered;
 }

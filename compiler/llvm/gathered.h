@@ -23,7 +23,11 @@ class Gathered {
   [[nodiscard]] Scope joined(Builder& b, const Scope& outer, std::span<const Scope> points,
                              Value* first) const;
 
+  /// Whether the part for single points is worth unrolling, however long the rest is.
+  [[nodiscard]] bool has_short_lookups() const { return has_short_lookups_; }
+
  private:
+  bool has_short_lookups_ = false;
   int axis_ = 0;
   std::vector<bool> by_point_, in_vectors_;
   std::vector<int> handed_over_;  ///< The nodes of `by_point_` that vectors are made of.

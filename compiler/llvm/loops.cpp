@@ -93,12 +93,13 @@ void Nest::scalar_loop(const Span& span, Prefetcher& prefetcher, Body body) {
   // Such a kernel has only one lean loop, and its span is long.
   const bool twice = !prefetcher.looks_ahead() && statement.rank() == 1 && program.walked < 0 &&
                      statement.nodes.size() <= kMaxTwiceUnrolledNodes;
-  const int group = twice && unroll() > 1 ? 2 * unroll() : unroll();
-  const std::optional<Gathered> gathered =
-      span.takes_vectors && group > 1 && !span.outer.has_table()
-          ? Gathered::of(frame, prefetcher.axis)
-          : std::nullopt;
-  const int batch = gathered ? unroll() : batch_size(prefetcher.axis);
+  std::optional<Gathered> gathered;
+  if (span.takes_vectors && !span.outer.has_table())
+    gathered = Gathered::of(frame, prefetcher.axis);
+  if (gathered && unroll() == 1 && !gathered->has_short_lookups()) gathered.reset();
+  const int repeats = gathered ? kUnroll : unroll();
+  const int group = twice && repeats > 1 ? 2 * repeats : repeats;
+  const int batch = gathered ? kUnroll : batch_size(prefetcher.axis);
   const Scope outer = gathered ? gathered->for_points(span.outer) : span.outer;
   llvm::AllocaInst* next = b.variable(span.first);
   llvm::AllocaInst* passed = b.variable(b.word(0));  // Points of the group at `next`.

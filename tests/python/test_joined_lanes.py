@@ -26,6 +26,8 @@ WARP = """
         "a * x[i] * x[i[3]] * (i < 20)",
         "(x[i // (j % 3 + 1)] * a).astype(float32)",
         "t[:, i] * a - b",
+        "a * x[i] + b * x[j] + a * b - x[i] * x[j] * a + b * b * a",
+        "(x[i] * a).astype(int32) * j + i * i * j + (j >> 2) * i - j * 3",
     ],
 )
 def test_arithmetic_on_gathered_scalars(retune, text, dtype):
