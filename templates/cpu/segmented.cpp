@@ -118,7 +118,8 @@ void merge_and_finish(const Job& job, const Context& context, const Log& log, in
 }  // namespace
 
 int64_t segmented_bound(const Facts& facts, Strategy /*strategy*/, const Tuning& /*tuning*/) {
-  return log_bytes(facts, min(divide_up(facts.positions, kMinChunk), kMaxChunks));
+  return log_bytes(facts,
+                   (1 + facts.rounds) * min(divide_up(facts.positions, kMinChunk), kMaxChunks));
 }
 
 Status run_segmented(const Attempt& attempt) {
