@@ -52,7 +52,7 @@ def test_a_driver_that_is_older_than_nvrtc_is_named():
 
 
 def test_the_oldest_nvrtc_compiles_every_skeleton(tmp_path):
-    """./dev test installs it. It is preferred where the driver is as old."""
+    """./dev test-cuda installs it. It is preferred where the driver is as old."""
     text = "x[i] += v; y[i] = v; z[i] max= v; v[m], sum(v, axis=0), groups(i, 9).positions"
     types = ["x:f32[n,k]", "i:i64[c]", "v:f32[c,k]", "y:f16[n,k]", "z:f32[n,k]", "m:bool[c]"]
     script = f"""
