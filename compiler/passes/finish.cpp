@@ -11,6 +11,9 @@
 namespace indexjit {
 namespace {
 
+/// Narrower totals along an axis are divided faster by a pass of their own, in whole vectors.
+constexpr std::int64_t kMinDividedRowBytes = 48;
+
 /// What a last stage does to each total.
 struct Ending {
   Finish finish = Finish::None;
@@ -132,8 +135,9 @@ bool reduces_by_offsets_or_axes(const Pipeline::Stage& stage) {
          (keys.empty() || (keys.size() == 1 && is_segment_number(stage.nodes, keys[0].id)));
 }
 
-/// Whether the segmented loop will store every total of the stage. It rounds only rows.
-bool stores_each_total(const Pipeline::Stage& stage, bool rounds, const Preferences& preferences) {
+/// Whether the segmented loop will store every total of the stage, and gains from finishing them.
+/// It rounds only rows.
+bool suits_loop(const Pipeline::Stage& stage, bool rounds, const Preferences& preferences) {
   const Store& store = stage.stores[0];
   const Statement statement{.extents = stage.extents,
                             .nodes = stage.nodes,
@@ -145,7 +149,10 @@ bool stores_each_total(const Pipeline::Stage& stage, bool rounds, const Preferen
                             .started_bytes = store.started_bytes,
                             .twins = store.twins};
   const Lowered lowered = lower_for_cpu(simplify(statement), preferences);
-  return can_finish(lowered.facts) && (!rounds || lowered.program.has_row);
+  if (!can_finish(lowered.facts)) return false;
+  if (rounds) return lowered.program.has_row;
+  return !lowered.program.has_row || !store.destination.form.lookups.empty() ||
+         (lowered.facts.width * store.destination.dtype.size).value_or(0) >= kMinDividedRowBytes;
 }
 
 }  // namespace
@@ -160,7 +167,7 @@ Pipeline finish_in_segments(Pipeline pipeline, const Preferences& preferences) {
         !stages[at].requirements.empty() || !can_keep_in_result(pipeline, at, store.buffer()))
       continue;
     const auto found = Matcher(reduction, stages[at]).match();
-    if (!found || !stores_each_total(reduction, found->rounded.size != 0, preferences)) continue;
+    if (!found || !suits_loop(reduction, found->rounded.size != 0, preferences)) continue;
     store.finish = found->finish;
     store.empty_bits = found->empty_bits;
     store.rounded = found->rounded;

@@ -60,7 +60,7 @@ def test_float32_terms_along_an_axis_are_rounded_once(set_threads, name, shape):
     np.testing.assert_allclose(view.get(), exact, rtol=1e-3, atol=1e-3)
 
 
-@pytest.mark.parametrize("shape", [(50, 3, 8), (3, 5000, 8), (3, 20_000), (2, 700, 500)])
+@pytest.mark.parametrize("shape", [(50, 3, 12), (3, 5000, 12), (3, 20_000), (2, 700, 500)])
 def test_a_mean_along_an_axis_divides_each_total_once(set_threads, shape):
     v = fenced(np.random.default_rng(2).integers(-9, 10, shape).astype(np.float32))
     view = ij.mean(v, axis=1)
