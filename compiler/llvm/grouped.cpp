@@ -63,7 +63,7 @@ class Groups {
     const auto [outer, coordinate] =
         nest_.locate(Scope(nest_.frame).speculative(false), b_.load_word(positions_, member));
     Prefetcher prefetcher(nest_.frame, false, nest_.program.position_axis());
-    prefetcher.looked_up(outer, coordinate);
+    for (int link = prefetcher.links(); link-- > 0;) prefetcher.looked_up(outer, coordinate, link);
     prefetcher.skipping(outer, coordinate, nest_.key_nodes, nullptr);
     Scope later(nest_.frame);
     later.later_rows = prefetcher.take_later_rows();

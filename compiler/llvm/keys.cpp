@@ -14,11 +14,11 @@ void for_each_key(Nest& nest, const Span& span, const std::vector<bool>& wanted,
   const int axis = nest.program.position_axis();
   if (!suits_vectors(nest, wanted)) lanes = 1;
   Prefetcher prefetcher(nest.frame, false, axis);
-  std::vector<bool> others = wanted;
-  others.flip();
-  prefetcher.leave_out(others);
+  prefetcher.keep_to(wanted);
+  const Outlook outlook = prefetcher.outlook(span.outer, span.last, prefetcher.lookahead());
   const auto take = [&](Value* at, int count) {
     if (count > 1) prefetcher.streams(span.outer, at, count);
+    prefetcher.ahead_of(outlook, at, true);
     body(span.outer.only(wanted).bind(axis, at, count), nest.b.CreateAdd(span.origin, at));
   };
   if (nest.has_short_passes()) return nest.in_short_pass(span, [&](Value* at) { take(at, 1); });

@@ -112,6 +112,8 @@ void Nest::scalar_loop(const Span& span, Prefetcher& prefetcher, Body body) {
              [&] { prefetcher.streams(span.outer, at, group); });
     }
     if (prefetcher.axis == program.row_axis()) prefetch_columns(b, span.outer, at, group);
+    if (ahead != nullptr)
+      prefetcher.later_links(*ahead, b.CreateNSWAdd(at, ahead->distance), group, true);
     // All of a batch's indices pass before any of it is written, so it can be started over.
     for (int first = 0; first < group; first += batch) {
       b.set(passed, b.word(first));
@@ -119,7 +121,7 @@ void Nest::scalar_loop(const Span& span, Prefetcher& prefetcher, Body body) {
       for (int k = first; k < first + batch; ++k) {
         Value* own = b.CreateNSWAdd(at, b.word(k));
         if (ahead != nullptr)
-          prefetcher.looked_up(ahead->outer, b.CreateNSWAdd(own, ahead->distance), true);
+          prefetcher.looked_up(ahead->outers[0], b.CreateNSWAdd(own, ahead->distance), 0, true);
         points.push_back(outer.bind_plain(prefetcher.axis, own, general));
         points.back().later_rows = prefetcher.take_later_rows();
       }
@@ -250,11 +252,12 @@ void Nest::for_each_hopefully(const Span& span, int group, Prefetcher& prefetche
     b.when(b.CreateNot(has_traffic(Traffic::Cached)),
            [&] { prefetcher.streams(span.outer, at, group); });
     Value* later = b.smaller(b.CreateAdd(at, outlook.distance), farthest);
+    prefetcher.later_links(outlook, later, group, true);
     for (int k = 0; k < group; ++k) {
       // Each way out says where it leaves, which keeps that work off the path that stays.
       llvm::BasicBlock* leave = b.new_block("leave");
       Value* own = b.CreateNSWAdd(at, b.word(k));
-      prefetcher.looked_up(outlook.outer, b.CreateNSWAdd(later, b.word(k)), true);
+      prefetcher.looked_up(outlook.outers[0], b.CreateNSWAdd(later, b.word(k)), 0, true);
       Scope position = span.outer.bind_plain(axis, own, leave);
       position.later_rows = prefetcher.take_later_rows();
       b.when(position.enabled(), [&] { fast(position, k, leave); });

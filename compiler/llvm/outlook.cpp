@@ -26,7 +26,10 @@ Value* Prefetcher::lookahead() {
     if (target.fetch.type == Fetch::Type::Window)
       return under_way(b_.CreateMul(frame_.extent(axis + 1), frame_.number(target.fetch.step)));
   }
-  if (has_narrow_rows()) {
+  const auto has_columns = [&](const Target& target) {
+    return !target.form.coefficient(program_.row_axis()).is(0);
+  };
+  if (has_narrow_rows() || std::ranges::none_of(targets_, has_columns)) {
     return b_.CreateMul(b_.word(program_.ahead.narrow_rows),
                         frame_.job_word(offsetof(Job, facts.fetch_depth)));
   }
@@ -34,8 +37,7 @@ Value* Prefetcher::lookahead() {
   const auto [first, last] = frame_.band();
   std::int64_t item = 1;
   for (const Target& target : targets_) {
-    if (target.fetch.type == Fetch::Type::Rows &&
-        !target.form.coefficient(program_.row_axis()).is(0))
+    if (target.fetch.type == Fetch::Type::Rows && has_columns(target))
       item = std::max<std::int64_t>(item, target.dtype.size);
   }
   Value* bytes = b_.CreateMul(
@@ -64,22 +66,26 @@ Value* Prefetcher::passes_for(Value* points) {
 
 Outlook Prefetcher::outlook(const Scope& outer, Value* last, Value* distance) {
   Value* extent = frame_.extent(axis);
+  std::vector<Scope> outers(links(), outer);
   const auto ends_with_segment = [](const Target& target) {
     return target.fetch.by_segment && target.fetch.type != Fetch::Type::Demand;
   };
   if (axis == program_.position_axis() && std::ranges::any_of(targets_, ends_with_segment))
-    return {outer, distance, last};
+    return {outers, distance, last};
   if (axis == 0 || outer.coordinate(axis - 1) == nullptr || !looks_ahead())
-    return {outer, distance, extent};
+    return {outers, distance, extent};
   if ((program_.short_axes & axis_bit(axis)) != 0) {
-    const std::vector<bool> wanted =
-        address_nodes([&](const Target& each) { return is_ahead(each); });
-    return {later_pass(outer, passes_for(distance)).only(wanted).bind_none().only(no_nodes_),
-            b_.word(0), extent};
+    for (int link = 0; link < links(); ++link) {
+      const std::vector<bool> wanted =
+          address_nodes([&](const Target& each) { return is_in_link(each, link); });
+      Value* passes = b_.CreateMul(passes_for(distance), b_.word(link + 1));
+      outers[link] = later_pass(outer, passes).only(wanted).bind_none().only(no_nodes_);
+    }
+    return {outers, b_.word(0), extent};
   }
-  if ((program_.runs_on & axis_bit(axis)) == 0) return {outer, distance, extent};
+  if ((program_.runs_on & axis_bit(axis)) == 0) return {outers, distance, extent};
   Value* passes = b_.CreateSub(frame_.extent(axis - 1), outer.coordinate(axis - 1));
-  return {outer, distance, b_.CreateMul(extent, passes)};
+  return {outers, distance, b_.CreateMul(extent, passes)};
 }
 
 void Prefetcher::along(const Outlook& outlook, Value* first, Value* last, bool plain,
@@ -100,7 +106,9 @@ void Prefetcher::along(const Outlook& outlook, Value* first, Value* last, bool p
                   };
                   b_.when(b_.CreateICmpSGT(last, limit), cut, Odds::Unlikely);
                   b_.loop(b_.get(next), b_.get(stop), 1, [&](Value* at) {
-                    looked_up(outlook.outer, b_.CreateAdd(at, b_.get(distance)), plain);
+                    Value* later = b_.CreateAdd(at, b_.get(distance));
+                    later_links(outlook, later, 1, plain);
+                    looked_up(outlook.outers[0], later, 0, plain);
                     body(at);
                   });
                   b_.set(next, b_.get(stop));
@@ -129,7 +137,8 @@ void Prefetcher::stacks(const Scope& outer) {
     }
     Value* passes = under_way(bytes);
     // A stack of indices must have arrived when the prefetches for their rows read it.
-    if (looks_ahead()) passes = b_.CreateAdd(passes, passes_for(lookahead()));
+    if (looks_ahead())
+      passes = b_.CreateAdd(passes, b_.CreateMul(passes_for(lookahead()), b_.word(links())));
     const std::vector<bool> wanted =
         address_nodes([&](const Target& each) { return &each == &target; });
     Value* origin = address(later_pass(outer, passes).only(wanted).bind_none(), target);

@@ -20,7 +20,14 @@ void scan(Nest& nest, const Span& block,
   Builder& b = nest.b;
   Value* low = nest.frame.piece_word(offsetof(Piece, low));
   Value* range = b.CreateSub(nest.frame.piece_word(offsetof(Piece, high)), low);
+  Prefetcher prefetcher(nest.frame, false, nest.program.position_axis());
+  prefetcher.keep_to(nest.key_nodes);
+  const Outlook outlook = prefetcher.outlook(block.outer, block.last, prefetcher.lookahead());
   nest.sweep(block.first, block.last, {b.features.vector_bytes / 4, 1}, [&](Value* at, int lanes) {
+    if (prefetcher.looks_ahead()) {
+      prefetcher.along(outlook, at, b.CreateNSWAdd(at, b.word(lanes)), true,
+                       [](Value* /*each*/) {});
+    }
     const Scope keys =
         block.outer.only(nest.key_nodes).bind(nest.program.position_axis(), at, lanes);
     Value* own =
@@ -47,16 +54,20 @@ void write_by_positions(Nest& nest, const Span& block) {
                        b.CreateZExt(b.CreateLoad(b.getInt32Ty(), entry(index)), b.getInt64Ty()));
   };
   Prefetcher prefetcher(nest.frame, true, axis);
+  Value* ahead = prefetcher.lookahead();
+  const auto further = [&](Value* index) {
+    return b.smaller(b.CreateAdd(index, ahead), b.CreateSub(count, b.word(1)));
+  };
   const auto prefetch = [&](Value* index) {
     Value* later = coordinate(index);
-    prefetcher.looked_up(block.outer, later);
+    for (int link = 0; link < prefetcher.links(); ++link, index = further(index))
+      prefetcher.looked_up(block.outer, coordinate(index), link);
     prefetcher.skipping(block.outer, later, nest.key_nodes, b.CreateAdd(later, b.word(kBlock)));
     return prefetcher.take_later_rows();
   };
-  Value* ahead = prefetcher.lookahead();
   b.loop(b.word(0), b.smaller(count, ahead), 1, [&](Value* index) { prefetch(index); });
   b.loop(b.word(0), count, 1, [&](Value* index) {
-    auto rows = prefetch(b.smaller(b.CreateAdd(index, ahead), b.CreateSub(count, b.word(1))));
+    auto rows = prefetch(further(index));
     Scope position = block.outer.bind(axis, coordinate(index));
     position.later_rows = std::move(rows);
     write_row(nest, position);
@@ -162,11 +173,16 @@ Value* emit_listed(Nest& nest) {
       return nest.locate(Scope(nest.frame).speculative(false), b.load_word(list, at));
     };
     // A list skips so many positions that even the indices must be fetched, before their rows are.
-    const auto [far_outer, far] = later(b.CreateAdd(b.CreateShl(ahead, 1), b.word(kUnroll)));
+    const auto for_link = [&](int link) {
+      return later(b.CreateAdd(b.CreateMul(ahead, b.word(link + 1)), b.word(link * kUnroll)));
+    };
+    const auto [far_outer, far] = for_link(prefetcher.links());
     prefetcher.skipping(far_outer, nullptr, indices, far);
-    const auto [near_outer, near] = later(ahead);
-    prefetcher.looked_up(near_outer, near);
-    prefetcher.skipping(near_outer, near, indices, nullptr);
+    for (int link = prefetcher.links(); link-- > 0;) {
+      const auto [outer, at] = for_link(link);
+      prefetcher.looked_up(outer, at, link);
+      if (link == 0) prefetcher.skipping(outer, at, indices, nullptr);
+    }
     Scope position = nest.at_position(b.load_word(list, entry));
     position.later_rows = prefetcher.take_later_rows();
     write_row(nest, position);

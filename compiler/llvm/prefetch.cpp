@@ -19,6 +19,8 @@ constexpr int kNearBytes = 64 << 10;
 constexpr int kFieldsBytes = 8;
 /// Narrower rows that follow each other take too few passes for the hardware to lose them.
 constexpr int kMinLostRowBytes = 1024;
+/// Each link repeats the lookups of all those before it, so the rest of a longer chain goes as one.
+constexpr int kMostLinks = 4;
 
 }  // namespace
 
@@ -41,6 +43,31 @@ Prefetcher::Prefetcher(Frame& frame, bool with_destination, int axis)
   const auto& to = s.destination;
   if (with_destination && s.writes())
     targets_.push_back({to.operand, to.form, to.dtype, program_.fetches.back(), -1});
+  number_links();
+}
+
+void Prefetcher::number_links() {
+  const auto& nodes = frame_.statement.nodes;
+  std::vector<int> waiting(nodes.size());  // The prefetches that wait for each node, in a line.
+  auto target = targets_.rbegin();
+  const auto follow = [&](int link) {
+    target->link = std::min(link, kMostLinks - 1);
+    for (const auto& term : target->form.lookups)
+      waiting[term.id] = std::max(waiting[term.id], link + (is_ahead(*target) ? 1 : 0));
+    ++target;
+  };
+  if (target != targets_.rend() && target->node < 0) follow(0);
+  for (auto id = static_cast<int>(nodes.size()); id-- > 0;) {
+    if (target != targets_.rend() && target->node == id) follow(waiting[id]);
+    nodes[id].for_each_input(
+        [&](int input) { waiting[input] = std::max(waiting[input], waiting[id]); });
+  }
+}
+
+int Prefetcher::links() const {
+  int last = 0;
+  for (const Target& target : targets_) last = std::max(last, is_ahead(target) ? target.link : 0);
+  return last + 1;
 }
 
 void Prefetcher::leave_out(const std::vector<bool>& nodes) {
@@ -49,6 +76,12 @@ void Prefetcher::leave_out(const std::vector<bool>& nodes) {
     if (target.node < 0 || !nodes[target.node]) kept.push_back(target);
   }
   targets_.swap(kept);
+  number_links();
+}
+
+void Prefetcher::keep_to(std::vector<bool> nodes) {
+  nodes.flip();
+  leave_out(nodes);
 }
 
 bool Prefetcher::has_narrow_rows() const {
@@ -72,16 +105,20 @@ bool Prefetcher::looks_ahead() const {
 }
 
 void Prefetcher::ahead_of(const Outlook& outlook, Value* coordinate, bool plain) {
-  looked_up(outlook.outer,
-            b_.smaller(b_.CreateAdd(coordinate, outlook.distance),
-                       b_.CreateSub(outlook.horizon, b_.word(1))),
-            plain);
+  Value* later = b_.smaller(b_.CreateAdd(coordinate, outlook.distance),
+                            b_.CreateSub(outlook.horizon, b_.word(1)));
+  later_links(outlook, later, 1, plain);
+  looked_up(outlook.outers[0], later, 0, plain);
 }
 
 bool Prefetcher::is_ahead(const Target& target) const {
   const Fetch::Type type = target.fetch.type;
   if (axis == frame_.statement.rank() - 1) return type == Fetch::Type::Elements;
   return type == Fetch::Type::Rows || type == Fetch::Type::Window;
+}
+
+bool Prefetcher::is_in_link(const Target& target, int link) const {
+  return is_ahead(target) && target.link == link;
 }
 
 std::vector<bool> Prefetcher::address_nodes(llvm::function_ref<bool(const Target&)> applies) const {
@@ -99,12 +136,21 @@ Value* Prefetcher::address(const Scope& scope, const Target& target) {
   return scope.place(base, target.form, target.dtype).pointer;
 }
 
-void Prefetcher::looked_up(const Scope& outer, Value* coordinate, bool plain) {
+void Prefetcher::later_links(const Outlook& outlook, Value* coordinate, int count, bool plain) {
+  for (int link = 1; link < links(); ++link) {
+    coordinate = b_.smaller(b_.CreateAdd(coordinate, outlook.distance),
+                            b_.CreateSub(outlook.horizon, b_.word(count)));
+    for (int k = 0; k < count; ++k)
+      looked_up(outlook.outers[link], b_.CreateNSWAdd(coordinate, b_.word(k)), link, plain);
+  }
+}
+
+void Prefetcher::looked_up(const Scope& outer, Value* coordinate, int link, bool plain) {
   if (!looks_ahead()) return;
-  const auto applies = [&](const Target& target) { return is_ahead(target); };
+  const auto applies = [&](const Target& target) { return is_in_link(target, link); };
   const std::vector<bool> wanted = address_nodes(applies);
   const Scope later = outer.speculative(plain).only(wanted).bind(axis, coordinate);
-  if (record(later)) return;
+  if (link == 0 && record(later)) return;
 
   for (const Target& target : targets_) {
     if (!applies(target)) continue;
@@ -155,7 +201,7 @@ bool Prefetcher::record(const Scope& later) {
   std::vector<const Target*> rows;
   std::vector<const Target*> scalars;
   for (const Target& each : targets_) {
-    if (!is_ahead(each)) continue;
+    if (!is_in_link(each, 0)) continue;
     if (each.node < 0 || each.fetch.type != Fetch::Type::Rows) return false;
     (each.form.axes.empty() ? scalars : rows).push_back(&each);
   }

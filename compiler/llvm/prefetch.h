@@ -5,14 +5,16 @@
 
 namespace indexjit::cpu {
 
-/// Where a loop finds the later points to prefetch for: in `outer`, so many coordinates on, and
+/// Where a loop finds the later points to prefetch for: so many coordinates on for each link, and
 /// before the horizon.
 struct Outlook {
-  Scope outer;
+  std::vector<Scope> outers;  ///< One for each link.
   Value* distance;
   Value* horizon;
 };
 
+/// In a chain such as `x[p[i]]`, the prefetch for `x` reads `p`, and would wait for it. So each
+/// *link*, counted from the chain's end, is prefetched one distance further ahead.
 class Prefetcher {
  public:
   /// Parts that write to scratch memory leave the destination out.
@@ -22,20 +24,26 @@ class Prefetcher {
 
   /// From here on, it prefetches nothing for these nodes.
   void leave_out(const std::vector<bool>& nodes);
+  /// The same for all other nodes.
+  void keep_to(std::vector<bool> nodes);
 
   /// Whether a position's row, if it has one, is known to fit a cache line.
   [[nodiscard]] bool has_narrow_rows() const;
   /// Whether `looked_up` has anything to do.
   [[nodiscard]] bool looks_ahead() const;
+  /// The links of the longest chain, and at least one.
+  [[nodiscard]] int links() const;
   /// How many points ahead to prefetch.
   Value* lookahead();
   /// For a loop within `outer` that ends at `last`, and would look `distance` points ahead.
   Outlook outlook(const Scope& outer, Value* last, Value* distance);
 
-  /// What the lookups at `coordinate`, which must exist or be before the horizon, lead to.
+  /// What one link's lookups at `coordinate`, which must exist or be before the horizon, lead to.
   /// With `plain`, negative indices are not worth the instructions to wrap them.
-  void looked_up(const Scope& outer, Value* coordinate, bool plain = false);
-  /// The same for the point that the outlook gives for `coordinate`.
+  void looked_up(const Scope& outer, Value* coordinate, int link, bool plain = false);
+  /// The same for all links but the first, which is at the `count` points from `coordinate` on.
+  void later_links(const Outlook& outlook, Value* coordinate, int count, bool plain);
+  /// The same for all links, at the points that the outlook gives for `coordinate`.
   void ahead_of(const Outlook& outlook, Value* coordinate, bool plain = false);
   /// A loop over [first, last) that does so before each `body`, but needn't
   /// compare each point with the horizon.
@@ -77,12 +85,15 @@ class Prefetcher {
     DType dtype;
     const Fetch& fetch;
     int node;  ///< -1 for the destination.
+    int link = 0;
   };
 
+  void number_links();
   [[nodiscard]] bool has_unrolled_rows() const;
   [[nodiscard]] bool wants(Fetch::Type type) const;
   /// Whether `looked_up` prefetches for it.
   [[nodiscard]] bool is_ahead(const Target& target) const;
+  [[nodiscard]] bool is_in_link(const Target& target, int link) const;
   [[nodiscard]] bool is_stream(const Target& target) const;
   /// Whether wide rows that follow each other into registers need prefetching.
   [[nodiscard]] bool outruns_hardware(const Target& target) const;
@@ -108,7 +119,7 @@ class Prefetcher {
   void segments(const Scope& outer);
   void row(Value* start, const Target& target) { row(start, target, keep_of(target)); }
   void row(Value* start, const Target& target, Keep keep);
-  /// Sees to all that `looked_up` should, if that is a row and scalars behind the same lookups.
+  /// Sees to all of the first link, if that is a row and scalars behind the same lookups.
   bool record(const Scope& later);
   /// All lines of so many bytes, of which there is at least one.
   void stretch(Value* start, Value* bytes);

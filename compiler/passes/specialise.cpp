@@ -6,6 +6,7 @@
 #include "compiler/ir/error.h"
 #include "compiler/ir/numbers.h"
 #include "compiler/passes/fetches.h"
+#include "compiler/passes/joining.h"
 #include "compiler/passes/ramps.h"
 #include "compiler/passes/segments.h"
 #include "compiler/passes/spread.h"
@@ -122,15 +123,38 @@ bool is_large_and_elementwise(const Statement& s) {
          std::ranges::count(s.nodes, Op::Lookup, &Node::op) == 0;
 }
 
+bool is_far(const FetchPlan& fetch) {
+  return fetch.type == Fetch::Type::Elements || fetch.type == Fetch::Type::Rows;
+}
+
+/// For each position. Every look at a key or an index, as in `x[p[i]]`, pays this again.
+std::int64_t chain_cost(const Statement& s, const std::vector<AxisSet>& axes,
+                        const Specialisation& plan) {
+  const AxisSet position = axis_bit(std::max(s.rank() - (plan.has_row ? 2 : 1), 0));
+  std::vector<bool> needed = destination_nodes(s);
+  for (std::size_t id = 0; id < needed.size(); ++id)
+    needed[id] = needed[id] || s.nodes[id].op == Op::Lookup;
+  needed = with_inputs(s.nodes, std::move(needed));
+  const auto gathers = [&](const Term& term) {
+    return (axes[term.id] & position) != 0 && !is_segment_number(s.nodes, term.id);
+  };
+  std::int64_t cost = 0;
+  for (std::size_t id = 0; id < needed.size(); ++id) {
+    if (needed[id] && std::ranges::any_of(s.nodes[id].form.lookups, gathers))
+      cost += is_far(plan.fetches[id]) ? kMissCost : kScatteredCost;
+  }
+  return cost;
+}
+
 void estimate_costs(const Statement& s, const std::vector<AxisSet>& axes, const cpu::Tuning& tuning,
                     Specialisation& plan) {
   const AxisSet row = plan.has_row ? axis_bit(s.rank() - 1) : 0;
-  std::int64_t per_position = plan.has_row ? 2 * kLookupCost : 0;
+  const std::int64_t chain = chain_cost(s, axes, plan);
+  std::int64_t per_position = plan.has_row ? 2 * kLookupCost + chain : 0;
   std::int64_t per_element = 1;
   const auto add_access = [&](const Form& form, DType dtype, const FetchPlan& fetch) {
     AxisSet varies = 0;
     for (const Term& term : form.lookups) varies |= axes[term.id];
-    const bool far = fetch.type == Fetch::Type::Elements || fetch.type == Fetch::Type::Rows;
     per_element += kByteCost * dtype.size;
     const Int stride = form.coefficient(s.rank() - 1);
     if (row != 0 && !stride.is(0) && !stride.is(dtype.size))
@@ -141,7 +165,8 @@ void estimate_costs(const Statement& s, const std::vector<AxisSet>& axes, const 
     if (row != 0 && (varies & row) == 0 && std::abs(stride.value_or(0)) >= cpu::kCacheLine &&
         (reach.high - reach.low).value_or(0) > tuning.core_cache)
       per_element += kMissCost;
-    ((varies & row) != 0 ? per_element : per_position) += far ? kMissCost : kScatteredCost;
+    ((varies & row) != 0 ? per_element : per_position) +=
+        is_far(fetch) ? kMissCost : kScatteredCost;
   };
   for (std::size_t id = 0; id < s.nodes.size(); ++id) {
     const Node& node = s.nodes[id];
@@ -157,6 +182,7 @@ void estimate_costs(const Statement& s, const std::vector<AxisSet>& axes, const 
   const std::int64_t before = for_keys();
   if (s.writes()) add_access(s.destination.form, s.destination.dtype, plan.fetches.back());
   plan.facts.scatter_cost = for_keys() - before;
+  plan.facts.chain_cost = chain;
   if (s.reduces() && is_half(s.destination.dtype)) {
     per_element += kHalfCost;
     per_position += row_of(s.combine).rounds ? kGroupingCost : 0;

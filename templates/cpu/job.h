@@ -137,7 +137,7 @@ enum class Cover : int64_t {
 /// As `indexjit::Duplicates`.
 enum class Hint : uint8_t { Auto, Rare, Frequent, Sorted };
 
-/// What the driver knows of a statement before it looks at the indices. All but the two costs and
+/// What the driver knows of a statement before it looks at the indices. All but the three costs and
 /// `fetch_depth` follow from shapes and strides alone.
 template <class N>
 struct BasicFacts {
@@ -152,6 +152,7 @@ struct BasicFacts {
   N twins;         ///< The keys of a position: 1, unless each of its columns has its own.
   N cost;          ///< Estimated picoseconds on one thread; 0 forbids threads.
   N scatter_cost;  ///< What that counts, for each position, for reaching its destination.
+  N chain_cost;    ///< Of gathering, for each position, what its indices and condition need.
   N strategies;    ///< The bits of those that are right for this statement.
   N hint;
   N exact;        ///< 1 if the order of the updates can't change the result.
@@ -195,6 +196,7 @@ struct BasicFacts {
             .twins = f(twins),
             .cost = f(cost),
             .scatter_cost = f(scatter_cost),
+            .chain_cost = f(chain_cost),
             .strategies = f(strategies),
             .hint = f(hint),
             .exact = f(exact),

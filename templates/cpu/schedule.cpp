@@ -102,7 +102,7 @@ class Model {
         positions_(real(facts.positions)),
         threads_(real(useful_threads(facts.cost, context))),
         move_(real(max(facts.cost / facts.positions - facts.scatter_cost, 0))),
-        check_(context.fresh != 0 ? 0 : real(tuning_.check_cost)),
+        check_(context.fresh != 0 ? 0 : real(tuning_.check_cost + facts.chain_cost)),
         owners_(threads_),
         held_(held_cost(facts, statistics)) {
     if (statistics.sampled > 0) {
@@ -127,6 +127,7 @@ class Model {
 
   [[nodiscard]] Estimate of(Strategy strategy) const {
     const double write = real(tuning_.write_cost);
+    const double chain = real(facts_.chain_cost);
     // The lines of a row arrive about two in the time of one.
     const double waits = real(max(row_bytes(facts_) / (2 * kCacheLine), 1));
     const double all = move_ + write + new_keys_ * miss_ * waits;
@@ -142,12 +143,12 @@ class Model {
       }
       case Strategy::Owned:
         if (threads_ == 1) break;
-        return checked.repeated(real(tuning_.scan_cost), threads_)
-            .shared(kImbalance * all + skip_ * (1 - 1 / threads_), owners_);
+        return checked.repeated(real(tuning_.scan_cost) + chain, threads_)
+            .shared(kImbalance * (all - chain) + skip_ * (1 - 1 / threads_), owners_);
       case Strategy::Clustered:
         if (!clustered_ || threads_ == 1) break;
         return phases(3)
-            .shared(kBoundsChecks * real(tuning_.check_cost), threads_)
+            .shared(kBoundsChecks * real(tuning_.check_cost) + chain, threads_)
             .shared(all, owners_);
       case Strategy::Held: {
         if (held_ > kMostHeldCost) break;
@@ -161,7 +162,7 @@ class Model {
         if (least(new_keys_, distinct_) < kMinDistinct || threads_ == 1 || facts_.tile != 0) break;
         const double bits = real(facts_.key_span) / real(row_bytes(facts_)) / positions_;
         const double marks = 1 + least(bits / kBitsPerMark, kMostBitmapMarks);
-        return checked.shared(marks * real(tuning_.mark_cost), 1).shared(all, threads_);
+        return checked.shared(marks * real(tuning_.mark_cost) + chain, 1).shared(all, threads_);
       }
       case Strategy::Partitioned: {
         // A bucket's part of the destination stays in the cache, so each line is missed once.
@@ -184,7 +185,7 @@ class Model {
       case Strategy::Listed:
         if (threads_ == 1) break;
         return phases(4)
-            .shared(real(tuning_.list_cost), threads_)
+            .shared(real(tuning_.list_cost) + chain, threads_)
             .shared(all + 2 * skip_, owners_);  // For the values, and the indices.
       case Strategy::Last:
         if (const int64_t markers = last_markers(facts_, static_cast<int64_t>(threads_), tuning_)) {
