@@ -5,7 +5,9 @@
 #include "compiler/export/argument_type.h"
 #include "compiler/ir/error.h"
 #include "compiler/ir/print.h"
+#include "compiler/passes/column_totals.h"
 #include "compiler/passes/fuse.h"
+#include "compiler/passes/masked.h"
 #include "compiler/passes/pack.h"
 #include "compiler/passes/separate.h"
 #include "compiler/passes/tabulate.h"
@@ -190,8 +192,9 @@ Blueprint draw_up(const Specification& specification) {
   source.variables = static_cast<int>(blueprint.variables.size());
   Pipeline pipeline = fold(std::move(source));
   if (specification.for_cpu) {
+    if (!blueprint.preferences.ordered) pipeline = total_by_columns(std::move(pipeline));
     pipeline = fuse(std::move(pipeline), blueprint.preferences.ordered);
-    pipeline = pack_tables(tabulate_functions(std::move(pipeline)));
+    pipeline = pack_tables(tabulate_functions(keep_masked_values(std::move(pipeline))));
   }
   blueprint.pipeline = separate_destinations(std::move(pipeline));
   require_bounded(blueprint.pipeline, "in an export");

@@ -28,6 +28,8 @@ struct Folding {
     Item item;
   };
   std::vector<Called> called{};
+  /// The masks whose positions have been listed, with their buffers.
+  std::vector<std::pair<Lazy, int>> listed{};
 
   /// Valid until the next buffer is added.
   [[nodiscard]] const OperandType& type_of(std::int64_t buffer) const {
@@ -114,7 +116,7 @@ void broadcast_to(Folding& folding, Lazy& values, const Lazy& target, const char
 /// Adds `mask` to `lazy`, over its leading axes, and returns the node of its truth.
 int absorb_mask(Lazy& lazy, Lazy mask);
 /// Adds the stage that lists the flat positions at which `mask` holds, and gives that list.
-/// `unbounded` is as in `Count`.
+/// `unbounded` is as in `Count`. A mask that comes up again shares its list, and so its count.
 Lazy list_positions(Folding& folding, Lazy mask, const char* unbounded = nullptr);
 
 /// Applies a subscript.

@@ -33,6 +33,15 @@ void store_whole(Folding& folding, Lazy lazy, std::optional<Lazy> mask, int buff
   folding.add_stage(std::move(lazy), std::move(store));
 }
 
+/// A mask's truths, without what tells one mention of it from another.
+Lazy meaning_of(const Lazy& mask) {
+  Lazy meaning{.shape = mask.shape};
+  meaning.root = absorb_mask(meaning, mask);
+  forget_checks(meaning.nodes);
+  for (Node& node : meaning.nodes) node.operand = node.op == Op::Constant ? 0 : node.operand;
+  return meaning;
+}
+
 /// Compaction handles rows of one axis; an item that is moved in pieces takes that axis.
 bool can_compact(const Lazy& lazy, const Lazy& mask) {
   const auto row_axes = std::count_if(lazy.shape.begin() + mask.rank(), lazy.shape.end(),
@@ -207,10 +216,16 @@ int absorb_mask(Lazy& lazy, Lazy mask) {
 
 Lazy list_positions(Folding& folding, Lazy mask, const char* unbounded) {
   if (mask.rank() == 0) mask.shape = {1};
+  Lazy meaning = meaning_of(mask);
+  for (const auto& [known, buffer] : folding.listed) {
+    if (known.shape == meaning.shape && known.root == meaning.root && known.nodes == meaning.nodes)
+      return folding.load(buffer);
+  }
   Lazy positions = flat_positions(mask.shape);
   const Int count = folding.pipeline.add_count(product(mask.shape), unbounded);
   const int buffer = folding.add_scratch(i64, {count}, "positions");
   store_whole(folding, std::move(positions), std::move(mask), buffer);
+  if (unbounded == nullptr) folding.listed.emplace_back(std::move(meaning), buffer);
   return folding.load(buffer);
 }
 

@@ -52,6 +52,7 @@ Value* emit_direct(Nest& nest) {
     if (reads_neighbours(nest)) return write_from_neighbours(nest, span);
     if (gains_from_stages(nest)) return write_in_stages(nest, span);
     if (writes_masked_rows(nest)) return write_masked_rows(nest, span);
+    if (writes_masked_elements(nest)) return write_masked_elements(nest, span);
     if (nest.program.has_row && !nest.overshoots(span))
       return in_transposed_blocks(nest, span, [&](const Span& rows) { write_rows(nest, rows); });
     const auto point_by_point = [&] {

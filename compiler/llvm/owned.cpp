@@ -1,17 +1,15 @@
 // The parts in which a thread writes only the positions whose keys it owns: by scanning all keys,
-// or from a list. A scan lists each block's own updates first, which spares a mispredicted branch
-// on each, and lets prefetches run over them alone.
+// or from a list. A scan lists each block's own updates first.
 #include <algorithm>
 
 #include "compiler/llvm/parts.h"
+#include "compiler/llvm/position_list.h"
 
 namespace indexjit::cpu {
 namespace {
 
-/// The most keys that are computed at a time.
-constexpr int kKeyLanes = 16;
-/// Positions in a block, few enough to keep their indices in L1.
-constexpr int kBlock = 2048;
+constexpr int kKeyLanes = PositionList::kMostLanes;
+constexpr int kBlock = PositionList::kCapacity;
 constexpr int kUnroll = 4;
 
 /// Covers a block in vectors. `body` gets their keys, and which of those are the piece's.
@@ -37,41 +35,11 @@ void scan(Nest& nest, const Span& block,
 }
 
 void write_by_positions(Nest& nest, const Span& block) {
-  Builder& b = nest.b;
-  const int axis = nest.program.position_axis();
-  Value* list = b.local(b.getInt32Ty(), kBlock + kKeyLanes);
-  const auto entry = [&](Value* index) { return b.CreateGEP(b.getInt32Ty(), list, index); };
-  llvm::AllocaInst* listed = b.variable(b.word(0));
-  scan(nest, block, [&](Value* at, const Scope& keys, Value* own) {
-    Value* first = b.CreateTrunc(b.CreateSub(at, block.first), b.getInt32Ty());
-    Value* numbers = b.CreateAdd(b.spread(first, keys.lanes()), b.iota(keys.lanes(), 32));
-    b.increase(listed, append(b, entry(b.get(listed)), numbers, own));
-  });
-
-  Value* count = b.get(listed);
-  const auto coordinate = [&](Value* index) {
-    return b.CreateAdd(block.first,
-                       b.CreateZExt(b.CreateLoad(b.getInt32Ty(), entry(index)), b.getInt64Ty()));
-  };
-  Prefetcher prefetcher(nest.frame, true, axis);
-  Value* ahead = prefetcher.lookahead();
-  const auto further = [&](Value* index) {
-    return b.smaller(b.CreateAdd(index, ahead), b.CreateSub(count, b.word(1)));
-  };
-  const auto prefetch = [&](Value* index) {
-    Value* later = coordinate(index);
-    for (int link = 0; link < prefetcher.links(); ++link, index = further(index))
-      prefetcher.looked_up(block.outer, coordinate(index), link);
-    prefetcher.skipping(block.outer, later, nest.key_nodes, b.CreateAdd(later, b.word(kBlock)));
-    return prefetcher.take_later_rows();
-  };
-  b.loop(b.word(0), b.smaller(count, ahead), 1, [&](Value* index) { prefetch(index); });
-  b.loop(b.word(0), count, 1, [&](Value* index) {
-    auto rows = prefetch(further(index));
-    Scope position = block.outer.bind(axis, coordinate(index));
-    position.later_rows = std::move(rows);
-    write_row(nest, position);
-  });
+  PositionList list(nest, block.outer, block.first);
+  scan(nest, block,
+       [&](Value* at, const Scope& keys, Value* own) { list.add(at, keys.lanes(), own); });
+  Prefetcher prefetcher(nest.frame, true, nest.program.position_axis());
+  list.for_each(prefetcher, true, [&](const Scope& position) { write_row(nest, position); });
 }
 
 /// Whether single values are so cheap in vectors that working out other owners' too costs little.

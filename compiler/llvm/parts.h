@@ -26,6 +26,11 @@ void finish_rows(Nest& nest);
 Value* emit_count(Nest& nest);
 Value* emit_compact(Nest& nest);
 
+/// Whether a plain condition chooses single elements, which lie in order, and is less work than
+/// they are.
+bool writes_masked_elements(const Nest& nest);
+void write_masked_elements(Nest& nest, const Span& span);
+
 /// Whether a plain condition chooses whole rows, which lie in order.
 bool writes_masked_rows(const Nest& nest);
 void write_masked_rows(Nest& nest, const Span& span);

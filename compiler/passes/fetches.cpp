@@ -213,7 +213,7 @@ void plan_fetches(const Statement& s, const std::vector<AxisSet>& axes, bool tra
                   const Preferences& preferences, Specialisation& plan) {
   const auto fetch = [&](const Form& form, DType dtype, bool loads) -> FetchPlan {
     if (transposed && is_crosswise(s, form, dtype)) return {Fetch::Type::Crosswise};
-    if (s.compacts) return {};
+    if (s.compacts && form.lookups.empty()) return {};
     if (!loads && s.twins && preferences.for_cpu && s.rank() > 1) {
       // Several lines of each position are under way at once even without prefetches.
       const bool far = length_of(range_of(form, s)) > 4 * preferences.tuning.core_cache;
@@ -223,7 +223,8 @@ void plan_fetches(const Statement& s, const std::vector<AxisSet>& axes, bool tra
     if (form.lookups.empty()) return planner.without_lookups(loads);
     const FetchPlan own =
         planner.with_lookups(loads, row_of(s.combine).compares && (loads || is_real(dtype)));
-    if (own.type != Fetch::Type::Elements && own.type != Fetch::Type::Rows) return own;
+    if (own.type != Fetch::Type::Elements && own.type != Fetch::Type::Rows)
+      return s.compacts ? FetchPlan{} : own;
     const int axis = s.rank() - (own.type == Fetch::Type::Elements ? 1 : 2);
     if (axis > 0 && plan.walked < 0 && runs_on(s, form, axis)) {
       plan.runs_on |= axis_bit(axis);

@@ -24,9 +24,6 @@ bool makes_result(const Pipeline& pipeline, const Pipeline::Stage& stage) {
          stage.extents == result.type.shape && store.destination.form == identity_form(result.type);
 }
 
-/// A kernel with lookups may write some elements twice, and a failure is found by evaluating again.
-bool is_evaluated_once(const Node& node) { return node.op != Op::Lookup && !node.can_fail(); }
-
 /// Whether the first of the stages reads each total only where it writes, and the others not at
 /// all.
 bool uses_up(const Pipeline& pipeline, std::span<const Pipeline::Stage> stages, int totals) {
@@ -50,6 +47,8 @@ bool uses_up(const Pipeline& pipeline, std::span<const Pipeline::Stage> stages, 
 }
 
 }  // namespace
+
+bool is_evaluated_once(const Node& node) { return node.op != Op::Lookup && !node.can_fail(); }
 
 bool can_keep_in_result(const Pipeline& pipeline, std::size_t at, int totals) {
   const Pipeline::Stage& stage = pipeline.stages[at];

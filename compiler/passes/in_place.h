@@ -6,6 +6,9 @@
 
 namespace indexjit {
 
+/// A kernel with lookups may write some elements twice, and a failure is found by evaluating again.
+bool is_evaluated_once(const Node& node);
+
 /// Whether the stage at this place makes a result that the buffer of totals could have been, if
 /// need be with narrower items.
 bool can_keep_in_result(const Pipeline& pipeline, std::size_t at, int totals);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/passes/in_place.h"
+
 namespace indexjit {
 namespace {
 
@@ -94,6 +96,30 @@ void read_first(Pipeline& pipeline, Pipeline::Stage& stage, std::span<const int>
 }
 
 }  // namespace
+
+bool read_in_place(Pipeline& pipeline, int buffer) {
+  Pipeline::Stage& stage = pipeline.stages.back();
+  const Store& store = stage.stores[0];
+  const Access& to = store.destination;
+  const auto writes = [&](const Pipeline::Stage& each) { return writes_to_caller(pipeline, each); };
+  if (!writes(stage) || std::ranges::count_if(pipeline.stages, writes) > 1 ||
+      stage.stores.size() > 1 || store.aliased || store.count >= 0 ||
+      store.listing != Listing::None)
+    return false;
+  for (int axis = 0; axis < std::ssize(stage.extents); ++axis) {
+    if (to.form.coefficient(axis).value_or(0) == 0 && !stage.extents[axis].is(1)) return false;
+  }
+  const auto loads = [&](const Node& node) {
+    return node.op == Op::Load && node.operand.is(buffer);
+  };
+  const auto stays = [&](const Node& node) {
+    return is_evaluated_once(node) &&
+           (!loads(node) || (node.form == to.form && node.dtype.size == to.dtype.size));
+  };
+  if (!std::ranges::all_of(stage.nodes, stays)) return false;
+  for (Node& node : stage.nodes) node.operand = loads(node) ? to.operand : node.operand;
+  return true;
+}
 
 Pipeline separate(Pipeline pipeline, std::span<const int> overlapping) {
   std::vector<Pipeline::Stage> evaluations;

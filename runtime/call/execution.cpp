@@ -22,9 +22,11 @@ inline bool Execution::overlaps(const Routine::Hazard& hazard) const {
 
 [[gnu::noinline]] void Execution::separate() {
   constexpr std::size_t kMostKept = 8;
-  std::vector<int> overlapping;
+  std::vector<Routine::Overlap> overlapping;
   for (const Routine::Hazard& hazard : routine_->hazards) {
-    if (overlaps(hazard)) overlapping.push_back(hazard.read.buffer);
+    const int read = hazard.read.buffer;
+    if (overlaps(hazard))
+      overlapping.push_back({read, arrays_[read] == arrays_[hazard.written.buffer]});
   }
   auto& separated = routine_->separated;
   if (separated.size() > kMostKept) separated.clear();

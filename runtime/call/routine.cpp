@@ -4,15 +4,18 @@
 
 #include "compiler/ir/error.h"
 #include "compiler/passes/arrange.h"
+#include "compiler/passes/column_totals.h"
 #include "compiler/passes/expand.h"
 #include "compiler/passes/finish.h"
 #include "compiler/passes/fuse.h"
 #include "compiler/passes/hoist.h"
 #include "compiler/passes/in_place.h"
+#include "compiler/passes/masked.h"
 #include "compiler/passes/pack.h"
 #include "compiler/passes/separate.h"
 #include "compiler/passes/simplify.h"
 #include "compiler/passes/tabulate.h"
+#include "compiler/passes/truths.h"
 #include "runtime/cpu/tuning.h"
 #include "runtime/cuda/jobs.h"
 #include "runtime/system/settings.h"
@@ -140,7 +143,7 @@ BoundStep::BoundStep(Step step, const Buffer& destination, const Preferences& wi
             .released_count = std::ssize(released_words)};
 }
 
-Routine::Routine(const Request& request, std::span<const int> overlapping)
+Routine::Routine(const Request& request, std::span<const Overlap> overlaps)
     : pipeline(pipeline_of(request)),
       device(cuda::device_of(request, pipeline)),
       preferences_{
@@ -148,12 +151,19 @@ Routine::Routine(const Request& request, std::span<const int> overlapping)
   // A write's hint is about its target, and its backward pass writes through other indices.
   if (differentiates(request.transforms) && request.verb != Verb::Get)
     preferences_.duplicates = Duplicates::Auto;
-  if (device.type == DeviceType::Cpu && !request.as_on_device) {
+  const bool on_cpu = device.type == DeviceType::Cpu && !request.as_on_device;
+  if (on_cpu) {
+    if (!request.ordered) pipeline = total_by_columns(std::move(pipeline));
     pipeline = fuse(std::move(pipeline), request.ordered || tier() == Tier::Interpreter);
-    pipeline = hoist_indices(pack_tables(tabulate_functions(std::move(pipeline))));
+    pipeline = pack_tables(tabulate_functions(drop_masked_lists(std::move(pipeline))));
+    pipeline = store_truths(hoist_indices(std::move(pipeline)));
     pipeline = finish_in_place(finish_in_segments(std::move(pipeline), preferences_));
   } else {
     pipeline = fuse_for_device(std::move(pipeline));
+  }
+  std::vector<int> overlapping;
+  for (const auto& [read, coincides] : overlaps) {
+    if (!on_cpu || !coincides || !read_in_place(pipeline, read)) overlapping.push_back(read);
   }
   if (!overlapping.empty()) pipeline = separate(std::move(pipeline), overlapping);
   steps_ = take_steps(pipeline);

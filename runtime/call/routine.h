@@ -56,8 +56,15 @@ Footprint footprint(const Operand& operand, int buffer);
 
 class Routine {
  public:
-  /// The operands in `overlapping` share memory with the destination.
-  explicit Routine(const Request& request, std::span<const int> overlapping = {});
+  /// An operand that shares memory with a destination.
+  struct Overlap {
+    int read;
+    bool coincides;  ///< It has the same address too.
+
+    friend auto operator<=>(const Overlap&, const Overlap&) = default;
+  };
+
+  explicit Routine(const Request& request, std::span<const Overlap> overlaps = {});
 
   /// How many steps there are.
   [[nodiscard]] std::size_t size() const { return bound_.size(); }
@@ -79,7 +86,7 @@ class Routine {
   /// How many steps, from the first on, it takes to find all counts that later ones need.
   std::size_t counting_steps = 0;
   /// The routines for each set of operands that has overlapped a destination.
-  std::map<std::vector<int>, LocalPointer<Routine>> separated;
+  std::map<std::vector<Overlap>, LocalPointer<Routine>> separated;
 
  private:
   const std::shared_ptr<BoundStep>& bind_anew(std::size_t step,

@@ -95,6 +95,15 @@ def read_through_tables():
     assert (out == req * 320 + pos).all()
 
 
+def update_in_place():
+    x, mask = np.ones(4_000_000, "f4"), np.arange(4_000_000) % 2 == 0
+    view, plan = ij.at(x), ij.compile("x[m] = x[m] - 2")
+    plan.prepare(x, mask)
+    view[view < 0].set(0)
+    assert peak_growth(lambda: (plan(x, mask), view[view < 0].set(0))) < x.nbytes / 4
+    assert (x == ~mask).all()
+
+
 def update_huge_tables():
     for dtype in ("f4", "f2"):
         for hint in ("auto", "frequent", "sorted"):
@@ -102,7 +111,8 @@ def update_huge_tables():
 
 
 @pytest.mark.parametrize(
-    "job", [update_huge_tables, pass_messages, attend_and_go_back, read_through_tables]
+    "job",
+    [update_huge_tables, pass_messages, attend_and_go_back, read_through_tables, update_in_place],
 )
 def test_peak_memory(job):
     """In a new process, where no block that an earlier call freed can hide an allocation."""
