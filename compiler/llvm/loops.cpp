@@ -242,6 +242,7 @@ void Nest::look_for_minus_zero(Value* floats) {
 void Nest::for_each_hopefully(const Span& span, int group, Prefetcher& prefetcher, Hopeful fast,
                               Body slow) {
   const int axis = program.position_axis();
+  prefetcher.later_spans(span.outer);
   Value* limit = b.CreateSub(span.last, b.word(group));
   const Outlook outlook = prefetcher.outlook(span.outer, span.last, prefetcher.lookahead());
   Value* farthest = b.CreateSub(outlook.horizon, b.word(group));

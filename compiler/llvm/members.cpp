@@ -121,6 +121,7 @@ void Members::reduce_columns(const Rows& rows, const Pass& pass,
   const auto take_terms = [&](Join join) {
     for_each_position([&](const Scope& position) {
       prefetch(position, pass);
+      prefetch_elements(position, pass);
       for (const auto& [at, head, place, total] : parts) {
         const Scope own = head != nullptr ? position.enter_head(head) : position;
         Value* terms =
@@ -135,6 +136,15 @@ void Members::reduce_columns(const Rows& rows, const Pass& pass,
 
 void Members::prefetch(const Scope& position, const Pass& pass) {
   (pass.has_next ? prefetch_columns : prefetch_all_columns)(b_, position, pass.first, pass.lanes);
+}
+
+void Members::prefetch_elements(const Scope& position, const Pass& pass) {
+  Prefetcher prefetcher(nest_.frame, false, nest_.program.row_axis());
+  if (!prefetcher.looks_ahead()) return;
+  b_.when(b_.CreateNot(nest_.has_traffic(Traffic::Cached)), [&] {
+    const Outlook outlook = prefetcher.outlook(position, nest_.band().last, prefetcher.lookahead());
+    for (const Columns& part : pass.parts) prefetcher.ahead_of(outlook, part.first, true);
+  });
 }
 
 void Members::store_totals(const Rows& rows, const Pass& pass) {

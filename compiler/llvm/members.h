@@ -53,6 +53,8 @@ class Members {
   void reduce_columns(const Rows& rows, const Pass& pass,
                       llvm::function_ref<void(Body)> for_each_position);
   void prefetch(const Scope& position, const Pass& pass);
+  /// For a row whose elements are looked up one by one.
+  void prefetch_elements(const Scope& position, const Pass& pass);
   void store_totals(const Rows& rows, const Pass& pass);
   /// Stores past the caches where that `may` be done, and the places are whole lines.
   void store_or_stream(const std::vector<Place>& places, const std::vector<Value*>& values,

@@ -147,36 +147,59 @@ void Prefetcher::stacks(const Scope& outer) {
 }
 
 void Prefetcher::segments(const Scope& outer) {
-  const auto applies = [](const Target& each) { return each.fetch.by_segment; };
-  if (std::ranges::none_of(targets_, applies)) return;
-  Offsets offsets(frame_, program_.walked);
-  Value* segment = b_.CreateAdd(outer.cell(program_.walked).number.real, b_.word(kSegmentsAhead));
-  b_.when(b_.CreateICmpSLT(segment, offsets.size()), [&] {
-    const std::vector<bool> wanted = address_nodes(applies);
-    const Scope later = later_pass(outer, nullptr).only(wanted).enter_segment({{segment}});
-    const auto within_axis = [&](Value* at) {
-      return b_.larger(b_.smaller(at, b_.CreateSub(frame_.extent(axis), b_.word(1))), b_.word(0));
-    };
-    Value* end = offsets.offset(b_.CreateAdd(segment, b_.word(1)));
-    const Scope first = later.bind(axis, within_axis(offsets.offset(segment)));
-    const Scope final = later.bind(axis, within_axis(b_.CreateSub(end, b_.word(1))));
-    for (const Target& target : targets_) {
-      if (!applies(target)) continue;
-      Value* start = address(first, target);
-      Value* bytes =
-          b_.larger(b_.CreatePtrDiff(b_.getInt8Ty(), address(final, target), start), b_.word(0));
-      const bool dense =
-          program_.has_row && target.form.coefficient(axis + 1).is(target.dtype.size);
-      Value* items = dense ? frame_.extent(axis + 1) : b_.word(1);
-      bytes = b_.CreateAdd(bytes, b_.CreateMul(items, b_.word(target.dtype.size)));
-      // A short ramp is read in whole vectors.
-      const std::int64_t vector = program_.has_row ? 1 : kRunLanes / 2 * target.dtype.size;
-      if (std::has_single_bit(static_cast<std::uint64_t>(vector)))
-        bytes = b_.CreateAnd(b_.CreateAdd(bytes, b_.word(vector - 1)), -vector);
-      stretch(start,
-              b_.CreateBinaryIntrinsic(llvm::Intrinsic::umin, bytes, b_.word(kSegmentStartBytes)));
+  for (const Target& target : targets_) {
+    if (!target.fetch.by_segment) continue;
+    const std::vector<bool> wanted =
+        address_nodes([&](const Target& each) { return &each == &target; });
+    const bool scattered = std::ranges::any_of(targets_, [&](const Target& each) {
+      return each.node >= 0 && wanted[each.node] && (frame_.axes[each.node] & axis_bit(axis)) != 0;
+    });
+    Offsets offsets(frame_, program_.walked);
+    Value* ahead = b_.word(kSegmentsAhead * (target.link + 1));
+    if (scattered && target.link == 0) {
+      Value* mean = b_.CreateUDiv(frame_.extent(axis), b_.larger(offsets.size(), b_.word(1)));
+      Value* enough = b_.CreateUDiv(lookahead(), b_.CreateAdd(mean, b_.word(1)));
+      ahead = b_.smaller(b_.CreateAdd(enough, b_.word(1)), ahead);
     }
-  });
+    Value* segment = b_.CreateAdd(outer.cell(program_.walked).number.real, ahead);
+    b_.when(b_.CreateICmpSLT(segment, offsets.size()), [&] {
+      const Scope later = later_pass(outer, nullptr).only(wanted).enter_segment({{segment}});
+      const auto within_axis = [&](Value* at) {
+        return b_.larger(b_.smaller(at, b_.CreateSub(frame_.extent(axis), b_.word(1))), b_.word(0));
+      };
+      Value* first = within_axis(offsets.offset(segment));
+      Value* final =
+          within_axis(b_.CreateSub(offsets.offset(b_.CreateAdd(segment, b_.word(1))), b_.word(1)));
+      if (!scattered)
+        return segment_start(target, later.bind(axis, first), later.bind(axis, final));
+      // The segment's own loop prefetches for the rest.
+      Value* stop = b_.smaller(b_.CreateAdd(final, b_.word(1)), b_.CreateAdd(first, lookahead()));
+      b_.loop(first, stop, 1, [&](Value* at) {
+        Value* start = address(later.bind(axis, at), target);
+        program_.has_row
+            ? stretch(start, b_.smaller(row_bytes(target), b_.word(kSegmentStartBytes)))
+            : b_.prefetch(start);
+      });
+    });
+  }
+}
+
+Value* Prefetcher::row_bytes(const Target& target) {
+  const bool dense = program_.has_row && target.form.coefficient(axis + 1).is(target.dtype.size);
+  return b_.CreateMul(dense ? frame_.extent(axis + 1) : b_.word(1), b_.word(target.dtype.size));
+}
+
+void Prefetcher::segment_start(const Target& target, const Scope& first, const Scope& final) {
+  Value* start = address(first, target);
+  Value* bytes =
+      b_.larger(b_.CreatePtrDiff(b_.getInt8Ty(), address(final, target), start), b_.word(0));
+  bytes = b_.CreateAdd(bytes, row_bytes(target));
+  // A short ramp is read in whole vectors.
+  const std::int64_t vector = program_.has_row ? 1 : kRunLanes / 2 * target.dtype.size;
+  if (std::has_single_bit(static_cast<std::uint64_t>(vector)))
+    bytes = b_.CreateAnd(b_.CreateAdd(bytes, b_.word(vector - 1)), -vector);
+  stretch(start,
+          b_.CreateBinaryIntrinsic(llvm::Intrinsic::umin, bytes, b_.word(kSegmentStartBytes)));
 }
 
 }  // namespace indexjit::cpu

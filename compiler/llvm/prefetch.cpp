@@ -165,9 +165,11 @@ void Prefetcher::looked_up(const Scope& outer, Value* coordinate, int link, bool
       target.fetch.type == Fetch::Type::Rows ? row(start, target) : b_.prefetch(start, keep);
       continue;
     }
-    later_rows_.push_back({target.node, b_.at(start, frame_.number(target.fetch.low)),
-                           frame_.number(target.fetch.step), target.fetch.most_step,
-                           b_.usual_keep});
+    Value* low = b_.at(start, frame_.number(target.fetch.low));
+    Value* step = frame_.number(target.fetch.step);
+    later_rows_.push_back({target.node, low, step, target.fetch.most_step, b_.usual_keep});
+    // The last columns prefetch short of the window's end, which is mostly in one more line.
+    b_.prefetch(b_.at(low, b_.CreateSub(b_.CreateMul(step, frame_.extent(axis + 1)), b_.word(1))));
   }
 }
 

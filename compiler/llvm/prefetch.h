@@ -116,7 +116,11 @@ class Prefetcher {
   Value* under_way(Value* bytes);
 
   void stacks(const Scope& outer);
+  /// Of a later segment, the stretch that it begins with, or what its first positions look up.
   void segments(const Scope& outer);
+  void segment_start(const Target& target, const Scope& first, const Scope& final);
+  /// Of one item, unless it has dense rows.
+  Value* row_bytes(const Target& target);
   void row(Value* start, const Target& target) { row(start, target, keep_of(target)); }
   void row(Value* start, const Target& target, Keep keep);
   /// Sees to all of the first link, if that is a row and scalars behind the same lookups.

@@ -74,6 +74,8 @@ bool gains_from_stages(Nest& nest) {
                            : nest.natural_lanes() > 1) {
     return false;
   }
+  // The first stage would wait for each of its own gathers.
+  if (Prefetcher(nest.frame, true, axis).links() > 1) return false;
   // A read that prefetches nothing runs its chain only once anyway.
   if (!nest.b.features.avx512 && s.destination.form.lookups.empty() &&
       !Prefetcher(nest.frame, true, axis).looks_ahead())

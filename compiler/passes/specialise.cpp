@@ -140,7 +140,8 @@ std::int64_t chain_cost(const Statement& s, const std::vector<AxisSet>& axes,
   };
   std::int64_t cost = 0;
   for (std::size_t id = 0; id < needed.size(); ++id) {
-    if (needed[id] && std::ranges::any_of(s.nodes[id].form.lookups, gathers))
+    const Node& node = s.nodes[id];
+    if (needed[id] && node.op == Op::Load && std::ranges::any_of(node.form.lookups, gathers))
       cost += is_far(plan.fetches[id]) ? kMissCost : kScatteredCost;
   }
   return cost;

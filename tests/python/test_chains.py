@@ -64,3 +64,24 @@ def test_writes_through_chains_on_both_sides(force, strategy, row):
         with pytest.raises(IndexError, match=str(1 << 50)):
             write(ij.at(x)[ij.at(p)[j]])
         assert_same(out, expected)
+
+
+@pytest.mark.parametrize("row", ROWS, ids=str)
+@pytest.mark.parametrize("count", [1, 14, 25, 200])
+def test_neighbours_of_chosen_nodes(row, count):
+    x, p, _ = arrays(row, 1)
+    rng = np.random.default_rng(1)
+    ptr = fenced(np.r_[0, np.sort(rng.integers(HEIGHT, size=200)), HEIGHT, HEIGHT])
+    nodes = fenced(np.r_[rng.integers(202, size=count - 1), 200])
+    lines = (
+        "s := segments(lengths=ptr[nodes + 1] - ptr[nodes]); j := p[ptr[nodes][s] + s.positions]"
+    )
+    expected = np.stack([x[p[ptr[node] : ptr[node + 1]]].sum(0) for node in nodes])
+    assert_same(ij.compile(f"{lines}; sum(x[j], by=s)")(ptr, nodes, p, x), expected)
+
+
+@pytest.mark.parametrize("shape", [(3, 1000), (1000, 3), (9, 130)], ids=str)
+def test_elements_that_are_summed_along_a_leading_axis(shape):
+    x, p, i = arrays((), shape)
+    assert_same(ij.sum(ij.at(x)[i], axis=0).get(), x[i].sum(0))
+    assert_same(ij.sum(ij.at(x)[ij.at(p)[i]], axis=0).get(), x[p[i]].sum(0))
