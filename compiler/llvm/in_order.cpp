@@ -52,6 +52,8 @@ Value* emit_direct(Nest& nest) {
     if (reads_neighbours(nest)) return write_from_neighbours(nest, span);
     if (gains_from_stages(nest)) return write_in_stages(nest, span);
     if (writes_masked_rows(nest)) return write_masked_rows(nest, span);
+    if (scatters_masked_rows(nest))
+      return for_each_masked_row(nest, span, true, [&](const Scope& row) { write_row(nest, row); });
     if (writes_masked_elements(nest)) return write_masked_elements(nest, span);
     if (nest.program.has_row && !nest.overshoots(span))
       return in_transposed_blocks(nest, span, [&](const Span& rows) { write_rows(nest, rows); });

@@ -1,6 +1,7 @@
-// Counts the points that a mask keeps, packs them into a result, or writes to their rows.
+// Counts the points that a mask keeps, and packs them into a result.
 #include <algorithm>
 
+#include "compiler/llvm/chosen.h"
 #include "compiler/llvm/numbering.h"
 #include "compiler/llvm/parts.h"
 #include "compiler/llvm/position_list.h"
@@ -9,97 +10,9 @@
 namespace indexjit::cpu {
 namespace {
 
-/// The truths that are gathered into one word.
-constexpr int kWordLanes = 64;
-/// With so many of them true, a later row is likely enough to be needed for a prefetch.
-constexpr int kDenseWord = 16;
 /// Going from bit to bit beats packing vectors where fewer elements are kept than one in so many
 /// bytes.
 constexpr int kSparseBytes = 128;
-
-constexpr int kBatch = 128;
-/// The same for a write, which decides for each block of so many positions.
-constexpr int kSparseWriteBytes = 256;
-constexpr int kMaskBlock = 4096;
-
-Value* truths_of(Builder& b, const Scope& points) {
-  return b.CreateUnaryIntrinsic(llvm::Intrinsic::ctpop,
-                                b.mask_bits(b.spread(points.enabled(), points.lanes())));
-}
-
-/// Whether vectors can work out the condition with plain loads.
-bool has_plain_condition(const Nest& nest) {
-  const int axis = nest.program.position_axis();
-  for (std::size_t id = 0; id < nest.key_nodes.size(); ++id) {
-    const Instruction& node = nest.statement.nodes[id];
-    if (!nest.key_nodes[id] || (nest.frame.axes[id] & axis_bit(axis)) == 0) continue;
-    if (node.op == Op::Lookup || node.op == Op::Segment || row_of(node.op).divides ||
-        (node.op == Op::Load && !node.form.coefficient(axis).is(node.dtype.size)))
-      return false;
-  }
-  return !is_long(nest.statement);
-}
-
-Value* word_of_truths(Nest& nest, const Span& span, Value* at) {
-  const Scope points =
-      span.outer.only(nest.key_nodes).bind(nest.program.position_axis(), at, kWordLanes);
-  return nest.b.mask_bits(nest.b.spread(points.enabled(), kWordLanes));
-}
-
-Value* end_of_words(Builder& b, const Span& span) {
-  return b.CreateSub(span.last, b.CreateAnd(b.CreateSub(span.last, span.first), kWordLanes - 1));
-}
-
-/// Calls `body` for the positions whose condition holds, so that no branch depends on a single
-/// truth, and no other position's values are read. Returns where the last whole word of them ends.
-Value* for_each_chosen_row(Nest& nest, const Span& span, Body body) {
-  Builder& b = nest.b;
-  const int axis = nest.program.position_axis();
-  Prefetcher prefetcher(nest.frame, true, axis);
-  prefetcher.leave_out(nest.key_nodes);
-  nest.sweep(span.first, span.last, {kWordLanes}, [&](Value* at, int /*lanes*/) {
-    Value* bits = word_of_truths(nest, span, at);
-    Value* dense =
-        b.CreateICmpSGE(b.CreateUnaryIntrinsic(llvm::Intrinsic::ctpop, bits), b.word(kDenseWord));
-    b.for_each_bit(bits, [&](Value* bit) {
-      Value* position = b.CreateNSWAdd(at, bit);
-      if (nest.program.has_row) b.when(dense, [&] { prefetcher.streams(span.outer, position, 1); });
-      body(span.outer.bind(axis, position));
-    });
-  });
-  return end_of_words(b, span);
-}
-
-/// The same for single elements. Few of their misses would overlap, with so many truths between
-/// them, so a batch is prefetched first.
-Value* for_each_chosen_element(Nest& nest, const Span& span, Body body) {
-  Builder& b = nest.b;
-  const int axis = nest.program.position_axis();
-  Prefetcher prefetcher(nest.frame, !nest.statement.compacts, axis);
-  prefetcher.leave_out(nest.key_nodes);
-  Value* list = b.local(b.getInt64Ty(), kBatch + kWordLanes);
-  Value* end = end_of_words(b, span);
-  llvm::AllocaInst* next = b.variable(span.first);
-  const auto more = [&] { return b.CreateICmpSLT(b.get(next), end); };
-  b.while_loop(more, [&] {
-    llvm::AllocaInst* listed = b.variable(b.word(0));
-    const auto list_word = [&] {
-      b.for_each_bit(word_of_truths(nest, span, b.get(next)), [&](Value* bit) {
-        Value* position = b.CreateNSWAdd(b.get(next), bit);
-        prefetcher.skipping(span.outer, position, nest.key_nodes, nullptr);
-        b.CreateStore(position, b.word_at(list, b.get(listed)));
-        b.increase(listed, b.word(1));
-      });
-      b.increase(next, b.word(kWordLanes));
-    };
-    b.while_loop(
-        [&] { return b.CreateAnd(more(), b.CreateICmpSLT(b.get(listed), b.word(kBatch))); },
-        list_word);
-    b.loop(b.word(0), b.get(listed), 1,
-           [&](Value* entry) { body(span.outer.bind(axis, b.load_word(list, entry))); });
-  });
-  return end;
-}
 
 /// Never writes past its last row, even if the mask has changed since it was counted.
 class Compaction {
@@ -213,59 +126,6 @@ class Compaction {
 };
 
 }  // namespace
-
-bool writes_masked_rows(const Nest& nest) {
-  const Program& program = nest.program;
-  const int condition = nest.statement.condition;
-  const auto is_plain = [](const Instruction& node) {
-    return node.op != Op::Lookup && !node.can_fail();
-  };
-  return program.has_row && condition >= 0 && program.walked < 0 &&
-         (nest.frame.axes[condition] & axis_bit(program.row_axis())) == 0 && !program.tiled &&
-         !program.fetches_by(Fetch::Type::Crosswise) &&
-         std::ranges::all_of(nest.statement.nodes, is_plain) && has_plain_condition(nest);
-}
-
-void write_masked_rows(Nest& nest, const Span& span) {
-  const auto write = [&](const Scope& position) { write_row(nest, position); };
-  nest.b.loop(for_each_chosen_row(nest, span, write), span.last, 1,
-              [&](Value* at) { write(span.outer.bind(nest.program.position_axis(), at)); });
-}
-
-bool writes_masked_elements(const Nest& nest) {
-  const auto& s = nest.statement;
-  const auto is_plain = [](const Instruction& node) {
-    return node.op != Op::Lookup && !node.can_fail();
-  };
-  return !nest.program.has_row && s.writes() && s.condition >= 0 && nest.program.walked < 0 &&
-         !s.repeats(nest.program.position_axis()) && nest.natural_lanes() > 1 &&
-         std::ranges::all_of(s.nodes, is_plain) && has_plain_condition(nest);
-}
-
-/// Takes blocks in vectors, but goes from bit to bit after one that had few truths.
-void write_masked_elements(Nest& nest, const Span& span) {
-  Builder& b = nest.b;
-  const int most = kMaskBlock * nest.statement.destination.dtype.size / kSparseWriteBytes;
-  llvm::AllocaInst* truths = b.variable(b.word(kMaskBlock));
-  b.loop(span.first, span.last, kMaskBlock, [&](Value* first) {
-    const Span block{span.outer, first,
-                     b.smaller(b.CreateAdd(first, b.word(kMaskBlock)), span.last), span.origin};
-    Value* sparse = b.CreateICmpSLT(b.get(truths), b.word(most));
-    b.set(truths, b.word(0));
-    llvm::AllocaInst* next = b.variable(first);
-    b.when(sparse, [&] {
-      b.set(next, for_each_chosen_element(nest, block, [&](const Scope& point) {
-              write_point(nest, point);
-              b.increase(truths, b.word(1));
-            }));
-    });
-    nest.for_each_point({span.outer, b.get(next), block.last, span.origin}, true,
-                        [&](const Scope& points) {
-                          b.increase(truths, truths_of(b, points));
-                          write_point(nest, points);
-                        });
-  });
-}
 
 Value* emit_count(Nest& nest) {
   Builder& b = nest.b;

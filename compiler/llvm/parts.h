@@ -35,6 +35,13 @@ void write_masked_elements(Nest& nest, const Span& span);
 bool writes_masked_rows(const Nest& nest);
 void write_masked_rows(Nest& nest, const Span& span);
 
+/// Whether the condition reads a mask, and so may be false anywhere.
+bool reads_mask(const Nest& nest);
+/// Whether a mask chooses among rows that are scattered.
+bool scatters_masked_rows(const Nest& nest);
+/// Covers those that it chooses, and fetches no others.
+void for_each_masked_row(Nest& nest, const Span& span, bool fetch_destination, Body body);
+
 /// For a program that `reduces_row`: stores each position's total.
 void reduce_rows(Nest& nest, const Span& span);
 

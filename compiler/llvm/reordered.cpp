@@ -57,6 +57,11 @@ Value* emit_private(Nest& nest) {
   nest.first_position = sieve(nest, add);
   for_each_span_with_maths(nest, [&](const Span& span) {
     Prefetcher(nest.frame, false, nest.program.position_axis()).later_spans(span.outer);
+    if (scatters_masked_rows(nest)) {
+      return for_each_masked_row(nest, span, scale == 1, [&](const Scope& row) {
+        b.when(row.enabled(), [&] { nest.for_each_in_row(row, add); });
+      });
+    }
     in_transposed_blocks(nest, span,
                          [&](const Span& rows) { nest.for_each_point(rows, scale == 1, add); });
   });

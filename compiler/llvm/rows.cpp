@@ -147,15 +147,16 @@ void copy_row(Nest& nest, const Scope& position, Length length) {
 }
 
 /// Whether single elements are scattered under a condition that the caller's data decides, as
-/// padding and missing labels do. A condition that reads a table, as an argmax's does, is mostly
-/// false, and so predictable.
+/// masks, padding and missing labels do. Any other that reads a table, as an argmax's does, is
+/// mostly false, and so predictable.
 bool skips_at_random(const Nest& nest) {
   const auto& s = nest.statement;
   if (nest.program.has_row || s.condition < 0 || s.compacts || s.destination.form.lookups.empty())
     return false;
   for (std::size_t id = 0; id < s.nodes.size(); ++id) {
     const Instruction& node = s.nodes[id];
-    if (nest.key_nodes[id] && (node.op == Op::Segment || !node.form.lookups.empty())) return false;
+    if (nest.key_nodes[id] && (node.op == Op::Segment || !node.form.lookups.empty()))
+      return reads_mask(nest);
   }
   return true;
 }

@@ -26,17 +26,24 @@ bool looks_up_rows(const Stage& stage) {
          std::ranges::all_of(stage.nodes, is_dense_row);
 }
 
+/// A mask's count stands for its limit, and any other that isn't known for 0.
+std::int64_t most_of(const Pipeline& pipeline, const Int& extent) {
+  const auto count = std::ranges::find(pipeline.counts, extent, &Count::variable);
+  return (count != pipeline.counts.end() ? count->limit : extent).value_or(0);
+}
+
 bool gains_from_columns(const Pipeline& pipeline, const Stage& stage) {
   const Store& store = stage.stores[0];
   const auto& [operand, dtype, form] = store.destination;
   const int last = static_cast<int>(stage.extents.size()) - 1;
   if (last < 1 || stage.stores.size() > 1 || !pipeline.buffers[store.buffer()].totals ||
       !has_identity(store.combine, dtype) || dtype != accumulator(dtype) || is_complex(dtype) ||
-      !form.lookups.empty() || !product(stage.extents).known() || !is_large(stage))
+      !form.lookups.empty() || !product(pipeline.buffers[store.buffer()].type.shape).known())
     return false;
-  const std::int64_t width = stage.extents[last].value();
+  const std::int64_t width = stage.extents[last].value_or(0);
+  const std::int64_t rows = most_of(pipeline, stage.extents[last - 1]);
   return form.coefficient(last).is(0) && form.coefficient(last - 1).is(0) && width > 1 &&
-         width * dtype.size <= kMostRowBytes && stage.extents[last - 1].value() >= kMinRows &&
+         width * dtype.size <= kMostRowBytes && rows >= kMinRows && is_large(stage) &&
          looks_up_rows(stage);
 }
 

@@ -5,8 +5,8 @@
 
 #include "compiler/ir/error.h"
 #include "compiler/ir/numbers.h"
+#include "compiler/passes/costs.h"
 #include "compiler/passes/fetches.h"
-#include "compiler/passes/joining.h"
 #include "compiler/passes/ramps.h"
 #include "compiler/passes/segments.h"
 #include "compiler/passes/spread.h"
@@ -34,17 +34,6 @@ constexpr std::int64_t kMaxBakedIndices = 4;
 constexpr std::int64_t kMaxBakedTotalBytes = 1536;
 /// Wider rows cost more to copy into a bucket than to find again by their position.
 constexpr std::int64_t kMaxDealtBytes = 64;
-
-// Picoseconds, roughly. They decide only how work is cut.
-constexpr std::int64_t kByteCost = 12;
-constexpr std::int64_t kLookupCost = 100;
-constexpr std::int64_t kStridedCost = 200;
-constexpr std::int64_t kScatteredCost = 450;
-constexpr std::int64_t kMissCost = 1200;
-constexpr std::int64_t kHalfCost = 60;
-/// Expanded functions, such as `exp`, take about this for each of their constants.
-constexpr std::int64_t kTermCost = 30;
-constexpr std::int64_t kGroupingCost = 4000;
 
 bool scatters(const Statement& s) {
   for (int axis = 0; axis < s.rank(); ++axis) {
@@ -121,74 +110,6 @@ bool is_large_and_elementwise(const Statement& s) {
   return s.combine == Combine::Set && !s.compacts && s.listing == Listing::None &&
          s.extents.back().value_or(0) >= kLargeNarrowJob &&
          std::ranges::count(s.nodes, Op::Lookup, &Node::op) == 0;
-}
-
-bool is_far(const FetchPlan& fetch) {
-  return fetch.type == Fetch::Type::Elements || fetch.type == Fetch::Type::Rows;
-}
-
-/// For each position. Every look at a key or an index, as in `x[p[i]]`, pays this again.
-std::int64_t chain_cost(const Statement& s, const std::vector<AxisSet>& axes,
-                        const Specialisation& plan) {
-  const AxisSet position = axis_bit(std::max(s.rank() - (plan.has_row ? 2 : 1), 0));
-  std::vector<bool> needed = destination_nodes(s);
-  for (std::size_t id = 0; id < needed.size(); ++id)
-    needed[id] = needed[id] || s.nodes[id].op == Op::Lookup;
-  needed = with_inputs(s.nodes, std::move(needed));
-  const auto gathers = [&](const Term& term) {
-    return (axes[term.id] & position) != 0 && !is_segment_number(s.nodes, term.id);
-  };
-  std::int64_t cost = 0;
-  for (std::size_t id = 0; id < needed.size(); ++id) {
-    const Node& node = s.nodes[id];
-    if (needed[id] && node.op == Op::Load && std::ranges::any_of(node.form.lookups, gathers))
-      cost += is_far(plan.fetches[id]) ? kMissCost : kScatteredCost;
-  }
-  return cost;
-}
-
-void estimate_costs(const Statement& s, const std::vector<AxisSet>& axes, const cpu::Tuning& tuning,
-                    Specialisation& plan) {
-  const AxisSet row = plan.has_row ? axis_bit(s.rank() - 1) : 0;
-  const std::int64_t chain = chain_cost(s, axes, plan);
-  std::int64_t per_position = plan.has_row ? 2 * kLookupCost + chain : 0;
-  std::int64_t per_element = 1;
-  const auto add_access = [&](const Form& form, DType dtype, const FetchPlan& fetch) {
-    AxisSet varies = 0;
-    for (const Term& term : form.lookups) varies |= axes[term.id];
-    per_element += kByteCost * dtype.size;
-    const Int stride = form.coefficient(s.rank() - 1);
-    if (row != 0 && !stride.is(0) && !stride.is(dtype.size))
-      per_element += fetch.type == Fetch::Type::Crosswise ? kByteCost * dtype.size : kStridedCost;
-    if (varies == 0 || fetch.type == Fetch::Type::Shuffle) return;
-    // Each element of such a row has a cache line of its own.
-    const Range reach = range_of(form, s);
-    if (row != 0 && (varies & row) == 0 && std::abs(stride.value_or(0)) >= cpu::kCacheLine &&
-        (reach.high - reach.low).value_or(0) > tuning.core_cache)
-      per_element += kMissCost;
-    ((varies & row) != 0 ? per_element : per_position) +=
-        is_far(fetch) ? kMissCost : kScatteredCost;
-  };
-  for (std::size_t id = 0; id < s.nodes.size(); ++id) {
-    const Node& node = s.nodes[id];
-    if (node.op == Op::Constant && node.proven) per_element += kTermCost;
-    if (node.op == Op::Load && (row == 0 || (axes[id] & row) != 0)) {
-      add_access(node.form, node.dtype, plan.fetches[id]);
-    } else {
-      ((axes[id] & row) != 0 ? per_element : per_position) += row_of(node.op).cost;
-    }
-  }
-  const std::int64_t twins = plan.facts.twins.value();
-  const auto for_keys = [&] { return per_position + (twins > 1 ? twins * per_element : 0); };
-  const std::int64_t before = for_keys();
-  if (s.writes()) add_access(s.destination.form, s.destination.dtype, plan.fetches.back());
-  plan.facts.scatter_cost = for_keys() - before;
-  plan.facts.chain_cost = chain;
-  if (s.reduces() && is_half(s.destination.dtype)) {
-    per_element += kHalfCost;
-    per_position += row_of(s.combine).rounds ? kGroupingCost : 0;
-  }
-  plan.facts.cost = plan.facts.positions * (plan.facts.width * per_element + per_position);
 }
 
 /// Whether every offset of the destination lies a whole number of items from the lowest.

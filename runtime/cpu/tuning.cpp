@@ -102,6 +102,7 @@ constexpr std::array kFields{
     Field{"memory_miss_cost", &Tuning::memory_miss_cost},
     Field{"check_cost", &Tuning::check_cost},
     Field{"scan_cost", &Tuning::scan_cost},
+    Field{"pass_cost", &Tuning::pass_cost},
     Field{"mark_cost", &Tuning::mark_cost},
     Field{"deal_cost", &Tuning::deal_cost},
     Field{"list_cost", &Tuning::list_cost},

@@ -137,7 +137,7 @@ enum class Cover : int64_t {
 /// As `indexjit::Duplicates`.
 enum class Hint : uint8_t { Auto, Rare, Frequent, Sorted };
 
-/// What the driver knows of a statement before it looks at the indices. All but the three costs and
+/// What the driver knows of a statement before it looks at the indices. All but the costs and
 /// `fetch_depth` follow from shapes and strides alone.
 template <class N>
 struct BasicFacts {
@@ -153,6 +153,7 @@ struct BasicFacts {
   N cost;          ///< Estimated picoseconds on one thread; 0 forbids threads.
   N scatter_cost;  ///< What that counts, for each position, for reaching its destination.
   N chain_cost;    ///< Of gathering, for each position, what its indices and condition need.
+  N scan_cost;     ///< Of an owner's look at a position.
   N strategies;    ///< The bits of those that are right for this statement.
   N hint;
   N exact;        ///< 1 if the order of the updates can't change the result.
@@ -197,6 +198,7 @@ struct BasicFacts {
             .cost = f(cost),
             .scatter_cost = f(scatter_cost),
             .chain_cost = f(chain_cost),
+            .scan_cost = f(scan_cost),
             .strategies = f(strategies),
             .hint = f(hint),
             .exact = f(exact),

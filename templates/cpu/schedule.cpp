@@ -143,7 +143,7 @@ class Model {
       }
       case Strategy::Owned:
         if (threads_ == 1) break;
-        return checked.repeated(real(tuning_.scan_cost) + chain, threads_)
+        return checked.repeated(real(facts_.scan_cost), threads_)
             .shared(kImbalance * (all - chain) + skip_ * (1 - 1 / threads_), owners_);
       case Strategy::Clustered:
         if (!clustered_ || threads_ == 1) break;

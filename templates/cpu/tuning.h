@@ -48,6 +48,7 @@ struct Tuning {
   int64_t memory_miss_cost = 5000;  ///< More, if it is in neither.
   int64_t check_cost = 300;         ///< Checking a position before anything is written.
   int64_t scan_cost = 800;          ///< An owner's look at a key.
+  int64_t pass_cost = 30'000;       ///< Its start on a pass along the positions.
   int64_t mark_cost = 1200;         ///< Finding whether a key has come up before.
   int64_t deal_cost = 2000;         ///< Putting an update in a bucket.
   int64_t list_cost = 3500;  ///< Putting a position in a list, and finding its indices again.

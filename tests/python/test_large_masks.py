@@ -131,3 +131,20 @@ def test_a_void_truth_chooses_nothing():
     alive, i = np.arange(99) % 3 > 0, np.maximum(names["i"], -1)
     result = ij.compile("x[alive[i]]", padding=-1)(names["x"], alive, i)
     assert_same(result, names["x"][alive[i] & (i >= 0)])
+
+
+@pytest.mark.parametrize("strategy", ["direct", "private"])
+@pytest.mark.parametrize("width", [2, 16, 100])
+def test_a_mask_chooses_among_scattered_rows(force, retune, strategy, width):
+    force(strategy)
+    retune(core_cache=256)
+    v, labels = operands("f4", (COUNT, width))["x"], np.maximum(operands("f4")["i"], -1)
+    plan = ij.compile("sum(v, by=groups(labels, 99), where=m[:, None])")
+    for m in masks():
+        expected = np.zeros((99, width), "f4")
+        np.add.at(expected, labels[m & (labels >= 0)], v[m & (labels >= 0)])
+        assert_same(plan(v, labels, m), expected)
+    labels[5000] = 99
+    for m in masks():
+        with pytest.raises(IndexError, match="99"):
+            plan(v, labels, m)
