@@ -114,7 +114,9 @@ class Translation {
 
   Part loaded(Node load, std::span<const Part> parts) {
     std::optional<Form> form = beside_mask(load.form, load.dtype, parts);
-    if (!form || is_yet_to_be_made(static_cast<int>(load.operand.value()))) return {};
+    if (!form || is_yet_to_be_made(static_cast<int>(load.operand.value())) ||
+        !stays_inside(pipeline_, stage, load.operand, *form))
+      return {};
     const int entry = parts[load.form.lookups[0].id].entry;
     load.form = std::move(*form);
     return {Part::Kind::Value, entry, *loads.insert(twin_of(std::move(load))).first};

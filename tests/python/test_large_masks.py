@@ -107,6 +107,12 @@ def test_values_that_are_made_after_the_list_are_not_taken_into_it():
     check("sum(x[m][:0]) + sum(z, axis=1)[m]", names)
 
 
+def test_an_array_whose_length_is_not_known_yet_is_not_read_before_that_is_checked():
+    plan = ij.compile("s := sum(z[k], axis=1); m := x > max(s); x[m] * s[m]")
+    with pytest.raises(IndexError, match="does not match axis 0 with size 1"):
+        plan(z=np.ones((4, 2)), k=np.arange(4) == 0, x=np.full(1 << 22, 9.0))
+
+
 @pytest.mark.parametrize("row", [(), (3,), (70,)], ids=str)
 @pytest.mark.parametrize("text", ["x[j][m]", "x[j][alive[j]]", "x[p[j]][alive[p[j]] & m]"])
 def test_masks_over_rows_that_are_looked_up(retune, text, row):
