@@ -5,12 +5,15 @@
 #include "compiler/llvm/chosen.h"
 #include "compiler/llvm/parts.h"
 #include "compiler/llvm/position_list.h"
+#include "templates/cpu/tuning.h"
 
 namespace indexjit::cpu {
 namespace {
 
 /// Going from bit to bit beats vectors where fewer elements are written than one in so many bytes.
 constexpr int kSparseWriteBytes = 256;
+/// Or than one in so many elements, beside the slow masked stores that AMD's cores have in AVX2.
+constexpr int kSparseOnAmd = 6;
 /// That is decided anew for each block of so many positions.
 constexpr int kMaskBlock = 4096;
 /// With so many truths in a word, scattered rows gain nothing from being listed.
@@ -89,7 +92,10 @@ bool writes_masked_elements(const Nest& nest) {
 /// Takes blocks in vectors, but goes from bit to bit after one that had few truths.
 void write_masked_elements(Nest& nest, const Span& span) {
   Builder& b = nest.b;
-  const int most = kMaskBlock * nest.statement.destination.dtype.size / kSparseWriteBytes;
+  const int size = nest.statement.destination.dtype.size;
+  const bool slow_moves =
+      !b.features.avx512 && size >= 4 && nest.program.ahead.style != kPlainPrefetches;
+  const int most = slow_moves ? kMaskBlock / kSparseOnAmd : kMaskBlock * size / kSparseWriteBytes;
   llvm::AllocaInst* truths = b.variable(b.word(kMaskBlock));
   b.loop(span.first, span.last, kMaskBlock, [&](Value* first) {
     const Span block{span.outer, first,
