@@ -221,7 +221,7 @@ void plan_fetches(const Statement& s, const std::vector<AxisSet>& axes, bool tra
     }
     const Planner planner(s, axes, plan, preferences.tuning, form, dtype);
     if (form.lookups.empty()) return planner.without_lookups(loads);
-    const FetchPlan own =
+    FetchPlan own =
         planner.with_lookups(loads, row_of(s.combine).compares && (loads || is_real(dtype)));
     if (own.type != Fetch::Type::Elements && own.type != Fetch::Type::Rows)
       return s.compacts ? FetchPlan{} : own;
