@@ -94,6 +94,7 @@ Value* emit_apply(Nest& nest);
 Value* emit_issue(Nest& nest);
 Value* emit_redeem(Nest& nest);
 Value* emit_grouped(Nest& nest);
+Value* emit_carried(Nest& nest);
 
 /// A point's value, in the type of its accumulators.
 Number widened_value(Nest& nest, const Scope& point);
@@ -122,8 +123,8 @@ Value* emit_round(Nest& nest);
 
 /// In the order of `Part`.
 inline constexpr std::array<Value* (*)(Nest&), kParts> kEmitters{
-    emit_direct,   emit_keys,  emit_bounds, emit_owned,   emit_held,    emit_listed, emit_deal,
-    emit_apply,    emit_issue, emit_redeem, emit_grouped, emit_private, emit_hot,    emit_runs,
-    emit_segments, emit_merge, emit_widen,  emit_narrow,  emit_round};
+    emit_direct, emit_keys,     emit_bounds, emit_owned,   emit_held,    emit_listed,  emit_deal,
+    emit_apply,  emit_issue,    emit_redeem, emit_grouped, emit_carried, emit_private, emit_hot,
+    emit_runs,   emit_segments, emit_merge,  emit_widen,   emit_narrow,  emit_round};
 
 }  // namespace indexjit::cpu

@@ -200,6 +200,7 @@ class Model {
             .shared(real(tuning_.deal_cost) + distinct_ * (all + 2 * skip_), owners_);
       case Strategy::Grouped:
       case Strategy::Widened:
+      case Strategy::Carried:
       case Strategy::Private:
       case Strategy::Hot:
       case Strategy::Runs:
@@ -281,6 +282,9 @@ bool has_few_elements_to_widen(const Facts& facts, int64_t per_update) {
 void add_half_sums(const Facts& facts, const Statistics& statistics, const Context& context,
                    Shortlist& list) {
   const int64_t threads = useful_threads(facts.cost, context);
+  if (statistics.sorted && allows(facts, Strategy::Carried))
+    list.add(
+        {Strategy::Carried, threads, "the indices are sorted, so one total at a time will do"});
   const Choice widened{Strategy::Widened, 1, "a float32 copy of the destination costs little"};
   // Threads can share a single copy only by its slices.
   const int64_t sharers = min(facts.positions / facts.slice, threads);

@@ -20,6 +20,7 @@ enum class Part : uint8_t {
   Issue,     ///< As `Deal`, with tickets for values. Its piece counts tickets.
   Redeem,    ///< Works out and writes the row of each ticket in a bucket.
   Grouped,   ///< Reduces each run of equal `keys` over its `positions`, and rounds once.
+  Carried,   ///< The same for positions whose equal keys follow each other, without a list.
   Private,   ///< Accumulates into a copy of the destination that starts at `first_offset`.
   Hot,       ///< Accumulates into the rows that a hash table gives for each key.
   Runs,      ///< Logs one key and total for each run of equal keys, and returns how many.
@@ -29,11 +30,11 @@ enum class Part : uint8_t {
   Narrow,    ///< Rounds those of the totals that have changed back into the destination.
   Round,     ///< Rounds all of the totals [begin, end), for a segment that was reduced in pieces.
 };
-inline constexpr int kParts = 19;
+inline constexpr int kParts = 20;
 inline constexpr const char* kPartNames[kParts] = {
-    "direct",   "keys",  "bounds", "owned",   "held",    "listed", "deal",
-    "apply",    "issue", "redeem", "grouped", "private", "hot",    "runs",
-    "segments", "merge", "widen",  "narrow",  "round"};
+    "direct", "keys",     "bounds", "owned",   "held",    "listed",  "deal",
+    "apply",  "issue",    "redeem", "grouped", "carried", "private", "hot",
+    "runs",   "segments", "merge",  "widen",   "narrow",  "round"};
 
 /// Those before `Private` apply each element's updates in the order of the view, so that any of
 /// them can stand in for another without changing a bit.
@@ -50,6 +51,7 @@ enum class Strategy : uint8_t {
   Last,
   Grouped,
   Widened,
+  Carried,
   Private,
   Hot,
   Runs,
@@ -57,7 +59,7 @@ enum class Strategy : uint8_t {
   Scan,
   Sort,
 };
-inline constexpr int kStrategyCount = 18;
+inline constexpr int kStrategyCount = 19;
 
 constexpr bool reorders(Strategy strategy) {
   return strategy == Strategy::Private || strategy == Strategy::Hot || strategy == Strategy::Runs;
@@ -110,7 +112,8 @@ using ScratchBound = int64_t(const BasicFacts<int64_t>& facts, Strategy strategy
                              const Tuning& tuning);
 
 Run run_directly, run_in_columns, run_owned, run_clustered, run_held, run_distinct, run_partitioned,
-    run_lists, run_last, run_widened, run_private, run_logged, run_segmented, run_scan, run_sort;
+    run_lists, run_last, run_widened, run_carried, run_private, run_logged, run_segmented, run_scan,
+    run_sort;
 ScratchBound distinct_bound, partitioned_bound, lists_bound, widened_bound, private_bound,
     logged_bound, segmented_bound, sort_bound;
 
@@ -155,6 +158,8 @@ inline constexpr StrategyRow kStrategies[kStrategyCount] = {
     {.name = "widened", .needs = kHalfSum | kOnGrid, .forbids = kAliased,
      .parts = bit(Part::Widen) | bit(Part::Private) | bit(Part::Narrow), .run = run_widened,
      .scratch = widened_bound},
+    {.name = "carried", .needs = kHalfSum | kWholeRows | kNarrowRows | kDenseRows,
+     .forbids = kAliased, .parts = bit(Part::Keys) | bit(Part::Carried), .run = run_carried},
     {.name = "private", .needs = kReorderable | kOnGrid,
      .parts = bit(Part::Private) | bit(Part::Merge), .run = run_private, .scratch = private_bound},
     {.name = "hot", .needs = kReorderable | kDenseRows, .parts = bit(Part::Hot) | bit(Part::Merge),

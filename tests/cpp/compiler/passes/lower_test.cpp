@@ -32,8 +32,8 @@ TEST(Specialise, ListsTheStrategiesThatAreRight) {
   EXPECT_EQ(strategies("f32", true), in_order);
   EXPECT_EQ(strategies("f32", false), in_order | reordering);
   EXPECT_EQ(strategies("i32", true), in_order | reordering);
-  EXPECT_EQ(strategies("f16", true),
-            bit(Strategy::Partitioned) | bit(Strategy::Grouped) | bit(Strategy::Widened));
+  EXPECT_EQ(strategies("f16", true), bit(Strategy::Partitioned) | bit(Strategy::Grouped) |
+                                         bit(Strategy::Widened) | bit(Strategy::Carried));
 }
 
 TEST(Lower, LeavesSizesAndBoundsOutOfTheSignature) {

@@ -153,6 +153,7 @@ const Job kJobs[] = {
     {.strategy = "listed", .dtype = ij::f32, .count = 10'001, .rows = 30'000, .width = 19, .distinct = 30'000},
     {.strategy = "grouped", .dtype = ij::f16, .count = 3001, .rows = 10'000, .width = 65, .distinct = 10'000},
     {.strategy = "widened", .dtype = ij::bf16, .count = 20'001, .rows = 10'000, .width = 3, .distinct = 10'000},
+    {.strategy = "carried", .dtype = ij::bf16, .count = 20'001, .rows = 10'000, .width = 1, .distinct = 10'000, .sorted = true},
     {.strategy = "private", .dtype = ij::f32, .count = 400'001, .rows = 2000, .width = 1, .distinct = 2000, .forced = false},
     {.strategy = "hot", .dtype = ij::f32, .count = 200'001, .rows = 1'000'000, .width = 1, .distinct = 5, .forced = false},
     {.strategy = "runs", .dtype = ij::f64, .count = 200'001, .rows = 1'000'000, .width = 1, .distinct = 1000, .sorted = true, .forced = false}};
