@@ -25,18 +25,14 @@ bool is_far(const FetchPlan& fetch) {
 /// For each position. Every look at a key or an index, as in `x[p[i]]`, pays this again.
 std::int64_t chain_cost(const Statement& s, const std::vector<AxisSet>& axes,
                         const Specialisation& plan) {
-  const AxisSet position = axis_bit(std::max(s.rank() - (plan.has_row ? 2 : 1), 0));
+  const int position = std::max(s.rank() - (plan.has_row ? 2 : 1), 0);
   std::vector<bool> needed = destination_nodes(s);
   for (std::size_t id = 0; id < needed.size(); ++id)
     needed[id] = needed[id] || s.nodes[id].op == Op::Lookup;
   needed = with_inputs(s.nodes, std::move(needed));
-  const auto gathers = [&](const Term& term) {
-    return (axes[term.id] & position) != 0 && !is_segment_number(s.nodes, term.id);
-  };
   std::int64_t cost = 0;
   for (std::size_t id = 0; id < needed.size(); ++id) {
-    const Node& node = s.nodes[id];
-    if (needed[id] && node.op == Op::Load && std::ranges::any_of(node.form.lookups, gathers))
+    if (needed[id] && gathers_along(s.nodes, axes, id, position))
       cost += is_far(plan.fetches[id]) ? kMissCost : kScatteredCost;
   }
   return cost;

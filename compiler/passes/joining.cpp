@@ -42,6 +42,14 @@ bool is_segment_number(const std::vector<Node>& nodes, int lookup) {
   return nodes[lookup].proven && nodes[nodes[lookup].a].op == Op::Segment;
 }
 
+bool gathers_along(const std::vector<Node>& nodes, const std::vector<AxisSet>& axes, std::size_t id,
+                   int axis) {
+  return nodes[id].op == Op::Load &&
+         std::ranges::any_of(nodes[id].form.lookups, [&](const Term& term) {
+           return (axes[term.id] & axis_bit(axis)) != 0 && !is_segment_number(nodes, term.id);
+         });
+}
+
 void let_constants_merge(std::vector<Node>& nodes) {
   for (Node& node : nodes) {
     if (node.op == Op::Constant && !node.proven) node.operand = 1;

@@ -14,6 +14,11 @@ bool reads(const Pipeline::Stage& stage, int buffer);
 /// Whether a lookup is the number of a segment.
 bool is_segment_number(const std::vector<Node>& nodes, int lookup);
 
+/// Whether the node loads from a place of its own for each coordinate of the axis. `axes` are the
+/// nodes' dependencies.
+bool gathers_along(const std::vector<Node>& nodes, const std::vector<AxisSet>& axes, std::size_t id,
+                   int axis);
+
 /// From here on, equal constants count as one node.
 void let_constants_merge(std::vector<Node>& nodes);
 

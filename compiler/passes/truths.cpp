@@ -17,13 +17,8 @@ using Stage = Pipeline::Stage;
 /// Whether any of the `wanted` nodes loads from a place of its own for each point of the last axis.
 bool gathers(const Stage& stage, const std::vector<bool>& wanted, int last_axis) {
   const std::vector<AxisSet> axes = dependencies(stage.nodes);
-  const auto scatters = [&](const Term& term) {
-    return (axes[term.id] & axis_bit(last_axis)) != 0 && !is_segment_number(stage.nodes, term.id);
-  };
   for (std::size_t id = 0; id < wanted.size(); ++id) {
-    const Node& node = stage.nodes[id];
-    if (wanted[id] && node.op == Op::Load && std::ranges::any_of(node.form.lookups, scatters))
-      return true;
+    if (wanted[id] && gathers_along(stage.nodes, axes, id, last_axis)) return true;
   }
   return false;
 }
