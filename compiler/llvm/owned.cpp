@@ -114,6 +114,7 @@ void write_own_twins(Nest& nest, const Span& span) {
 
 Value* emit_owned(Nest& nest) {
   Builder& b = nest.b;
+  nest.hoist_columns();
   nest.for_each_span(Scope(nest.frame), [&](const Span& span) {
     if (nest.program.has_twins()) return write_own_twins(nest, span);
     b.loop(span.first, span.last, kBlock, [&](Value* start) {
@@ -134,6 +135,7 @@ Value* emit_listed(Nest& nest) {
   const std::vector<bool> indices = lookup_nodes(nest.statement);
   Prefetcher prefetcher(nest.frame, true, axis);
   Value* ahead = prefetcher.lookahead();
+  nest.hoist_columns();
 
   b.loop(nest.frame.piece_word(offsetof(Piece, begin)), end, 1, [&](Value* entry) {
     const auto later = [&](Value* distance) {

@@ -54,6 +54,7 @@ Value* emit_private(Nest& nest) {
     for_each_listed_twin(nest, scale == 1, add);
     return b.word(0);
   }
+  nest.hoist_columns();
   nest.first_position = sieve(nest, add);
   for_each_span_with_maths(nest, [&](const Span& span) {
     Prefetcher(nest.frame, false, nest.program.position_axis()).later_spans(span.outer);

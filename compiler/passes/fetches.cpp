@@ -4,12 +4,11 @@
 
 #include "compiler/passes/segments.h"
 #include "compiler/passes/tiles.h"
+#include "compiler/passes/windows.h"
 
 namespace indexjit {
 namespace {
 
-/// The widest stretch of a table that is fetched whole for a row of lookups into it.
-constexpr std::int64_t kMaxWindow = 1 << 15;
 /// The hardware prefetches most of a longer stretch of rows by itself.
 constexpr std::int64_t kMaxStack = 4096;
 /// An axis is short if a whole pass along it takes no more of the cache than this.
@@ -140,9 +139,8 @@ class Planner {
   [[nodiscard]] FetchPlan of_elements(bool loads, bool decides) const {
     const Range inner = lookup_range(last_);
     const std::int64_t window = length_of(inner);
-    // Worth it if the row's lookups would touch most of the window's cache lines anyway.
-    const bool dense = row_ && window <= kMaxWindow && form_.coefficient(last_).is(0) &&
-                       window <= s_.extents[last_].value_or(0) * cpu::kCacheLine;
+    const bool dense =
+        row_ && form_.coefficient(last_).is(0) && fills_window(window, s_.extents[last_]);
     // Each of many smaller tables is as far away when its turn comes.
     const bool many =
         (inner.high - inner.low).value_or(0) > kMaxWindow || (!dense && wanders(last_));

@@ -12,6 +12,7 @@
 #include "compiler/passes/spread.h"
 #include "compiler/passes/tiles.h"
 #include "compiler/passes/traffic.h"
+#include "compiler/passes/windows.h"
 #include "templates/cpu/support.h"
 
 namespace indexjit {
@@ -221,7 +222,7 @@ std::size_t axes_with_one_key(const Statement& s, const std::vector<AxisSet>& ax
   return position_axes - first;
 }
 
-void describe_destination(const Statement& s, bool row, cpu::BasicFacts<Int>& facts) {
+void describe_destination(const Statement& s, const Form& key, cpu::BasicFacts<Int>& facts) {
   const DType dtype = s.destination.dtype;
   const Range range = range_of(s.destination.form, s);
   facts.destination = s.destination.operand;
@@ -231,8 +232,6 @@ void describe_destination(const Statement& s, bool row, cpu::BasicFacts<Int>& fa
   facts.low = range.low;
   facts.span = range.high - range.low + dtype.size;
   if (s.rounds_totals()) facts.span = facts.span.value() / 2;
-  Form key = s.destination.form;
-  if (row) std::erase_if(key.axes, [&](const Term& term) { return term.id == s.rank() - 1; });
   const Range keys = range_of(key, s);
   facts.key_low = keys.low;
   facts.key_span = keys.high - keys.low + 1;
@@ -255,7 +254,8 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
                                      reduces_rows(s)};
   const bool twins = preferences.for_cpu && s.twins && s.rank() > 1;
   const bool own_row = has_row(s, axes, preferences.for_cpu);
-  plan.has_row = own_row || plan.reduces_row || twins;
+  const bool windows = preferences.for_cpu && !preferences.aliased && scatters_in_windows(s, axes);
+  plan.has_row = own_row || plan.reduces_row || twins || windows;
   const bool splits_rows = own_row && !preferences.aliased && !s.compacts;
   const bool transposed =
       splits_rows && transposes(s, axes) &&
@@ -265,8 +265,11 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   plan.facts.strided = by_blocks ? 1 : 0;
   const bool in_registers =
       plan.reduces_row || (preferences.for_cpu && reduces_segments(s, plan.has_row));
-  plan.bake_width = twins || (plan.has_row && !by_blocks &&
-                              bakes_width(s, axes, in_registers, preferences.for_cpu));
+  const bool few_columns = windows && s.extents.back().value() <= kMostFixedColumns &&
+                           product(s.extents).value_or(kLargeJob) >= kLargeJob;
+  plan.bake_width =
+      twins || few_columns ||
+      (plan.has_row && !by_blocks && bakes_width(s, axes, in_registers, preferences.for_cpu));
   plan.bake_steps = preferences.for_cpu && (plan.has_row || is_large_and_elementwise(s));
   const bool unrolled =
       plan.bake_width ||
@@ -290,6 +293,11 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
     using enum cpu::Strategy;
     plan.facts.strategies = plan.facts.strategies.value() &
                             (bit(Direct) | bit(Clustered) | bit(Private) | bit(Partitioned));
+  }
+  if (windows) {  // The others take a row's points to be side by side.
+    using enum cpu::Strategy;
+    plan.facts.strategies = plan.facts.strategies.value() &
+                            (bit(Direct) | bit(Owned) | bit(Distinct) | bit(Listed) | bit(Private));
   }
   plan.facts.twins = twins ? s.extents.back() : 1;
   const bool segmented = (plan.facts.strategies.value() & bit(cpu::Strategy::Segmented)) != 0;
@@ -358,7 +366,8 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   facts.hint = static_cast<int>(preferences.duplicates);
   facts.exact = order_matters(s.combine, s.destination.dtype) ? 0 : 1;
   facts.sieves = can_be_sieved(s) && !plan.has_row ? 1 : 0;
-  if (s.writes()) describe_destination(s, plan.has_row, facts);
+  if (s.writes())
+    describe_destination(s, plan.has_row ? key_of_row(s, axes) : s.destination.form, facts);
   return plan;
 }
 

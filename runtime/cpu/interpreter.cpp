@@ -46,8 +46,13 @@ std::int64_t direct(Evaluator& point, Piece& piece) {
 }
 
 std::int64_t keys(Evaluator& point, Piece& piece) {
-  const std::vector<bool> wanted = destination_nodes(point.statement);
-  // A condition that varies along the row is left to the part that writes.
+  std::vector<bool> wanted = destination_nodes(point.statement);
+  // What varies along the row is left to the part that writes. Such a lookup stays 0 here.
+  if (point.program.has_row && !point.program.has_twins()) {
+    const std::vector<AxisSet> axes = dependencies(point.statement.nodes);
+    for (std::size_t id = 0; id < wanted.size(); ++id)
+      wanted[id] = wanted[id] && (axes[id] & axis_bit(point.program.row_axis())) == 0;
+  }
   const bool skips = point.skips_whole_rows();
   for (std::int64_t position = piece.begin; position < piece.end; ++position) {
     point.move_to(position);
