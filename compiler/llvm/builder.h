@@ -41,6 +41,8 @@ class Builder : public llvm::IRBuilder<> {
   /// A vector of truths as the bits of an int64.
   Value* mask_bits(Value* truths);
   Value* any(Value* truths);
+  Value* count_bits(Value* bits) { return CreateUnaryIntrinsic(llvm::Intrinsic::ctpop, bits); }
+  Value* count_truths(Value* truths) { return count_bits(mask_bits(truths)); }
   Value* some_lanes(Value* vector, int first, int count);
   /// The vector in pieces, if it fills several registers exactly.
   std::vector<Value*> in_registers(Value* vector);

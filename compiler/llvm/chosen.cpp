@@ -20,8 +20,7 @@ Value* end_of_words(Builder& b, const Span& span) {
 }  // namespace
 
 Value* truths_of(Builder& b, const Scope& points) {
-  return b.CreateUnaryIntrinsic(llvm::Intrinsic::ctpop,
-                                b.mask_bits(b.spread(points.enabled(), points.lanes())));
+  return b.count_truths(b.spread(points.enabled(), points.lanes()));
 }
 
 bool has_plain_condition(const Nest& nest) {
@@ -44,7 +43,7 @@ Value* for_each_chosen_row(Nest& nest, const Span& span, Body body) {
   nest.sweep(span.first, span.last, {kWordLanes}, [&](Value* at, int /*lanes*/) {
     Value* bits = word_of_truths(nest, span, at);
     Value* dense =
-        b.CreateICmpSGE(b.CreateUnaryIntrinsic(llvm::Intrinsic::ctpop, bits), b.word(kDenseWord));
+        b.CreateICmpSGE(b.count_bits(bits), b.word(kDenseWord));
     b.for_each_bit(bits, [&](Value* bit) {
       Value* position = b.CreateNSWAdd(at, bit);
       if (nest.program.has_row) b.when(dense, [&] { prefetcher.streams(span.outer, position, 1); });

@@ -11,11 +11,9 @@ constexpr int kWordLanes = 64;
 
 int item_bytes(llvm::Type* type) { return static_cast<int>(type->getScalarSizeInBits() / 8); }
 
-/// AVX2 has masked moves for items of 4 and 8 bytes, and AVX-512 for all. For very few lanes, a
-/// branch on each is as good as a loop.
+/// For very few lanes, a branch on each is as good as a loop.
 bool is_left_to_llvm(const Builder& b, llvm::Type* type, Value* mask) {
-  const bool avx2 = b.features.x86 && b.features.vector_bytes == 32;
-  return b.features.avx512 || (avx2 && item_bytes(type) >= 4) || Builder::lanes_of(mask) <= 2 ||
+  return has_masked_moves(b, type) || Builder::lanes_of(mask) <= 2 ||
          llvm::isa<llvm::Constant>(mask);
 }
 
@@ -32,7 +30,23 @@ void copy_lanes(Builder& b, llvm::Type* item, Value* to, Value* from, Value* mas
   }
 }
 
+/// Takes no branch: a lane that the mask leaves out is copied onto itself.
+void copy_or_keep_lanes(Builder& b, llvm::Type* item, Value* to, Value* from, Value* mask) {
+  Value* bits = b.opaque(b.mask_bits(mask));
+  for (int lane = 0; lane < Builder::lanes_of(mask); ++lane) {
+    Value* bytes = b.word(std::int64_t{lane} * item_bytes(item));
+    Value* own = b.unpredictable(b.CreateIsNotNull(b.CreateAnd(bits, 1ULL << lane)), to, from);
+    b.CreateAlignedStore(b.CreateAlignedLoad(item, b.at(from, bytes), kAnyAddress),
+                         b.at(own, bytes), kAnyAddress);
+  }
+}
+
 }  // namespace
+
+bool has_masked_moves(const Builder& b, llvm::Type* type) {
+  const bool avx2 = b.features.x86 && b.features.vector_bytes == 32;
+  return b.features.avx512 || (avx2 && item_bytes(type) >= 4);
+}
 
 /// If one lane is readable and the vector lies within one page, all of it is.
 Value* load_masked(Builder& b, llvm::Type* type, Value* pointer, Value* mask) {
@@ -67,7 +81,14 @@ void store_masked(Builder& b, Value* value, Value* pointer, Value* mask) {
   const auto lane_by_lane = [&] {
     Value* spilled = b.local(type);
     b.CreateStore(value, spilled);
-    copy_lanes(b, type->getScalarType(), pointer, spilled, mask);
+    llvm::Type* item = type->getScalarType();
+    const auto by_bits = [&] { copy_lanes(b, item, pointer, spilled, mask); };
+    const int lanes = Builder::lanes_of(mask);
+    if (lanes > kWordLanes) return by_bits();
+    // The two draw at half of the lanes, where this branch would be mispredicted most.
+    b.either(
+        b.CreateICmpSGT(b.count_truths(mask), b.word(lanes * 3 / 4)),
+        [&] { copy_or_keep_lanes(b, item, pointer, spilled, mask); }, by_bits);
   };
   b.either(b.any(b.CreateNot(mask)), lane_by_lane,
            [&] { b.CreateAlignedStore(value, pointer, kAnyAddress); });

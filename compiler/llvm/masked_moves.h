@@ -6,6 +6,9 @@
 
 namespace indexjit::cpu {
 
+/// AVX2 has instructions for items of 4 and 8 bytes, and AVX-512 for all.
+bool has_masked_moves(const Builder& b, llvm::Type* type);
+
 /// The other lanes are zeros, and their addresses need not be mapped.
 Value* load_masked(Builder& b, llvm::Type* type, Value* pointer, Value* mask);
 

@@ -1,4 +1,5 @@
 // The parts that sum into scratch memory, and the one that merges it into the destination.
+#include "compiler/llvm/masked_moves.h"
 #include "compiler/llvm/maths.h"
 #include "compiler/llvm/parts.h"
 
@@ -9,6 +10,7 @@ namespace {
 constexpr int kMergedBytes = 64;
 /// The keys of a log lie anywhere in the destination, so their rows are prefetched.
 constexpr int kEntriesAhead = 12;
+constexpr int kMostLoopedLanes = 2;
 
 }  // namespace
 
@@ -112,15 +114,21 @@ Value* emit_merge(Nest& nest) {
     Value* same = same_bits(b, total, identity(b, how, wide));
     if (total.lanes() == 1)
       return b.when(b.CreateNot(same), [&] { merge(pointer, total, nullptr); });
-    if (b.features.avx512) return merge(pointer, total, b.CreateNot(same));
-    // Elsewhere a masked store is slower than a loop over the lanes that change.
+    const auto masked = [&] { merge(pointer, total, b.CreateNot(same)); };
+    if (b.features.avx512) return masked();
+    // Elsewhere a masked store can be slower than a loop over a few lanes that change.
     const auto lane_by_lane = [&] {
       store(b, {spilled, total.lanes(), wide}, total);
       b.for_each_bit(b.mask_bits(b.CreateNot(same)), [&](Value* lane) {
         merge(item(pointer, lane, dtype), load(b, {item(spilled, lane, wide), 1, wide}), nullptr);
       });
     };
-    b.either(b.any(same), lane_by_lane, [&] { merge(pointer, total, nullptr); });
+    const auto in_part = [&] {
+      if (!has_masked_moves(b, part_type(b, dtype))) return lane_by_lane();
+      b.either(b.CreateICmpSGT(b.count_truths(b.CreateNot(same)), b.word(kMostLoopedLanes)), masked,
+               lane_by_lane);
+    };
+    b.either(b.any(same), in_part, [&] { merge(pointer, total, nullptr); });
   };
 
   Value* end = frame.piece_word(offsetof(Piece, end));

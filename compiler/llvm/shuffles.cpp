@@ -71,7 +71,7 @@ Value* compress_to(Builder& b, Value* pointer, Value* values, Value* keep) {
   Value* packed = b.CreateIntrinsic(llvm::Intrinsic::x86_avx512_mask_compress, {values->getType()},
                                     {values, values, keep});
   b.CreateAlignedStore(packed, pointer, kAnyAddress);
-  return b.CreateUnaryIntrinsic(llvm::Intrinsic::ctpop, b.mask_bits(keep));
+  return b.count_truths(keep);
 }
 
 /// 32 lookups. A shuffle gives 0 for a negative index, so row r of a half takes part for indices
@@ -110,7 +110,7 @@ Value* append(Builder& b, Value* pointer, Value* values, Value* keep) {
     Value* some = b.some_lanes(values, first, group);
     b.CreateAlignedStore(group == 1 ? some : pack(b, some, truths),
                          b.CreateGEP(item, pointer, kept), kAnyAddress);
-    kept = b.CreateAdd(kept, b.CreateUnaryIntrinsic(llvm::Intrinsic::ctpop, truths));
+    kept = b.CreateAdd(kept, b.count_bits(truths));
   }
   return kept;
 }

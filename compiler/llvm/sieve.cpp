@@ -70,7 +70,7 @@ Value* list_passing(Nest& nest, const Span& span, Value* block, Value* bar, Valu
   b.loop(block, b.CreateNSWAdd(block, b.word(kBlock)), kWord, [&](Value* first) {
     llvm::AllocaInst* bits = b.variable(passing(nest, span, first, bar));
     llvm::AllocaInst* entry = b.variable(b.get(count));
-    b.increase(count, b.CreateUnaryIntrinsic(llvm::Intrinsic::ctpop, b.get(bits)));
+    b.increase(count, b.count_bits(b.get(bits)));
     const auto list_some = [&] {
       for (int each = 0; each < kListedAtOnce; ++each) {
         Value* lowest = b.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, b.get(bits), b.getFalse());

@@ -47,21 +47,11 @@ Value* emit_widen(Nest& nest) {
 /// An element that no update has changed is never written: another thread may own it.
 Value* emit_narrow(Nest& nest) {
   Builder& b = nest.b;
-  Value* spilled = b.local(b.getInt16Ty(), kLanes);
   for_each_element(nest, [&](const Place& halves, const Place& totals) {
     const Number total = load(b, totals);
     const Number rounded = cast(b, total, f32, halves.dtype);
     Value* same = same_bits(b, total, widen_exactly(b, load(b, halves), halves.dtype));
-    if (halves.lanes == 1 || b.features.avx512) return store(b, halves, rounded, b.CreateNot(same));
-    const auto lane_by_lane = [&] {
-      store(b, {spilled, halves.lanes, halves.dtype}, rounded);
-      b.for_each_bit(b.mask_bits(b.CreateNot(same)), [&](Value* lane) {
-        Value* bytes = b.CreateShl(lane, 1);
-        store(b, {b.at(halves.pointer, bytes), 1, halves.dtype},
-              load(b, {b.at(spilled, bytes), 1, halves.dtype}));
-      });
-    };
-    b.either(b.any(same), lane_by_lane, [&] { store(b, halves, rounded); });
+    store(b, halves, rounded, b.CreateNot(same));
   });
   return b.word(0);
 }
