@@ -169,18 +169,21 @@ bool CpuLaunch::is_raced() const {
   std::int64_t& depth = step_.main->facts.fetch_depth;
   const std::int64_t usual_depth = depth;
   if (way.other_depth) depth = other_depth(step_.main->facts);
+  const bool watches = race->watches_for_crowding();
+  const double own_start = watches ? time_on_core() : 0;
   const auto start = std::chrono::steady_clock::now();
   const cpu::Status status = cpu::run(*step_.main, taking(way, context_));
   depth = usual_depth;
   const std::chrono::duration<double, std::nano> took = std::chrono::steady_clock::now() - start;
   const bool typical = std::exchange(execution_.was_ready, was_ready);
   patience_ = Patience::IfLarge;
-  if (status == cpu::Status::Declined) {  // Its kernels are on their way.
+  if (status == cpu::Status::Declined) {  // There is no such way, or its kernels are on their way.
     race->withdraw();
     return run_in_race();
   }
   execution_.was_ready = was_ready && typical;
   if (status != cpu::Status::Ok) return status;
+  if (watches && typical) race->record_share_of_core((time_on_core() - own_start) / took.count());
   rank == way.variation.rank ? race->record(took.count(), typical) : race->withdraw();
   // A job that takes far longer than its estimate may have been denied threads that it could use.
   std::int64_t& cost = step_.main->facts.cost;

@@ -25,6 +25,10 @@ constexpr double kRestAfterLoss = 16;
 /// thread is seldom faster, and its first trial waits this many times longer.
 constexpr double kSharedCall = 1 * kMillisecond;
 constexpr double kAloneDelay = 8;
+/// The exception is a caller that has a core for less than this share of about so many calls. Other
+/// processes then hold up its workers, or have been moved to its own core to make room for them.
+constexpr double kCrowdedShare = 0.8;
+constexpr double kWatchedCalls = 4;
 /// A trial lasts this long. Its first call, which finds caches and threads as another way left
 /// them, counts only if it is that long alone.
 constexpr double kTrialTime = 0.3 * kMillisecond;
@@ -66,6 +70,16 @@ int Race::uncounted_calls(int way, double each) const {
   return (each < kLongCall ? 1 : 0) + (other_traffic ? settling : 0);
 }
 
+bool Race::watches_for_crowding() const {
+  return least_ >= kSharedCall && threads_ > 1 && !kWays[running_].alone;
+}
+
+void Race::record_share_of_core(double share) {
+  share_of_core_ += (share - share_of_core_) / kWatchedCalls;
+}
+
+bool Race::is_crowded() const { return share_of_core_ < kCrowdedShare; }
+
 bool Race::is_due(int way) const {
   const Entrant& entrant = entrants_[way];
   if (way == leader_ || !entrant.entered || clock_ < entrant.due_after_change) return false;
@@ -74,17 +88,29 @@ bool Race::is_due(int way) const {
   if (clock_ < entrant.due && !(changed && entrant.lost_to > 0)) return false;
   const int calls = uncounted_calls(way, leading) + (leading < kLongCall ? 0 : 1);
   const double worst_loss = leading * calls * (kWays[way].alone ? threads_ - 1 : 1);
-  const double delay = kWays[way].alone && least_ >= kSharedCall ? kAloneDelay : 1;
+  const double delay = kWays[way].alone && least_ >= kSharedCall && !is_crowded() ? kAloneDelay : 1;
   return entrant.calls > 0 || clock_ >= delay * kFirstPatience * worst_loss;
+}
+
+/// Those that have never run go first, and of them those that change only one thing about the
+/// leader.
+std::ptrdiff_t Race::place_in_line(int way) const {
+  if (entrants_[way].calls > 0) return PTRDIFF_MAX;
+  const Way& rival = kWays[way];
+  const Way& leader = kWays[leader_];
+  return std::ranges::count(
+      std::array{rival.variation.rank != leader.variation.rank,
+                 rival.variation.other_traffic != leader.variation.other_traffic,
+                 rival.other_depth != leader.other_depth,
+                 rival.alone != (leader.alone || is_crowded())},
+      true);
 }
 
 Way Race::next() {
   if (is_trial() || clock_ <= rested_at_) return kWays[running_];
-  // The first that is due. A way that has never run goes before those that have.
   for (int way = 0; way < std::ssize(kWays); ++way) {
-    const bool earlier =
-        !is_trial() || (entrants_[way].calls == 0 && entrants_[running_].calls > 0);
-    if (earlier && is_due(way)) running_ = way;
+    if (is_due(way) && (!is_trial() || place_in_line(way) < place_in_line(running_)))
+      running_ = way;
   }
   trial_time_ = 0;
   trial_calls_ = 0;

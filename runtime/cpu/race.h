@@ -4,6 +4,7 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 
 #include "templates/cpu/job.h"
@@ -43,6 +44,10 @@ class Race {
   [[nodiscard]] bool is_trial() const { return running_ != leader_; }
   /// A call that had to compile or load a kernel is not `typical`.
   void record(double took, bool typical);
+  /// Whether the call is so long that it can afford to find out what share of its time the caller
+  /// has a core. That goes before `record`.
+  [[nodiscard]] bool watches_for_crowding() const;
+  void record_share_of_core(double share);
   /// The least time of the first few calls, just after the last of those; otherwise 0.
   [[nodiscard]] double early_time() const { return calls_ == kEarlyCalls ? least_ : 0; }
   /// The way doesn't exist for these indices, or has no kernels yet.
@@ -65,7 +70,10 @@ class Race {
 
   /// How many of a trial's first calls say too little, if each takes this long.
   [[nodiscard]] int uncounted_calls(int way, double each) const;
+  [[nodiscard]] bool is_crowded() const;
   [[nodiscard]] bool is_due(int way) const;
+  /// Of the ways that are due, the one with the lowest number is tried first.
+  [[nodiscard]] std::ptrdiff_t place_in_line(int way) const;
   void end_trial(double loss);
   void elect();
 
@@ -79,6 +87,7 @@ class Race {
   int trial_calls_ = 0;
   std::int64_t calls_ = 0;
   double least_ = 0;
+  double share_of_core_ = 1;  ///< In the latest calls with threads.
 };
 
 }  // namespace indexjit

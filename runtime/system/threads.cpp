@@ -9,6 +9,7 @@
 #include <atomic>
 #include <chrono>
 #include <csignal>
+#include <ctime>
 #include <system_error>
 #include <thread>
 
@@ -224,6 +225,12 @@ void set_num_threads(int threads) {
          threads);
   }
   thread_setting = threads;
+}
+
+double time_on_core() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return static_cast<double>(time.tv_sec) * 1e9 + static_cast<double>(time.tv_nsec);
 }
 
 int thread_id() { return static_cast<int>(syscall(SYS_gettid)); }

@@ -31,6 +31,9 @@ bool parallel_for_in_openmp(int threads, std::int64_t count, cpu::Task task, voi
 /// give.
 bool start_thread(const char* name, const std::function<void()>& body);
 
+/// The nanoseconds for which the calling thread has run. It takes a system call.
+double time_on_core();
+
 /// The calling thread's number in the system. glibc has `gettid` only from 2.30 on.
 int thread_id();
 

@@ -74,9 +74,10 @@ bool is_ready(const Job& job, const Context& context, Strategy strategy) {
   Statistics statistics;
   if (samples && !take_sample(job, context, sample)) return Status::Failed;
   if (samples) statistics = summarise(sample);
+  const Variation asked = context.variation != nullptr ? *context.variation : Variation{};
   Choice choice = choose(job.facts, statistics, context);
-  if (context.variation != nullptr && context.variation->tentative != 0 &&
-      !is_ready(job, context, choice.strategy)) {
+  if (asked.tentative != 0 &&
+      (context.variation->rank != asked.rank || !is_ready(job, context, choice.strategy))) {
     return Status::Declined;
   }
   const Traffic traffic = traffic_of(job.facts, statistics, context);

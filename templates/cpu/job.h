@@ -253,7 +253,8 @@ struct Variation {
   int64_t rank = 0;
   /// If 1, makes the other choice about streaming a large result, and otherwise about prefetching.
   int64_t other_traffic = 0;
-  /// If 1, this is only a trial, and the job is `Declined` unless all of its kernels are ready.
+  /// If 1, this is only a trial: the job is `Declined` unless that place has a strategy, all of
+  /// whose kernels are ready.
   int64_t tentative = 0;
 };
 

@@ -111,6 +111,21 @@ TEST(Race, TriesEveryWayBeforeNearlyEqualOnesAgain) {
   EXPECT_LT(mean_time(race, 20, time_of), 0.8 * kLongCall);
 }
 
+TEST(Race, TriesALongJobAloneEarlyOnlyIfItsCallerLacksACore) {
+  constexpr double kLongCall = 50 * kCall;
+  const auto calls_until_alone = [](double share_of_core) {
+    Race race(2, kRanks, true, 0);
+    for (int call = 0;; ++call) {
+      const Way way = race.next();
+      if (way.alone && way.variation.rank == 1) return call;
+      if (race.watches_for_crowding()) race.record_share_of_core(share_of_core);
+      race.record(way.variation.rank == 1 ? kLongCall : 1.2 * kLongCall, true);
+    }
+  };
+  EXPECT_LT(calls_until_alone(0.6), 25);
+  EXPECT_GT(calls_until_alone(0.95), 80);
+}
+
 TEST(Race, SoonNoticesOtherIndicesOfTheSameShape) {
   // Every rival's old time is higher than the leader's new one.
   const auto hot = [](const Way& way) { return way.alone ? kCall / 4 : 1.1 * kCall; };
