@@ -7,6 +7,8 @@ with busy processes beside it.
 
 Short timings find the rivals that come close. Those are then timed in turn with the default, for
 longer while the difference is near the limit, since the least of many noisy times is too low.
+Where the system puts threads and pages can still favour one contender for seconds. So a job that is
+over the limit gets two more visits at the end, with new arrays, and both counts are reported.
 """
 
 from __future__ import annotations
@@ -20,6 +22,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from operator import itemgetter
 
 import numpy as np
 from jobs import positions
@@ -150,12 +153,16 @@ def main() -> None:
     numbers = options.only or range(len(grid))
     for busy in options.busy:
         with busy_processes(busy):
-            ratios = [measure(number, grid[number], options, busy) for number in numbers]
-        over = sum(ratio > LIMIT for ratio in ratios)
-        print(
-            f"{busy} busy: geometric mean {statistics.geometric_mean(ratios):.2f}, "
-            f"worst {max(ratios):.2f}, over {LIMIT}: {over} of {len(ratios)}"
-        )
+            visits = {number: [measure(number, grid[number], options, busy)] for number in numbers}
+            for number in 2 * [number for number in numbers if visits[number][0] > LIMIT]:
+                visits[number].append(measure(number, grid[number], options, busy))
+        for name, pick in [("first visit", itemgetter(0)), ("median visit", statistics.median)]:
+            ratios = list(map(pick, visits.values()))
+            over = sum(ratio > LIMIT for ratio in ratios)
+            print(
+                f"{busy} busy, {name}: geometric mean {statistics.geometric_mean(ratios):.2f}, "
+                f"worst {max(ratios):.2f}, over {LIMIT}: {over} of {len(ratios)}"
+            )
 
 
 if __name__ == "__main__":
