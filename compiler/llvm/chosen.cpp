@@ -42,8 +42,7 @@ Value* for_each_chosen_row(Nest& nest, const Span& span, Body body) {
   prefetcher.leave_out(nest.key_nodes);
   nest.sweep(span.first, span.last, {kWordLanes}, [&](Value* at, int /*lanes*/) {
     Value* bits = word_of_truths(nest, span, at);
-    Value* dense =
-        b.CreateICmpSGE(b.count_bits(bits), b.word(kDenseWord));
+    Value* dense = b.CreateICmpSGE(b.count_bits(bits), b.word(kDenseWord));
     b.for_each_bit(bits, [&](Value* bit) {
       Value* position = b.CreateNSWAdd(at, bit);
       if (nest.program.has_row) b.when(dense, [&] { prefetcher.streams(span.outer, position, 1); });

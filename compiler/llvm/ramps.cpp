@@ -11,43 +11,6 @@ namespace {
 
 int innermost(const Nest& nest) { return nest.statement.rank() - 1; }
 
-bool varies(const Nest& nest, int id) {
-  return (nest.frame.axes[id] & axis_bit(innermost(nest))) != 0;
-}
-
-/// The lookups of a form that vary along the innermost axis.
-std::vector<BasicTerm<Argument>> moving_terms(const Nest& nest, const Address& form) {
-  std::vector<BasicTerm<Argument>> terms;
-  std::ranges::copy_if(form.lookups, std::back_inserter(terms),
-                       [&](const auto& term) { return varies(nest, term.id); });
-  return terms;
-}
-
-bool is_contiguous(const Nest& nest, const Address& form, DType dtype) {
-  const auto terms = moving_terms(nest, form);
-  const Argument stride = form.coefficient(innermost(nest));
-  return terms.empty() ? stride.is(dtype.size)
-                       : terms.size() == 1 && terms[0].coefficient.is(dtype.size) && stride.is(0);
-}
-
-/// The nodes that the value and the condition compute with. A guard only asks whether its lookup is
-/// void, which a ramp is at neither end.
-std::vector<bool> computed_nodes(const Nest& nest) {
-  const auto& s = nest.statement;
-  std::vector<bool> wanted(s.nodes.size());
-  for (const int root : {s.value, s.condition}) {
-    if (root >= 0) wanted[root] = true;
-  }
-  for (std::size_t id = wanted.size(); id-- > 0;) {
-    const Instruction& node = s.nodes[id];
-    const bool guards = node.op == Op::Guard && s.nodes[node.b].op == Op::Lookup;
-    for (const int input : {node.a, guards ? -1 : node.b, node.c}) {
-      if (wanted[id] && input >= 0) wanted[input] = true;
-    }
-  }
-  return wanted;
-}
-
 class Ramps {
  public:
   Ramps(Nest& nest, const Span& span)
@@ -56,7 +19,7 @@ class Ramps {
         span_(span),
         axis_(innermost(nest)),
         rises_(rising_nodes(nest.statement.nodes, nest.frame.axes, axis_)),
-        computed_(computed_nodes(nest)),
+        computed_(computed_nodes(nest.statement)),
         along_(span.outer.only(computed_)) {}
 
   /// Goes on only if both ends are plainly in bounds.
@@ -93,7 +56,7 @@ class Ramps {
   }
 
   void follow(const Scope& start, const Address& form) {
-    for (const auto& [ramp, step] : moving_terms(nest_, form)) {
+    for (const auto& [ramp, step] : moving_terms(form, nest_.frame.axes, axis_)) {
       Value* lead = b_.CreateSub(start.cell(ramp).number.real, span_.first);
       along_ = along_.shifted(form, b_.CreateMul(lead, b_.word(step.value)), step);
     }
@@ -131,7 +94,7 @@ class Ramps {
 
 void prefetch_later_pass(Nest& nest, const Span& span) {
   Builder& b = nest.b;
-  Prefetcher prefetcher(nest.frame, false, innermost(nest));
+  Prefetcher prefetcher(nest.frame, nest.program.stretches, innermost(nest));
   const Outlook outlook = prefetcher.outlook(span.outer, span.last, prefetcher.lookahead());
   Value* final = b.CreateSub(span.last, b.word(1));
   b.loop(span.first, final, kCacheLine / nest.statement.destination.dtype.size,
@@ -143,26 +106,11 @@ void prefetch_later_pass(Nest& nest, const Span& span) {
 
 bool follows_ramps(const Nest& nest) {
   const auto& s = nest.statement;
-  const auto& to = s.destination;
-  const int axis = innermost(nest);
-  if (is_long(s) || nest.block || !looks_up_along(s.nodes, nest.frame.axes, axis)) return false;
-  const bool copies =
-      s.combine == Combine::Set && s.condition < 0 && moving_terms(nest, to.form).empty();
+  const bool copies = s.combine == Combine::Set && s.condition < 0 &&
+                      moving_terms(s.destination.form, nest.frame.axes, innermost(nest)).empty();
   const bool ragged = nest.program.walked >= 0 && !nest.program.has_row;
-  if (!copies && !ragged) return false;
-  if (s.writes() && !is_contiguous(nest, to.form, to.dtype)) return false;
-  const std::vector<bool> rises = rising_nodes(s.nodes, nest.frame.axes, axis);
-  const std::vector<bool> computed = computed_nodes(nest);
-  for (int id = 0; id < std::ssize(s.nodes); ++id) {
-    const Instruction& node = s.nodes[id];
-    if (!varies(nest, id)) continue;
-    if (row_of(node.op).divides || node.op == Op::Segment) return false;
-    if (node.op == Op::Lookup && (!rises[id] || computed[id])) return false;
-    if (node.op == Op::Load ? !is_contiguous(nest, node.form, node.dtype)
-                            : !moving_terms(nest, node.form).empty())
-      return false;
-  }
-  return true;
+  return (copies || ragged || nest.program.stretches) && !nest.block &&
+         has_plain_ramps(s, nest.frame.axes);
 }
 
 void write_ramps(Nest& nest, const Span& span, Block otherwise) {
@@ -170,7 +118,8 @@ void write_ramps(Nest& nest, const Span& span, Block otherwise) {
   llvm::BasicBlock* general = b.new_block("general");
   llvm::BasicBlock* done = b.new_block("done");
   b.jump_if(b.CreateICmpSGE(span.first, span.last), done);
-  if ((nest.program.short_axes & axis_bit(innermost(nest))) != 0) prefetch_later_pass(nest, span);
+  if (nest.statement.writes() && (nest.program.short_axes & axis_bit(innermost(nest))) != 0)
+    prefetch_later_pass(nest, span);
   Ramps ramps(nest, span);
   ramps.check_ends(general);
   if (nest.statement.writes()) ramps.write_all();

@@ -122,6 +122,7 @@ Lowered lower(const Statement& s, const Preferences& preferences) {
                   .abreast = static_cast<int>(plan.facts.abreast.value()),
                   .walked = plan.walked,
                   .spreads = plan.spreads,
+                  .stretches = plan.stretches,
                   .numbered = plan.numbered,
                   .summing = plan.summing,
                   .ahead = {.elements = tuning.elements_ahead,

@@ -135,7 +135,8 @@ struct Program {
   int abreast = 1;
   /// A `Segment` node of the position axis's coordinate, if loops take a segment at a time.
   int walked = -1;
-  bool spreads = false;  ///< Its vectors cross those segments; see spread.h.
+  bool spreads = false;    ///< Its vectors cross those segments; see spread.h.
+  bool stretches = false;  ///< See `runs_in_stretches`.
   /// In place of `walked`, such a node whose values are listed for a block of positions at a time.
   int numbered = -1;
   Summing summing = Summing::InOrder;

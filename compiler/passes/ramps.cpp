@@ -5,6 +5,9 @@
 namespace indexjit {
 namespace {
 
+/// Shorter passes take longer to start than their elements would one by one.
+constexpr std::int64_t kMinStretch = 16;
+
 bool is_number_of(const Statement& s, int lookup, int segment) {
   return s.nodes[lookup].proven && s.nodes[lookup].a == segment;
 }
@@ -24,6 +27,12 @@ bool is_place_in(const Statement& s, int id, int segment) {
 }
 
 }  // namespace
+
+bool runs_in_stretches(const Statement& s, const std::vector<AxisSet>& axes) {
+  return (!s.writes() || s.repeats(s.rank() - 1)) && s.listing == Listing::None && !s.twins &&
+         !s.compacts && s.condition < 0 && s.extents.back().value_or(0) >= kMinStretch &&
+         std::ranges::count(s.nodes, Op::Segment, &Node::op) == 0 && has_plain_ramps(s, axes);
+}
 
 RaggedWrite ragged_write(const Statement& s, int axis) {
   const int segment = segment_along(s, axis);

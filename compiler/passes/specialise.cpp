@@ -286,8 +286,11 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
                                       : RaggedWrite::None;
   const bool disjoint = ragged_kind == RaggedWrite::Disjoint;
   // One thread that copies whole stretches beats many that look at the key of each element.
-  const bool by_stretches = disjoint || (ragged_kind == RaggedWrite::Overlapping && !plan.has_row &&
-                                         (properties & cpu::kHalfSum) == 0);
+  const bool may_overlap = !plan.has_row && (properties & cpu::kHalfSum) == 0;
+  plan.stretches = may_overlap && !in_registers && preferences.for_cpu && !preferences.aliased &&
+                   runs_in_stretches(s, axes);
+  plan.facts.stretch = plan.stretches ? s.extents.back() : 0;
+  const bool by_stretches = disjoint || (may_overlap && ragged_kind == RaggedWrite::Overlapping);
   if (by_stretches) plan.facts.strategies = bit(cpu::Strategy::Direct);
   if (twins) {  // The others take a position's row to lie at one key.
     using enum cpu::Strategy;
@@ -332,7 +335,7 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
     ++independent;
   }
   const bool plain = preferences.for_cpu && !preferences.aliased && !by_blocks && !in_registers &&
-                     !plan.bake_width && !by_stretches &&
+                     !plan.bake_width && !by_stretches && !plan.stretches &&
                      std::ranges::count(plan.fetches, Fetch::Type::Demand, &FetchPlan::type) ==
                          std::ssize(plan.fetches);
   facts.abreast = plain ? passes_abreast(s, axes) : 1;

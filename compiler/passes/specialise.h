@@ -29,9 +29,10 @@ struct Specialisation {
   bool bake_steps =
       false;  ///< Strides of a few items along the last axis, so that vectors can follow.
   bool banded = false;
-  TicketKind tickets;  ///< As in `Program`, and so are the next four.
+  TicketKind tickets;  ///< As in `Program`, and so are the next five.
   int walked = -1;
   bool spreads = false;
+  bool stretches = false;
   int numbered = -1;
   Summing summing = Summing::InOrder;
   bool starts = false;  ///< The kernel gives each total its `Start`, so nothing need fill them.

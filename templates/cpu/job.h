@@ -142,15 +142,16 @@ enum class Hint : uint8_t { Auto, Rare, Frequent, Sorted };
 template <class N>
 struct BasicFacts {
   N positions;
-  N width;         ///< Elements in a row; 1 without rows.
-  N tile;          ///< Columns to take through many positions at a time; 0 means all of them.
-  N strided;       ///< 1 if a row's elements lie apart in some array, so that it runs in blocks.
-  N banded;        ///< 1 if a list of positions can be run for only some of the columns.
-  N slice;         ///< Positions in different runs of this many never meet in the destination.
-  N run;           ///< Each run of this many positions has one key, whatever the indices are.
-  N abreast;       ///< `Part::Direct` is fastest on whole groups of so many slices.
-  N twins;         ///< The keys of a position: 1, unless each of its columns has its own.
-  N cost;          ///< Estimated picoseconds on one thread; 0 forbids threads.
+  N width;    ///< Elements in a row; 1 without rows.
+  N tile;     ///< Columns to take through many positions at a time; 0 means all of them.
+  N strided;  ///< 1 if a row's elements lie apart in some array, so that it runs in blocks.
+  N banded;   ///< 1 if a list of positions can be run for only some of the columns.
+  N slice;    ///< Positions in different runs of this many never meet in the destination.
+  N run;      ///< Each run of this many positions has one key, whatever the indices are.
+  N abreast;  ///< `Part::Direct` is fastest on whole groups of so many slices.
+  N stretch;  ///< If not 0, it takes each run of so many positions in vectors, and so do checks.
+  N twins;    ///< The keys of a position: 1, unless each of its columns has its own.
+  N cost;     ///< Estimated picoseconds on one thread; 0 forbids threads.
   N scatter_cost;  ///< What that counts, for each position, for reaching its destination.
   N chain_cost;    ///< Of gathering, for each position, what its indices and condition need.
   N scan_cost;     ///< Of an owner's look at a position.
@@ -194,6 +195,7 @@ struct BasicFacts {
             .slice = f(slice),
             .run = f(run),
             .abreast = f(abreast),
+            .stretch = f(stretch),
             .twins = f(twins),
             .cost = f(cost),
             .scatter_cost = f(scatter_cost),

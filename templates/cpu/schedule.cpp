@@ -18,6 +18,9 @@ constexpr double kImbalance = 1.15;
 /// Finding the bounds of keys, in checks; and dealing each further 8 bytes, in deals of the first.
 constexpr double kBoundsChecks = 1.5;
 constexpr double kDealtWord = 0.65;
+/// In vectors, the elements of a stretch take this share of their work, and its start that of so
+/// many. The wait for memory shrinks this many times more, since their lines follow each other.
+constexpr double kStretchShare = 0.15, kStretchStart = 8, kStretchFetching = 4;
 /// Keys may prove distinct if this share of them seems to be.
 constexpr double kMinDistinct = 0.9;
 /// Clearing and fetching so many bits of their bitmap costs a mark, up to where keys are hashed.
@@ -131,11 +134,17 @@ class Model {
     // The lines of a row arrive about two in the time of one.
     const double waits = real(max(row_bytes(facts_) / (2 * kCacheLine), 1));
     const double all = move_ + write + new_keys_ * miss_ * waits;
-    const Estimate checked = phases(threads_ > 1 ? 1 : 0).shared(check_, threads_);
+    const double in_vectors =
+        facts_.stretch != 0 ? kStretchShare + kStretchStart / real(facts_.stretch) : 1;
+    const Estimate checked = phases(threads_ > 1 ? 1 : 0).shared(in_vectors * check_, threads_);
     switch (strategy) {
       case Strategy::Direct:
         if (facts_.tile != 0) return checked.shared(all, threads_);
-        return checked.shared(all, least(threads_, real(facts_.positions / facts_.slice)));
+        return checked.shared(
+            facts_.stretch == 0
+                ? all
+                : in_vectors * (move_ + write + new_keys_ * miss_ / kStretchFetching),
+            least(threads_, real(facts_.positions / facts_.slice)));
       case Strategy::Columns: {
         if (threads_ == 1) break;
         const double bands = least(threads_, real(max(row_bytes(facts_) / kMinBandBytes, 1)));
