@@ -48,6 +48,12 @@ constexpr double kMargin = 0.96;
 /// load. What was known of the rivals is then out of date.
 constexpr double kChange = 1.5;
 
+/// Whether they differ in their depth at most.
+bool is_twin(const Way& a, const Way& b) {
+  return a.variation.rank == b.variation.rank &&
+         a.variation.other_traffic == b.variation.other_traffic && a.alone == b.alone;
+}
+
 }  // namespace
 
 Race::Race(int threads, int ranks, bool fetches_rows, double compile_wait) : threads_(threads) {
@@ -83,6 +89,9 @@ bool Race::is_crowded() const { return share_of_core_ < kCrowdedShare; }
 bool Race::is_due(int way) const {
   const Entrant& entrant = entrants_[way];
   if (way == leader_ || !entrant.entered || clock_ < entrant.due_after_change) return false;
+  if (kWays[way].other_depth && !is_twin(kWays[way], kWays[0]) &&
+      !is_twin(kWays[way], kWays[leader_]))
+    return false;
   const double leading = entrants_[leader_].mean();
   const bool changed = leading > kChange * entrant.lost_to || kChange * leading < entrant.lost_to;
   if (clock_ < entrant.due && !(changed && entrant.lost_to > 0)) return false;

@@ -62,6 +62,15 @@ TEST(Race, TriesTheOtherDepthOnlyWhereRowsArePrefetched) {
   EXPECT_EQ(mean_time(without, 2000, time_of), 2 * kCall);
 }
 
+TEST(Race, TriesTheOtherDepthWithWhicheverWayLeads) {
+  const auto time_of = [](const Way& way) {
+    return kCall * (!way.alone ? 3 : way.other_depth ? 1 : 2);
+  };
+  Race race(2, kRanks, true, 0);
+  mean_time(race, 200, time_of);
+  EXPECT_LT(mean_time(race, 2000, time_of), 1.1 * kCall);
+}
+
 TEST(Race, IsNotMisledByWhatOtherTrafficLeftInTheCaches) {
   constexpr double kLongCall = 50 * kCall;
   int in_a_row = 0;
