@@ -9,9 +9,11 @@ namespace {
 
 /// Stands for a size that an export doesn't know.
 constexpr std::int64_t kAny = INT64_MAX / 2;
+/// A scatter of wider rows has enough lines under way at the usual distance.
+constexpr std::int64_t kMostFarScatteredBytes = 128;
 
-std::int64_t reach(const Node& load, const Statement& s) {
-  const Range range = range_of(load.form, s);
+std::int64_t reach(const Form& form, const Statement& s) {
+  const Range range = range_of(form, s);
   return (range.high - range.low).value_or(kAny);
 }
 
@@ -23,8 +25,8 @@ std::int64_t touched_bytes(const Node& load, const Statement& s, Fetch::Type fet
   const std::int64_t places = by_point                     ? points
                               : fetch == Fetch::Type::Rows ? positions.value_or(kAny)
                                                            : 0;
-  return std::min(reach(load, s), std::max(cpu::times(points, load.dtype.size),
-                                           cpu::times(places, cpu::kCacheLine)));
+  return std::min(reach(load.form, s), std::max(cpu::times(points, load.dtype.size),
+                                                cpu::times(places, cpu::kCacheLine)));
 }
 
 bool fills_in_order(const Statement& s) {
@@ -50,6 +52,13 @@ bool copies_long_rows(const Statement& s, const Specialisation& plan) {
          (s.extents.back() * value.dtype.size).value_or(kLongCopy) >= kLongCopy;
 }
 
+/// The size of the destination, if narrow rows are scattered to it.
+std::int64_t narrow_rows_reached(const Statement& s, const Specialisation& plan) {
+  if (!s.writes() || !plan.has_row || plan.fetches.back().type != Fetch::Type::Rows) return 0;
+  const std::int64_t row = (s.extents.back() * s.destination.dtype.size).value_or(kAny);
+  return row <= kMostFarScatteredBytes ? reach(s.destination.form, s) : 0;
+}
+
 }  // namespace
 
 void describe_traffic(const Statement& s, const Preferences& preferences, Specialisation& plan) {
@@ -61,7 +70,7 @@ void describe_traffic(const Statement& s, const Preferences& preferences, Specia
     if (node.op != Op::Load) continue;
     const Fetch::Type fetch = plan.fetches[id].type;
     bytes += std::min(touched_bytes(node, s, fetch, plan.facts.positions), kAny - bytes);
-    if (fetch == Fetch::Type::Rows) tables += std::min(reach(node, s), kAny - tables);
+    if (fetch == Fetch::Type::Rows) tables += std::min(reach(node.form, s), kAny - tables);
     arrays = max(arrays, node.operand + 1);
   }
   auto& facts = plan.facts;
@@ -73,9 +82,9 @@ void describe_traffic(const Statement& s, const Preferences& preferences, Specia
                                  !copies_long_rows(s, plan)
                              ? 1
                              : 0;
-  // A copy waits for its stores too, and has no use for more rows under way.
-  facts.fetch_depth =
-      s.reduces() && tables > preferences.tuning.shared_cache / 2 ? cpu::kFarDepth : 1;
+  // A gather waits for its stores too, and has no use for more rows under way.
+  const std::int64_t far_bytes = std::max(s.reduces() ? tables : 0, narrow_rows_reached(s, plan));
+  facts.fetch_depth = far_bytes > preferences.tuning.shared_cache / 2 ? cpu::kFarDepth : 1;
 }
 
 }  // namespace indexjit

@@ -22,24 +22,14 @@ struct Way {
 class Race {
  public:
   /// The first is the model's choice, which runs until another has proved faster.
-  static constexpr std::array kWays{Way{},
-                                    Way{.alone = true},
-                                    Way{{.rank = 1}},
-                                    Way{{.other_traffic = 1}},
-                                    Way{.other_depth = true},
-                                    Way{{.rank = 2}},
-                                    Way{{.rank = 3}},
-                                    Way{{.rank = 1}, true},
-                                    Way{{.other_traffic = 1}, true},
-                                    Way{{.rank = 1, .other_traffic = 1}},
-                                    // Each of these is tried only while its twin above leads.
-                                    Way{{}, true, true},
-                                    Way{{.rank = 1}, false, true},
-                                    Way{{.other_traffic = 1}, false, true},
-                                    Way{{.rank = 2}, false, true},
-                                    Way{{.rank = 3}, false, true},
-                                    Way{{.rank = 1}, true, true},
-                                    Way{{.other_traffic = 1}, true, true}};
+  static constexpr std::array kWays{
+      Way{}, Way{.alone = true}, Way{{.rank = 1}}, Way{{.other_traffic = 1}},
+      Way{.other_depth = true}, Way{{.rank = 2}}, Way{{.rank = 3}}, Way{{.rank = 1}, true},
+      Way{{.other_traffic = 1}, true}, Way{{.rank = 1, .other_traffic = 1}},
+      // Each of these is tried only while its twin above leads.
+      Way{{}, true, true}, Way{{.rank = 1}, false, true}, Way{{.other_traffic = 1}, false, true},
+      Way{{.rank = 2}, false, true}, Way{{.rank = 3}, false, true}, Way{{.rank = 1}, true, true},
+      Way{{.other_traffic = 1}, true, true}};
 
   /// Only ranks below `ranks` take part. If there are several, each further one may need kernels of
   /// its own, and so may running alone: each of those waits for one more `compile_wait`.
