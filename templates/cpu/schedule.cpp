@@ -39,6 +39,10 @@ constexpr int64_t kMinHashedHalves = 64;
 constexpr int64_t kMaxHashedRowBytes = 32;
 /// Sorting or dealing halves takes about this many times the work of summing them in a copy.
 constexpr int64_t kSortingSlowdown = 4;
+/// So does carrying a total, where there are more positions than elements.
+constexpr int64_t kCarryingSlowdown = 2;
+/// In runs this long, each update of a copy waits for the last one.
+constexpr int64_t kMinStalledRun = 16;
 /// A destination that stays in the cache converts so fast that a race tries it up to this size.
 constexpr int64_t kMostElementsPerSortedUpdate = 4 * kElementsPerSortedUpdate;
 /// Wider rows of halves are dealt to buckets faster than their whole destination is converted.
@@ -291,9 +295,6 @@ bool has_few_elements_to_widen(const Facts& facts, int64_t per_update) {
 void add_half_sums(const Facts& facts, const Statistics& statistics, const Context& context,
                    Shortlist& list) {
   const int64_t threads = useful_threads(facts.cost, context);
-  if (statistics.sorted && allows(facts, Strategy::Carried))
-    list.add(
-        {Strategy::Carried, threads, "the indices are sorted, so one total at a time will do"});
   const Choice widened{Strategy::Widened, 1, "a float32 copy of the destination costs little"};
   // Threads can share a single copy only by its slices.
   const int64_t sharers = min(facts.positions / facts.slice, threads);
@@ -304,7 +305,15 @@ void add_half_sums(const Facts& facts, const Statistics& statistics, const Conte
   const bool cached = sharers > 1 || streams || facts.span <= context.tuning->shared_cache / 8;
   const bool widens_first = is_worth_widening(facts) && threads <= kSortingSlowdown * sharers &&
                             (facts.strided != 0 || (row_bytes(facts) <= most_bytes && cached));
-  if (widens_first) list.add(widened);
+  // A copy costs for each element, and a carried total for each position.
+  const bool beats_carrying = widens_first && threads <= kCarryingSlowdown * sharers &&
+                              facts.span / facts.item_size <= facts.positions &&
+                              !has_runs_of(statistics, kMinStalledRun);
+  if (beats_carrying) list.add(widened);
+  if (statistics.sorted && allows(facts, Strategy::Carried))
+    list.add(
+        {Strategy::Carried, threads, "the indices are sorted, so one total at a time will do"});
+  if (widens_first && !beats_carrying) list.add(widened);
   const char* reason = "each element is summed in float32 and rounded once";
   const bool hashes = allows(facts, Strategy::Partitioned) && facts.positions >= kMinHashedHalves;
   const bool hashes_first = hashes && row_bytes(facts) <= kMaxHashedRowBytes;

@@ -400,13 +400,19 @@ def test_wide_rows_that_mostly_share_a_key_are_summed_by_key(set_threads):
     assert check("add", fenced(np.ones((900, 1001), "f4")), index, values) == "hot"
 
 
-def test_dense_sorted_halves_are_widened_however_large(set_threads, retune):
-    set_threads(2)
+@pytest.mark.parametrize(
+    ("threads", "updates", "strategy"),
+    [(2, 2_400_000, "widened"), (2, 900_000, "carried"), (8, 2_400_000, "carried")],
+)
+def test_sorted_halves_are_widened_however_large_if_dense_and_on_few_threads(
+    set_threads, retune, threads, updates, strategy
+):
+    set_threads(threads)
     retune(shared_cache=1 << 20)
     rng = np.random.default_rng(0)
-    index = np.sort(rng.integers(1_200_000, size=900_000))
+    index = np.sort(rng.integers(1_200_000, size=updates))
     values = random_array(rng, index.shape, "f2")
-    assert check("add", fenced(np.ones(1_200_000, "f2")), index, values) == "widened"
+    assert check("add", fenced(np.ones(1_200_000, "f2")), index, values) == strategy
 
 
 def test_skipped_positions_do_not_pass_for_a_run_or_a_hot_key():
