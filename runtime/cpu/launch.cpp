@@ -239,11 +239,12 @@ Forecast CpuLaunch::forecast() {
   // Of keys that an earlier step is yet to make, no pattern is known.
   if (!sampled && facts.hint == static_cast<std::int64_t>(cpu::Hint::Auto))
     facts.hint = static_cast<std::int64_t>(cpu::Hint::Rare);
-  const cpu::Choice choice = cpu::choose(facts, statistics, context_);
+  // A call that takes no sample chooses without one.
+  const cpu::Statistics known = cpu::wants_sample(facts, context_) ? statistics : cpu::Statistics{};
+  const cpu::Choice choice = cpu::choose(facts, known, context_);
   const bool streams = cpu::can_stream(facts) && !main.program.statement.compacts &&
-                       cpu::traffic_of(facts, statistics, context_) == cpu::Traffic::Streamed;
-  return {statistics, choice, cpu::parts_in(cpu::parts_of(choice.strategy, facts, statistics)),
-          streams};
+                       cpu::traffic_of(facts, known, context_) == cpu::Traffic::Streamed;
+  return {statistics, choice, cpu::parts_in(cpu::parts_of(choice.strategy, facts, known)), streams};
 }
 
 void CpuLaunch::precompile() {

@@ -407,7 +407,8 @@ bool is_worth_widening(const Facts& facts) {
 
 bool is_worth_scheduling(const Facts& facts, const Tuning& tuning) {
   return facts.cost >= kPiecesPerShare * tuning.piece_cost && facts.slice > 1 &&
-         allows(facts, Strategy::Direct) && facts.strategies != bit(Strategy::Direct);
+         (allows(facts, Strategy::Direct) || allows(facts, Strategy::Carried)) &&
+         facts.strategies != bit(Strategy::Direct);
 }
 
 Shortlist schedule(const Facts& facts, const Statistics& statistics, Choice summation,

@@ -65,6 +65,17 @@ def test_it_is_chosen_for_a_sparse_sum_and_writes_all_or_nothing():
     assert_same(x, expected)
 
 
+@pytest.mark.parametrize("options", [{"ordered": True}, {"duplicates": "rare"}], ids=str)
+@pytest.mark.parametrize(("count", "carried"), [(200_000, True), (100, False)])
+def test_an_option_that_spares_the_sample_does_so_only_for_small_sums(options, count, carried):
+    rng = np.random.default_rng(0)
+    x, values = halves(rng, 1 << 20), halves(rng, count)
+    index = np.sort(rng.integers(len(x), size=count))
+    add, expected = ij.compile("x[i] += v", **options), rounded_once(x, index, values)
+    assert ("strategy: carried" in add.explain(x, index, values)) == carried
+    assert_same(add(x, index, values), expected)
+
+
 def test_a_product_keeps_minus_zero_and_starts_anew_after_a_nan(force):
     force("carried")
     x, index = np.float16([2, -0.0, 3, 300] * 25), np.arange(200) // 2
