@@ -14,10 +14,8 @@ constexpr int kRegistersForTotals = 8, kRegistersForOnePass = 13, kRegistersForW
 
 using Chunk = llvm::function_ref<void(Value* first, int lanes, Value* active)>;
 
-int item_size(const Nest& nest) { return static_cast<int>(nest.statement.destination.dtype.size); }
-
 int registers_for(const Nest& nest, std::int64_t lanes) {
-  return static_cast<int>((lanes * item_size(nest) - 1) / nest.b.features.vector_bytes) + 1;
+  return static_cast<int>((lanes * total_size(nest) - 1) / nest.b.features.vector_bytes) + 1;
 }
 
 int head_width(const Nest& nest) {
@@ -58,7 +56,7 @@ int baked_passes(const Nest& nest) {
 void in_passes(Nest& nest, int passes, Chunk chunk) {
   Builder& b = nest.b;
   const auto width = static_cast<int>(nest.statement.extents.back().value);
-  const int line = static_cast<int>(kCacheLine) / item_size(nest);
+  const int line = static_cast<int>(kCacheLine) / total_size(nest);
   const int each = ((width - 1) / (passes * line) + 1) * line;
   const int whole = width / each * each;
   if (whole > 0)
@@ -66,11 +64,19 @@ void in_passes(Nest& nest, int passes, Chunk chunk) {
   if (whole < width) chunk(b.word(whole), width - whole, nullptr);
 }
 
+/// Totals that are wider than the destination's elements lie in a log, whose rows are dense.
+Place place_of_totals(Nest& nest, Value* row, Value* column, int lanes) {
+  const DType dtype = nest.statement.destination.dtype;
+  if (!is_half(dtype)) return place_in_row(nest, row, column, lanes);
+  Builder& b = nest.b;
+  return {b.at(row, b.CreateMul(column, b.word(total_size(nest)))), lanes, accumulator(dtype)};
+}
+
 /// The totals of `lanes` columns from `column` on.
 std::vector<Columns> columns_from(Nest& nest, Value* row, Value* column, int lanes, Value* active) {
   Builder& b = nest.b;
   // All of a vector's terms are worked out before any is added, and they need registers too.
-  const int most = kVectorsAtOnce * std::min(b.features.vector_bytes / item_size(nest),
+  const int most = kVectorsAtOnce * std::min(b.features.vector_bytes / total_size(nest),
                                              std::max(nest.natural_lanes(), kRunLanes));
   const bool has_heads = nest.statement.head >= 0;
   const int width = has_heads ? head_width(nest) : lanes;
@@ -81,8 +87,8 @@ std::vector<Columns> columns_from(Nest& nest, Value* row, Value* column, int lan
                       : nullptr;
     nest.in_registers(width, active != nullptr ? width : most, [&](int done, int count) {
       Value* at = b.CreateNSWAdd(column, b.word(first + done));
-      parts.push_back(
-          {at, head, place_in_row(nest, row, at, count), b.variable(Totals(nest).nothing(count))});
+      parts.push_back({at, head, place_of_totals(nest, row, at, count),
+                       b.variable(Totals(nest).nothing(count))});
     });
   }
   return parts;
@@ -90,11 +96,15 @@ std::vector<Columns> columns_from(Nest& nest, Value* row, Value* column, int lan
 
 }  // namespace
 
+int total_size(const Nest& nest) {
+  return static_cast<int>(accumulator(nest.statement.destination.dtype).size);
+}
+
 bool holds_whole_row(const Nest& nest) { return !nest.program.banded || baked_passes(nest) == 1; }
 
 Value* for_each_few_lines(Nest& nest, Value* row, llvm::function_ref<void(const Pass&)> body) {
   Builder& b = nest.b;
-  const int lanes = kFewLines * static_cast<int>(kCacheLine) / item_size(nest);
+  const int lanes = kFewLines * static_cast<int>(kCacheLine) / total_size(nest);
   const auto [first, last] = nest.band();
   Value* end = b.CreateAdd(first, b.CreateAnd(b.CreateSub(last, first), -lanes));
   b.loop(first, end, lanes, [&](Value* column) {
@@ -110,7 +120,7 @@ void for_each_pass(Nest& nest, Value* row, llvm::function_ref<void(const Pass&)>
   if (nest.statement.head >= 0) return for_each_few_heads(nest, chunk);
   if (const int passes = baked_passes(nest); passes > 0) return in_passes(nest, passes, chunk);
   const Features& features = nest.b.features;
-  const bool has_spare_registers = features.avx512 && item_size(nest) == 4;
+  const bool has_spare_registers = features.avx512 && total_size(nest) == 4;
   nest.for_each_row_chunk(chunk, has_spare_registers ? 8 : features.vector_bytes >= 32 ? 4 : 2);
 }
 

@@ -22,6 +22,8 @@ struct Pass {
   bool has_next = false;    ///< Whether the same rows' next columns follow at once.
 };
 
+/// The bytes of one total.
+int total_size(const Nest& nest);
 /// Whether the registers hold all totals of a row.
 bool holds_whole_row(const Nest& nest);
 

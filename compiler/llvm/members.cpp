@@ -14,7 +14,7 @@ constexpr int kMaxLongBlockRowBytes = 1024;
 
 int block_length(const Nest& nest) {
   const Argument& width = nest.statement.extents.back();
-  const std::int64_t row_bytes = width.value * nest.statement.destination.dtype.size;
+  const std::int64_t row_bytes = width.value * total_size(nest);
   return width.baked() && row_bytes <= kMaxLongBlockRowBytes ? 2 * kBlock : kBlock;
 }
 
@@ -50,7 +50,7 @@ Members::Members(Nest& nest, const Span& stretch, Value* end)
       totals_(nest),
       stretch_(stretch),
       end_(end),
-      dtype_(nest.statement.destination.dtype),
+      dtype_(accumulator(nest.statement.destination.dtype)),
       axis_(nest.program.position_axis()),
       spread_(Spread::of(nest)),
       maths_(!spread_ && (nest.program.has_row || nest.program.summing != Summing::InVectors)

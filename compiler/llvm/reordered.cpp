@@ -8,6 +8,8 @@ namespace {
 
 /// Of each copy at a time.
 constexpr int kMergedBytes = 64;
+/// What is left of a row, or all of a narrow one, goes in vectors of so many.
+constexpr int kFewMergedLanes = 8;
 /// The keys of a log lie anywhere in the destination, so their rows are prefetched.
 constexpr int kEntriesAhead = 12;
 constexpr int kMostLoopedLanes = 2;
@@ -147,10 +149,11 @@ Value* emit_merge(Nest& nest) {
       Value* later = row_of_entry(
           b.smaller(b.CreateAdd(entry, b.word(kEntriesAhead)), b.CreateSub(end, b.word(1))));
       b.prefetch(item(later, b.CreateSub(last_column, b.word(1)), dtype));
-      nest.sweep(first_column, last_column, {vector, 1}, [&](Value* column, int lanes) {
-        if (lanes == vector) b.prefetch(item(later, column, dtype));
-        merge_changes(item(row, column, dtype), sum_of_copies(entry, column, lanes));
-      });
+      nest.sweep(first_column, last_column, {vector, std::min(vector, kFewMergedLanes), 1},
+                 [&](Value* column, int lanes) {
+                   if (lanes == vector) b.prefetch(item(later, column, dtype));
+                   merge_changes(item(row, column, dtype), sum_of_copies(entry, column, lanes));
+                 });
     });
   };
   // A log of runs has many short entries, on which those loops would spend most of their time.

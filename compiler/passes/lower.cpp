@@ -197,7 +197,9 @@ Program program_for(cpu::Part part, const Program& program) {
     return {.statement = {.combine = Combine::Set, .destination = {.dtype = s.rounded}}};
   Program own = program;
   if (part == Part::Listed || part == Part::Grouped) own.banded = program.banded_lists;
-  if (part == Part::Hot) own.fetches.back() = {};  // It adds to a log, which stays in the cache.
+  // These add to a log, which stays in the cache.
+  if (part == Part::Hot || (part == Part::Held && is_half(s.destination.dtype)))
+    own.fetches.back() = {};
   if (part != Part::Direct) own.abreast = 1;
   own.stacks_rows = program.tickets.stacked && (part == Part::Issue || part == Part::Redeem);
   if (own.stacks_rows) own.numbered = -1;  // Its positions are along another axis.

@@ -150,11 +150,11 @@ bool has_plain_totals(const Statement& s, const Preferences& preferences) {
   return may_reorder(s, preferences) && dtype == accumulator(dtype) && !is_complex(dtype);
 }
 
-/// Whether a row of the destination can be loaded, combined with in vectors, and stored again.
+/// Whether a row of totals can be loaded, combined with in vectors, and stored again.
 bool holds_rows(const Statement& s, const std::vector<AxisSet>& axes) {
   const DType dtype = s.destination.dtype;
-  return has_identity(s.combine, dtype) && dtype == accumulator(dtype) && !is_complex(dtype) &&
-         !is_long(s) && suits_vectors(s, axes);
+  return has_identity(s.combine, dtype) && !dtype.swapped && !is_complex(dtype) && !is_long(s) &&
+         suits_vectors(s, axes);
 }
 
 void describe_tickets(const Statement& s, Specialisation& plan) {
@@ -186,8 +186,9 @@ int properties_of(const Statement& s, const Specialisation& plan, const std::vec
          when(s.combine == Combine::Set, kOverwrites) |
          when(rounds_once(s.combine, dtype), kHalfSum) |
          when(may_reorder(s, preferences), kReorderable) | when(is_complex(dtype), kComplex) |
-         when(on_item_grid(s.destination), kOnGrid) | when(plan.has_row, kRows) |
-         when(whole_rows, kWholeRows) | when(!plan.facts.ticket_bytes.is(0), kTickets) |
+         when(is_half(dtype), kHalves) | when(on_item_grid(s.destination), kOnGrid) |
+         when(plan.has_row, kRows) | when(whole_rows, kWholeRows) |
+         when(!plan.facts.ticket_bytes.is(0), kTickets) |
          when(!plan.has_row ||
                   (plan.bake_width && s.extents.back().value() * dtype.size <= kMaxDealtBytes),
               kNarrowRows) |
@@ -302,6 +303,7 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
     plan.facts.strategies = plan.facts.strategies.value() &
                             (bit(Direct) | bit(Owned) | bit(Distinct) | bit(Listed) | bit(Private));
   }
+  plan.facts.holds_totals = cpu::holds_totals(properties) ? 1 : 0;
   plan.facts.twins = twins ? s.extents.back() : 1;
   const bool segmented = (plan.facts.strategies.value() & bit(cpu::Strategy::Segmented)) != 0;
   const bool wide_totals =

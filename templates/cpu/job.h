@@ -157,10 +157,11 @@ struct BasicFacts {
   N scan_cost;     ///< Of an owner's look at a position.
   N strategies;    ///< The bits of those that are right for this statement.
   N hint;
-  N exact;        ///< 1 if the order of the updates can't change the result.
-  N sieves;       ///< 1 if `Part::Private` may be able to skip most values of an extreme.
-  N destination;  ///< Its place in `Context::arrays`.
-  N swapped;      ///< 1 if its byte order isn't the CPU's.
+  N exact;         ///< 1 if the order of the updates can't change the result.
+  N sieves;        ///< 1 if `Part::Private` may be able to skip most values of an extreme.
+  N holds_totals;  ///< 1 if `Part::Held` can stand in for `Part::Hot`.
+  N destination;   ///< Its place in `Context::arrays`.
+  N swapped;       ///< 1 if its byte order isn't the CPU's.
   N item_size, accumulator_size;
   N low, span;          ///< The bytes of the destination that the statement can reach.
   N key_low, key_span;  ///< The same for the keys alone.
@@ -205,6 +206,7 @@ struct BasicFacts {
             .hint = f(hint),
             .exact = f(exact),
             .sieves = f(sieves),
+            .holds_totals = f(holds_totals),
             .destination = f(destination),
             .swapped = f(swapped),
             .item_size = f(item_size),

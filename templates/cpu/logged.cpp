@@ -1,5 +1,6 @@
-// The strategies that sum each piece of the positions in a log of keys and totals, and then merge
-// the logs, always in the same order.
+// The strategies that sum each piece of the positions in a log of keys and totals, which are then
+// merged.
+#include "templates/cpu/merge.h"
 #include "templates/cpu/run.h"
 #include "templates/cpu/schedule.h"
 #include "templates/cpu/summation.h"
@@ -23,8 +24,6 @@ constexpr auto kFreeSlot = static_cast<int64_t>(0x8080808080808080);
 constexpr int64_t kMaxHashedKeys = kSlots / 4;
 /// Among more keys than this, hardly any multiplier gives each a slot of its own.
 constexpr int64_t kMaxPerfectKeys = 144;
-/// Picoseconds to merge an entry.
-constexpr int64_t kMergeCost = 1500;
 
 /// A piece that sums by key. Which slot a key has changes nothing but the speed.
 struct Hasher {
@@ -151,7 +150,7 @@ struct LogLayout {
 LogLayout log_layout(const Facts& facts, const Choice& choice, int64_t positions_per_entry) {
   // A wide row takes so long that the next add needn't wait even without copies. An entry of
   // `Hot` is a multiple of 16 bytes either way.
-  const bool narrow = facts.width * facts.accumulator_size < kCacheLine;
+  const bool narrow = has_narrow_totals(facts);
   const int64_t copies =
       choice.strategy == Strategy::Hot && narrow ? hot_copies(facts.accumulator_size) : 1;
   const int64_t width = narrow ? facts.width : round_up(facts.width, 16);
@@ -179,78 +178,6 @@ int64_t most_second_logs(const Facts& facts, const Choice& choice) {
   return min(kMostSecondLogBytes / log_layout(facts, choice, 1).bytes, choice.pieces);
 }
 
-/// Totals that are wider than the destination must all meet before they are rounded. That takes a
-/// second copy of the entries, and room to sort their keys and addresses.
-int64_t regrouping_bytes(const Facts& facts, const LogLayout& log, int64_t entries) {
-  if (facts.accumulator_size == facts.item_size) return 0;
-  return round_up(entries * (32 + log.copies * log.width * facts.accumulator_size), kCacheLine);
-}
-
-int64_t count_entries(const SumPiece* logs, int64_t pieces) {
-  int64_t entries = 0;
-  for (int64_t index = 0; index < pieces; ++index) entries += logs[index].piece.end;
-  return entries;
-}
-
-/// Merges all entries of a key as the copies of one.
-void merge_by_key(Kernel merge, const Job& job, const Context& context, int64_t pieces,
-                  const SumPiece* logs, char* room) {
-  SumPiece group = logs[0];
-  const int64_t copies = group.copies;
-  const int64_t bytes = copies * group.width * job.facts.accumulator_size;
-  const int64_t entries = count_entries(logs, pieces);
-  auto* keys = reinterpret_cast<int64_t*>(room);
-  int64_t* addresses = keys + 2 * entries;
-  for (int64_t index = 0, count = 0; index < pieces; ++index) {
-    for (int64_t at = 0; at < logs[index].piece.end; ++at, ++count) {
-      keys[count] = logs[index].piece.keys[at];
-      addresses[count] = reinterpret_cast<intptr_t>(logs[index].totals + at * bytes);
-    }
-  }
-  sort_by_key(keys, addresses, entries, job.facts.low);
-  group.piece.end = 1;
-  group.totals = room + 32 * entries;
-  for (int64_t first = 0, at = 0; first < entries; first = at) {
-    for (; at < entries && keys[at] == keys[first]; ++at) {
-      __builtin_memcpy(group.totals + (at - first) * bytes,
-                       reinterpret_cast<const char*>(addresses[at]), bytes);
-    }
-    group.piece.keys = keys + first;
-    group.copies = (at - first) * copies;
-    merge(&job, context.arrays, &group.piece);
-  }
-}
-
-bool ascends(const Piece& log) {
-  bool ascending = true;
-  for (int64_t at = 1; at < log.end; ++at) ascending &= log.keys[at - 1] < log.keys[at];
-  return ascending;
-}
-
-/// Each key takes its entries in the order of the logs. With `sorted`, only a log's first key can
-/// be in an earlier log too, so threads can merge all the others at once.
-void merge_in_order(Kernel merge, const Job& job, const Context& context, int64_t pieces,
-                    SumPiece* logs, bool sorted) {
-  int64_t entries = 0;
-  int64_t previous = kNoKey;
-  for (int64_t index = 0; index < pieces; ++index) {
-    const Piece& log = logs[index].piece;
-    if (log.end == 0) continue;
-    entries += log.end;
-    sorted = sorted && previous <= log.keys[0];
-    previous = log.keys[log.end - 1];
-  }
-  if (sorted && useful_pieces(entries * kMergeCost, context) > 1) {
-    for_each(context, pieces, [&](int64_t index) {
-      SumPiece rest = logs[index];
-      rest.piece.begin = 1;
-      logs[index].piece.end = min(rest.piece.end, 1);
-      return merge(&job, context.arrays, &rest.piece);
-    });
-  }
-  for (int64_t index = 0; index < pieces; ++index) merge(&job, context.arrays, &logs[index].piece);
-}
-
 }  // namespace
 
 int64_t logged_bound(const Facts& facts, Strategy strategy, const Tuning& /*tuning*/) {
@@ -264,7 +191,7 @@ int64_t logged_bound(const Facts& facts, Strategy strategy, const Tuning& /*tuni
     const int64_t seconds = most_second_logs(facts, choice);
     const int64_t entries = choice.pieces * first.capacity + seconds * second.capacity;
     most = max(most, choice.pieces * first.bytes + seconds * second.bytes +
-                         regrouping_bytes(facts, first, entries));
+                         regrouping_bytes(facts, first.copies * first.width, entries));
   }
   return most;
 }
@@ -290,7 +217,7 @@ Status run_logged(const Attempt& attempt) {
   SumPiece logs[kMaxSumPieces];
   const Window window = hot ? window_for(facts, statistics) : Window{};
   uint64_t multiplier = kHashMultiplier;
-  bool unsorted = hot;
+  bool unsorted = false;
   const auto write_log = [&](int64_t index, const LogLayout& own, char* memory) {
     SumPiece log{.piece = cut(facts.positions, pieces, index, facts.width == 1 ? kCacheLine : 1),
                  .totals = memory + own.key_bytes,
@@ -304,7 +231,7 @@ Status run_logged(const Attempt& attempt) {
     const int64_t logged = hot ? sum_by_key(accumulate, job, context, log, window, multiplier)
                                : accumulate(&job, context.arrays, &log.piece);
     log.piece = {.end = logged, .last_column = facts.width, .keys = log.piece.keys};
-    if (!hot && !ascends(log.piece)) __atomic_store_n(&unsorted, true, __ATOMIC_RELAXED);
+    if (!ascends(log.piece)) __atomic_store_n(&unsorted, true, __ATOMIC_RELAXED);
     logs[index] = log;
     return logged;
   };
@@ -328,15 +255,7 @@ Status run_logged(const Attempt& attempt) {
     });
   }
   if (outcome < 0) return Status::Failed;
-
-  if (facts.accumulator_size == facts.item_size) {
-    merge_in_order(merge, job, context, pieces, logs, !unsorted);
-    return Status::Ok;
-  }
-  const Scratch room(context, regrouping_bytes(facts, layout, count_entries(logs, pieces)));
-  if (room.data() == nullptr) return Status::NoMemory;
-  merge_by_key(merge, job, context, pieces, logs, room.data());
-  return Status::Ok;
+  return merge_logs(merge, job, context, pieces, logs, !unsorted);
 }
 
 }  // namespace indexjit::cpu

@@ -392,8 +392,8 @@ bool is_as_in_order(const Facts& facts, Strategy strategy) {
 
 bool holds_hot_runs(const Facts& facts, const Statistics& statistics) {
   // Narrow rows have several copies of their totals. Each run also calls the driver.
-  return allows(facts, Strategy::Held) && row_bytes(facts) >= kCacheLine &&
-         held_cost(facts, statistics) < 1 && has_runs_of(statistics, kMinHeldHotRun);
+  return facts.holds_totals != 0 && !has_narrow_totals(facts) && held_cost(facts, statistics) < 1 &&
+         has_runs_of(statistics, kMinHeldHotRun);
 }
 
 bool has_choice(const Facts& facts, const Tuning& tuning) {

@@ -90,7 +90,8 @@ enum Property : int32_t {
   kSorts = 1 << 15,
   kTickets = 1 << 16,     ///< A row's values follow from far fewer bytes than they take.
   kFewColumns = 1 << 17,  ///< Any row is baked in, and at most `kMaxRunWidth` wide.
-  kHoldsRows = 1 << 18,   ///< Registers can stand in for a row of a reduction's destination.
+  kHoldsRows = 1 << 18,   ///< Registers can stand in for a row of a reduction's totals.
+  kHalves = 1 << 19,      ///< The destination's elements are too narrow to be their own totals.
 };
 
 enum class Status : int32_t {
@@ -138,7 +139,7 @@ inline constexpr StrategyRow kStrategies[kStrategyCount] = {
     {.name = "clustered", .needs = kScatters | kWholeRows, .forbids = kAliased | kHalfSum | kBlocks,
      .parts = bit(Part::Bounds) | bit(Part::Direct) | bit(Part::Owned), .run = run_clustered},
     {.name = "held", .needs = kScatters | kHoldsRows | kWholeRows | kDenseRows,
-     .forbids = kAliased | kBlocks | kFewColumns,
+     .forbids = kAliased | kBlocks | kFewColumns | kHalves,
      .parts = bit(Part::Bounds) | bit(Part::Held), .run = run_held},
     {.name = "distinct", .needs = kScatters | kRows, .forbids = kAliased | kHalfSum,
      .parts = bit(Part::Keys) | bit(Part::Direct) | bit(Part::Listed), .run = run_distinct,
@@ -187,6 +188,11 @@ constexpr int64_t right_strategies(int properties) {
     if ((properties & (row.needs | row.forbids)) == row.needs) right |= int64_t{1} << at;
   }
   return (right & kSoleStrategies) != 0 ? right & kSoleStrategies : right;
+}
+
+/// Whether `Part::Held` can serve the logs of `Hot`. Those have float32 totals for halves too.
+constexpr bool holds_totals(int properties) {
+  return (right_strategies(properties & ~kHalves) & bit(Strategy::Held)) != 0;
 }
 
 constexpr const StrategyRow& row_of(Strategy strategy) {

@@ -102,22 +102,24 @@ bool runs_pay(const Facts& facts, const Statistics& statistics) {
 
 /// Whether registers can hold a row through each run, which they can't for a private copy.
 bool holds_runs(const Facts& facts, const Statistics& statistics) {
-  return allows(facts, Strategy::Held) && !is_narrow(facts) && has_runs_of(statistics, kLongRun);
+  return facts.holds_totals != 0 && !has_narrow_totals(facts) && has_runs_of(statistics, kLongRun);
 }
 
 /// Rows that are too wide for `Runs` may still be summed by key if they come in runs.
 Choice for_many_keys(const Facts& facts, const Statistics& statistics, const Choice& general) {
   const bool holds = holds_runs(facts, statistics);
+  const Choice hot{Strategy::Hot, summation_pieces(facts, {}, Strategy::Hot),
+                   "equal indices come in long runs"};
+  // Registers can hold the totals of halves only on their way to a log.
+  if (holds && !allows(facts, Strategy::Held)) return hot;
   // Sorted ones are better shared out by ranges, which needs no merging.
   if (statistics.clustered && !sums_halves(facts)) return holds ? kInOrder : general;
   // Where the order is free, the race can still try it.
   if (!has_runs_of(statistics, kLongRun) || facts.exact != 0 ||
       !(is_short(facts) || sums_halves(facts)) || (general.pieces > 1 && !holds))
     return general;
-  const int64_t pieces = summation_pieces(facts, {}, Strategy::Hot);
   // The adds of a wide row's columns overlap, so only threads gain from its runs.
-  if (pieces == 1 && !is_narrow(facts) && !sums_halves(facts)) return general;
-  return {Strategy::Hot, pieces, "equal indices come in long runs"};
+  return hot.pieces == 1 && !is_narrow(facts) && !sums_halves(facts) ? general : hot;
 }
 
 /// Whether a few keys are summed faster in the `hot` way than in the `general` one.

@@ -36,6 +36,10 @@ constexpr bool has_sole_strategy(const Facts& facts) {
   return (facts.strategies & kSoleStrategies) != 0;
 }
 constexpr int64_t row_bytes(const Facts& facts) { return times(facts.width, facts.item_size); }
+/// Whether a row's totals leave part of a cache line empty.
+constexpr bool has_narrow_totals(const Facts& facts) {
+  return times(facts.width, facts.accumulator_size) < kCacheLine;
+}
 
 /// The least distance of two keys that differ. Rows without gaps keep theirs a row apart.
 constexpr int64_t bytes_between_keys(const Facts& facts) {

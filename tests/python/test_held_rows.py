@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from arrays import assert_same, fenced, random_array
+from arrays import BF16, assert_same, fenced, random_array
 from paths import on_each_path
 
 import indexjit as ij
@@ -134,3 +134,52 @@ def test_sums_by_key_round_alike_whether_or_not_their_runs_are_held(set_threads,
     np.testing.assert_allclose(
         on_each_path(lambda: plan(v, labels), set_threads), expected, 0, 1e-4
     )
+
+
+@pytest.mark.parametrize("dtype", ["f2", BF16])
+@pytest.mark.parametrize("width", [16, 45, 130])
+@pytest.mark.parametrize("order", ["sorted", "any"])
+def test_runs_of_halves_are_held_in_float32_and_rounded_once(set_threads, order, width, dtype):
+    """Float32 sums these exactly in any order, and a half doesn't."""
+    rng = np.random.default_rng(width)
+    keys = rng.integers(ROWS, size=6000 // width)
+    index = (np.sort(keys) if order == "sorted" else keys).repeat(
+        rng.choice([1, 2, 40, 63, 64, 65, 513], len(keys))
+    )
+    index[rng.random(len(index)) < 0.002] = -1
+    x = rng.integers(-200, 200, (ROWS, width)).astype(dtype)
+    values = (rng.integers(-120, 121, (len(index), width)) / 8).astype(dtype)
+    plan = ij.compile("x[i] += v", padding=-1)
+    assert "The held kernel" in plan.explain(x, index, values, stage="source")
+    kept = index >= 0
+    expected = looped("+=", x.astype("f4"), index[kept], values[kept].astype("f4")).astype(dtype)
+    assert_same(on_each_path(lambda: plan(x.copy(), index, values), set_threads), expected)
+
+
+@pytest.mark.parametrize("symbol", ["max=", "min="])
+def test_runs_of_halves_keep_their_extremes(set_threads, symbol):
+    rng = np.random.default_rng(0)
+    index = np.sort(rng.integers(ROWS, size=300)).repeat(40)
+    x, values = (rng.standard_normal((rows, 21)).astype("f2") for rows in (ROWS, len(index)))
+    values[rng.random(values.shape) < 0.002] = np.nan
+    plan = ij.compile(f"x[i] {symbol} v")
+    assert "The held kernel" in plan.explain(x, index, values, stage="source")
+    with np.errstate(invalid="ignore"):
+        expected = looped(symbol, x, index, values)
+    assert_same(on_each_path(lambda: plan(x.copy(), index, values), set_threads), expected)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+@pytest.mark.parametrize(("name", "row"), [("runs", ()), ("runs", (3,)), ("hot", (9,))])
+def test_sorted_logs_share_keys_at_their_ends(set_threads, force, name, row, dtype):
+    """Some logs have one entry, some two and some many, and one key spans several of them."""
+    force(name)
+    rng = np.random.default_rng(0)
+    lengths = rng.permutation([9000, 5000, 3000, 3000, 2500, *[30] * 1500])
+    index = np.arange(len(lengths)).repeat(lengths)
+    x = np.ones((ROWS, *row), dtype)
+    values = (rng.integers(-100, 121, (len(index), *row)) / 8).astype(dtype)
+    plan = ij.compile("x[i] += v")
+    assert f"strategy: {name} in" in plan.explain(x, index, values)
+    expected = looped("+=", x.astype("f4"), index, values.astype("f4")).astype(dtype)
+    assert_same(on_each_path(lambda: plan(x.copy(), index, values), set_threads), expected)
