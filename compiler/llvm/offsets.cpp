@@ -144,7 +144,7 @@ Value* Offsets::sampled_over(int most) {
   return b_.get(over);
 }
 
-void Offsets::pass_short_segments(int most, int together, Value* stop,
+void Offsets::pass_short_segments(Value* most, int together, Value* stop,
                                   llvm::function_ref<void(std::span<const Short>)> body) {
   llvm::BasicBlock* again = b_.new_block("again");
   llvm::BasicBlock* done = b_.new_block("done");
@@ -161,7 +161,7 @@ void Offsets::pass_short_segments(int most, int together, Value* stop,
   for (int at = 1; at <= together; ++at) {
     Value* last = at == together ? end : offset(b_.CreateAdd(k, b_.word(at)));
     Value* count = b_.opaque(b_.CreateSub(last, first));  // Or LLVM would join the two branches.
-    b_.jump_if(b_.CreateICmpUGT(count, b_.word(most)), done);
+    b_.jump_if(b_.CreateICmpUGT(count, most), done);
     segments.push_back({b_.CreateAdd(k, b_.word(at - 1)), std::exchange(first, last), count});
   }
   body(segments);

@@ -33,7 +33,7 @@ class Offsets {
   };
   /// Within the body of `for_each_segment`, goes on through the segments that have at most so many
   /// positions and end before `stop`. Its `body` gets `together` of them at a time.
-  void pass_short_segments(int most, int together, Value* stop,
+  void pass_short_segments(Value* most, int together, Value* stop,
                            llvm::function_ref<void(std::span<const Short>)> body);
 
   /// Within the body of `for_each_segment`, whether the segment has positions from `last` on.

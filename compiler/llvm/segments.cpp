@@ -3,6 +3,7 @@
 #include "compiler/llvm/members.h"
 #include "compiler/llvm/offsets.h"
 #include "compiler/llvm/parts.h"
+#include "compiler/llvm/short_rows.h"
 #include "compiler/llvm/totals.h"
 
 namespace indexjit::cpu {
@@ -217,7 +218,8 @@ void reduce_ragged(Nest& nest, const Span& stretch) {
   std::vector<bool> key_nodes(nest.statement.nodes.size());
   key_nodes[nest.statement.destination.form.lookups[0].id] = true;
   Offsets offsets(frame, nest.program.walked);
-  Reduction reduction(nest, stretch, b.smaller(stretch.last, offsets.end()));
+  Value* end = b.smaller(stretch.last, offsets.end());
+  Reduction reduction(nest, stretch, end);
   const bool starts = nest.statement.start != Start::Given;
   Value* extent = frame.extent(nest.program.position_axis());
   const auto entered = [&](Value* segment, Value* has_members) {
@@ -240,7 +242,7 @@ void reduce_ragged(Nest& nest, const Span& stretch) {
   };
   const auto pass_short = [&](int lanes) {
     const auto pass = [&](int together) {
-      offsets.pass_short_segments(lanes, together, reduction.short_stop(),
+      offsets.pass_short_segments(b.word(lanes), together, reduction.short_stop(),
                                   [&](auto segments) { reduce_short(segments, lanes); });
     };
     if (reduction.takes_short_together()) {
@@ -262,6 +264,15 @@ void reduce_ragged(Nest& nest, const Span& stretch) {
             b.CreateICmpSLE(losers, b.word(wide ? kMostLosersOfWideLanes : kMostSampledLosers)));
     });
   }
+  std::optional<ShortRows> short_rows =
+      ShortRows::of(nest, {stretch.outer, stretch.first, end, stretch.origin});
+  const auto pass_short_rows = [&] {
+    offsets.pass_short_segments(short_rows->reach(), 1, short_rows->stop(), [&](auto segments) {
+      const Offsets::Short& own = segments[0];
+      short_rows->reduce(entered(own.number, b.CreateIsNotNull(own.count)), own,
+                         key_of(own.number));
+    });
+  };
   offsets.for_each_segment(
       stretch.first, stretch.last, extent, [&](Value* segment, Value* first, Value* last) {
         Value* has_members = b.CreateICmpSLT(first, last);
@@ -271,6 +282,7 @@ void reduce_ragged(Nest& nest, const Span& stretch) {
         });
         if (reduction.has_short_way())
           b.either(b.get(tiny), [&] { pass_short(kRunLanes / 2); }, [&] { pass_short(kRunLanes); });
+        if (short_rows) b.when(b.CreateIsNotNull(short_rows->reach()), pass_short_rows);
       });
 }
 

@@ -125,6 +125,7 @@ Lowered lower(const Statement& s, const Preferences& preferences) {
                   .stretches = plan.stretches,
                   .numbered = plan.numbered,
                   .summing = plan.summing,
+                  .short_rows = plan.short_rows,
                   .ahead = {.elements = tuning.elements_ahead,
                             .narrow_rows = tuning.narrow_rows_ahead,
                             .row_bytes = tuning.row_bytes_ahead,

@@ -106,6 +106,13 @@ enum class Summing : std::uint8_t {
   Buffered,  ///< A loop that knows nothing of segments works the terms out first.
 };
 
+/// Where short segments of narrow rows find their terms; see compiler/llvm/short_rows.h.
+enum class ShortRowTerms : std::uint8_t {
+  None,      ///< They take the usual loop.
+  InPlace,   ///< Each works them out, also past its end.
+  Buffered,  ///< They cost too much for that, or can fail, so one loop works each out beforehand.
+};
+
 /// How a plain copy of rows reaches a crosswise destination. Lines that lie a high power of two
 /// apart share a few sets of the cache, which makes the straight way up to three times slower.
 enum class CopyRoute : std::uint8_t {
@@ -140,6 +147,7 @@ struct Program {
   /// In place of `walked`, such a node whose values are listed for a block of positions at a time.
   int numbered = -1;
   Summing summing = Summing::InOrder;
+  ShortRowTerms short_rows = ShortRowTerms::None;
   std::vector<Fetch> fetches;  ///< One for each node, then one for the destination.
   Distances ahead{};
   /// The axes whose indices go on, past the end, as those of the next pass along the axis before.

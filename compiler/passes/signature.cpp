@@ -60,7 +60,7 @@ std::string signature(const Program& program) {
         program.stacks_rows, program.fetches, program.ahead.elements, program.ahead.narrow_rows,
         program.ahead.row_bytes, program.ahead.stream_bytes, program.ahead.style, program.runs_on,
         program.short_axes, program.abreast, program.copy_route, program.spreads, program.stretches,
-        program.numbered);
+        program.numbered, program.short_rows);
   return write.take();
 }
 

@@ -9,6 +9,7 @@
 #include "compiler/passes/fetches.h"
 #include "compiler/passes/ramps.h"
 #include "compiler/passes/segments.h"
+#include "compiler/passes/short_rows.h"
 #include "compiler/passes/spread.h"
 #include "compiler/passes/tiles.h"
 #include "compiler/passes/traffic.h"
@@ -328,6 +329,7 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
       segmented || plan.reduces_row || (s.condition < 0 && s.listing == Listing::None);
   plan.cover = ragged ? cpu::Cover::Members : visits_all ? cpu::Cover::All : cpu::Cover::None;
   plan_fetches(s, axes, transposed, preferences, plan);
+  if (ragged && preferences.for_cpu) plan_short_rows(s, axes, preferences.tuning, plan);
 
   auto& facts = plan.facts;
   const auto position_extents = std::span(s.extents).first(s.rank() - (plan.has_row ? 1 : 0));

@@ -29,12 +29,13 @@ struct Specialisation {
   bool bake_steps =
       false;  ///< Strides of a few items along the last axis, so that vectors can follow.
   bool banded = false;
-  TicketKind tickets;  ///< As in `Program`, and so are the next five.
+  TicketKind tickets;  ///< As in `Program`, and so are the next six.
   int walked = -1;
   bool spreads = false;
   bool stretches = false;
   int numbered = -1;
   Summing summing = Summing::InOrder;
+  ShortRowTerms short_rows = ShortRowTerms::None;
   bool starts = false;  ///< The kernel gives each total its `Start`, so nothing need fill them.
   cpu::Cover cover = cpu::Cover::None;  ///< For the checks that are within the statement.
   std::vector<FetchPlan> fetches;       ///< One for each node, then one for the destination.

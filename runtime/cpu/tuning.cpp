@@ -94,6 +94,7 @@ constexpr std::array kFields{
     Field{"buffered_bytes", &Tuning::buffered_bytes},
     Field{"pieces_per_thread", &Tuning::pieces_per_thread},
     Field{"round_bytes", &Tuning::round_bytes},
+    Field{"learned_segments", &Tuning::learned_segments},
     Field{"piece_cost", &Tuning::piece_cost},
     Field{"raced_cost", &Tuning::raced_cost},
     Field{"phase_cost", &Tuning::phase_cost},
@@ -108,6 +109,7 @@ constexpr std::array kFields{
     Field{"list_cost", &Tuning::list_cost},
     Field{"skip_cost", &Tuning::skip_cost},
     Field{"band_cost", &Tuning::band_cost},
+    Field{"mispredicted_cost", &Tuning::mispredicted_cost},
 };
 static_assert(kFields.size() * sizeof(std::int64_t) == sizeof(Tuning));
 

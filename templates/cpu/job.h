@@ -65,7 +65,11 @@ struct SegmentPiece {
   /// Where the job `rounds`, the row for any other totals that still lack terms. It ends up with
   /// those of a segment that a later piece goes on with.
   char* unfinished = nullptr;
+  /// Segments of up to so many narrow rows may all take that many, and so no branch of their own.
+  int64_t reach = 0;
 };
+/// A reach is a multiple of the first, and at most the second.
+inline constexpr int kReachStep = 4, kMostReach = 32;
 
 /// A run is summed in this many lanes on every CPU, since that decides how it rounds.
 inline constexpr int kRunLanes = 16;
@@ -169,8 +173,10 @@ struct BasicFacts {
   N offsets;  ///< The place in `Context::arrays` of the offsets that end ragged segments, or -1.
   N first_offset, offset_size;  ///< Bytes: where in that array they begin, and of each.
   N segments;                   ///< How many of those there are.
-  N unset_bytes;  ///< If not 0, the size of a new destination, which is to start as zeros or
-                  ///< identities.
+  N short_row_cost;  ///< Of each row within a `SegmentPiece::reach`; 0 if the kernel has none.
+  N buffers_rows;    ///< 1 if it works those rows out beforehand.
+  N unset_bytes;     ///< If not 0, the size of a new destination, which is to start as zeros or
+                     ///< identities.
   N starts_at_zero;
   N kernel_starts;  ///< 1 if the kernel sees to that, given any positions.
   N averages;       ///< 1 if each segment's total is to be divided by its length.
@@ -221,6 +227,8 @@ struct BasicFacts {
             .first_offset = f(first_offset),
             .offset_size = f(offset_size),
             .segments = f(segments),
+            .short_row_cost = f(short_row_cost),
+            .buffers_rows = f(buffers_rows),
             .unset_bytes = f(unset_bytes),
             .starts_at_zero = f(starts_at_zero),
             .kernel_starts = f(kernel_starts),

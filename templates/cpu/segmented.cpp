@@ -2,6 +2,7 @@
 // their number alone. A cut moves back to the start of a segment that fits in a chunk, so that one
 // is reduced whole. A longer one is cut, and its later parts are merged in order. So threads share
 // elements, not segments, and the bits don't depend on them.
+#include "templates/cpu/reach.h"
 #include "templates/cpu/run.h"
 #include "templates/cpu/schedule.h"
 
@@ -144,6 +145,7 @@ Status run_segmented(const Attempt& attempt) {
   const int64_t most_bands = min(pieces, kBandedTasksPerThread * context.threads) / shares;
   const int64_t bands =
       facts.banded != 0 ? clamp(row_bytes(facts) / (8 * kMinBandBytes), 1, most_bands) : 1;
+  const int64_t reach = cheapest_reach(facts, context);
   const int64_t outcome = for_each(context, shares * bands, [&](int64_t task) -> int64_t {
     const int64_t share = task / bands;
     const int64_t last = chunks * (share + 1) / shares;
@@ -164,7 +166,8 @@ Status run_segmented(const Attempt& attempt) {
                     .keys = &key},
           .shared_end = own.shared_end,
           .totals = rows + (logged != 0 ? index * row_bytes(facts) : 0),
-          .unfinished = log.unfinished + facts.rounds * (reached - 1) * row_bytes(facts)};
+          .unfinished = log.unfinished + facts.rounds * (reached - 1) * row_bytes(facts),
+          .reach = reach};
       take_band(job, context, bands, task % bands, piece.piece);
       if (own.shared_end != 0) {
         const int64_t words[2] = {facts.identity_low, facts.identity_high};

@@ -38,6 +38,9 @@ struct Tuning {
   int64_t pieces_per_thread = 8;
   /// The most scratch memory for updates that wait to be applied. Larger jobs go in rounds.
   int64_t round_bytes = int64_t{192} << 20;
+  /// Where a call is repeated, the CPU may learn the lengths of fewer segments than this, and then
+  /// mispredicts none of their ends. Zen 5 learns about 22,000.
+  int64_t learned_segments = 24'000;
 
   // Picoseconds.
   int64_t piece_cost = 2'500'000;   ///< A shorter piece gains less than handing it over costs.
@@ -55,6 +58,7 @@ struct Tuning {
   int64_t skip_cost = 1500;  ///< Starting on a row of values that doesn't follow the last one.
   /// A band of a row: the hardware prefetches past its end, and takes lines from the next thread.
   int64_t band_cost = 100'000;
+  int64_t mispredicted_cost = 5500;  ///< Of a branch.
 };
 
 }  // namespace indexjit::cpu

@@ -1,0 +1,61 @@
+#include "compiler/passes/short_rows.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "compiler/passes/segments.h"
+
+namespace indexjit {
+namespace {
+
+/// Wider rows take so long to arrive that a mispredicted branch hardly counts.
+constexpr std::int64_t kMaxRowBytes = 64, kMaxBufferedRowBytes = 32;
+/// Terms of more nodes are better worked out once, and buffered. Where they depend on the segment
+/// they can't be, and then repay some more.
+constexpr int kMostRepeatedNodes = 4, kMostNodesBySegment = 8;
+/// Picoseconds to take a row of up to 16 bytes, and for each byte of a wider one.
+constexpr std::int64_t kLeastRowCost = 200, kByteCost = 9;
+/// Rows of a large table count so many times: the usual loop's branches hide behind their waits.
+constexpr std::int64_t kWaitingFactor = 3;
+
+ShortRowTerms terms_of(const Statement& s, const std::vector<AxisSet>& axes, int walked) {
+  const AxisSet inner = axis_bit(s.rank() - 2) | axis_bit(s.rank() - 1);
+  int nodes = 0;
+  bool can_fail = false;
+  for (std::size_t id = 0; id < axes.size(); ++id) {
+    const Op op = s.nodes[id].op;
+    if ((axes[id] & inner) == 0 || op == Op::Coordinate || op == Op::Guard) continue;
+    can_fail = can_fail || op == Op::Lookup || row_of(op).divides;
+    ++nodes;
+  }
+  if (!can_fail && nodes <= kMostRepeatedNodes) return ShortRowTerms::InPlace;
+  if (!uses_segment_number(s, walked)) return ShortRowTerms::Buffered;
+  return !can_fail && nodes <= kMostNodesBySegment ? ShortRowTerms::InPlace : ShortRowTerms::None;
+}
+
+}  // namespace
+
+void plan_short_rows(const Statement& s, const std::vector<AxisSet>& axes,
+                     const cpu::Tuning& tuning, Specialisation& plan) {
+  const std::int64_t segments = s.nodes[plan.walked].bound.value_or(INT64_MAX);
+  if (!plan.has_row || !plan.bake_width || plan.banded || plan.spreads || !plan.starts ||
+      s.head >= 0 || is_long(s) || segments < tuning.learned_segments)
+    return;
+  const ShortRowTerms terms = terms_of(s, axes, plan.walked);
+  const bool buffers = terms == ShortRowTerms::Buffered;
+  const auto bytes = static_cast<std::int64_t>(
+      std::bit_ceil<std::uint64_t>(s.extents.back().value() * s.destination.dtype.size));
+  if (terms == ShortRowTerms::None || bytes > (buffers ? kMaxBufferedRowBytes : kMaxRowBytes))
+    return;
+  const bool waits = std::ranges::count(plan.fetches, Fetch::Type::Rows, &FetchPlan::type) > 0;
+  const std::int64_t row_cost =
+      std::max(kLeastRowCost, kByteCost * bytes) * (waits ? kWaitingFactor : 1);
+  // Longer segments wouldn't go that way, whose code takes registers from the usual loop.
+  const std::int64_t mean_length = s.extents[s.rank() - 2].value_or(0) / segments;
+  if (mean_length > tuning.mispredicted_cost / (row_cost * (buffers ? 2 : 1))) return;
+  plan.short_rows = terms;
+  plan.facts.short_row_cost = row_cost;
+  plan.facts.buffers_rows = buffers ? 1 : 0;
+}
+
+}  // namespace indexjit

@@ -1,0 +1,11 @@
+// Chooses how many rows each short segment takes; see compiler/llvm/short_rows.h.
+#pragma once
+
+#include "templates/cpu/job.h"
+
+namespace indexjit::cpu {
+
+/// The `SegmentPiece::reach` that suits a sample of the segments' lengths. It changes no bit.
+int64_t cheapest_reach(const Facts& facts, const Context& context);
+
+}  // namespace indexjit::cpu
