@@ -36,6 +36,8 @@ class Members {
   Spread* spread() { return spread_ ? &*spread_ : nullptr; }
   /// `outer`, with any long function worked out for these positions, which must be few enough.
   Scope with_table(const Scope& outer, Value* first, Value* last);
+  /// A table that has these positions, which must be few enough. It serves later spans too.
+  Table table_for(const Span& span, Value* first, Value* last);
 
  private:
   using Join = llvm::function_ref<Value*(Value* total, Value* terms)>;
@@ -63,8 +65,6 @@ class Members {
   void reduce_into(const std::vector<Columns>& parts, Block start,
                    llvm::function_ref<void(Join)> take_terms);
   Value* may_stream(const Place& place);
-  /// A table that has these positions, which must be few enough. It serves later spans too.
-  Table table_for(const Span& span, Value* first, Value* last);
   [[nodiscard]] int tabled_positions() const;
   void one_by_one(const Scope& outer, Value* first, Value* last, Value* end, Body body);
 

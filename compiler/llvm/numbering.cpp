@@ -48,7 +48,7 @@ void for_each_numbered_block(Nest& nest, llvm::function_ref<void(const Span&)> b
       Value* last = b.smaller(b.CreateAdd(first, b.word(kBlock)), stretch.last);
       Value* origin = b.at(list, b.opaque(b.CreateMul(first, b.word(-std::int64_t{i32.size}))));
       list_numbers(b, offsets, segment, first, last, origin);
-      body({stretch.outer.with_numbers(origin), first, last, stretch.origin});
+      body({stretch.outer.with_numbers({origin, first, last}), first, last, stretch.origin});
     });
   });
 }

@@ -88,7 +88,6 @@ Scope Scope::speculative(bool plain) const {
   guess.speculative_ = true;
   guess.plain_ = plain;
   guess.table_.reset();  // It may look past the block.
-  guess.numbers_ = nullptr;
   return guess;
 }
 
@@ -116,9 +115,9 @@ Scope Scope::with_table(const Table& table) const {
   return informed;
 }
 
-Scope Scope::with_numbers(Value* origin) const {
+Scope Scope::with_numbers(Numbers numbers) const {
   Scope informed = *this;
-  informed.numbers_ = origin;
+  informed.numbers_ = numbers;
   return informed;
 }
 
@@ -284,7 +283,8 @@ Cell Scope::emit(int id) const {
   const Instruction& node = frame_->statement.nodes[id];
   if (table_ && id == table_->output)
     return {load(b, place_in(*table_, node.dtype)), cells_[table_->input].valid};
-  if (numbers_ != nullptr && id == frame_->program.numbered) return emit_listed_segment(id);
+  if (numbers_ && id == frame_->program.numbered && !(speculative_ && lanes_ > 1))
+    return emit_listed_segment(id);
   if (node.op == Op::Select) return emit_select(node);
   Value* valid = nullptr;
   node.for_each_input([&](int input) { valid = b.both(valid, cells_[input].valid); });
@@ -332,7 +332,12 @@ Cell Scope::emit(int id) const {
 Cell Scope::emit_listed_segment(int id) const {
   Builder& b = frame_->b;
   const int axis = frame_->program.position_axis();
-  const Place place{b.at(numbers_, b.CreateMul(coordinates_[axis], b.word(i32.size))),
+  Value* position = coordinates_[axis];
+  if (speculative_) {  // A guess may look past the block.
+    position =
+        b.larger(b.smaller(position, b.CreateSub(numbers_->last, b.word(1))), numbers_->first);
+  }
+  const Place place{b.at(numbers_->origin, b.CreateMul(position, b.word(i32.size))),
                     vector_axis_ == axis ? lanes_ : 1, i32};
   Value* number =
       cast(b, load(b, place).map([&](Value* part) { return b.CreateFreeze(part); }), i32, i64).real;

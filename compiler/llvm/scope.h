@@ -83,6 +83,12 @@ struct Table {
   int width;                       ///< The values for each position.
 };
 
+/// The segments of the positions [first, last), as int32s.
+struct Numbers {
+  Value* origin;  ///< Where that of position 0 would be.
+  Value *first, *last;
+};
+
 /// A point, or a vector of points along one axis, with only some axes bound so far.
 class Scope {
  public:
@@ -121,9 +127,8 @@ class Scope {
   [[nodiscard]] Scope redirected(const Address& form, Value* origin, std::int64_t pitch) const;
   /// From here on, the table's output is loaded from it, unless the scope is speculative.
   [[nodiscard]] Scope with_table(const Table& table) const;
-  /// The same for the program's `numbered` node, from int32s. `origin` is where position 0's would
-  /// be.
-  [[nodiscard]] Scope with_numbers(Value* origin) const;
+  /// From here on, the program's `numbered` node is loaded from them.
+  [[nodiscard]] Scope with_numbers(Numbers numbers) const;
 
   /// For a position, calls `body` with each of its twins, or else just with itself.
   void for_each_twin(llvm::function_ref<void(const Scope&)> body) const;
@@ -188,7 +193,7 @@ class Scope {
   std::vector<Shift> shifts_;
   std::vector<Redirection> redirections_;
   std::optional<Table> table_;
-  Value* numbers_ = nullptr;
+  std::optional<Numbers> numbers_;
   const std::vector<bool>* wanted_ = nullptr;
   AxisSet bound_ = 0;
   int vector_axis_ = -1;

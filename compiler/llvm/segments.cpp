@@ -75,6 +75,8 @@ class Reduction {
                                    .is_whole = is_whole});
   }
 
+  Members& members() { return members_; }
+
   /// Whether `of_short` can be used.
   [[nodiscard]] bool has_short_way() const {
     return nest_.program.summing != Summing::InOrder && nest_.statement.start != Start::Given;
@@ -224,7 +226,7 @@ void reduce_ragged(Nest& nest, const Span& stretch) {
   Value* extent = frame.extent(nest.program.position_axis());
   const auto entered = [&](Value* segment, Value* has_members) {
     return stretch.outer.enter_segment(
-        {{segment}, starts && can_fail_by_segment(frame) ? has_members : nullptr});
+        {{segment}, can_fail_by_segment(frame) ? has_members : nullptr});
   };
   const auto key_of = [&](Value* segment) {
     return stretch.outer.only(key_nodes).enter_segment({{segment}}).key();
@@ -265,7 +267,7 @@ void reduce_ragged(Nest& nest, const Span& stretch) {
     });
   }
   std::optional<ShortRows> short_rows =
-      ShortRows::of(nest, {stretch.outer, stretch.first, end, stretch.origin});
+      ShortRows::of(nest, reduction.members(), {stretch.outer, stretch.first, end, stretch.origin});
   const auto pass_short_rows = [&] {
     offsets.pass_short_segments(short_rows->reach(), 1, short_rows->stop(), [&](auto segments) {
       const Offsets::Short& own = segments[0];
@@ -277,8 +279,9 @@ void reduce_ragged(Nest& nest, const Span& stretch) {
       stretch.first, stretch.last, extent, [&](Value* segment, Value* first, Value* last) {
         Value* has_members = b.CreateICmpSLT(first, last);
         b.when(starts ? nullptr : has_members, [&] {
-          reduction.of({entered(segment, has_members), first, last, stretch.origin},
-                       key_of(segment), offsets.goes_on(last));
+          reduction.of(
+              {entered(segment, starts ? has_members : nullptr), first, last, stretch.origin},
+              key_of(segment), offsets.goes_on(last));
         });
         if (reduction.has_short_way())
           b.either(b.get(tiny), [&] { pass_short(kRunLanes / 2); }, [&] { pass_short(kRunLanes); });

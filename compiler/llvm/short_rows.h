@@ -3,6 +3,7 @@
 // that has just its own rows. So the bits are those of a plain loop.
 #pragma once
 
+#include "compiler/llvm/members.h"
 #include "compiler/llvm/offsets.h"
 #include "compiler/llvm/totals.h"
 
@@ -10,9 +11,9 @@ namespace indexjit::cpu {
 
 class ShortRows {
  public:
-  /// None unless the program has `short_rows` that suit vectors. All positions of `members` are in
+  /// None unless the program has `short_rows` that suit vectors. All positions `inside` are in
   /// segments.
-  static std::optional<ShortRows> of(Nest& nest, const Span& members);
+  static std::optional<ShortRows> of(Nest& nest, Members& members, const Span& inside);
 
   /// How many rows each segment takes. If 0, none should go this way.
   [[nodiscard]] Value* reach() const { return reach_; }
@@ -24,8 +25,13 @@ class ShortRows {
  private:
   using Join = llvm::function_ref<Value*(Value* total, Value* terms)>;
 
-  ShortRows(Nest& nest, const Span& members);
-  Value* total_of(const Scope& segment, const Offsets::Short& place, Join join);
+  ShortRows(Nest& nest, Members& members, const Span& inside);
+  /// The segment's scope, from which `terms_at` can take all rows within its reach.
+  Scope with_terms(const Scope& segment, const Offsets::Short& place);
+  Value* total_of(const Scope& segment, const Offsets::Short& place, Value* initial, Join join);
+  Value* finished(Value* total, Value* length);
+  /// With zeros in the lanes that the row leaves over.
+  Value* in_vector(Value* row);
   Value* terms_of(const Scope& position);
   Value* terms_at(const Scope& segment, Value* position);
   /// Works out the terms from position `first` on, in a loop that knows nothing of segments.
@@ -36,7 +42,8 @@ class ShortRows {
 
   Nest& nest_;
   Builder& b_;
-  Span members_;
+  Members& members_;
+  Span inside_;
   Totals totals_;
   DType dtype_;
   int width_, lanes_;  ///< Of a row, and of the vector that holds it.

@@ -73,6 +73,9 @@ class Planner {
                       : row_ && looks_up_along(position_) ? of_rows()
                       : loads && has_long_passes()        ? FetchPlan{Fetch::Type::Stream}
                                                           : of_stacks();
+    fetch.rises =
+        loads && fetch.type == Fetch::Type::Rows &&
+        std::ranges::all_of(form_.lookups, [&](const Term& term) { return is_segment(term); });
     fetch.by_segment = starts_anew_in_each_segment();
     return fetch;
   }
@@ -84,11 +87,16 @@ class Planner {
   }
 
  private:
-  /// The hardware follows a segment's number by itself. Wider rows may be read in another order.
+  [[nodiscard]] bool is_segment(const Term& term) const {
+    return s_.nodes[term.id].a == segment_along(s_, position_);
+  }
+
+  /// The hardware follows a segment's number by itself. A scatter may read wider rows in another
+  /// order.
   [[nodiscard]] bool only_rises(const Term& term) const {
-    const Node& lookup = s_.nodes[term.id];
-    return lookup.a == segment_along(s_, position_) &&
-           (!row_ || (s_.extents[last_] * size_).value_or(INT64_MAX) < kMinTicketedBytes);
+    return is_segment(term) &&
+           (!row_ || !s_.repeats(position_) ||
+            (s_.extents[last_] * size_).value_or(INT64_MAX) < kMinTicketedBytes);
   }
 
   /// The range of the lookups that vary along the axis.

@@ -1,5 +1,6 @@
 #include "compiler/passes/lower.h"
 
+#include <algorithm>
 #include <map>
 
 #include "compiler/passes/heads.h"
@@ -153,8 +154,8 @@ Lowered lower(const Statement& s, const Preferences& preferences) {
   for (const FetchPlan& fetch : plan.fetches) {
     const bool unused = fetch.type != Fetch::Type::Window && fetch.type != Fetch::Type::Stacks;
     program.fetches.push_back({fetch.type, lowering.pass(fetch.low, unused),
-                               lowering.pass(fetch.step, unused), fetch.most_step,
-                               fetch.by_segment});
+                               lowering.pass(fetch.step, unused), fetch.most_step, fetch.by_segment,
+                               fetch.rises});
   }
   return {std::move(program), lowering.take(), std::move(plan.facts), plan.cover};
 }
@@ -201,6 +202,8 @@ Program program_for(cpu::Part part, const Program& program) {
   // These add to a log, which stays in the cache.
   if (part == Part::Hot || (part == Part::Held && is_half(s.destination.dtype)))
     own.fetches.back() = {};
+  if (part != Part::Redeem && part != Part::Listed && part != Part::Grouped)
+    std::ranges::replace_if(own.fetches, &Fetch::rises, Fetch{});
   if (part != Part::Direct) own.abreast = 1;
   own.stacks_rows = program.tickets.stacked && (part == Part::Issue || part == Part::Redeem);
   if (own.stacks_rows) own.numbered = -1;  // Its positions are along another axis.

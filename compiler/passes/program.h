@@ -40,6 +40,8 @@ struct Fetch {
   std::int32_t most_step = 0;  ///< A bound on the former, which sets how often to prefetch.
   /// Each of the walked segments has a place of its own, so the start of a later one is prefetched.
   bool by_segment = false;
+  /// The rows are those of the segments, which only a part that reorders positions must prefetch.
+  bool rises = false;
 };
 
 /// How far ahead a CPU kernel prefetches; see `cpu::Tuning`.
@@ -111,6 +113,7 @@ enum class ShortRowTerms : std::uint8_t {
   None,      ///< They take the usual loop.
   InPlace,   ///< Each works them out, also past its end.
   Buffered,  ///< They cost too much for that, or can fail, so one loop works each out beforehand.
+  Spread,    ///< In the table that a program which `spreads` fills anyway.
 };
 
 /// How a plain copy of rows reaches a crosswise destination. Lines that lie a high power of two

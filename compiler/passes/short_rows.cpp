@@ -17,6 +17,10 @@ constexpr int kMostRepeatedNodes = 4, kMostNodesBySegment = 8;
 constexpr std::int64_t kLeastRowCost = 200, kByteCost = 9;
 /// Rows of a large table count so many times: the usual loop's branches hide behind their waits.
 constexpr std::int64_t kWaitingFactor = 3;
+/// Listing spares a branch for each segment, and repeats its lookups for each row. That pays up to
+/// this mean length, and these mean sizes: the second where an index follows from the segment.
+constexpr std::int64_t kMostListedLength = 16;
+constexpr std::int64_t kMostListedBytes = 512, kMostListedBytesBySegment = 160;
 
 ShortRowTerms terms_of(const Statement& s, const std::vector<AxisSet>& axes, int walked) {
   const AxisSet inner = axis_bit(s.rank() - 2) | axis_bit(s.rank() - 1);
@@ -33,15 +37,45 @@ ShortRowTerms terms_of(const Statement& s, const std::vector<AxisSet>& axes, int
   return !can_fail && nodes <= kMostNodesBySegment ? ShortRowTerms::InPlace : ShortRowTerms::None;
 }
 
+/// Whether it walks segments of rows that are baked in, and more than a CPU could learn.
+bool has_many_segments(const Statement& s, const Specialisation& plan, const cpu::Tuning& tuning) {
+  return plan.walked >= 0 && plan.has_row && plan.bake_width && !plan.banded && s.head < 0 &&
+         !is_long(s) && s.nodes[plan.walked].bound.value_or(INT64_MAX) >= tuning.learned_segments;
+}
+
+/// Whether an index follows from the segment in a way that must be checked.
+bool indexes_by_segment(const Statement& s, const std::vector<AxisSet>& axes) {
+  for (std::size_t id = 0; id < axes.size(); ++id) {
+    if (s.nodes[id].op == Op::Lookup && !s.nodes[id].proven && (axes[id] & kSegmentAxis) != 0)
+      return true;
+  }
+  return false;
+}
+
+/// 0 if an export doesn't know it.
+std::int64_t mean_length(const Statement& s, int walked) {
+  return s.extents[s.rank() - 2].value_or(0) / s.nodes[walked].bound.value_or(INT64_MAX);
+}
+
 }  // namespace
+
+bool lists_short_rows(const Statement& s, const std::vector<AxisSet>& axes,
+                      const Specialisation& plan, const cpu::Tuning& tuning) {
+  if (!has_many_segments(s, plan, tuning) || plan.spreads || !s.writes() ||
+      s.listing != Listing::None || s.nodes[plan.walked].bound.value_or(INT32_MAX) >= INT32_MAX ||
+      !s.extents[s.rank() - 2].known())
+    return false;
+  const std::int64_t bytes = s.extents.back().value() * s.destination.dtype.size;
+  const std::int64_t most =
+      indexes_by_segment(s, axes) ? kMostListedBytesBySegment : kMostListedBytes;
+  return bytes <= kMaxRowBytes &&
+         mean_length(s, plan.walked) <= std::min(kMostListedLength, most / bytes);
+}
 
 void plan_short_rows(const Statement& s, const std::vector<AxisSet>& axes,
                      const cpu::Tuning& tuning, Specialisation& plan) {
-  const std::int64_t segments = s.nodes[plan.walked].bound.value_or(INT64_MAX);
-  if (!plan.has_row || !plan.bake_width || plan.banded || plan.spreads || !plan.starts ||
-      s.head >= 0 || is_long(s) || segments < tuning.learned_segments)
-    return;
-  const ShortRowTerms terms = terms_of(s, axes, plan.walked);
+  if (!has_many_segments(s, plan, tuning)) return;
+  const ShortRowTerms terms = plan.spreads ? ShortRowTerms::Spread : terms_of(s, axes, plan.walked);
   const bool buffers = terms == ShortRowTerms::Buffered;
   const auto bytes = static_cast<std::int64_t>(
       std::bit_ceil<std::uint64_t>(s.extents.back().value() * s.destination.dtype.size));
@@ -51,8 +85,8 @@ void plan_short_rows(const Statement& s, const std::vector<AxisSet>& axes,
   const std::int64_t row_cost =
       std::max(kLeastRowCost, kByteCost * bytes) * (waits ? kWaitingFactor : 1);
   // Longer segments wouldn't go that way, whose code takes registers from the usual loop.
-  const std::int64_t mean_length = s.extents[s.rank() - 2].value_or(0) / segments;
-  if (mean_length > tuning.mispredicted_cost / (row_cost * (buffers ? 2 : 1))) return;
+  if (mean_length(s, plan.walked) > tuning.mispredicted_cost / (row_cost * (buffers ? 2 : 1)))
+    return;
   plan.short_rows = terms;
   plan.facts.short_row_cost = row_cost;
   plan.facts.buffers_rows = buffers ? 1 : 0;

@@ -1,5 +1,5 @@
-// Finds the reductions whose short segments of narrow rows can go without a branch on their
-// lengths; see compiler/llvm/short_rows.h.
+// Finds the statements whose short segments of narrow rows can go without a branch on their
+// lengths.
 #pragma once
 
 #include "compiler/passes/specialise.h"
@@ -7,8 +7,13 @@
 namespace indexjit {
 
 /// For a reduction by the segments that the plan walks, once its fetches are planned. `axes` are
-/// the nodes' dependencies within such a walk.
+/// the nodes' dependencies within such a walk. See compiler/llvm/short_rows.h.
 void plan_short_rows(const Statement& s, const std::vector<AxisSet>& axes,
                      const cpu::Tuning& tuning, Specialisation& plan);
+
+/// For any other statement that would walk segments: whether its rows are so narrow, and so few to
+/// a segment, that it had better list their segments' numbers; see compiler/llvm/numbering.h.
+bool lists_short_rows(const Statement& s, const std::vector<AxisSet>& axes,
+                      const Specialisation& plan, const cpu::Tuning& tuning);
 
 }  // namespace indexjit

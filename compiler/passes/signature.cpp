@@ -37,7 +37,7 @@ class Writer {
   void write(const BasicTerm<Argument>& term) { (*this)(term.id, term.coefficient); }
   void write(const Address& form) { (*this)(form.constant, form.axes, form.lookups); }
   void write(const Fetch& fetch) {
-    (*this)(fetch.type, fetch.low, fetch.step, fetch.most_step, fetch.by_segment);
+    (*this)(fetch.type, fetch.low, fetch.step, fetch.most_step, fetch.by_segment, fetch.rises);
   }
   void write(const Instruction& n) {
     (*this)(n.op, n.dtype, n.a, n.b, n.c, n.operand, n.form, n.bound, n.bits[0], n.bits[1], n.mode,

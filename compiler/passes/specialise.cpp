@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "compiler/ir/error.h"
 #include "compiler/ir/numbers.h"
@@ -323,6 +324,11 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
     plan.summing = summing_of(s, axes, ragged ? plan.walked : -1);
   if (preferences.for_cpu && !preferences.aliased && !twins)
     consider_spreading(s, axes, ragged, plan);
+  if (preferences.for_cpu && !segmented && !by_stretches &&
+      lists_short_rows(s, axes, plan, preferences.tuning)) {
+    plan.numbered = std::exchange(plan.walked, -1);
+    axes = dependencies(s.nodes, -1, s.head);
+  }
   plan.starts = (segmented || plan.reduces_row) && reaches_every_total(s);
   // Those two loops work out the points that they skip too.
   const bool visits_all =

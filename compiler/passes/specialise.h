@@ -20,6 +20,7 @@ struct FetchPlan {
   Int low{}, step{};
   std::int32_t most_step = 0;
   bool by_segment = false;
+  bool rises = false;
 };
 
 struct Specialisation {

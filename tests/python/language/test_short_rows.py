@@ -141,3 +141,54 @@ def test_few_or_long_segments_keep_the_usual_loop(retune):
     assert BRANCHLESS in plan.explain(v, np.arange(0, len(v), 8))
     assert BRANCHLESS not in plan.explain(v, np.arange(0, len(v), 50))
     assert BRANCHLESS not in plan.explain(v[:80_000], np.arange(0, 80_000, 8))
+
+
+@pytest.mark.parametrize(("symbol", "ufunc"), [("+=", np.add), ("max=", np.maximum)])
+@pytest.mark.parametrize("width", [3, 8])
+def test_an_update_goes_on_from_each_row_and_leaves_empty_ones_alone(
+    compiled, symbol, ufunc, width
+):
+    rng = np.random.default_rng(0)
+    offsets = ragged(rng, "with long ones", lead=3)
+    v = rng.standard_normal((offsets[-1], width), "f4")
+    y = rng.standard_normal((len(offsets) - 1, width), "f4")
+    y.view("u4")[np.diff(offsets) == 0] = 0x7F800001  # Any arithmetic would quieten this NaN.
+    expected, labels = y.copy(), labels_of(offsets, len(v))
+    ufunc.at(expected, labels[3:], v[3:])
+    result = branchless(f"y[segments(p)] {symbol} v", y, offsets, v)
+    assert result.tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize("name", ["softmax", "logsumexp"])
+@pytest.mark.parametrize("width", [2, 3, 8])
+def test_long_functions_come_from_their_table(set_threads, name, width):
+    rng = np.random.default_rng(width)
+    offsets = ragged(rng, "with long ones", lead=2, count=1500)
+    v = fenced(rng.standard_normal((offsets[-1], width), "f4"))
+    plan = ij.compile(f"{name}(v, by=segments(p))")
+    assert plan.explain(v, offsets).count(BRANCHLESS) == 2
+    on_each_path(lambda: plan(v, offsets), set_threads)
+
+
+@pytest.mark.parametrize("width", [3, 8])
+@pytest.mark.parametrize(
+    ("text", "model"),
+    [
+        ("y[s]", lambda y, x, i, s, place: y[s]),
+        ("y[s] - x[i]", lambda y, x, i, s, place: y[s] - x[i]),
+        ("sum(y[s] * x[i], axis=-1)", lambda y, x, i, s, place: (y[s] * x[i]).sum(-1)),
+        ("x[i[s] + s.positions]", lambda y, x, i, s, place: x[i[s] + place]),
+    ],
+)
+def test_reads_list_their_segments_and_prefetch_by_that_list(compiled, retune, text, model, width):
+    retune(core_cache=4096)
+    rng = np.random.default_rng(width)
+    offsets = fenced(ragged(rng, "with long ones", count=6000))
+    s = labels_of(offsets, offsets[-1])
+    y, x = (fenced(rng.integers(9, size=(rows, width)).astype("f4")) for rows in (6005, 9000))
+    arrays = {"p": offsets, "y": y, "x": x, "i": fenced(rng.integers(8000, size=len(s)))}
+    plan = ij.compile(f"s := segments(p); {text}")
+    arguments = [arrays[name] for name in plan.parameters]
+    assert "listing segments' numbers" in plan.explain(*arguments)
+    expected = model(y, x, arrays["i"], s, np.arange(len(s)) - offsets[s])
+    assert_same(plan(*arguments), expected)
