@@ -162,6 +162,9 @@ Lowered lower(const Statement& s, const Preferences& preferences) {
 
 Lowered lower_for_cpu(const Statement& s, Preferences preferences) {
   preferences.for_cpu = true;
+  if (const std::optional<Statement> reals =
+          preferences.aliased ? std::nullopt : with_parts_as_reals(s))
+    return lower_for_cpu(*reals, preferences);
   if (const std::vector<int> order = segmented_order(s); !order.empty() && !preferences.aliased) {
     if (const std::optional<Statement> joined = join_heads(s)) {
       Lowered lowered = lower(with_axes(*joined, segmented_order(*joined)), preferences);

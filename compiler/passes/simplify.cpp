@@ -78,6 +78,24 @@ bool is_shared(const Statement& s, const std::vector<int>& path) {
   return std::ranges::any_of(path, [&](int id) { return roots[id]; });
 }
 
+/// Has the nodes of the path, and the destination, take their items in parts of another type, along
+/// one more axis.
+Statement in_parts(Statement s, const std::vector<int>& path, DType part) {
+  const std::uint32_t size = s.destination.dtype.size;
+  const int axis = s.rank();
+  const auto retype = [&](DType& dtype, Form* form) {
+    dtype = part;
+    if (form != nullptr && size != part.size) add_term(form->axes, axis, part.size);
+  };
+  for (const int id : path) {
+    Node& node = s.nodes[id];
+    retype(node.dtype, node.op == Op::Load ? &node.form : nullptr);
+  }
+  retype(s.destination.dtype, &s.destination.form);
+  if (size != part.size) s.extents.emplace_back(size / part.size);
+  return s;
+}
+
 /// A copy needs only its width, so all types of one width share a kernel. Wider or odd items are
 /// moved in words, along one more axis.
 Statement move_as_words(Statement s) {
@@ -87,19 +105,7 @@ Statement move_as_words(Statement s) {
     return s;
   const std::vector<int> path = copied_nodes(s);
   if (path.empty() || is_shared(s, path)) return s;
-  const DType word(Kind::UInt, 1U << std::countr_zero(size | 8));
-  const int axis = s.rank();
-  const auto retype = [&](DType& dtype, Form* form) {
-    dtype = word;
-    if (form != nullptr && size != word.size) add_term(form->axes, axis, word.size);
-  };
-  for (const int id : path) {
-    Node& node = s.nodes[id];
-    retype(node.dtype, node.op == Op::Load ? &node.form : nullptr);
-  }
-  retype(s.destination.dtype, &s.destination.form);
-  if (size != word.size) s.extents.emplace_back(size / word.size);
-  return s;
+  return in_parts(std::move(s), path, DType(Kind::UInt, 1U << std::countr_zero(size | 8)));
 }
 
 /// The non-numeric types that are left, such as dates, are as wide as an integer.
@@ -211,6 +217,19 @@ Statement with_last_axis(Statement s, int axis) {
   std::iota(order.begin(), order.end(), 0);
   std::rotate(order.begin() + axis, order.begin() + axis + 1, order.end());
   return with_axes(std::move(s), order);
+}
+
+std::optional<Statement> with_parts_as_reals(const Statement& s) {
+  const DType dtype = s.destination.dtype;
+  if (!is_complex(dtype) || dtype.swapped || s.combine != Combine::Add || s.twins ||
+      s.listing != Listing::None)
+    return {};
+  const std::vector<int> path = copied_nodes(s);
+  const auto has_two_parts = [&](int id) {
+    return s.nodes[id].op == Op::Constant && !s.nodes[id].bits[0].is(0);
+  };
+  if (path.empty() || is_shared(s, path) || std::ranges::any_of(path, has_two_parts)) return {};
+  return coalesce_axes(drop_unit_axes(in_parts(s, path, component(dtype))));
 }
 
 Statement simplify(Statement s, bool aliased) {

@@ -1,6 +1,8 @@
 // Rewrites a statement into the fewest loops and nodes that mean the same.
 #pragma once
 
+#include <optional>
+
 #include "compiler/ir/statement.h"
 
 namespace indexjit {
@@ -17,5 +19,8 @@ Statement with_last_axis(Statement statement, int axis);
 
 /// A simplified statement with its loops in that order.
 Statement with_axes(Statement statement, const std::vector<int>& order);
+
+/// A simplified sum of complex numbers that are only loaded, as a sum of twice as many reals.
+std::optional<Statement> with_parts_as_reals(const Statement& statement);
 
 }  // namespace indexjit
