@@ -46,6 +46,7 @@ Value* emit_direct(Nest& nest) {
   }
   nest.hoist_columns();
   if (nest.program.abreast > 1) nest.first_position = write_passes_abreast(nest);
+  if (may_have_short_passes(nest)) nest.first_position = write_short_passes(nest);
   for_each_span_with_maths(nest, [&](const Span& span) {
     Prefetcher(nest.frame, true, nest.program.position_axis()).later_spans(span.outer);
     if (nest.program.reduces_row) return reduce_rows(nest, span);

@@ -50,6 +50,10 @@ struct Bounds {
     b.set(low, b.smaller(b.get(low), lowest));
     b.set(high, b.larger(b.get(high), highest));
   }
+  void widen(Builder& b, const Bounds& by_lane) const {
+    widen(b, b.CreateIntMinReduce(b.get(by_lane.low), true),
+          b.CreateIntMaxReduce(b.get(by_lane.high), true));
+  }
 };
 
 /// Checks every position, and takes its key.
@@ -70,9 +74,7 @@ void bound_each_key(Nest& nest, const Bounds& bounds) {
       (own.lanes() > 1 ? by_lane : bounds).widen(b, key_or(INT64_MAX), key_or(INT64_MIN));
     });
   });
-  if (lanes == 1) return;
-  bounds.widen(b, b.CreateIntMinReduce(b.get(by_lane.low), true),
-               b.CreateIntMaxReduce(b.get(by_lane.high), true));
+  if (lanes > 1) bounds.widen(b, by_lane);
 }
 
 bool varies_by_position(const Nest& nest, const BasicTerm<Argument>& lookup) {
@@ -111,10 +113,7 @@ std::pair<Value*, Value*> reach_of_a_pass(Nest& nest) {
   return {least, most};
 }
 
-}  // namespace
-
-bool suits_vectors(const Nest& nest, const std::vector<bool>& nodes) {
-  const int axis = nest.program.position_axis();
+bool suits_vectors_along(const Nest& nest, const std::vector<bool>& nodes, int axis) {
   for (std::size_t id = 0; id < nodes.size(); ++id) {
     const Instruction& node = nest.statement.nodes[id];
     if (!nodes[id] || (nest.frame.axes[id] & axis_bit(axis)) == 0) continue;
@@ -123,6 +122,41 @@ bool suits_vectors(const Nest& nest, const std::vector<bool>& nodes) {
     if (gathers || row_of(node.op).divides || node.op == Op::Segment) return false;
   }
   return true;
+}
+
+/// Takes the place of each pass that the piece reaches into.
+void bound_each_place(Nest& nest, const Bounds& bounds) {
+  Builder& b = nest.b;
+  Frame& frame = nest.frame;
+  const int axis = nest.program.position_axis();
+  std::vector<bool> wanted = nest.key_nodes;
+  for (std::size_t id = 0; id < wanted.size(); ++id)
+    wanted[id] = wanted[id] && (frame.axes[id] & axis_bit(axis)) == 0;
+  const Scope root = Scope(frame).only(wanted);
+  const int lanes = key_lanes(b.features);
+  if (axis > 1 || lanes == 1 || !suits_vectors_along(nest, wanted, 0)) {
+    return nest.for_each_span(
+        root, [&](const Span& pass) { bounds.widen(b, pass.outer.key(), pass.outer.key()); });
+  }
+  Value* begin = frame.piece_word(offsetof(Piece, begin));
+  Value* end = frame.piece_word(offsetof(Piece, end));
+  b.when(b.CreateICmpSLT(begin, end), [&] {
+    const Bounds by_lane(b, lanes);
+    Value* final = b.CreateUDiv(b.CreateSub(end, b.word(1)), frame.extent(axis));
+    const Scope outer = root.bind_none();
+    nest.sweep(b.CreateUDiv(begin, frame.extent(axis)), b.CreateAdd(final, b.word(1)), {lanes, 1},
+               [&](Value* at, int count) {
+                 Value* places = outer.bind(0, at, count).key();
+                 (count > 1 ? by_lane : bounds).widen(b, places, places);
+               });
+    bounds.widen(b, by_lane);
+  });
+}
+
+}  // namespace
+
+bool suits_vectors(const Nest& nest, const std::vector<bool>& nodes) {
+  return suits_vectors_along(nest, nodes, nest.program.position_axis());
 }
 
 void list_keys(Nest& nest, const Span& span, Value* list) {
@@ -158,9 +192,11 @@ Value* emit_bounds(Nest& nest) {
     coarse = b.CreateICmpSLE(b.CreateSub(most, least),
                              b.CreateUDiv(span, b.word(kCoarseBoundsFraction)));
     b.when(coarse, [&] {
-      nest.for_each_span(Scope(nest.frame).only(nest.key_nodes), [&](const Span& pass) {
-        Value* place = pass.outer.key();
-        bounds.widen(b, b.CreateAdd(place, least), b.CreateAdd(place, most));
+      const Bounds places(b, 1);
+      bound_each_place(nest, places);
+      b.when(b.CreateICmpSLE(b.get(places.low), b.get(places.high)), [&] {
+        bounds.widen(b, b.CreateAdd(b.get(places.low), least),
+                     b.CreateAdd(b.get(places.high), most));
       });
     });
   }

@@ -73,6 +73,12 @@ void for_each_listed_twin(Nest& nest, bool fetch_destination, Body body);
 /// begins with, and returns the first position that is left.
 Value* write_passes_abreast(Nest& nest);
 
+/// Whether each pass along the second of two axes has indices of its own, which may be few.
+bool may_have_short_passes(Nest& nest);
+/// If they are few, writes the whole passes that the piece begins with, up to the first index that
+/// isn't plainly in bounds. Returns the first position that is left.
+Value* write_short_passes(Nest& nest);
+
 /// Calls `run_rows` for blocks of the span and of the row's columns, in which the program's
 /// crosswise accesses are contiguous along the row. If it has none, the span is one block.
 void in_transposed_blocks(Nest& nest, const Span& span,

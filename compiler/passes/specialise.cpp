@@ -214,6 +214,18 @@ void consider_spreading(const Statement& s, const std::vector<AxisSet>& axes, bo
   if (plan.spreads && ragged && !plan.has_row) plan.summing = Summing::Buffered;
 }
 
+/// Whether an index of the destination is the axis's own coordinate, as in `x[arange(n)[:, None],
+/// k]`. Points that differ along that axis then never meet, although it `repeats`.
+bool is_told_apart(const Statement& s, int axis) {
+  return !s.twins && s.listing == Listing::None &&
+         std::ranges::any_of(s.destination.form.lookups, [&](const Term& term) {
+           const Node& lookup = s.nodes[term.id];
+           const Form& form = s.nodes[lookup.a].form;
+           return lookup.proven && s.nodes[lookup.a].op == Op::Coordinate && form.lookups.empty() &&
+                  form.axes.size() == 1 && form.coefficient(axis).value_or(0) != 0;
+         });
+}
+
 /// How many of the last position axes leave the destination's offset as it is.
 std::size_t axes_with_one_key(const Statement& s, const std::vector<AxisSet>& axes,
                               std::size_t position_axes) {
@@ -339,9 +351,13 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
 
   auto& facts = plan.facts;
   const auto position_extents = std::span(s.extents).first(s.rank() - (plan.has_row ? 1 : 0));
+  // Sums of halves have no direct way, and their others need a sample of the keys.
+  const bool tells_apart =
+      preferences.for_cpu && !preferences.aliased && (properties & cpu::kHalfSum) == 0;
   std::size_t independent = 0;
   while (independent < position_extents.size() &&
-         (disjoint || !s.repeats(static_cast<int>(independent)))) {
+         (disjoint || !s.repeats(static_cast<int>(independent)) ||
+          (tells_apart && is_told_apart(s, static_cast<int>(independent))))) {
     ++independent;
   }
   const bool plain = preferences.for_cpu && !preferences.aliased && !by_blocks && !in_registers &&
@@ -355,6 +371,7 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
       s.extents.back().value_or(0) * s.destination.dtype.size >= 2 * cpu::kMinBandBytes;
   facts.banded = s.head < 0 && !wide_totals && (plan.banded || (splits_rows && two_bands)) ? 1 : 0;
   facts.slice = product(position_extents.subspan(independent));
+  facts.pass = position_extents.empty() ? 1 : position_extents.back();
   facts.run = product(position_extents.last(axes_with_one_key(s, axes, position_extents.size())));
   if (!preferences.aliased) estimate_costs(s, axes, preferences.tuning, plan);
   describe_traffic(s, preferences, plan);

@@ -152,6 +152,7 @@ struct BasicFacts {
   N banded;   ///< 1 if a list of positions can be run for only some of the columns.
   N slice;    ///< Positions in different runs of this many never meet in the destination.
   N run;      ///< Each run of this many positions has one key, whatever the indices are.
+  N pass;     ///< The extent of the last axis of the positions.
   N abreast;  ///< `Part::Direct` is fastest on whole groups of so many slices.
   N stretch;  ///< If not 0, it takes each run of so many positions in vectors, and so do checks.
   N twins;    ///< The keys of a position: 1, unless each of its columns has its own.
@@ -201,6 +202,7 @@ struct BasicFacts {
             .banded = f(banded),
             .slice = f(slice),
             .run = f(run),
+            .pass = f(pass),
             .abreast = f(abreast),
             .stretch = f(stretch),
             .twins = f(twins),

@@ -94,7 +94,9 @@ Status run_clustered(const Attempt& attempt) {
   const int64_t wanted = max(
       min(work * kBlocksPerPiece, threads * kRangesPerThread * kBlocksPerRange), work / kLongBlock);
   const int64_t blocks = clamp(min(wanted, facts.positions / kMinBlockPositions), 1, kMaxBlocks);
-  const auto block = [&](int64_t index) { return cut(facts.positions, blocks, index, 1); };
+  // In `x[rows[:, None], k]`, blocks of whole passes share no row.
+  const int64_t unit = facts.pass <= facts.positions / blocks ? facts.pass : 1;
+  const auto block = [&](int64_t index) { return cut(facts.positions, blocks, index, unit); };
 
   Bounds bounds[kMaxBlocks];
   bool unchecked = false;
@@ -120,7 +122,7 @@ Status run_clustered(const Attempt& attempt) {
   for (int64_t at = 0; at < blocks; ++at) {
     const auto [low, high] = bounds[at];
     if (low > high) continue;
-    ranges.add(low + (high - low) / 2);
+    ranges.add(low);  // So an edge cuts through no block, unless they overlap.
     spread += (high - low) / blocks;
     whole = {min(whole.low, low), max(whole.high, high)};
   }
