@@ -85,7 +85,7 @@ def sums():
     for name, rows, index, row, dtype in [
         ("hot", 50, few, (), "f4"),
         ("hot", 20_000, few * 9000, (), "f8"),
-        ("hot", 500, few[:3000] * 99, (3,), "c8"),
+        ("hot", 500, few[:1500] * 99, (3,), "c8"),
         ("runs", 900, np.arange(9000) // 71, (), "f4"),
         ("runs", 900, (np.arange(9000) // 90).reshape(4, -1)[:, :-3], (), "f2"),
     ]:
