@@ -1,5 +1,6 @@
-// The part for rows whose keys come in runs. It holds a run's row of the destination in registers,
-// and combines the run's rows into it in their order, so the bits are those of the direct part.
+// The part for rows whose keys come in runs. It holds a run's totals in registers, and combines the
+// run's rows into them in their order. So the bits are those of the direct part, or for totals in a
+// log those of the hot one. Halves have their totals only there.
 #include "compiler/llvm/members.h"
 #include "compiler/llvm/parts.h"
 

@@ -127,7 +127,8 @@ class Scope {
   [[nodiscard]] Scope redirected(const Address& form, Value* origin, std::int64_t pitch) const;
   /// From here on, the table's output is loaded from it, unless the scope is speculative.
   [[nodiscard]] Scope with_table(const Table& table) const;
-  /// From here on, the program's `numbered` node is loaded from them.
+  /// From here on, the program's `numbered` node is loaded from them. Beyond them, a speculative
+  /// scope gets the nearest.
   [[nodiscard]] Scope with_numbers(Numbers numbers) const;
 
   /// For a position, calls `body` with each of its twins, or else just with itself.

@@ -67,7 +67,8 @@ std::vector<int> copied_nodes(const Statement& s) {
 bool is_shared(const Statement& s, const std::vector<int>& path) {
   if (path.size() == s.nodes.size()) return false;
   std::vector<bool> roots = destination_nodes(s);
-  for (std::size_t id = 0; id < roots.size(); ++id) roots[id] = roots[id] || s.nodes[id].check >= 0;
+  for (std::size_t id = 0; id < roots.size(); ++id)
+    roots[id] = roots[id] || s.nodes[id].check >= 0 || s.nodes[id].can_fail();
   for (const int id : path) {
     const Node& node = s.nodes[id];
     for (const Term& term : node.form.lookups) roots[term.id] = true;

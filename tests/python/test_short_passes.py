@@ -106,3 +106,12 @@ def test_a_bad_index_leaves_the_destination_unchanged(set_threads, bad, threads)
     assert_same(x, before)
     with pytest.raises(IndexError, match=f"8000.* of `{bad}`"):
         ij.compile("x[r, k]")(x=x, **indices)
+
+
+def test_all_passes_may_share_one_row(set_threads, force):
+    force("clustered")
+    set_threads(3)
+    x, columns, _ = job(np.random.default_rng(0), 20)
+    row, values = np.array(3), np.arange(20, dtype="f4")
+    expected = added(x, row, columns, values)
+    assert_same(ij.at(x)[row, columns].add(values), expected)

@@ -94,6 +94,7 @@ std::vector<Part> parts_for(const cpu::BasicFacts<Int>& facts) {
   for (int strategy = 0; strategy < cpu::kStrategyCount; ++strategy) {
     if ((facts.strategies.value() >> strategy & 1) != 0) wanted |= cpu::kStrategies[strategy].parts;
   }
+  if (facts.holds_totals.is(1) && (wanted & bit(Part::Hot)) != 0) wanted |= bit(Part::Held);
   return cpu::parts_in(wanted);
 }
 
