@@ -136,9 +136,8 @@ bool hashing_pays(const Facts& facts, const Statistics& statistics, const Choice
   if (sums_halves(facts) && has_small_totals(facts) && spares_sorting) return true;
   // Otherwise it is for the sake of threads.
   if (facts.width < kMinHashedWidth && work_of(facts) < kMinHashedWork) return false;
-  return hot.pieces >= 2 &&
-         (is_short(facts) || (skewed && row_bytes(facts) <= kMaxCopiedRowBytes) ||
-          (mostly_one && row_bytes(facts) <= kMaxHotRowBytes));
+  return hot.pieces >= 2 && (is_short(facts) || (skewed && has_small_totals(facts)) ||
+                             (mostly_one && row_bytes(facts) <= kMaxHotRowBytes));
 }
 
 }  // namespace
