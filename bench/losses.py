@@ -1,4 +1,4 @@
-"""Times the forms of specialists' jobs in which a peer is known to win: python losses.py"""
+"""Times the forms of jobs in which a peer is known to win: python losses.py"""
 
 from __future__ import annotations
 
@@ -53,11 +53,25 @@ def warp_of_bytes(rng: Rng) -> Case:
     return case
 
 
+def few_columns_of_each_row(width: int, count: int, rng: Rng) -> Case:
+    size = 2_000_000 // width
+    rows, k = np.arange(size)[:, None], rng.random((size, width)).argsort()[:, :count].copy()
+    v, expected = floats(rng, size, count), np.zeros((size, width), np.float32)
+    expected[rows, k] = v
+    case = contest("x[rows, k] = v", expected, 0, x=np.zeros_like(expected), rows=rows, k=k, v=v)
+    enter(
+        case, "torch.scatter_", lambda x, k, v: x.scatter_(1, k, v), np.zeros_like(expected), k, v
+    )
+    return case
+
+
 FORMS = {
     "weighted-halves": weighted_halves,
     "banded-27": partial(banded_matrix, 27),
     "banded-100": partial(banded_matrix, 100),
     "warp-of-bytes": warp_of_bytes,
+    "2-of-8-columns": partial(few_columns_of_each_row, 8, 2),
+    "20-of-100-columns": partial(few_columns_of_each_row, 100, 20),
 }
 
 if __name__ == "__main__":
