@@ -74,10 +74,8 @@ class INDEXJIT_API Plan {
   [[nodiscard]] Extents shape(const std::vector<PlanArgument>& arguments) const;
   [[nodiscard]] DType dtype(const std::vector<PlanArgument>& arguments) const;
 
-  /// The names in the text, in order of first appearance.
-  [[nodiscard]] const std::vector<std::string>& parameters() const&;
-  /// A temporary gives a copy, which a loop over it can't outlive.
-  [[nodiscard]] std::vector<std::string> parameters() const&& { return parameters(); }
+  /// The names in the text, in order of first appearance. They outlive the plan.
+  [[nodiscard]] const std::vector<std::string>& parameters() const;
   /// The same plan, using a host's resources.
   [[nodiscard]] Plan with(const Resources& resources) const;
 

@@ -1,6 +1,9 @@
 // The C++ API's plans.
+#include <set>
+
 #include "compiler/ir/error.h"
 #include "runtime/api/internals.h"
+#include "runtime/system/locks.h"
 
 namespace indexjit {
 namespace {
@@ -94,8 +97,11 @@ DType Plan::dtype(const std::vector<PlanArgument>& arguments) const {
       [](const Request& request, Host& host) { return describe(request, host, false).dtype; });
 }
 
-const std::vector<std::string>& Plan::parameters() const& {
-  return compiled_->plan.parsed.parameters;
+const std::vector<std::string>& Plan::parameters() const {
+  // Kept for good, once for each distinct list, so that a loop over a temporary plan's is safe.
+  const std::scoped_lock lock(global_mutex(GlobalLock::Parameters));
+  static auto* const lists = new std::set<std::vector<std::string>>;
+  return *lists->insert(compiled_->plan.parsed.parameters).first;
 }
 
 Plan Plan::with(const Resources& resources) const {

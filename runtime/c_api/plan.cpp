@@ -32,9 +32,15 @@ Plan bind(const indexjit_plan* handle, const indexjit_resources* resources,
   return plan.with(to_resources(resources, host));
 }
 
+/// Unlike `Plan::parameters`, this takes no lock and keeps nothing beyond the plan's life.
+const std::vector<std::string>& parameters_of(const Plan& plan) {
+  return Internals::compiled(plan).plan.parsed.parameters;
+}
+
 std::vector<PlanArgument> to_arguments(const Plan& plan, const indexjit_value* values,
                                        std::size_t count) {
-  if (count != plan.parameters().size()) Internals::compiled(plan).plan.fail_argument_count(count);
+  if (count != parameters_of(plan).size())
+    Internals::compiled(plan).plan.fail_argument_count(count);
   std::vector<PlanArgument> arguments;
   arguments.reserve(count);
   for (const indexjit_value& value : items(values, count, "arguments")) {
@@ -88,12 +94,12 @@ indexjit_status indexjit_compile(const char* text, const indexjit_options* optio
 void indexjit_plan_free(indexjit_plan* plan) { delete plan; }
 
 size_t indexjit_plan_parameter_count(const indexjit_plan* plan) {
-  return plan != nullptr ? plan->plan.parameters().size() : 0;
+  return plan != nullptr ? parameters_of(plan->plan).size() : 0;
 }
 
 const char* indexjit_plan_parameter(const indexjit_plan* plan, size_t position) {
   if (position >= indexjit_plan_parameter_count(plan)) return nullptr;
-  return plan->plan.parameters()[position].c_str();
+  return parameters_of(plan->plan)[position].c_str();
 }
 
 indexjit_status indexjit_plan_run(const indexjit_plan* plan, const indexjit_value* arguments,

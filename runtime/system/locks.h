@@ -7,7 +7,7 @@
 namespace indexjit {
 
 /// A thread that holds one of these may take only later ones, and may not begin to compile.
-enum class GlobalLock : unsigned char { Orders, KernelTable, Loader, Memory, Log };
+enum class GlobalLock : unsigned char { Parameters, Orders, KernelTable, Loader, Memory, Log };
 
 std::mutex& global_mutex(GlobalLock lock);
 

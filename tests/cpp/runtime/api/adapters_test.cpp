@@ -167,6 +167,14 @@ static_assert(std::ranges::view<decltype(counting({}).values<float>())>);
 // A loop over one of these would outlive a reference.
 static_assert(!std::is_reference_v<decltype(counting({}).shape())>);
 static_assert(!std::is_reference_v<decltype(counting({}).strides())>);
-static_assert(!std::is_reference_v<decltype(ij::compile("x").parameters())>);
+
+TEST(Temporaries, GiveParametersThatOutliveThePlan) {
+  // As in release 0.1.0, this is one function, and gives a reference.
+  const std::vector<std::string>& (ij::Plan::*member)() const = &ij::Plan::parameters;
+  const std::vector<std::string>* names = &(ij::compile("table[rows]").*member)();
+  EXPECT_THAT(*names, ElementsAre("table", "rows"));
+  EXPECT_EQ(names, &ij::compile("table + rows").parameters());
+  EXPECT_THAT(ij::compile("rows + table").parameters(), ElementsAre("rows", "table"));
+}
 
 }  // namespace
