@@ -185,4 +185,23 @@ std::vector<Value*> transpose_squares(Builder& b, std::vector<Value*> vectors) {
   return vectors;
 }
 
+/// Each round takes the even parts of two neighbours, and their odd ones.
+std::vector<Value*> transpose_parts(Builder& b, std::vector<Value*> vectors) {
+  const int parts = static_cast<int>(vectors.size());
+  const int lanes = Builder::lanes_of(vectors[0]);
+  const int side = lanes / parts;
+  for (int round = 1; round < parts; round *= 2) {
+    std::vector<Value*> next;
+    for (const int odd : {0, 1}) {
+      llvm::SmallVector<int, 64> picks;
+      for (int lane = 0; lane < lanes; ++lane)
+        picks.push_back((lane / side * 2 + odd) * side + lane % side);
+      for (int k = 0; k < parts; k += 2)
+        next.push_back(b.CreateShuffleVector(vectors[k], vectors[k + 1], picks));
+    }
+    vectors = std::move(next);
+  }
+  return vectors;
+}
+
 }  // namespace indexjit::cpu

@@ -27,5 +27,8 @@ inline constexpr int kSquareBytes = 16;
 /// Transposes, apart from each other, the squares that are made of the same `kSquareBytes` of each
 /// vector. There are as many vectors as that has lanes.
 std::vector<Value*> transpose_squares(Builder& b, std::vector<Value*> vectors);
+/// Transposes vectors as if each `kSquareBytes` of them were one lane. There are as many vectors as
+/// each has such parts.
+std::vector<Value*> transpose_parts(Builder& b, std::vector<Value*> vectors);
 
 }  // namespace indexjit::cpu

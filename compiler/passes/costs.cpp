@@ -18,6 +18,9 @@ constexpr std::int64_t kHalfCost = 60;
 constexpr std::int64_t kTermCost = 30;
 constexpr std::int64_t kGroupingCost = 4000;
 
+/// Narrower items take more rounds of shuffles.
+std::int64_t transposed_cost(DType dtype) { return kByteCost * (dtype.size + 1); }
+
 bool is_far(const FetchPlan& fetch) {
   return fetch.type == Fetch::Type::Elements || fetch.type == Fetch::Type::Rows;
 }
@@ -68,7 +71,7 @@ void estimate_costs(const Statement& s, const std::vector<AxisSet>& axes, const 
     per_element += kByteCost * dtype.size;
     const Int stride = form.coefficient(s.rank() - 1);
     if (row != 0 && !stride.is(0) && !stride.is(dtype.size))
-      per_element += fetch.type == Fetch::Type::Crosswise ? kByteCost * dtype.size : kStridedCost;
+      per_element += fetch.type == Fetch::Type::Crosswise ? transposed_cost(dtype) : kStridedCost;
     if (varies == 0 || fetch.type == Fetch::Type::Shuffle) return;
     // Each element of such a row has a cache line of its own.
     const Range reach = range_of(form, s);

@@ -116,9 +116,8 @@ Lowered lower(const Statement& s, const Preferences& preferences) {
                   .banded_lists = plan.facts.banded.is(1),
                   .tiled = !plan.facts.tile.is(0),
                   .rewritable = s.combine == Combine::Set && !reads_destination(s),
-                  .copy_route = plan.fetches.back().type == Fetch::Type::Crosswise
-                                    ? copy_route(s)
-                                    : CopyRoute::Straight,
+                  .copy_route = plan.fetches.back().type == Fetch::Type::Crosswise ? copy_route(s)
+                                                                                   : CopyRoute{},
                   .tickets = plan.tickets,
                   .abreast = static_cast<int>(plan.facts.abreast.value()),
                   .walked = plan.walked,

@@ -118,10 +118,9 @@ enum class ShortRowTerms : std::uint8_t {
 
 /// How a plain copy of rows reaches a crosswise destination. Lines that lie a high power of two
 /// apart share a few sets of the cache, which makes the straight way up to three times slower.
-enum class CopyRoute : std::uint8_t {
-  Straight,
-  LongBlocks,  ///< For such a destination: each of its columns gets many lines at a time.
-  Stack,       ///< For such rows: each line is read once, and whole.
+struct CopyRoute {
+  bool is_long = false;  ///< For such a destination: each of its columns gets many lines at a time.
+  bool by_stack = false;  ///< For such rows: each line is read once, and whole.
 };
 
 struct Program {
@@ -136,7 +135,7 @@ struct Program {
   bool tiled = false;         ///< Every call does, since the row is strided; see `tile_width`.
   /// It sets its destination without reading it, so writing a point twice does no harm.
   bool rewritable = false;
-  CopyRoute copy_route = CopyRoute::Straight;
+  CopyRoute copy_route = {};
   TicketKind tickets{};
   /// The positions stop one axis earlier. Only the parts for stacked tickets have that.
   bool stacks_rows = false;

@@ -59,8 +59,9 @@ std::string signature(const Program& program) {
         program.tiled, program.rewritable, program.tickets.wide, program.tickets.stacked,
         program.stacks_rows, program.fetches, program.ahead.elements, program.ahead.narrow_rows,
         program.ahead.row_bytes, program.ahead.stream_bytes, program.ahead.style, program.runs_on,
-        program.short_axes, program.abreast, program.copy_route, program.spreads, program.stretches,
-        program.numbered, program.short_rows);
+        program.short_axes, program.abreast, program.copy_route.is_long,
+        program.copy_route.by_stack, program.spreads, program.stretches, program.numbered,
+        program.short_rows);
   return write.take();
 }
 

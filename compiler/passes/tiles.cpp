@@ -24,6 +24,8 @@ constexpr std::int64_t kConflictingStride = 1024;
 constexpr std::int64_t kWayBytes = 4096;
 /// With more rows in one of its sets, most loads miss it; and soon the second cache too.
 constexpr std::int64_t kRowsInFirstLevel = 20, kRowsInSecondLevel = 32;
+/// With fewer positions, long blocks lose more by leaving L1 than their columns gain.
+constexpr std::int64_t kManyPositions = 768;
 /// A tile costs a kernel call, so it should have about this many points.
 constexpr std::int64_t kTilePoints = 256;
 /// With fewer indices, a loop over them spends most of its time on starting.
@@ -291,13 +293,16 @@ bool transposes(const Statement& s, const std::vector<AxisSet>& axes) {
 
 CopyRoute copy_route(const Statement& s) {
   const Node& value = s.nodes[s.value];
-  if (value.op != Op::Load) return CopyRoute::Straight;
+  if (value.op != Op::Load) return {};
   const std::int64_t rows = rows_in_one_set(s, value.form);
   const Int pitch = s.destination.form.coefficient(s.rank() - 1);
   if (pitch.value_or(1) % (kWayBytes / 2) == 0 && value.dtype.size <= 4 &&
       rows <= kRowsInSecondLevel)
-    return CopyRoute::LongBlocks;
-  return rows > kRowsInFirstLevel ? CopyRoute::Stack : CopyRoute::Straight;
+    return {.is_long = true};
+  if (rows <= kRowsInFirstLevel) return {};
+  // A usual block of bytes gives each column only one line.
+  return {.is_long = value.dtype.size == 1 && s.extents[s.rank() - 2].value_or(0) >= kManyPositions,
+          .by_stack = true};
 }
 
 bool takes_columns_apart(const Statement& s, const std::vector<AxisSet>& axes) {

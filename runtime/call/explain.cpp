@@ -29,8 +29,8 @@ std::string describe_specialisation(const CpuJob& job, const Forecast& forecast)
   if (program.tiled) line += text(", in tiles of ", job.facts.tile, " columns");
   const auto fetches = [&](Fetch::Type type) { return program.fetches_by(type); };
   if (fetches(Fetch::Type::Crosswise)) line += ", transposing blocks";
-  if (program.copy_route == CopyRoute::LongBlocks) line += " that are long";
-  if (program.copy_route == CopyRoute::Stack) line += " on the stack";
+  if (program.copy_route.is_long) line += " that are long";
+  if (program.copy_route.by_stack) line += " on the stack";
   if (fetches(Fetch::Type::Elements)) line += ", prefetching elements";
   if (fetches(Fetch::Type::Rows) || fetches(Fetch::Type::Stacks) || fetches(Fetch::Type::Window))
     line += ", prefetching rows";

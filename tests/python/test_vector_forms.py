@@ -87,6 +87,7 @@ def test_a_few_planes_are_woven(set_threads, dtype, count):
     ("shape", "count", "route"),
     [
         ((4096, 70), 131, "on the stack"),
+        ((4096, 70), 65, "on the stack"),
         ((530, 9), 2048, "that are long"),
         ((37, 300), 4096, "that are long"),
     ],
@@ -100,6 +101,35 @@ def test_strides_that_crowd_the_cache_take_other_routes(set_threads, dtype, shap
     for threads in (1, 3):
         set_threads(threads)
         assert_same(view.get(out=fenced(np.zeros_like(expected))), expected)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8"])
+@pytest.mark.parametrize("count", [41, 769, 1030])
+def test_crowded_rows_that_end_within_a_part_are_copied_whole(set_threads, dtype, count):
+    rng = np.random.default_rng(0)
+    pitch = 4096 // np.dtype(dtype).itemsize
+    for width in [33, 128, 257, pitch - 1]:
+        x = fenced(rng.integers(256, size=(70, pitch)).astype(dtype))[:, -width:].T
+        index = np.append(rng.integers(-70, 70, count - 1), 69)
+        view, expected = ij.at(x)[:, index], np.ascontiguousarray(x[:, index])
+        if width > 256:
+            route = "that are long on" if dtype == "u1" and count > 768 else "on"
+            assert f"transposing blocks {route} the stack" in view.explain()
+        for threads in (1, 3):
+            set_threads(threads)
+            assert_same(view.get(out=fenced(np.zeros_like(expected))), expected, width)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8"])
+def test_transposed_blocks_overlap_only_themselves(dtype):
+    rng = np.random.default_rng(0)
+    for width in [17, 31, 33, 300]:
+        x = fenced(rng.integers(1, 256, (9, width)).astype(dtype)).T
+        for count in [*range(16, 36), 47, 63, 65, 67, 79, 81]:
+            index = rng.integers(9, size=count)
+            out = np.zeros((width + 2, count + 2), dtype)
+            ij.at(x)[:, index].get(out=out[1:-1, 1:-1])
+            assert_same(out, np.pad(np.ascontiguousarray(x[:, index]), 1), (width, count))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
