@@ -1,6 +1,5 @@
 #include "compiler/llvm/members.h"
 
-#include "compiler/llvm/hopeful_extreme.h"
 #include "compiler/llvm/parts.h"
 
 namespace indexjit::cpu {
@@ -66,29 +65,6 @@ Members::Members(Nest& nest, const Span& stretch, Value* end)
       nest.frame.axes, [](AxisSet axes) { return (axes & ~kSegmentAxis) != 0; }));
 }
 
-void Members::reduce_into(const std::vector<Columns>& parts, Block start,
-                          llvm::function_ref<void(Join)> take_terms) {
-  start();
-  const auto exactly = [&] {
-    take_terms([&](Value* total, Value* terms) { return totals_.combined(total, terms); });
-  };
-  const Combine how = nest_.statement.combine;
-  if (!row_of(how).compares || !is_real(dtype_) || is_long(nest_.statement)) return exactly();
-  const auto all = [&] {
-    std::vector<Value*> values;
-    values.reserve(parts.size());
-    for (const Columns& part : parts) values.push_back(b_.get(part.total));
-    return values;
-  };
-  HopefulExtreme extreme(b_, how, all());
-  take_terms([&](Value* total, Value* terms) { return extreme.combined(total, terms); });
-  const auto again = [&] {
-    start();
-    exactly();
-  };
-  b_.when(extreme.is_in_doubt(all()), again, Odds::Unlikely);
-}
-
 /// The last vector of a row that vectors don't fill would touch a line that is on its way out.
 Value* Members::may_stream(const Place& place) {
   Value* odd = b_.CreateAnd(b_.CreatePtrToInt(place.pointer, b_.getInt64Ty()), kCacheLine - 1);
@@ -118,7 +94,7 @@ void Members::reduce_columns(const Rows& rows, const Pass& pass,
                 b_.set(part.total, load(b_, part.place, pass.active).real);
             });
   };
-  const auto take_terms = [&](Join join) {
+  const auto take_terms = [&](Totals::Join join) {
     for_each_position([&](const Scope& position) {
       prefetch(position, pass);
       prefetch_elements(position, pass);
@@ -130,7 +106,10 @@ void Members::reduce_columns(const Rows& rows, const Pass& pass,
       }
     });
   };
-  reduce_into(parts, start, take_terms);
+  std::vector<llvm::AllocaInst*> totals;
+  totals.reserve(parts.size());
+  for (const Columns& part : parts) totals.push_back(part.total);
+  totals_.reduce_into(totals, start, take_terms);
   store_totals(rows, pass);
 }
 

@@ -40,7 +40,6 @@ class Members {
   Table table_for(const Span& span, Value* first, Value* last);
 
  private:
-  using Join = llvm::function_ref<Value*(Value* total, Value* terms)>;
   /// Positions [first, last) of a span.
   struct Rows {
     const Span& span;
@@ -61,9 +60,6 @@ class Members {
   /// Stores past the caches where that `may` be done, and the places are whole lines.
   void store_or_stream(const std::vector<Place>& places, const std::vector<Value*>& values,
                        Value* active, Value* may);
-  /// `take_terms` is a loop that joins terms to the totals. For an extreme it may `start` over.
-  void reduce_into(const std::vector<Columns>& parts, Block start,
-                   llvm::function_ref<void(Join)> take_terms);
   Value* may_stream(const Place& place);
   [[nodiscard]] int tabled_positions() const;
   void one_by_one(const Scope& outer, Value* first, Value* last, Value* end, Body body);

@@ -3,20 +3,16 @@
 #include "compiler/llvm/members.h"
 #include "compiler/llvm/offsets.h"
 #include "compiler/llvm/parts.h"
+#include "compiler/llvm/segment_terms.h"
 #include "compiler/llvm/short_rows.h"
 #include "compiler/llvm/totals.h"
 
 namespace indexjit::cpu {
 namespace {
 
-/// Terms that are worked out ahead of their segments: many for each loop's start, and all in L1.
-constexpr int kBufferedTerms = 256;
-static_assert(kBufferedTerms <= Maths::kValues);
 /// Bytes. Short segments store their totals faster than the hardware fetches the lines for those.
 constexpr int kTotalsAhead = 2048;
-/// So many short segments share the shuffles that bring their lanes together.
-constexpr int kSegmentsTogether = 4;
-/// With a higher mean length, too few such groups are short throughout.
+/// With a higher mean length, too few groups of `kSegmentsTogether` are short throughout.
 constexpr int kMostMeanLengthTogether = 12;
 /// Each segment that would have fitted all the lanes costs two mispredicted branches with half.
 /// More of them are put up with where those lanes take four registers or more.
@@ -30,16 +26,10 @@ class Reduction {
       : nest_(nest),
         b_(nest.b),
         totals_(nest),
-        stretch_(stretch),
-        end_(end),
         dtype_(nest.statement.destination.dtype),
         axis_(nest.program.position_axis()),
-        buffered_from_(b_.variable(stretch.first)),
-        buffered_to_(b_.variable(stretch.first)),
         members_(nest, stretch, end),
-        buffer_(members_.spread() != nullptr
-                    ? members_.spread()->new_table(dtype_)
-                    : b_.local(part_type(b_, dtype_), kBufferedTerms + kRunLanes)) {}
+        terms_(nest, members_, stretch, end) {}
 
   /// The part of a segment that an earlier piece began goes to the log. The driver finishes its
   /// total, as it does where the segment `goes_on`.
@@ -76,31 +66,14 @@ class Reduction {
   }
 
   Members& members() { return members_; }
+  SegmentTerms& terms() { return terms_; }
 
   /// Whether `of_short` can be used.
-  [[nodiscard]] bool has_short_way() const {
-    return nest_.program.summing != Summing::InOrder && nest_.statement.start != Start::Given;
-  }
-  /// `of_short` takes only segments that end before this.
-  Value* short_stop() {
-    if (nest_.program.summing == Summing::Buffered) return b_.get(buffered_to_);
-    return b_.smaller(stretch_.last, b_.CreateSub(nest_.frame.extent(axis_), b_.word(kRunLanes)));
-  }
+  [[nodiscard]] bool has_short_way() const { return nest_.program.summing != Summing::InOrder; }
   /// Whether `of_short` can take several segments, and their code is short enough to repeat.
   [[nodiscard]] bool takes_short_together() const {
     return nest_.unroll() > 1 &&
            nest_.statement.destination.form.lookups[0].coefficient.is(dtype_.size);
-  }
-  /// The terms of a whole segment of at most `lanes` positions. Tiny ones share their cache lines,
-  /// so not each of them `fetches` ahead.
-  Value* short_terms(const Scope& segment, const Offsets::Short& place, int lanes, bool fetches) {
-    const bool buffers = nest_.program.summing == Summing::Buffered;
-    Prefetcher(nest_.frame, false, axis_).later_spans(segment);
-    if (fetches && !buffers) Prefetcher(nest_.frame, false, axis_).streams(segment, place.first, 1);
-    return totals_.only_first(place.count,
-                              buffers ? buffered(place.first, lanes)
-                                      : totals_.terms(segment.bind(axis_, place.first, lanes)),
-                              totals_.start());
   }
   /// Does what `of` would for such segments, which begin at `key`, in far fewer steps.
   void of_short(std::span<const Offsets::Short> segments, llvm::ArrayRef<Value*> terms,
@@ -116,94 +89,41 @@ class Reduction {
     }
     Value* address = b_.at(nest_.frame.array(nest_.statement.destination.operand), key);
     b_.prefetch(b_.at(address, b_.word(kTotalsAhead)));
-    store(b_, {address, count, dtype_},
-          {totals_.finished(totals_.of_each(terms, totals_.start()), lengths)});
+    Value* totals = totals_.of_each(terms, totals_.start());
+    if (nest_.statement.start != Start::Given)
+      return store(b_, {address, count, dtype_}, {totals_.finished(totals, lengths)});
+    // The element of an empty segment isn't written, since another thread may be updating it.
+    for (int at = 0; at < count; ++at) {
+      update_or_discard(b_, nest_.statement.combine,
+                        {b_.at(address, b_.word(std::int64_t{at} * dtype_.size)), 1, dtype_},
+                        {count == 1 ? totals : b_.CreateExtractElement(totals, at)},
+                        b_.CreateIsNotNull(segments[at].count));
+    }
   }
 
  private:
   void of_elements(const Span& span, Value* address, Value* initial, Value* length) {
     const Place place{address, 1, dtype_};
     if (initial == nullptr) initial = load(b_, place).real;
-    const Summing summing = nest_.program.summing;
-    if (summing == Summing::InOrder) {
+    if (nest_.program.summing == Summing::InOrder) {
       llvm::AllocaInst* total = b_.variable(initial);
       members_.one_by_one(span, span.first, span.last, [&](const Scope& point) {
         b_.set(total, totals_.combined(b_.get(total), totals_.terms(point)));
       });
       return store(b_, place, {totals_.finished(b_.get(total), length)});
     }
-    Value* sum = totals_.in_lanes(span.first, span.last, [&](Value* at) {
-      return summing == Summing::Buffered ? from_buffer(span, at) : in_vectors(span, at);
-    });
+    Value* sum =
+        totals_.in_lanes(span.first, span.last, [&](Value* at) { return terms_.from(span, at); });
     store(b_, place, {totals_.finished(totals_.combined(initial, sum), length)});
-  }
-
-  /// Reads past the segment's end as far as the axis goes, since plain loads beat masked ones.
-  Value* in_vectors(const Span& span, Value* at) {
-    Prefetcher(nest_.frame, false, axis_).streams(span.outer, at, kRunLanes);
-    return totals_.lanes_of_terms(span.outer, axis_, at);
-  }
-
-  /// Terms with lookups are worked out one by one, in a loop that runs on through many segments.
-  void buffer_one_by_one(Value* at, Value* stop) {
-    // The terms only ask whether they are in a segment, and not in which.
-    const Scope member = stretch_.outer.enter_segment({{b_.word(0)}});
-    Value* local = Prefetcher(nest_.frame, false, axis_).stays_near(member, at);
-    Value* origin = slot(b_.opaque(b_.CreateNeg(at)));  // Or each term would subtract.
-    nest_.for_each_position(
-        {.outer = members_.with_table(member, at, stop),
-         .first = at,
-         .last = stop,
-         .origin = stretch_.origin,
-         .local = local,
-         .takes_vectors = true},
-        false, [&](const Scope& point) {
-          store(b_,
-                {b_.at(origin, b_.CreateMul(point.coordinate(axis_), b_.word(dtype_.size))),
-                 point.lanes(), dtype_},
-                {totals_.terms(point)});
-        });
-  }
-
-  Value* from_buffer(const Span& segment, Value* at) {
-    const auto refill = [&] {
-      Spread* spread = members_.spread();
-      Value* stop = b_.smaller(
-          b_.CreateAdd(at, b_.word(spread != nullptr ? spread->positions() : kBufferedTerms)),
-          end_);
-      if (spread != nullptr) {
-        spread->store_terms({stretch_.outer, at, stop, stretch_.origin},
-                            segment.outer.cell(nest_.program.walked).number.real, buffer_);
-      } else {
-        buffer_one_by_one(at, stop);
-      }
-      b_.set(buffered_from_, at);
-      b_.set(buffered_to_, stop);
-    };
-    Value* needed = b_.smaller(b_.CreateAdd(at, b_.word(kRunLanes)), segment.last);
-    b_.when(b_.CreateICmpSGT(needed, b_.get(buffered_to_)), refill);
-    return buffered(at, kRunLanes);
-  }
-
-  Value* slot(Value* index) { return b_.at(buffer_, b_.CreateMul(index, b_.word(dtype_.size))); }
-
-  /// Frozen, since the last lanes may never have been written.
-  Value* buffered(Value* at, int lanes) {
-    return b_.CreateFreeze(
-        load(b_, {slot(b_.CreateSub(at, b_.get(buffered_from_))), lanes, dtype_}).real);
   }
 
   Nest& nest_;
   Builder& b_;
   Totals totals_;
-  const Span& stretch_;
-  Value* end_;
   DType dtype_;
   int axis_;
-  llvm::AllocaInst *buffered_from_,
-      *buffered_to_;  ///< The positions whose terms are in the buffer.
   Members members_;
-  Value* buffer_;
+  SegmentTerms terms_;
 };
 
 /// Whether an index that depends on the segment can be bad. That of an empty one doesn't count.
@@ -234,8 +154,10 @@ void reduce_ragged(Nest& nest, const Span& stretch) {
   const auto reduce_short = [&](std::span<const Offsets::Short> segments, int lanes) {
     llvm::SmallVector<Value*> terms;
     for (const Offsets::Short& each : segments) {
-      terms.push_back(reduction.short_terms(entered(each.number, b.CreateIsNotNull(each.count)),
-                                            each, lanes, terms.empty() || lanes == kRunLanes));
+      // Tiny ones share their cache lines, so not each of them prefetches.
+      terms.push_back(
+          reduction.terms().of_short(entered(each.number, b.CreateIsNotNull(each.count)), each,
+                                     lanes, terms.empty() || lanes == kRunLanes));
     }
     reduction.of_short(segments, terms, key_of(segments[0].number));
   };
@@ -244,7 +166,7 @@ void reduce_ragged(Nest& nest, const Span& stretch) {
   };
   const auto pass_short = [&](int lanes) {
     const auto pass = [&](int together) {
-      offsets.pass_short_segments(b.word(lanes), together, reduction.short_stop(),
+      offsets.pass_short_segments(b.word(lanes), together, reduction.terms().stop(kRunLanes),
                                   [&](auto segments) { reduce_short(segments, lanes); });
     };
     if (reduction.takes_short_together()) {
@@ -266,6 +188,21 @@ void reduce_ragged(Nest& nest, const Span& stretch) {
             b.CreateICmpSLE(losers, b.word(wide ? kMostLosersOfWideLanes : kMostSampledLosers)));
     });
   }
+  const auto pass_either_short = [&] {
+    if (reduction.has_short_way())
+      b.either(b.get(tiny), [&] { pass_short(kRunLanes / 2); }, [&] { pass_short(kRunLanes); });
+  };
+  const auto reduce_uneven = [&](std::span<const Offsets::Short> segments) {
+    std::vector<Scope> scopes;
+    for (const Offsets::Short& each : segments)
+      scopes.push_back(entered(each.number, b.CreateIsNotNull(each.count)));
+    reduction.of_short(segments, reduction.terms().side_by_side(scopes, segments),
+                       key_of(segments[0].number));
+  };
+  const auto pass_uneven = [&] {
+    offsets.pass_short_segments(b.word(kMostUnevenLength), kSegmentsTogether,
+                                reduction.terms().stop(kMostUnevenLength), reduce_uneven);
+  };
   std::optional<ShortRows> short_rows =
       ShortRows::of(nest, reduction.members(), {stretch.outer, stretch.first, end, stretch.origin});
   const auto pass_short_rows = [&] {
@@ -283,8 +220,11 @@ void reduce_ragged(Nest& nest, const Span& stretch) {
               {entered(segment, starts ? has_members : nullptr), first, last, stretch.origin},
               key_of(segment), offsets.goes_on(last));
         });
-        if (reduction.has_short_way())
-          b.either(b.get(tiny), [&] { pass_short(kRunLanes / 2); }, [&] { pass_short(kRunLanes); });
+        if (reduction.terms().can_go_side_by_side() && reduction.takes_short_together()) {
+          b.either(b.CreateIsNotNull(reduction.terms().reach()), pass_uneven, pass_either_short);
+        } else {
+          pass_either_short();
+        }
         if (short_rows) b.when(b.CreateIsNotNull(short_rows->reach()), pass_short_rows);
       });
 }

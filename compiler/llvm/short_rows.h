@@ -23,7 +23,7 @@ class ShortRows {
   void reduce(const Scope& segment, const Offsets::Short& place, Value* key);
 
  private:
-  using Join = llvm::function_ref<Value*(Value* total, Value* terms)>;
+  using Join = Totals::Join;
 
   ShortRows(Nest& nest, Members& members, const Span& inside);
   /// The segment's scope, from which `terms_at` can take all rows within its reach.

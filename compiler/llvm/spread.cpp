@@ -39,10 +39,11 @@ Spread::Spread(Nest& nest)
   for (const int id : plan_.spread) tables_.push_back(new_table(nest.statement.nodes[id].dtype));
 }
 
-Value* Spread::new_table(DType dtype) {
+Value* Spread::new_table(DType dtype, int spare) {
   const int overrun =
       kVectorsAtOnce * b_.features.vector_bytes / 4 + kRowsAtOnce * width_ + kPointsAtOnce;
-  llvm::AllocaInst* table = b_.local(b_.getInt8Ty(), (kPoints + overrun) * dtype.size);
+  llvm::AllocaInst* table =
+      b_.local(b_.getInt8Ty(), (kPoints + std::max(overrun, spare)) * dtype.size);
   table->setAlignment(llvm::Align(kCacheLine));
   return table;
 }

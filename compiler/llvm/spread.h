@@ -21,8 +21,9 @@ class Spread {
   /// vectors of points, and how many came before them in the block. Returns the last segment.
   Value* for_each_vector(const Span& block, Value* segment,
                          llvm::function_ref<void(const Scope&, Value* before)> body);
-  /// Memory for a block's points, and for the vectors that overrun them.
-  Value* new_table(DType dtype);
+  /// Memory for a block's points, and for the vectors that overrun them, or are read from up to
+  /// `spare` points further on.
+  Value* new_table(DType dtype, int spare = 0);
   /// Stores the terms of a reduction for such a block.
   void store_terms(const Span& block, Value* segment, Value* table);
 

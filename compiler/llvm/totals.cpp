@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "compiler/llvm/hopeful_extreme.h"
 #include "compiler/llvm/parts.h"
 
 namespace indexjit::cpu {
@@ -30,6 +31,28 @@ Value* Totals::combined(Value* total, Value* more) {
   return total == nothing(Builder::lanes_of(total))
              ? more
              : combine(b_, how_, dtype_, {total}, {more}).real;
+}
+
+void Totals::reduce_into(llvm::ArrayRef<llvm::AllocaInst*> totals, Block start,
+                         llvm::function_ref<void(Join)> take_terms) {
+  start();
+  const auto exactly = [&] {
+    take_terms([&](Value* total, Value* terms) { return combined(total, terms); });
+  };
+  if (!row_of(how_).compares || !is_real(dtype_) || is_long(frame_.statement)) return exactly();
+  const auto all = [&] {
+    std::vector<Value*> values;
+    values.reserve(totals.size());
+    for (llvm::AllocaInst* total : totals) values.push_back(b_.get(total));
+    return values;
+  };
+  HopefulExtreme extreme(b_, how_, all());
+  take_terms([&](Value* total, Value* terms) { return extreme.combined(total, terms); });
+  const auto again = [&] {
+    start();
+    exactly();
+  };
+  b_.when(extreme.is_in_doubt(all()), again, Odds::Unlikely);
 }
 
 Value* Totals::of_empty() {

@@ -9,6 +9,8 @@ namespace indexjit::cpu {
 /// `reduce_terms` in the interpreter does the same.
 class Totals {
  public:
+  using Join = llvm::function_ref<Value*(Value* total, Value* terms)>;
+
   explicit Totals(Nest& nest);
 
   /// The identity.
@@ -18,6 +20,9 @@ class Totals {
   /// What the points add: their values, or the identity where they are skipped.
   Value* terms(const Scope& points);
   Value* combined(Value* total, Value* more);
+  /// `take_terms` is a loop that joins terms to the totals. For an extreme it may `start` over.
+  void reduce_into(llvm::ArrayRef<llvm::AllocaInst*> totals, Block start,
+                   llvm::function_ref<void(Join)> take_terms);
   /// What the statement's `Finish` gives an empty segment.
   Value* of_empty();
   /// The total of a segment of this length, as that leaves it. Several lengths are int32s.

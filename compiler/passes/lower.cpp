@@ -126,6 +126,7 @@ Lowered lower(const Statement& s, const Preferences& preferences) {
                   .numbered = plan.numbered,
                   .summing = plan.summing,
                   .short_rows = plan.short_rows,
+                  .uneven_segments = plan.uneven_segments,
                   .ahead = {.elements = tuning.elements_ahead,
                             .narrow_rows = tuning.narrow_rows_ahead,
                             .row_bytes = tuning.row_bytes_ahead,

@@ -22,16 +22,32 @@ constexpr std::int64_t kWaitingFactor = 3;
 constexpr std::int64_t kMostListedLength = 16;
 constexpr std::int64_t kMostListedBytes = 512, kMostListedBytesBySegment = 160;
 
-ShortRowTerms terms_of(const Statement& s, const std::vector<AxisSet>& axes, int walked) {
-  const AxisSet inner = axis_bit(s.rank() - 2) | axis_bit(s.rank() - 1);
-  int nodes = 0;
+/// Scalars go side by side only in so many segments, which repay the sample and the further code,
+/// and up to this mean length.
+constexpr std::int64_t kMinUnevenSegments = 2048, kMostUnevenMean = cpu::kMostUnevenLength / 2;
+/// Picoseconds to take a vector of them, for each byte of one.
+constexpr std::int64_t kVectorCost = 150;
+
+struct TermNodes {
+  int count = 0;
   bool can_fail = false;
+};
+
+/// The nodes that vary along the `inner` axes.
+TermNodes term_nodes(const Statement& s, const std::vector<AxisSet>& axes, AxisSet inner) {
+  TermNodes nodes;
   for (std::size_t id = 0; id < axes.size(); ++id) {
     const Op op = s.nodes[id].op;
     if ((axes[id] & inner) == 0 || op == Op::Coordinate || op == Op::Guard) continue;
-    can_fail = can_fail || op == Op::Lookup || row_of(op).divides;
-    ++nodes;
+    nodes.can_fail = nodes.can_fail || op == Op::Lookup || row_of(op).divides;
+    ++nodes.count;
   }
+  return nodes;
+}
+
+ShortRowTerms terms_of(const Statement& s, const std::vector<AxisSet>& axes, int walked) {
+  const auto [nodes, can_fail] =
+      term_nodes(s, axes, axis_bit(s.rank() - 2) | axis_bit(s.rank() - 1));
   if (!can_fail && nodes <= kMostRepeatedNodes) return ShortRowTerms::InPlace;
   if (!uses_segment_number(s, walked)) return ShortRowTerms::Buffered;
   return !can_fail && nodes <= kMostNodesBySegment ? ShortRowTerms::InPlace : ShortRowTerms::None;
@@ -57,6 +73,20 @@ std::int64_t mean_length(const Statement& s, int walked) {
   return s.extents[s.rank() - 2].value_or(0) / s.nodes[walked].bound.value_or(INT64_MAX);
 }
 
+void plan_uneven_segments(const Statement& s, const std::vector<AxisSet>& axes,
+                          Specialisation& plan) {
+  if (plan.walked < 0 || plan.summing == Summing::InOrder) return;
+  const std::int64_t segments = s.nodes[plan.walked].bound.value_or(INT64_MAX);
+  // Unless they are buffered, the terms in the lanes past a segment's end are worked out too.
+  const int nodes =
+      plan.summing == Summing::Buffered ? 1 : term_nodes(s, axes, axis_bit(s.rank() - 1)).count;
+  if (segments < kMinUnevenSegments || s.extents.back().value_or(0) / kMostUnevenMean > segments ||
+      nodes > kMostRepeatedNodes)
+    return;
+  plan.uneven_segments = true;
+  plan.facts.short_row_cost = kVectorCost * std::max<std::int64_t>(s.destination.dtype.size, 4);
+}
+
 }  // namespace
 
 bool lists_short_rows(const Statement& s, const std::vector<AxisSet>& axes,
@@ -74,6 +104,7 @@ bool lists_short_rows(const Statement& s, const std::vector<AxisSet>& axes,
 
 void plan_short_rows(const Statement& s, const std::vector<AxisSet>& axes,
                      const cpu::Tuning& tuning, Specialisation& plan) {
+  if (!plan.has_row) return plan_uneven_segments(s, axes, plan);
   if (!has_many_segments(s, plan, tuning)) return;
   const ShortRowTerms terms = plan.spreads ? ShortRowTerms::Spread : terms_of(s, axes, plan.walked);
   const bool buffers = terms == ShortRowTerms::Buffered;

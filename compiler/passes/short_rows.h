@@ -1,5 +1,5 @@
-// Finds the statements whose short segments of narrow rows can go without a branch on their
-// lengths.
+// Finds the statements whose short segments of narrow rows or scalars can go without a branch on
+// their lengths.
 #pragma once
 
 #include "compiler/passes/specialise.h"
@@ -7,7 +7,8 @@
 namespace indexjit {
 
 /// For a reduction by the segments that the plan walks, once its fetches are planned. `axes` are
-/// the nodes' dependencies within such a walk. See compiler/llvm/short_rows.h.
+/// the nodes' dependencies within such a walk. See compiler/llvm/short_rows.h, and for scalars
+/// segment_terms.h.
 void plan_short_rows(const Statement& s, const std::vector<AxisSet>& axes,
                      const cpu::Tuning& tuning, Specialisation& plan);
 

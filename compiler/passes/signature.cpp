@@ -61,7 +61,7 @@ std::string signature(const Program& program) {
         program.ahead.row_bytes, program.ahead.stream_bytes, program.ahead.style, program.runs_on,
         program.short_axes, program.abreast, program.copy_route.is_long,
         program.copy_route.by_stack, program.spreads, program.stretches, program.numbered,
-        program.short_rows);
+        program.short_rows, program.uneven_segments);
   return write.take();
 }
 

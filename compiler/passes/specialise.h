@@ -37,6 +37,7 @@ struct Specialisation {
   int numbered = -1;
   Summing summing = Summing::InOrder;
   ShortRowTerms short_rows = ShortRowTerms::None;
+  bool uneven_segments = false;
   bool starts = false;  ///< The kernel gives each total its `Start`, so nothing need fill them.
   cpu::Cover cover = cpu::Cover::None;  ///< For the checks that are within the statement.
   std::vector<FetchPlan> fetches;       ///< One for each node, then one for the destination.

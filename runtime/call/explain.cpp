@@ -21,7 +21,8 @@ std::string describe_specialisation(const CpuJob& job, const Forecast& forecast)
     line += width.baked() ? text(", rows of ", width.value, " baked in") : ", rows of any width";
   }
   if (program.statement.head >= 0) line += ", with all heads in one pass";
-  if (program.short_rows != ShortRowTerms::None) line += ", short segments may go without branches";
+  if (program.short_rows != ShortRowTerms::None || program.uneven_segments)
+    line += ", short segments may go without branches";
   if (program.spreads) line += ", vectors may cross segments";
   if (program.numbered >= 0) line += ", listing segments' numbers";
   if (program.reduces_row) line += ", each reduced in registers";

@@ -65,11 +65,15 @@ struct SegmentPiece {
   /// Where the job `rounds`, the row for any other totals that still lack terms. It ends up with
   /// those of a segment that a later piece goes on with.
   char* unfinished = nullptr;
-  /// Segments of up to so many narrow rows may all take that many, and so no branch of their own.
+  /// Segments of up to so many narrow rows or scalars may all take that many, and so no branch of
+  /// their own.
   int64_t reach = 0;
 };
 /// A reach is a multiple of the first, and at most the second.
 inline constexpr int kReachStep = 4, kMostReach = 32;
+/// So many segments of scalars share the shuffles that bring their lanes together. Given a reach,
+/// which for them is whole vectors, they go side by side if none is longer than the second.
+inline constexpr int kSegmentsTogether = 4, kMostUnevenLength = 256;
 
 /// A run is summed in this many lanes on every CPU, since that decides how it rounds.
 inline constexpr int kRunLanes = 16;
@@ -174,7 +178,7 @@ struct BasicFacts {
   N offsets;  ///< The place in `Context::arrays` of the offsets that end ragged segments, or -1.
   N first_offset, offset_size;  ///< Bytes: where in that array they begin, and of each.
   N segments;                   ///< How many of those there are.
-  N short_row_cost;  ///< Of each row within a `SegmentPiece::reach`; 0 if the kernel has none.
+  N short_row_cost;  ///< Of each row or vector within a `SegmentPiece::reach`; 0 if none.
   N buffers_rows;    ///< 1 if it works those rows out beforehand.
   N unset_bytes;     ///< If not 0, the size of a new destination, which is to start as zeros or
                      ///< identities.

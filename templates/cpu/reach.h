@@ -1,4 +1,5 @@
-// Chooses how many rows each short segment takes; see compiler/llvm/short_rows.h.
+// Chooses how many rows or scalars each short segment takes; see short_rows.h and segment_terms.h
+// in compiler/llvm/.
 #pragma once
 
 #include "templates/cpu/job.h"

@@ -39,6 +39,16 @@ def test_short_segments_of_narrow_rows(tmp_path, text, types, count):
     check(tmp_path, text, types, *([v, i, p] if "[i]" in text else [v, p]))
 
 
+@pytest.mark.parametrize("text", ["mean(v, by=segments(p))", "max(v[i], by=segments(p))"])
+@pytest.mark.parametrize("count", [0, 5, 40, 30_000])
+def test_uneven_segments_of_scalars(tmp_path, text, count):
+    rng = np.random.default_rng(0)
+    p = np.cumsum([0, *rng.poisson(18, count)])
+    v, i = rng.standard_normal(p[-1], "f4"), rng.permutation(p[-1])
+    types = "v:f32[n] i:i64[n] p:i64[ends]" if "[i]" in text else "v:f32[n] p:i64[ends]"
+    check(tmp_path, text, types, *([v, i, p] if "[i]" in text else [v, p]))
+
+
 def test_complex_runs(tmp_path):
     i = np.arange(900).repeat(50)
     v = (np.random.default_rng(0).integers(9, size=(len(i), 2)) @ [1, 1j]).astype("c8")
