@@ -12,6 +12,8 @@ namespace {
 constexpr int kMaxUnrolledNodes = 12;
 /// Wider rows cost more to write in vain than a mispredicted branch does.
 constexpr int kMaxOvershotRowBytes = 32;
+/// So does making each segment of scalars longer than this.
+constexpr int kMostReachedBytes = 512;
 
 }  // namespace
 
@@ -39,10 +41,20 @@ void Nest::for_each_span(const Scope& root, llvm::function_ref<void(const Span&)
 
 void Nest::by_segment(const Span& whole, llvm::function_ref<void(const Span&)> body) {
   if (program.walked < 0) return body(whole);
-  Offsets(frame, program.walked)
-      .walk(whole.first, whole.last, [&](Cell segment, Value* first, Value* last) {
-        body({whole.outer.enter_segment(segment), first, last, whole.origin, nullptr, whole.last});
-      });
+  Offsets offsets(frame, program.walked);
+  Value* reach =
+      program.uneven_segments && may_overshoot()
+          ? offsets.usual_limit(kMostReachedBytes / static_cast<int>(std::max<std::int64_t>(
+                                                        statement.destination.dtype.size, 4)))
+          : nullptr;
+  offsets.walk(whole.first, whole.last, [&](Cell segment, Value* first, Value* last) {
+    body({.outer = whole.outer.enter_segment(segment),
+          .first = first,
+          .last = last,
+          .origin = whole.origin,
+          .room = whole.last,
+          .reach = reach});
+  });
 }
 
 void Nest::for_each_stretch(const Scope& root, llvm::function_ref<void(const Span&)> body) {
@@ -188,7 +200,9 @@ bool Nest::overshoots(const Span& span) const {
 Value* Nest::overshoot(const Span& span, Prefetcher& prefetcher, Body body) {
   const int axis = program.position_axis();
   const int step = program.has_row ? kUnroll : natural_lanes();
-  Value* stop = b.smaller(span.last, b.CreateSub(span.room, b.word(step - 1)));
+  Value* end =
+      span.reach == nullptr ? span.last : b.larger(span.last, b.CreateAdd(span.first, span.reach));
+  Value* stop = b.smaller(end, b.CreateSub(span.room, b.word(step - 1)));
   llvm::AllocaInst* next = b.variable(span.first);
   b.while_loop([&] { return b.CreateICmpSLT(b.get(next), stop); },
                [&] {

@@ -23,6 +23,9 @@ struct Span {
   Value* room = nullptr;
   /// The body takes vectors of positions too, even where they have lookups of their own.
   bool takes_vectors = false;
+  /// If given, a body that overshoots should cover this many positions at least, as most spans then
+  /// do.
+  Value* reach = nullptr;
 };
 
 class Nest {

@@ -134,14 +134,34 @@ void Offsets::for_each_segment(Value* first, Value* last, Value* extent,
   });
 }
 
-Value* Offsets::sampled_over(int most) {
+Value* Offsets::sampled_sum(llvm::function_ref<Value*(Value*)> of_length) {
   Value* first = b_.CreateLShr(size_, 1);
-  llvm::AllocaInst* over = b_.variable(b_.word(0));
+  llvm::AllocaInst* sum = b_.variable(b_.word(0));
   b_.loop(first, b_.smaller(b_.CreateAdd(first, b_.word(kSampled)), size_), 1, [&](Value* k) {
-    Value* count = b_.CreateSub(offset(b_.CreateAdd(k, b_.word(1))), offset(k));
-    b_.increase(over, b_.CreateZExt(b_.CreateICmpUGT(count, b_.word(most)), b_.getInt64Ty()));
+    b_.increase(sum, of_length(b_.CreateSub(offset(b_.CreateAdd(k, b_.word(1))), offset(k))));
   });
-  return b_.get(over);
+  return b_.get(sum);
+}
+
+Value* Offsets::sampled_over(int most) {
+  return sampled_sum([&](Value* length) {
+    return b_.CreateZExt(b_.CreateICmpUGT(length, b_.word(most)), b_.getInt64Ty());
+  });
+}
+
+/// The mean, and 3/2 of the mean distance from it.
+Value* Offsets::usual_limit(int most) {
+  const auto capped = [&](Value* length) {
+    return b_.CreateBinaryIntrinsic(llvm::Intrinsic::umin, length, b_.word(std::int64_t{2} * most));
+  };
+  Value* mean = b_.CreateUDiv(sampled_sum(capped), b_.word(kSampled));
+  Value* distances = sampled_sum([&](Value* length) {
+    return b_.CreateBinaryIntrinsic(llvm::Intrinsic::abs, b_.CreateSub(capped(length), mean),
+                                    b_.getFalse());
+  });
+  Value* limit = b_.CreateAdd(mean, b_.CreateUDiv(b_.CreateMul(distances, b_.word(3)),
+                                                  b_.word(std::int64_t{2} * kSampled)));
+  return b_.CreateSelect(b_.CreateICmpULE(limit, b_.word(most)), limit, b_.word(0));
 }
 
 void Offsets::pass_short_segments(Value* most, int together, Value* stop,

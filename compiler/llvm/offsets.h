@@ -28,6 +28,9 @@ class Offsets {
   Value* sampled_over(int most);
   static constexpr int kSampled = 64;
 
+  /// A length that few of those exceed, or 0 if that is over `most`.
+  Value* usual_limit(int most);
+
   struct Short {
     Value *number, *first, *count;
   };
@@ -52,6 +55,7 @@ class Offsets {
 
  private:
   Value* address(Value* k);
+  Value* sampled_sum(llvm::function_ref<Value*(Value*)> of_length);
 
   Frame& frame_;
   Builder& b_;

@@ -47,7 +47,11 @@ class Ramps {
       b_.loop(span_.first, stop, lanes, [&](Value* at) { write(at, lanes); });
       write(stop, lanes);
     };
+    llvm::BasicBlock* done = b_.new_block("done");
+    if (span_.reach != nullptr) write_to_reach(lanes, done);
     b_.either(b_.CreateICmpSGE(stop, span_.first), in_vectors, [&] { write_short(lanes); });
+    b_.CreateBr(done);
+    b_.SetInsertPoint(done);
   }
 
  private:
@@ -63,6 +67,20 @@ class Ramps {
   }
 
   void write_from(Value* at, int lanes) { write_point(nest_, along_.bind(axis_, at, lanes)); }
+
+  /// Goes to `done`, unless there is no room or the ramps would leave their bounds.
+  void write_to_reach(int lanes, llvm::BasicBlock* done) {
+    llvm::BasicBlock* unfit = b_.new_block("unfit");
+    b_.jump_if(b_.CreateIsNull(span_.reach), unfit);
+    Value* count = b_.larger(b_.CreateSub(span_.last, span_.first), span_.reach);
+    Value* end =
+        b_.CreateAdd(span_.first, b_.CreateAnd(b_.CreateAdd(count, b_.word(lanes - 1)), -lanes));
+    b_.jump_if(b_.CreateICmpSGT(end, span_.room), unfit);
+    std::ignore = checked(b_.CreateSub(end, b_.word(1)), unfit);
+    b_.loop(span_.first, end, lanes, [&](Value* at) { write_from(at, lanes); });
+    b_.CreateBr(done);
+    b_.SetInsertPoint(unfit);
+  }
 
   /// One vector does for a short segment, if the ramps stay in bounds as far as it overshoots.
   void write_short(int lanes) {

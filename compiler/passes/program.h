@@ -150,9 +150,8 @@ struct Program {
   int numbered = -1;
   Summing summing = Summing::InOrder;
   ShortRowTerms short_rows = ShortRowTerms::None;
-  bool uneven_segments =
-      false;                   ///< Scalars may go side by side; see compiler/llvm/segment_terms.h.
-  std::vector<Fetch> fetches;  ///< One for each node, then one for the destination.
+  bool uneven_segments = false;  ///< Segments of scalars may each take a reach, past their ends.
+  std::vector<Fetch> fetches;    ///< One for each node, then one for the destination.
   Distances ahead{};
   /// The axes whose indices go on, past the end, as those of the next pass along the axis before.
   /// Prefetches follow them there.

@@ -25,6 +25,8 @@ constexpr std::int64_t kMostListedBytes = 512, kMostListedBytesBySegment = 160;
 /// Scalars go side by side only in so many segments, which repay the sample and the further code,
 /// and up to this mean length.
 constexpr std::int64_t kMinUnevenSegments = 2048, kMostUnevenMean = cpu::kMostUnevenLength / 2;
+/// Below this mean size, a read seldom needs more than the one vector that it takes anyway.
+constexpr std::int64_t kMinUnevenBytes = 36;
 /// Picoseconds to take a vector of them, for each byte of one.
 constexpr std::int64_t kVectorCost = 150;
 
@@ -88,6 +90,16 @@ void plan_uneven_segments(const Statement& s, const std::vector<AxisSet>& axes,
 }
 
 }  // namespace
+
+bool reads_uneven_segments(const Statement& s, const std::vector<AxisSet>& axes,
+                           const Specialisation& plan, const cpu::Tuning& tuning) {
+  if (plan.walked < 0 || plan.has_row || plan.spreads || s.combine != Combine::Set) return false;
+  const std::int64_t segments = s.nodes[plan.walked].bound.value_or(0);
+  const std::int64_t mean = s.extents.back().value_or(0) / std::max<std::int64_t>(segments, 1);
+  return segments >= tuning.learned_segments && mean <= kMostUnevenMean &&
+         mean * s.destination.dtype.size >= kMinUnevenBytes &&
+         term_nodes(s, axes, axis_bit(s.rank() - 1)).count <= kMostNodesBySegment;
+}
 
 bool lists_short_rows(const Statement& s, const std::vector<AxisSet>& axes,
                       const Specialisation& plan, const cpu::Tuning& tuning) {

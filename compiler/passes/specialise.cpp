@@ -348,6 +348,8 @@ Specialisation specialise(const Statement& s, const Preferences& preferences) {
   plan.cover = ragged ? cpu::Cover::Members : visits_all ? cpu::Cover::All : cpu::Cover::None;
   plan_fetches(s, axes, transposed, preferences, plan);
   if (ragged && preferences.for_cpu) plan_short_rows(s, axes, preferences.tuning, plan);
+  if (!segmented && preferences.for_cpu)
+    plan.uneven_segments = reads_uneven_segments(s, axes, plan, preferences.tuning);
 
   auto& facts = plan.facts;
   const auto position_extents = std::span(s.extents).first(s.rank() - (plan.has_row ? 1 : 0));

@@ -132,3 +132,32 @@ def test_few_or_long_segments_keep_the_usual_loop():
     assert BRANCHLESS in plan.explain(v, np.arange(0, len(v), 20))
     assert BRANCHLESS not in plan.explain(v, np.arange(0, len(v), 200))
     assert BRANCHLESS not in plan.explain(v[:20_000], np.arange(0, 20_000, 20))
+
+
+@pytest.mark.parametrize("kind", ["about a vector", "with long ones"])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(
+    ("text", "model"),
+    [
+        ("y[s]", lambda y, v, r, s, place: y[s]),
+        ("v - y[s]", lambda y, v, r, s, place: v - y[s]),
+        ("v[r[s] + s.positions]", lambda y, v, r, s, place: v[r[s] + place]),
+    ],
+)
+def test_reads_run_past_their_segments_but_not_their_arrays(
+    compiled, set_threads, text, model, dtype, kind
+):
+    rng = np.random.default_rng(0)
+    offsets = ragged(rng, kind)
+    s = labels_of(offsets, offsets[-1])
+    y, v = (fenced(rng.standard_normal(n).astype(dtype)) for n in (len(offsets) - 1, len(s)))
+    # A third of the windows end where `v` does.
+    r = len(v) - np.diff(offsets) - rng.choice([0, 9, 700], len(y))
+    arrays = {"p": fenced(offsets), "y": y, "v": v, "r": fenced(r)}
+    plan = ij.compile(f"s := segments(p); {text}")
+    arguments = [arrays[name] for name in plan.parameters]
+    assert BRANCHLESS in plan.explain(*arguments)
+    for threads in (1, 3):
+        set_threads(threads)
+        result = plan(*arguments, out=fenced(np.zeros_like(v)))
+        assert_same(result, model(y, v, r, s, np.arange(len(s)) - offsets[s]))
