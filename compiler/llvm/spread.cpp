@@ -36,7 +36,9 @@ Spread::Spread(Nest& nest)
       width_(width_of(nest.program)),
       plan_(plan_spread(nest.statement, nest.frame.axes, nest.program.walked, axis_, width_)
                 .value()) {
-  for (const int id : plan_.spread) tables_.push_back(new_table(nest.statement.nodes[id].dtype));
+  tabled_ = plan_.spread;
+  llvm::append_range(tabled_, plan_.gathered);
+  for (const int id : tabled_) tables_.push_back(new_table(nest.statement.nodes[id].dtype));
 }
 
 Value* Spread::new_table(DType dtype, int spare) {
@@ -49,7 +51,7 @@ Value* Spread::new_table(DType dtype, int spare) {
 }
 
 Place Spread::entries(std::size_t table, Value* point, int lanes) {
-  const DType dtype = native(nest_.statement.nodes[plan_.spread[table]].dtype);
+  const DType dtype = native(nest_.statement.nodes[tabled_[table]].dtype);
   return {b_.at(tables_[table], b_.CreateMul(point, b_.word(dtype.size))), lanes, dtype};
 }
 
@@ -71,7 +73,7 @@ void Spread::spread_over(const Scope& segment, Value* first, Value* last) {
       return count == 1 ? b_.CreateExtractElement(part, columns[lane])
                         : b_.CreateShuffleVector(part, llvm::ArrayRef(columns).slice(lane, count));
     };
-    for (std::size_t table = 0; table < tables_.size(); ++table)
+    for (std::size_t table = 0; table < plan_.spread.size(); ++table)
       store(b_, entries(table, point, count), row.cell(plan_.spread[table]).number.map(repeated));
   });
   b_.increase(next, b_.word(step));
@@ -81,8 +83,10 @@ void Spread::spread_over(const Scope& segment, Value* first, Value* last) {
 /// An empty segment takes no branch of its own, unless something could fail for it.
 Value* Spread::fill_tables(const Span& block, Value* segment) {
   const auto& nodes = nest_.statement.nodes;
-  const bool can_fail = std::ranges::any_of(nodes, &Instruction::can_fail);
-  if (tables_.empty() && !can_fail) return segment;
+  bool can_fail = false;
+  for (std::size_t id = 0; id < nodes.size(); ++id)
+    can_fail = can_fail || (plan_.by_segment[id] && nodes[id].can_fail());
+  if (plan_.spread.empty() && !can_fail) return segment;
   Offsets offsets(nest_.frame, nest_.program.walked);
   Value* count = b_.CreateSub(block.last, block.first);
   llvm::AllocaInst* number = b_.variable(segment);
@@ -108,8 +112,21 @@ Value* Spread::fill_tables(const Span& block, Value* segment) {
   return b_.larger(b_.CreateSub(b_.get(number), b_.word(1)), segment);
 }
 
+void Spread::gather(const Span& block) {
+  const Scope member = block.outer.only(plan_.by_point).enter_segment({{b_.word(0)}});
+  Value* local = Prefetcher(nest_.frame, false, axis_).stays_near(member, block.first);
+  Value* before = b_.opaque(b_.CreateNeg(block.first));
+  nest_.for_each_position(
+      {member, block.first, block.last, block.origin, local}, false, [&](const Scope& point) {
+        for (std::size_t table = plan_.spread.size(); table < tables_.size(); ++table)
+          store(b_, entries(table, b_.CreateAdd(before, point.coordinate(axis_)), 1),
+                point.cell(tabled_[table]).number);
+      });
+}
+
 Value* Spread::for_each_vector(const Span& block, Value* segment,
                                llvm::function_ref<void(const Scope&, Value*)> body) {
+  if (!plan_.gathered.empty()) gather(block);
   Value* final = fill_tables(block, segment);
   const int item = std::clamp<int>(nest_.statement.destination.dtype.size, 4, 8);
   const int lanes = kVectorsAtOnce * b_.features.vector_bytes / item;
@@ -119,7 +136,7 @@ Value* Spread::for_each_vector(const Span& block, Value* segment,
     Scope known = member;
     for (std::size_t table = 0; table < tables_.size(); ++table) {
       const Number values = load(b_, entries(table, before, lanes));
-      known = known.given(plan_.spread[table],
+      known = known.given(tabled_[table],
                           {values.map([&](Value* part) { return b_.CreateFreeze(part); })});
     }
     body(width_ > 1 ? known.bind(axis_, block.first).bind(axis_ + 1, before, lanes, active)

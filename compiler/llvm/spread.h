@@ -30,6 +30,7 @@ class Spread {
  private:
   explicit Spread(Nest& nest);
   Value* fill_tables(const Span& block, Value* segment);
+  void gather(const Span& block);
   /// Writes a segment's values for at least the positions [first, last) of the block.
   void spread_over(const Scope& segment, Value* first, Value* last);
   Place entries(std::size_t table, Value* point, int lanes);
@@ -38,6 +39,7 @@ class Spread {
   Builder& b_;
   int axis_, width_;
   SpreadPlan plan_;
+  std::vector<int> tabled_;  ///< The nodes that are spread, and then those that are gathered.
   std::vector<Value*> tables_;
 };
 

@@ -14,6 +14,8 @@ constexpr std::int64_t kMostMeanLength = 48;
 constexpr std::int64_t kShortFunction = 6, kMostTinyLength = 3;
 /// A reduction has to walk its segments a second time, and so gains less.
 constexpr std::int64_t kReducedFunction = 12, kMostReducedLength = 10;
+/// Beside gathers, a single operation is faster one by one unless the lengths are tiny and random.
+constexpr std::int64_t kGatheredFunction = 2;
 /// An update can't overshoot, and so would mispredict the end of each segment. Up to this mean size
 /// of those, that costs more than the tables do.
 constexpr std::int64_t kMostUpdatedBytes = 256;
@@ -38,6 +40,7 @@ bool gains_from_spread(const Statement& s, const std::vector<AxisSet>& axes, int
   if (!plan || (reduces && (axes[s.value] & axis_bit(axis)) == 0)) return false;
   std::int64_t bytes = 0;
   for (const int id : plan->spread) bytes += s.nodes[id].dtype.size;
+  for (const int id : plan->gathered) bytes += s.nodes[id].dtype.size;
   if (bytes > kMostSpreadBytes) return false;
 
   std::int64_t operations = 0;
@@ -45,6 +48,8 @@ bool gains_from_spread(const Statement& s, const std::vector<AxisSet>& axes, int
     const bool by_point = plan->in_vectors[id] && (axes[id] & axis_bit(axis)) != 0;
     operations += by_point && s.nodes[id].op != Op::Load ? 1 : 0;
   }
+  // Such terms would otherwise be summed in order. That decides bits, so no length has a say.
+  if (!plan->gathered.empty()) return operations >= kGatheredFunction;
   const Int& segments = s.nodes[walked].bound;
   // An export that can't know the lengths would lose far more on short segments than on long ones.
   if (!segments.known() || !s.extents[axis].known()) return operations >= kLongFunction;

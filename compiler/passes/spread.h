@@ -14,6 +14,10 @@ struct SpreadPlan {
   /// The nodes that the first loop writes to tables, with an entry for each point.
   std::vector<int> spread;
   std::vector<bool> by_segment;  ///< Those, and all that they need.
+  /// For a reduction of scalars: the nodes that vectors can't work out, and that are the same in
+  /// any segment. A plain loop writes those to tables too.
+  std::vector<int> gathered;
+  std::vector<bool> by_point;  ///< Those, and all that they need.
   /// The nodes that the second loop works out. It takes the points of a block as one long row.
   std::vector<bool> in_vectors;
 };
@@ -83,24 +87,34 @@ std::optional<SpreadPlan> plan_spread(const BasicStatement<N>& s, const std::vec
   };
 
   std::vector<bool> wanted(s.nodes.size());
-  SpreadPlan plan{.by_segment = wanted, .in_vectors = wanted};
+  SpreadPlan plan{.by_segment = wanted, .by_point = wanted, .in_vectors = wanted};
+  const bool may_gather = width == 1 && !s.destination.form.lookups.empty();
   if (s.value >= 0) wanted[s.value] = true;
   if (s.condition >= 0) wanted[s.condition] = true;
   for (int id = static_cast<int>(s.nodes.size()); id-- > 0;) {
     const BasicNode<N>& node = s.nodes[id];
-    if (node.can_fail() && is_by_point(id)) return {};
-    plan.by_segment[id] = node.can_fail();
-    if (!wanted[id]) continue;
+    const auto need_inputs = [&](std::vector<bool>& needed) {
+      node.for_each_input(
+          [&](int input) { needed[input] = needed[input] || !known.ignores(node, input); });
+    };
+    const bool is_gathered = wanted[id] && is_by_point(id) && !fits_vectors(node);
+    if (is_gathered) {
+      if (!may_gather || known.differs[id] || known.voids[id] || node.dtype.size > 8) return {};
+      plan.gathered.push_back(id);
+      plan.by_point[id] = true;
+    }
+    if (plan.by_point[id]) need_inputs(plan.by_point);
+    if (node.can_fail() && is_by_point(id) && !plan.by_point[id]) return {};
+    plan.by_segment[id] = node.can_fail() && !is_by_point(id);
+    if (!wanted[id] || is_gathered) continue;
     if (known.differs[id] && !is_by_point(id)) {
       if (known.voids[id] || node.dtype.size > 8) return {};
       plan.spread.push_back(id);
       plan.by_segment[id] = true;
       continue;
     }
-    if (is_by_point(id) && !fits_vectors(node)) return {};
     plan.in_vectors[id] = true;
-    node.for_each_input(
-        [&](int input) { wanted[input] = wanted[input] || !known.ignores(node, input); });
+    need_inputs(wanted);
   }
   plan.by_segment = with_inputs(s.nodes, std::move(plan.by_segment));
   return plan;

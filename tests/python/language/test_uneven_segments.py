@@ -161,3 +161,33 @@ def test_reads_run_past_their_segments_but_not_their_arrays(
         set_threads(threads)
         result = plan(*arguments, out=fenced(np.zeros_like(v)))
         assert_same(result, model(y, v, r, s, np.arange(len(s)) - offsets[s]))
+
+
+@pytest.mark.parametrize("kind", LENGTHS)
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_gathered_terms_meet_their_segments_values_in_vectors(set_threads, retune, dtype, kind):
+    retune(core_cache=4096)
+    rng = np.random.default_rng(0)
+    offsets = ragged(rng, kind, lead=3)
+    s, inside = labels_of(offsets, offsets[-1] + 5), slice(3, offsets[-1])
+    x, y = (fenced(rng.integers(-5, 5, n).astype(dtype)) for n in (9000, len(offsets) - 1))
+    i = fenced(rng.integers(-9000, 9000, len(s)))
+    plan = ij.compile("s := segments(p, total=n); sum((x[i] - y[s]) ** 2, by=s)")
+    arguments = (fenced(offsets), len(s), x, i, y)
+    assert "vectors may cross segments" in plan.explain(*arguments)
+    expected = np.bincount(s[inside], (x[i[inside]] - y[s[inside]]) ** 2, len(y)).astype(dtype)
+    assert_same(on_each_path(lambda: plan(*arguments), set_threads), expected)
+    i[2001] = 9000
+    with pytest.raises(IndexError, match="position 2001 of `i`"):
+        plan(*arguments)
+
+
+@pytest.mark.parametrize("name", ["var", "logsumexp", "softmax"])
+def test_a_prepared_grouping_gathers_ahead_of_its_vectors(set_threads, name):
+    rng = np.random.default_rng(0)
+    labels, v = rng.integers(-1, 50_000, 200_000), fenced(rng.standard_normal(200_000, "f4"))
+    plan, prepared = ij.compile(f"{name}(v, by=g)"), ij.groups(labels, 50_000).prepare()
+    assert "vectors may cross segments" in plan.explain(v, prepared)
+    result = on_each_path(lambda: plan(v, prepared), set_threads)
+    expected = plan(v.astype("f8"), ij.groups(labels, 50_000))
+    np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-6)
