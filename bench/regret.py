@@ -35,7 +35,7 @@ LIMIT = 1.25
 WARM_SECONDS, WARM_CALLS = 0.15, 40
 STRATEGIES = (
     "direct columns owned clustered held distinct partitioned ticketed listed last grouped "
-    "widened carried private hot runs"
+    "widened carried private dominant hot runs"
 )
 # A distribution, how many slots it has if it is hot, and the table's bytes.
 PATTERNS = [

@@ -119,6 +119,7 @@ Value* ask_for_totals(Frame& frame, Value* key);
 Value* reduce_lanes(Builder& b, Combine how, DType dtype, Value* vector);
 
 Value* emit_private(Nest& nest);
+Value* emit_dominant(Nest& nest);
 Value* emit_hot(Nest& nest);
 Value* emit_runs(Nest& nest);
 Value* emit_segments(Nest& nest);
@@ -129,8 +130,8 @@ Value* emit_round(Nest& nest);
 
 /// In the order of `Part`.
 inline constexpr std::array<Value* (*)(Nest&), kParts> kEmitters{
-    emit_direct, emit_keys,     emit_bounds, emit_owned,   emit_held,    emit_listed,  emit_deal,
-    emit_apply,  emit_issue,    emit_redeem, emit_grouped, emit_carried, emit_private, emit_hot,
-    emit_runs,   emit_segments, emit_merge,  emit_widen,   emit_narrow,  emit_round};
+    emit_direct, emit_keys,  emit_bounds,   emit_owned,   emit_held,    emit_listed,  emit_deal,
+    emit_apply,  emit_issue, emit_redeem,   emit_grouped, emit_carried, emit_private, emit_dominant,
+    emit_hot,    emit_runs,  emit_segments, emit_merge,   emit_widen,   emit_narrow,  emit_round};
 
 }  // namespace indexjit::cpu

@@ -155,6 +155,39 @@ std::int64_t interpret_private(Evaluator& point, Piece& piece) {
   return 0;
 }
 
+std::int64_t interpret_dominant(Evaluator& point, Piece& piece) {
+  const auto& sum = reinterpret_cast<const SumPiece&>(piece);
+  const Combine how = point.statement.combine;
+  const DType wide = wide_type(point);
+  const std::int64_t scale = wide.size / point.statement.destination.dtype.size;
+  const auto in_copy = [&](std::int64_t key, std::int64_t column) {
+    return sum.totals + (key - sum.first_offset) * scale + column * wide.size;
+  };
+  std::array<std::array<Element, cpu::kMaxRunWidth>, cpu::kDominantCopies> spares;
+  for (auto& row : spares) row.fill(identity(how, wide));
+  for (std::int64_t position = piece.begin; position < piece.end; ++position) {
+    point.move_to(position);
+    for (std::int64_t column = 0; column < point.end_of_row(piece); ++column) {
+      if (!point.evaluate(column)) return kFailed;
+      if (!point.enabled()) continue;
+      const std::int64_t key = point.destination_offset() - column * wide.size / scale;
+      Element& spare = spares[point.coordinate() % cpu::kDominantCopies][column];
+      if (key == sum.dominant) {
+        spare = with_term(point, spare);
+      } else {
+        accumulate(point, in_copy(key, column));
+      }
+    }
+  }
+  for (const auto& row : spares) {
+    for (std::int64_t column = 0; column < point.end_of_row(piece); ++column) {
+      char* total = in_copy(sum.dominant, column);
+      store_element(total, wide, combine(how, wide, load_element(total, wide), row[column]));
+    }
+  }
+  return 0;
+}
+
 std::int64_t interpret_hot(Evaluator& point, Piece& piece) {
   auto& hot = reinterpret_cast<cpu::HotPiece&>(piece);
   const std::int64_t size = wide_type(point).size;

@@ -113,6 +113,7 @@ cpu::Kernel interpreter_for(Part part) {
     case Part::Keys: return as_kernel<keys>;
     case Part::Grouped: return as_kernel<grouped>;
     case Part::Private: return as_kernel<interpret_private>;
+    case Part::Dominant: return as_kernel<interpret_dominant>;
     case Part::Hot: return as_kernel<interpret_hot>;
     case Part::Runs: return as_kernel<interpret_runs>;
     case Part::Segments: return as_kernel<interpret_segments>;

@@ -14,6 +14,7 @@ class Evaluator;
 
 // The parts that sum in scratch memory or in registers.
 std::int64_t interpret_private(Evaluator& point, cpu::Piece& piece);
+std::int64_t interpret_dominant(Evaluator& point, cpu::Piece& piece);
 std::int64_t interpret_hot(Evaluator& point, cpu::Piece& piece);
 std::int64_t interpret_runs(Evaluator& point, cpu::Piece& piece);
 std::int64_t interpret_segments(Evaluator& point, cpu::Piece& piece);

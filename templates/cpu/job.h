@@ -54,6 +54,7 @@ struct SumPiece {
   int64_t sieves = 0;
   /// What `Part::Private` last returned for this copy: 1 if a maximum may have put a -0 there.
   int64_t has_minus_zero = 0;
+  int64_t dominant = 0;  ///< For `Part::Dominant`: any key that the destination has.
 };
 
 /// For `Part::Segments`. Positions before `shared_end` go on with a segment that an earlier piece
@@ -81,6 +82,10 @@ inline constexpr int kRunLanes = 16;
 inline constexpr int kRunBlock = 512;
 /// The widest rows that are summed by runs, a column at a time.
 inline constexpr int kMaxRunWidth = 4;
+
+/// The totals that a dominant key's positions take in turn, by the low bits of their coordinate. A
+/// piece ends by adding them to its copy in order. It decides how a sum rounds.
+inline constexpr int kDominantCopies = 8;
 
 inline constexpr int kHotTableBits = 11;
 /// Narrow rows have this many copies of a hot key's accumulators, which positions take in turn, so

@@ -1,6 +1,7 @@
 // The strategies that sum in copies of the destination. `Private` has one for each piece of the
-// positions, and merges them, always in the same order. `Widened` has a single float32 copy of a
-// destination of halves.
+// positions, and merges them, always in the same order. `Dominant` is the same with further totals
+// for one key, so that its updates needn't wait for each other. `Widened` has a single float32 copy
+// of a destination of halves.
 #include "templates/cpu/run.h"
 #include "templates/cpu/schedule.h"
 #include "templates/cpu/summation.h"
@@ -36,6 +37,7 @@ class alignas(kCacheLine) Copy {
   /// Each stretch finds the totals higher than the last did, and can skip more.
   int64_t take(Kernel accumulate, const Attempt& attempt, char* totals, const Piece& piece) {
     const Facts& facts = attempt.job.facts;
+    const Statistics& statistics = attempt.statistics;
     if (taken_ == 0) fill_identity(totals, private_bytes(facts, 1), facts);
     for (int64_t first = piece.begin; first < piece.end;) {
       const int64_t cold = positions_before_sieve(facts) - taken_;
@@ -45,7 +47,8 @@ class alignas(kCacheLine) Copy {
                    .totals = totals,
                    .first_offset = facts.low,
                    .sieves = cold <= 0 && length >= facts.span / facts.item_size ? 1 : 0,
-                   .has_minus_zero = has_minus_zero_};
+                   .has_minus_zero = has_minus_zero_,
+                   .dominant = statistics.dominance > 0 ? statistics.dominant : facts.key_low};
       const int64_t outcome = accumulate(&attempt.job, attempt.context.arrays, &sum.piece);
       if (outcome < 0) return outcome;
       has_minus_zero_ = outcome;
@@ -93,9 +96,9 @@ Status sum_in_copies(Kernel accumulate, const Attempt& attempt, int64_t copies, 
   const int64_t bytes = private_bytes(facts, 1);
   const int64_t unit = facts.width == 1 ? kCacheLine : 1;
   const int64_t threads = useful_threads(facts.cost, context);
-  if (threads >= copies * kThreadsPerSharedCopy && allows(facts, Strategy::Partitioned) &&
-      facts.accumulator_size == facts.item_size && facts.swapped == 0 &&
-      has_kernels(job, context, Strategy::Partitioned)) {
+  if (attempt.choice.strategy == Strategy::Private && threads >= copies * kThreadsPerSharedCopy &&
+      allows(facts, Strategy::Partitioned) && facts.accumulator_size == facts.item_size &&
+      facts.swapped == 0 && has_kernels(job, context, Strategy::Partitioned)) {
     // Each copy still takes its own updates in their order, so the bits stay the same.
     fill_in_parallel(totals, copies * bytes, job, context);
     Context into_copies = context;
@@ -135,6 +138,11 @@ int64_t private_bound(const Facts& facts, Strategy /*strategy*/, const Tuning& t
          (deals ? partitioned_bound(facts, Strategy::Partitioned, tuning) : 0);
 }
 
+int64_t dominant_bound(const Facts& facts, Strategy strategy, const Tuning& /*tuning*/) {
+  return may_set_dominant_apart(facts) ? private_bytes(facts, summation_pieces(facts, {}, strategy))
+                                       : 0;
+}
+
 int64_t widened_bound(const Facts& facts, Strategy /*strategy*/, const Tuning& /*tuning*/) {
   return is_worth_widening(facts) ? private_bytes(facts, 1) : 0;
 }
@@ -143,12 +151,13 @@ Status run_private(const Attempt& attempt) {
   const auto& [job, context, choice, sample, statistics, traffic, unset] = attempt;
   const Facts& facts = job.facts;
   const int64_t copies = facts.exact != 0 ? min(choice.pieces, context.threads) : choice.pieces;
-  const Kernel accumulate = kernel(job, context, Part::Private);
+  const bool plain = choice.strategy == Strategy::Private;
+  const Kernel accumulate = kernel(job, context, plain ? Part::Private : Part::Dominant);
   const Kernel merge = kernel(job, context, Part::Merge);
   const int64_t bytes = private_bytes(facts, copies);
   const Scratch scratch(context, bytes);
   if (scratch.data() == nullptr) return Status::NoMemory;
-  const bool shared = copies == 1 && positions_before_sieve(facts) >= facts.positions;
+  const bool shared = plain && copies == 1 && positions_before_sieve(facts) >= facts.positions;
   if (shared) fill_in_parallel(scratch.data(), bytes, job, context);
   const Status status = shared ? sum_in_one_copy(accumulate, attempt, scratch.data())
                                : sum_in_copies(accumulate, attempt, copies, scratch.data());

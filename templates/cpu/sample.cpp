@@ -120,6 +120,9 @@ Statistics summarise(const Sample& sample) {
     statistics.runs += runs[at];
     statistics.lone_runs += runs[at] == 1 ? 1 : 0;
     statistics.heaviest = static_cast<int>(max(statistics.heaviest, counts[at]));
+    if (sample.keys[at] == kNoKey || counts[at] <= statistics.dominance) continue;
+    statistics.dominance = counts[at];
+    statistics.dominant = sample.keys[at];
   }
   return statistics;
 }

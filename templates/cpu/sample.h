@@ -22,6 +22,8 @@ struct Statistics {
   int whole_windows = 0;            ///< Those that lie within one run.
   int lone_runs = 0;                ///< Those whose key no other run has.
   int heaviest = 0;                 ///< How many of the sampled keys are the most common one.
+  int dominance = 0;                ///< The same without the skipped ones,
+  int64_t dominant = 0;             ///< and that key.
   int64_t lowest = 0, highest = 0;  ///< Of the keys that are not skipped.
   bool sorted = false;              ///< No key is lower than one before it.
   bool clustered = false;           ///< The keys drift through the destination, as sorted ones do.

@@ -215,6 +215,7 @@ class Model {
       case Strategy::Widened:
       case Strategy::Carried:
       case Strategy::Private:
+      case Strategy::Dominant:
       case Strategy::Hot:
       case Strategy::Runs:
       case Strategy::Segmented:

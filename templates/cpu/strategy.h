@@ -22,6 +22,7 @@ enum class Part : uint8_t {
   Grouped,   ///< Reduces each run of equal `keys` over its `positions`, and rounds once.
   Carried,   ///< The same for positions whose equal keys follow each other, without a list.
   Private,   ///< Accumulates into a copy of the destination that starts at `first_offset`.
+  Dominant,  ///< The same, but positions take turns at several totals for the `dominant` key.
   Hot,       ///< Accumulates into the rows that a hash table gives for each key.
   Runs,      ///< Logs one key and total for each run of equal keys, and returns how many.
   Segments,  ///< Reduces each segment in registers.
@@ -30,11 +31,11 @@ enum class Part : uint8_t {
   Narrow,    ///< Rounds those of the totals that have changed back into the destination.
   Round,     ///< Rounds all of the totals [begin, end), for a segment that was reduced in pieces.
 };
-inline constexpr int kParts = 20;
+inline constexpr int kParts = 21;
 inline constexpr const char* kPartNames[kParts] = {
-    "direct", "keys",     "bounds", "owned",   "held",    "listed",  "deal",
-    "apply",  "issue",    "redeem", "grouped", "carried", "private", "hot",
-    "runs",   "segments", "merge",  "widen",   "narrow",  "round"};
+    "direct", "keys",  "bounds",   "owned",   "held",    "listed",  "deal",
+    "apply",  "issue", "redeem",   "grouped", "carried", "private", "dominant",
+    "hot",    "runs",  "segments", "merge",   "widen",   "narrow",  "round"};
 
 /// Those before `Private` apply each element's updates in the order of the view, so that any of
 /// them can stand in for another without changing a bit.
@@ -53,16 +54,18 @@ enum class Strategy : uint8_t {
   Widened,
   Carried,
   Private,
+  Dominant,
   Hot,
   Runs,
   Segmented,
   Scan,
   Sort,
 };
-inline constexpr int kStrategyCount = 19;
+inline constexpr int kStrategyCount = 20;
 
 constexpr bool reorders(Strategy strategy) {
-  return strategy == Strategy::Private || strategy == Strategy::Hot || strategy == Strategy::Runs;
+  return strategy == Strategy::Private || strategy == Strategy::Dominant ||
+         strategy == Strategy::Hot || strategy == Strategy::Runs;
 }
 
 constexpr int64_t bit(Part part) { return int64_t{1} << static_cast<int>(part); }
@@ -116,7 +119,7 @@ Run run_directly, run_in_columns, run_owned, run_clustered, run_held, run_distin
     run_lists, run_last, run_widened, run_carried, run_private, run_logged, run_segmented, run_scan,
     run_sort;
 ScratchBound distinct_bound, partitioned_bound, lists_bound, widened_bound, private_bound,
-    logged_bound, segmented_bound, sort_bound;
+    dominant_bound, logged_bound, segmented_bound, sort_bound;
 
 struct StrategyRow {
   const char* name;
@@ -163,6 +166,9 @@ inline constexpr StrategyRow kStrategies[kStrategyCount] = {
      .forbids = kAliased, .parts = bit(Part::Keys) | bit(Part::Carried), .run = run_carried},
     {.name = "private", .needs = kReorderable | kOnGrid,
      .parts = bit(Part::Private) | bit(Part::Merge), .run = run_private, .scratch = private_bound},
+    {.name = "dominant", .needs = kReorderable | kOnGrid | kFewColumns | kDenseRows,
+     .forbids = kComplex | kBlocks, .parts = bit(Part::Dominant) | bit(Part::Merge),
+     .run = run_private, .scratch = dominant_bound},
     {.name = "hot", .needs = kReorderable | kDenseRows, .parts = bit(Part::Hot) | bit(Part::Merge),
      .run = run_logged, .scratch = logged_bound},
     {.name = "runs", .needs = kReorderable | kFewColumns | kDenseRows, .forbids = kComplex,

@@ -42,6 +42,11 @@ constexpr int64_t kMinKnownRun = kRunLanes;
 constexpr int64_t kMaxShortRowBytes = 256;
 /// Adds wait for each other if one key has this fraction of them.
 constexpr int kStallingFraction = 6;
+/// Among many keys, one with this fraction of the adds makes them wait longer than it takes to tell
+/// it from the others.
+constexpr int kDominantFraction = 3;
+/// What that saves repays filling and merging so many bytes of a copy for each position.
+constexpr int64_t kCopiedBytesPerDominated = 8;
 /// Hashing costs more than a plain add. It takes this much work for threads to make up for it,
 /// unless a row is this wide.
 constexpr int64_t kMinHashedWork = 4 * kLogWork, kMinHashedWidth = 3;
@@ -147,13 +152,18 @@ bool summation_wants_sample(const Facts& facts) {
          (may_sum_runs(facts) || may_sum_by_key(facts));
 }
 
+bool may_set_dominant_apart(const Facts& facts) {
+  return allows(facts, Strategy::Dominant) && is_large(facts) &&
+         copy_bytes(facts) <= min(kMaxCopyBytes, times(facts.positions, kCopiedBytesPerDominated));
+}
+
 int64_t summation_pieces(const Facts& facts, const Statistics& statistics, Strategy strategy) {
   const int64_t work = work_of(facts);
   int64_t pieces = work / kLogWork;
   if (strategy == Strategy::Hot) {
     pieces =
         min(pieces, facts.positions / (positions_per_hot_key(facts) * max(statistics.distinct, 1)));
-  } else if (strategy == Strategy::Private) {
+  } else if (strategy == Strategy::Private || strategy == Strategy::Dominant) {
     // Finding a row is mostly waiting, which hides little of the copying.
     int64_t affordable = work_of(facts, kPositionWork / 2) / kWorkPerCopiedByte;
     if (sums_halves(facts) && is_short(facts) && facts.slice == facts.positions)
@@ -183,7 +193,12 @@ Choice choose_summation(const Facts& facts, const Statistics& statistics) {
   const Choice hot = chosen(Strategy::Hot, "a few destinations take most of the updates");
   if (!sampled) return hot;
   // The share of keys seen only once estimates the share of updates to keys not seen at all.
-  if (statistics.lone_runs * 4 > statistics.runs) return for_many_keys(facts, statistics, general);
+  if (statistics.lone_runs * 4 > statistics.runs) {
+    if (may_set_dominant_apart(facts) &&
+        statistics.dominance * kDominantFraction >= statistics.sampled)
+      return chosen(Strategy::Dominant, "one of many destinations takes much of the updates");
+    return for_many_keys(facts, statistics, general);
+  }
   return hashing_pays(facts, statistics, hot, general) ? hot : general;
 }
 

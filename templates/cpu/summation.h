@@ -24,6 +24,8 @@ Choice choose_summation(const Facts& facts, const Statistics& statistics);
 Choice general_summation(const Facts& facts);
 /// Whether that may be `Private` with a single copy, for this job or for one with fewer positions.
 bool may_take_one_copy(const Facts& facts);
+/// Whether a copy is small enough for `Strategy::Dominant`.
+bool may_set_dominant_apart(const Facts& facts);
 
 /// How many pieces a strategy that reorders sums would take, whether or not it is the best.
 int64_t summation_pieces(const Facts& facts, const Statistics& statistics, Strategy strategy);

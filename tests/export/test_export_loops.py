@@ -49,6 +49,15 @@ def test_uneven_segments_of_scalars(tmp_path, text, count):
     check(tmp_path, text, types, *([v, i, p] if "[i]" in text else [v, p]))
 
 
+@pytest.mark.parametrize(("dtype", "name"), [("f4", "f32"), ("f2", "f16")])
+@pytest.mark.parametrize("rows", [3000, 90_000])
+def test_one_dominant_key(tmp_path, dtype, name, rows):
+    rng = np.random.default_rng(0)
+    i = np.where(rng.random(60_000) < 0.7, 5, rng.integers(rows, size=60_000))
+    v, types = rng.standard_normal(len(i)).astype(dtype), f"x:{name}[rows] i:i64[n] v:{name}[n]"
+    check(tmp_path, "x[i] += v", types, np.zeros(rows, dtype), i, v)
+
+
 def test_complex_runs(tmp_path):
     i = np.arange(900).repeat(50)
     v = (np.random.default_rng(0).integers(9, size=(len(i), 2)) @ [1, 1j]).astype("c8")

@@ -10,7 +10,9 @@ pytestmark = pytest.mark.usefixtures("compiled", "far")
 
 HEIGHT = 3000
 ROWS = [(), (3,), (70,)]
-STRATEGIES = "direct owned clustered held distinct partitioned ticketed listed last private hot"
+STRATEGIES = (
+    "direct owned clustered held distinct partitioned ticketed listed last private dominant hot"
+)
 
 
 @pytest.fixture

@@ -20,6 +20,8 @@ pytestmark = pytest.mark.usefixtures("compiled")
 def draw(rng, pattern, count, rows):
     if pattern == "few":
         return rng.choice(rng.integers(rows, size=5), count)
+    if pattern == "dominant":
+        return np.where(rng.random(count) < 0.6, rows // 3, rng.integers(rows, size=count))
     if pattern == "runs":
         return np.sort(rng.choice(rng.integers(rows, size=count // 200 + 1), count))
     if pattern == "near":
@@ -34,6 +36,7 @@ JOBS = {
     "clustered": ("near", 200_000, (3_000_000,), ["f4", ">f8", "i2", "c8"]),
     "partitioned": ("any", 100_000, (3_000_000,), ["f4", ">f8", "i1", "c16", "?", ">f2", BF16]),
     "private": ("any", 400_000, (2000,), ["f4", "f2", BF16, ">i8", "u1", "c16", "?"]),
+    "dominant": ("dominant", 400_000, (9000,), ["f4", "f8", "f2", BF16, ">i8", "u1", "?"]),
     "hot": ("few", 200_000, (3_000_000,), ["f4", "f8", "f2", BF16, "i1", ">u2", "c8", "?"]),
     "runs": ("runs", 200_000, (3_000_000,), ["f4", ">f8", ">f2", BF16, "i8", "u1", "?"]),
     "grouped": ("any", 20_000, (3_000_000,), ["f2", BF16]),
@@ -48,7 +51,7 @@ ROW_JOBS = {
     "hot": ("few", 30_000, 400_000, "f4"),
     "grouped": ("any", 3000, 400_000, "f2"),
 }
-REORDERING = ("private", "hot", "runs")
+REORDERING = ("private", "dominant", "hot", "runs")
 WIDTHS = [2, 3, 4, 5, 8, 15, 16, 17, 33, 64, 65]
 
 

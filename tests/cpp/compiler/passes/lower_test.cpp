@@ -28,7 +28,8 @@ TEST(Specialise, ListsTheStrategiesThatAreRight) {
   };
   const std::int64_t in_order = bit(Strategy::Direct) | bit(Strategy::Owned) |
                                 bit(Strategy::Clustered) | bit(Strategy::Partitioned);
-  const std::int64_t reordering = bit(Strategy::Private) | bit(Strategy::Hot) | bit(Strategy::Runs);
+  const std::int64_t reordering =
+      bit(Strategy::Private) | bit(Strategy::Dominant) | bit(Strategy::Hot) | bit(Strategy::Runs);
   EXPECT_EQ(strategies("f32", true), in_order);
   EXPECT_EQ(strategies("f32", false), in_order | reordering);
   EXPECT_EQ(strategies("i32", true), in_order | reordering);
