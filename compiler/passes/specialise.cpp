@@ -209,7 +209,9 @@ void consider_spreading(const Statement& s, const std::vector<AxisSet>& axes, bo
   if (plan.walked < 0 || plan.reduces_row || (plan.has_row && (!plan.bake_width || plan.banded)))
     return;
   if (ragged ? !plan.has_row && plan.summing == Summing::Buffered : scatters(s)) return;
-  plan.spreads = gains_from_spread(s, axes, plan.walked, s.rank() - (plan.has_row ? 2 : 1));
+  const bool in_order = ragged && !plan.has_row && plan.summing == Summing::InOrder;
+  plan.spreads =
+      gains_from_spread(s, axes, plan.walked, s.rank() - (plan.has_row ? 2 : 1), in_order);
   // That sums in the same lanes as vectors do.
   if (plan.spreads && ragged && !plan.has_row) plan.summing = Summing::Buffered;
 }

@@ -24,7 +24,8 @@ constexpr std::int64_t kMostSpreadBytes = 40;
 
 }  // namespace
 
-bool gains_from_spread(const Statement& s, const std::vector<AxisSet>& axes, int walked, int axis) {
+bool gains_from_spread(const Statement& s, const std::vector<AxisSet>& axes, int walked, int axis,
+                       bool in_order) {
   if (s.combine == Combine::Check || is_long(s) || s.head >= 0 || s.listing != Listing::None)
     return false;
   const Access& to = s.destination;
@@ -48,8 +49,8 @@ bool gains_from_spread(const Statement& s, const std::vector<AxisSet>& axes, int
     const bool by_point = plan->in_vectors[id] && (axes[id] & axis_bit(axis)) != 0;
     operations += by_point && s.nodes[id].op != Op::Load ? 1 : 0;
   }
-  // Such terms would otherwise be summed in order. That decides bits, so no length has a say.
-  if (!plan->gathered.empty()) return operations >= kGatheredFunction;
+  // This decides bits, so no length has a say.
+  if (in_order) return !plan->gathered.empty() && operations >= kGatheredFunction;
   const Int& segments = s.nodes[walked].bound;
   // An export that can't know the lengths would lose far more on short segments than on long ones.
   if (!segments.known() || !s.extents[axis].known()) return operations >= kLongFunction;

@@ -121,6 +121,8 @@ std::optional<SpreadPlan> plan_spread(const BasicStatement<N>& s, const std::vec
 }
 
 /// Whether a simplified statement that walks segments can take that form, and gains from it.
-bool gains_from_spread(const Statement& s, const std::vector<AxisSet>& axes, int walked, int axis);
+/// `in_order` says that its terms would otherwise be summed one by one.
+bool gains_from_spread(const Statement& s, const std::vector<AxisSet>& axes, int walked, int axis,
+                       bool in_order);
 
 }  // namespace indexjit

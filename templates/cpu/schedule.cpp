@@ -425,7 +425,7 @@ Shortlist schedule(const Facts& facts, const Statistics& statistics, Choice summ
                  "every destination is hot, so most values can be skipped"};
   }
   const bool too_few_copies =
-      summation.strategy == Strategy::Private &&
+      (summation.strategy == Strategy::Private || summation.strategy == Strategy::Dominant) &&
       summation.pieces * kThreadsPerCopy <= useful_threads(facts.cost, context);
   const bool advised = reorders(summation.strategy) && !too_few_copies;
   if (advised) list.add(summation);
@@ -436,6 +436,7 @@ Shortlist schedule(const Facts& facts, const Statistics& statistics, Choice summ
       others.add({strategy, summation_pieces(facts, statistics, strategy), "it has proved faster"});
     }
   };
+  consider(Strategy::Dominant, summation.strategy == Strategy::Dominant);
   consider(Strategy::Private, facts.span <= times(facts.positions, row_bytes(facts)));
   consider(Strategy::Hot, statistics.sampled > 0 && statistics.lone_runs * 4 <= statistics.sampled);
   consider(Strategy::Runs, statistics.sampled > 0 && statistics.runs * 4 <= statistics.sampled);

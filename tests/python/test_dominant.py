@@ -63,3 +63,11 @@ def test_a_bad_index_changes_nothing(compiled):
 def test_a_small_share_or_a_large_table_goes_another_way(rows, share):
     index = dominated(np.random.default_rng(0), 70_000, rows, 7, share)
     assert "strategy: dominant" not in ij.at(np.zeros(rows, "f4"))[index].explain("add", 1)
+
+
+def test_many_threads_share_an_exact_job_that_has_few_copies(set_threads):
+    index = dominated(np.random.default_rng(0), 4_000_000, 1_000_000, 7, 0.5)
+    view = ij.at(np.zeros(1_000_000, "i4"))[index]
+    for threads in (2, 32):
+        set_threads(threads)
+        assert ("strategy: dominant" in view.explain("add", 1)) == (threads == 2)

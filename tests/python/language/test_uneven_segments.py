@@ -191,3 +191,10 @@ def test_a_prepared_grouping_gathers_ahead_of_its_vectors(set_threads, name):
     result = on_each_path(lambda: plan(v, prepared), set_threads)
     expected = plan(v.astype("f8"), ij.groups(labels, 50_000))
     np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-6)
+
+
+def test_elements_in_no_segment_change_no_bit_of_a_sum_that_divides_by_segment(compiled):
+    rng = np.random.default_rng(0)
+    p, k, v = np.arange(3001) * 8, rng.integers(1, 9, 3000), rng.standard_normal(96_000, "f4")
+    plan = ij.compile("s := segments(p, total=n); sum(exp(v) * (7 % k[s]).astype(float32), by=s)")
+    assert plan(p, 24_000, v[:24_000], k).tobytes() == plan(p, len(v), v, k).tobytes()

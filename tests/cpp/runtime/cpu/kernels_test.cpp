@@ -155,6 +155,7 @@ const Job kJobs[] = {
     {.strategy = "widened", .dtype = ij::bf16, .count = 20'001, .rows = 10'000, .width = 3, .distinct = 10'000},
     {.strategy = "carried", .dtype = ij::bf16, .count = 20'001, .rows = 10'000, .width = 1, .distinct = 10'000, .sorted = true},
     {.strategy = "private", .dtype = ij::f32, .count = 400'001, .rows = 2000, .width = 1, .distinct = 2000, .forced = false},
+    {.strategy = "dominant", .dtype = ij::f32, .count = 100'001, .rows = 2000, .width = 3, .distinct = 3},
     {.strategy = "hot", .dtype = ij::f32, .count = 200'001, .rows = 1'000'000, .width = 1, .distinct = 5, .forced = false},
     {.strategy = "runs", .dtype = ij::f64, .count = 200'001, .rows = 1'000'000, .width = 1, .distinct = 1000, .sorted = true, .forced = false}};
 // clang-format on
