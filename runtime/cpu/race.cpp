@@ -42,6 +42,10 @@ constexpr double kUncachedCall = 20 * kMillisecond;
 /// Old times count half after this long, which spans many of the system's time slices.
 constexpr double kHalfLife = 40 * kMillisecond;
 constexpr double kCallsInHalfLife = 8;
+/// A call has stalled if it takes twice its usual time and this much more, which is less than any
+/// time slice of another process. A short trial seldom meets a stall, and the leader often does, so
+/// they count against all ways with the same use of threads.
+constexpr double kLeastStall = 0.5 * kMillisecond;
 /// A rival must be this much faster, or noise would keep changing the leader.
 constexpr double kMargin = 0.96;
 /// If the leader's time changes by this factor, the job has other indices, or the machine another
@@ -69,6 +73,17 @@ Race::Race(int threads, int ranks, bool fetches_rows, double compile_wait) : thr
   }
 }
 
+void Race::Ratio::add(double more_above, double more_below, double now, double half_life) {
+  const double kept = std::exp2((faded_at - now) / half_life);
+  above = above * kept + more_above;
+  below = below * kept + more_below;
+  faded_at = now;
+}
+
+double Race::expected(int way) const {
+  return entrants_[way].usual.value() * slowdowns_[kWays[way].alone ? 1 : 0].value();
+}
+
 int Race::uncounted_calls(int way, double each) const {
   const bool other_traffic =
       kWays[way].variation.other_traffic != kWays[leader_].variation.other_traffic;
@@ -92,19 +107,19 @@ bool Race::is_due(int way) const {
   if (kWays[way].other_depth && !is_twin(kWays[way], kWays[0]) &&
       !is_twin(kWays[way], kWays[leader_]))
     return false;
-  const double leading = entrants_[leader_].mean();
+  const double leading = expected(leader_);
   const bool changed = leading > kChange * entrant.lost_to || kChange * leading < entrant.lost_to;
   if (clock_ < entrant.due && !(changed && entrant.lost_to > 0)) return false;
   const int calls = uncounted_calls(way, leading) + (leading < kLongCall ? 0 : 1);
   const double worst_loss = leading * calls * (kWays[way].alone ? threads_ - 1 : 1);
   const double delay = kWays[way].alone && least_ >= kSharedCall && !is_crowded() ? kAloneDelay : 1;
-  return entrant.calls > 0 || clock_ >= delay * kFirstPatience * worst_loss;
+  return entrant.usual.is_known() || clock_ >= delay * kFirstPatience * worst_loss;
 }
 
 /// Those that have never run go first, and of them those that change only one thing about the
 /// leader.
 std::ptrdiff_t Race::place_in_line(int way) const {
-  if (entrants_[way].calls > 0) return PTRDIFF_MAX;
+  if (entrants_[way].usual.is_known()) return PTRDIFF_MAX;
   const Way& rival = kWays[way];
   const Way& leader = kWays[leader_];
   return std::ranges::count(
@@ -126,30 +141,34 @@ Way Race::next() {
   return kWays[running_];
 }
 
+bool Race::learn(double took) {
+  Ratio& usual = entrants_[running_].usual;
+  // Two slow calls in a row more likely mean other indices.
+  stalled_ = !stalled_ && usual.is_known() && took > 2 * usual.value() + kLeastStall;
+  const double own = stalled_ ? usual.value() : took;
+  const double half_life = std::max(kHalfLife, kCallsInHalfLife * own);
+  slowdowns_[kWays[running_].alone ? 1 : 0].add(took, own, clock_, half_life);
+  if (!stalled_) usual.add(took, 1, clock_, half_life);
+  return !stalled_;
+}
+
 void Race::record(double took, bool typical) {
   if (!typical) return;
   clock_ += took;
   least_ = calls_++ == 0 ? took : std::min(least_, took);
-  const bool trial = running_ != leader_;
-  Entrant& entrant = entrants_[running_];
-  if (!trial || trial_calls_ >= uncounted_calls(running_, took)) {
-    const double half_life = std::max(kHalfLife, kCallsInHalfLife * took);
-    const double kept = std::exp2((entrant.faded_at - clock_) / half_life);
-    entrant.time = entrant.time * kept + took;
-    entrant.calls = entrant.calls * kept + 1;
-    entrant.faded_at = clock_;
-  }
-  if (trial) {
+  const bool counts = !is_trial() || trial_calls_ >= uncounted_calls(running_, took);
+  const bool learned = counts && learn(took);
+  if (is_trial()) {
     trial_time_ += took;
     ++trial_calls_;
-    if (entrant.faded_at != clock_ || trial_time_ < kTrialTime) return;
-    end_trial(trial_time_ - trial_calls_ * entrants_[leader_].mean());
+    if (!learned || trial_time_ < kTrialTime) return;
+    end_trial(trial_time_ - trial_calls_ * entrants_[leader_].usual.value());
   }
   elect();
 }
 
 void Race::withdraw() {
-  entrants_[running_].time = entrants_[running_].calls = 0;
+  entrants_[running_].usual = {};
   if (running_ == leader_) leader_ = 0;
   trial_time_ = 0;
   end_trial(0);
@@ -162,7 +181,7 @@ void Race::end_trial(double loss) {
       std::min(entrant.interval, probes ? kLongestIntervalAlone : kLongestInterval);
   entrant.due = clock_ + std::max(interval, kPatience * loss);
   entrant.due_after_change = std::min(entrant.due, clock_ + std::max(kHalfLife, kPatience * loss));
-  entrant.lost_to = entrants_[leader_].calls > 0 ? entrants_[leader_].mean() : 0;
+  entrant.lost_to = entrants_[leader_].usual.is_known() ? expected(leader_) : 0;
   entrant.interval = std::min(4 * entrant.interval, kLongestInterval);
   rested_at_ = clock_ + std::max(kRest * trial_time_, kRestAfterLoss * loss);
   running_ = leader_;
@@ -170,12 +189,11 @@ void Race::end_trial(double loss) {
 
 void Race::elect() {
   for (int way = 0; way < std::ssize(kWays); ++way) {
-    const Entrant& rival = entrants_[way];
-    if (rival.calls == 0 || rival.mean() >= kMargin * entrants_[leader_].mean()) continue;
+    if (!entrants_[way].usual.is_known() || expected(way) >= kMargin * expected(leader_)) continue;
     Entrant& deposed = entrants_[leader_];
     deposed.due = clock_ + deposed.interval;
     deposed.due_after_change = std::min(deposed.due, clock_ + kHalfLife);
-    deposed.lost_to = rival.mean();
+    deposed.lost_to = expected(way);
     running_ = leader_ = way;
   }
 }

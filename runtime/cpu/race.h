@@ -54,18 +54,29 @@ class Race {
  private:
   static constexpr int kEarlyCalls = 5;
 
+  /// The ratio of two sums, whose terms fade with age.
+  struct Ratio {
+    double above = 0, below = 0;
+    double faded_at = 0;
+
+    void add(double more_above, double more_below, double now, double half_life);
+    [[nodiscard]] bool is_known() const { return below > 0; }
+    [[nodiscard]] double value() const { return above / below; }
+  };
+
   struct Entrant {
     bool entered = false;
-    double time = 0, calls = 0;  ///< Both fade with age.
-    double faded_at = 0;
+    Ratio usual;                  ///< The time for each call, without the calls that stalled.
     double due = 0;               ///< When its next trial may start.
     double interval = 0;          ///< The least time between its trials; it grows with each.
     double lost_to = 0;           ///< The leader's time when it last ran.
     double due_after_change = 0;  ///< In place of `due`, once the leader's is far from that.
-
-    [[nodiscard]] double mean() const { return time / calls; }
   };
 
+  /// The time that a call of a way which has run is expected to take, stalls included.
+  [[nodiscard]] double expected(int way) const;
+  /// Takes note of a call of the running way. False if that says nothing of its usual time.
+  bool learn(double took);
   /// How many of a trial's first calls say too little, if each takes this long.
   [[nodiscard]] int uncounted_calls(int way, double each) const;
   [[nodiscard]] bool is_crowded() const;
@@ -76,6 +87,9 @@ class Race {
   void elect();
 
   std::array<Entrant, kWays.size()> entrants_;
+  /// The time of all calls over what they would have taken without stalls: with threads, and alone.
+  std::array<Ratio, 2> slowdowns_;
+  bool stalled_ = false;  ///< The last call did.
   int threads_;
   int leader_ = 0;
   int running_ = 0;  ///< The leader, unless there is a trial.

@@ -99,6 +99,51 @@ TEST(Race, FollowsTheLoadOfTheMachine) {
   EXPECT_LT(mean_time(race, 5000, idle), 1.05 * kCall);
 }
 
+/// A core that another process takes for every other time slice.
+class SharedCore {
+ public:
+  double wall_time(double work) {
+    used_ += work;
+    if (used_ < kSlice) return work;
+    used_ -= kSlice;
+    return work + kSlice;
+  }
+
+ private:
+  static constexpr double kSlice = 40 * kCall;
+  double used_ = 0;
+};
+
+TEST(Race, IsNotMisledByTrialsThatFitInATimeSlice) {
+  Race race(1, kRanks, true, 0);
+  SharedCore core;
+  const auto time_of = [&](const Way& way) {
+    return core.wall_time(way.variation.rank == 2 ? kCall : 1.5 * kCall);
+  };
+  mean_time(race, 2000, time_of);
+  EXPECT_LT(mean_time(race, 20'000, time_of), 2 * 1.04 * kCall);
+}
+
+TEST(Race, GoesAloneWhereOnlyThreadsStall) {
+  Race race(2, kRanks, true, 0);
+  SharedCore core;
+  const auto time_of = [&](const Way& way) {
+    return way.alone ? kCall : core.wall_time(0.8 * kCall);
+  };
+  mean_time(race, 2000, time_of);
+  EXPECT_LT(mean_time(race, 20'000, time_of), 1.1 * kCall);
+}
+
+TEST(Race, DoesNotTakeFarSlowerIndicesForStalls) {
+  Race race(1, kRanks, true, 0);
+  mean_time(race, 5000, [](const Way& way) { return is_first(way) ? kCall : 2 * kCall; });
+  const auto later = [](const Way& way) {
+    return way.variation.rank == 2 ? 10 * kCall : 20 * kCall;
+  };
+  mean_time(race, 200, later);
+  EXPECT_LT(mean_time(race, 500, later), 11 * kCall);
+}
+
 TEST(Race, SoonNoticesThatThreadsPayAgain) {
   const auto far = [](const Way& way) { return way.alone ? kCall : 1.2 * kCall; };
   const auto near = [](const Way& way) { return way.alone ? kCall : 0.6 * kCall; };
