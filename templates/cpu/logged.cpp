@@ -147,12 +147,10 @@ struct LogLayout {
 };
 
 /// With room for an entry for each so many positions, and for some more.
-LogLayout log_layout(const Facts& facts, const Choice& choice, int64_t positions_per_entry) {
-  // A wide row takes so long that the next add needn't wait even without copies. An entry of
-  // `Hot` is a multiple of 16 bytes either way.
+LogLayout log_layout(const Facts& facts, const Choice& choice, int64_t positions_per_entry,
+                     bool has_copies = false) {
   const bool narrow = has_narrow_totals(facts);
-  const int64_t copies =
-      choice.strategy == Strategy::Hot && narrow ? hot_copies(facts.accumulator_size) : 1;
+  const int64_t copies = has_copies ? hot_copies(facts.accumulator_size) : 1;
   const int64_t width = narrow ? facts.width : round_up(facts.width, 16);
   const int64_t length = divide_up(facts.positions, choice.pieces);
   const int64_t capacity =
@@ -164,11 +162,10 @@ LogLayout log_layout(const Facts& facts, const Choice& choice, int64_t positions
   return {copies, width, capacity, key_bytes, log_bytes};
 }
 
-LogLayout first_layout(const Facts& facts, const Choice& choice, bool short_runs) {
-  return log_layout(facts, choice,
-                    choice.strategy == Strategy::Hot ? kPositionsPerHotEntry
-                    : short_runs                     ? kPositionsPerShortRun
-                                                     : kPositionsPerRun);
+LogLayout first_layout(const Facts& facts, const Choice& choice, bool short_runs, bool has_copies) {
+  if (choice.strategy == Strategy::Hot)
+    return log_layout(facts, choice, kPositionsPerHotEntry, has_copies);
+  return log_layout(facts, choice, short_runs ? kPositionsPerShortRun : kPositionsPerRun);
 }
 
 /// Skewed runs are short in some pieces. So many of those may start over with a log that can't
@@ -186,7 +183,7 @@ int64_t logged_bound(const Facts& facts, Strategy strategy, const Tuning& /*tuni
   int64_t most = 0;
   for (Choice choice{strategy, summation_pieces(facts, {}, strategy)}; choice.pieces > 0;
        choice.pieces /= 2) {
-    const LogLayout first = first_layout(facts, choice, true);
+    const LogLayout first = first_layout(facts, choice, true, has_narrow_totals(facts));
     const LogLayout second = log_layout(facts, choice, 1);
     const int64_t seconds = most_second_logs(facts, choice);
     const int64_t entries = choice.pieces * first.capacity + seconds * second.capacity;
@@ -210,7 +207,8 @@ Status run_logged(const Attempt& attempt) {
   // As for a window, only a sample that the summation asked for may decide when a log overflows.
   const LogLayout layout =
       first_layout(facts, choice,
-                   summation_wants_sample(facts) && !has_runs_of(statistics, 2 * kPositionsPerRun));
+                   summation_wants_sample(facts) && !has_runs_of(statistics, 2 * kPositionsPerRun),
+                   has_hot_copies(facts, statistics));
   const Scratch scratch(context, pieces * layout.bytes);
   if (scratch.data() == nullptr) return Status::NoMemory;
 

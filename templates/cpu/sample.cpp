@@ -15,6 +15,9 @@ constexpr int64_t kMinWindows = 4;
 /// The keys of a clustered window lie within this fraction of the whole sample's.
 constexpr int64_t kClusterFraction = 8;
 
+/// A key with fewer runs in the sample may owe its count to their length.
+constexpr int kMinDominantRuns = 3;
+
 struct Interval {
   int64_t low = INT64_MAX, high = INT64_MIN;
 
@@ -119,8 +122,13 @@ Statistics summarise(const Sample& sample) {
     statistics.distinct += counts[at] != 0 ? 1 : 0;
     statistics.runs += runs[at];
     statistics.lone_runs += runs[at] == 1 ? 1 : 0;
+    statistics.paired_keys += runs[at] == 2 ? 1 : 0;
     statistics.heaviest = static_cast<int>(max(statistics.heaviest, counts[at]));
-    if (sample.keys[at] == kNoKey || counts[at] <= statistics.dominance) continue;
+    const bool leads = sample.keys[at] != kNoKey && runs[at] >= kMinDominantRuns &&
+                       counts[at] > statistics.dominance;
+    statistics.runner_up =
+        static_cast<int>(max(statistics.runner_up, leads ? statistics.dominance : counts[at]));
+    if (!leads) continue;
     statistics.dominance = counts[at];
     statistics.dominant = sample.keys[at];
   }

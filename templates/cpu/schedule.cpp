@@ -1,6 +1,7 @@
 #include "templates/cpu/schedule.h"
 
 #include "templates/cpu/summation.h"
+#include "templates/cpu/summation_work.h"
 
 namespace indexjit::cpu {
 namespace {
@@ -45,8 +46,9 @@ constexpr int64_t kCarryingSlowdown = 2;
 constexpr int64_t kMinStalledRun = 16;
 /// A destination that stays in the cache converts so fast that a race tries it up to this size.
 constexpr int64_t kMostElementsPerSortedUpdate = 4 * kElementsPerSortedUpdate;
-/// Wider rows of halves are dealt to buckets faster than their whole destination is converted.
-constexpr int64_t kMaxWidenedRowBytes = 16;
+/// Wider rows of halves are dealt to buckets faster than their whole destination is converted,
+/// unless each of its rows gets so many updates.
+constexpr int64_t kMaxWidenedRowBytes = 16, kDenseUpdates = 2;
 
 /// Holding a row in registers leaves this share of a long run's time. The end of a run then costs
 /// half a row, and a mispredicted branch that takes as long as so many bytes.
@@ -57,7 +59,6 @@ constexpr int64_t kStalledRowBytes = 128;
 constexpr int64_t kMaxHeldStreamBytes = 512;
 /// A race may still find it faster up to this estimate.
 constexpr double kMostHeldCost = 1.4;
-constexpr int64_t kMinHeldHotRun = 12;
 /// Until a sieve starts, hot keys wait for each other. The job must be this many times as long.
 constexpr int64_t kSieveWarmUps = 8;
 
@@ -300,10 +301,11 @@ void add_half_sums(const Facts& facts, const Statistics& statistics, const Conte
   // Threads can share a single copy only by its slices.
   const int64_t sharers = min(facts.positions / facts.slice, threads);
   // Rows that fill a vector lose little by being dealt or grouped, unless they are strided.
+  const bool dense = facts.span / row_bytes(facts) <= facts.positions / kDenseUpdates;
   const int64_t most_bytes =
-      allows(facts, Strategy::Partitioned) ? kMaxWidenedRowBytes : kCacheLine;
+      allows(facts, Strategy::Partitioned) && !dense ? kMaxWidenedRowBytes : kCacheLine;
   const bool streams = statistics.clustered && facts.span / row_bytes(facts) / 2 <= facts.positions;
-  const bool cached = sharers > 1 || streams || facts.span <= context.tuning->shared_cache / 8;
+  const bool cached = sharers > 1 || streams || facts.span <= context.tuning->shared_cache / 4;
   const bool widens_first = is_worth_widening(facts) && threads <= kSortingSlowdown * sharers &&
                             (facts.strided != 0 || (row_bytes(facts) <= most_bytes && cached));
   // A copy costs for each element, and a carried total for each position.
@@ -392,9 +394,9 @@ bool is_as_in_order(const Facts& facts, Strategy strategy) {
 }
 
 bool holds_hot_runs(const Facts& facts, const Statistics& statistics) {
-  // Narrow rows have several copies of their totals. Each run also calls the driver.
-  return facts.holds_totals != 0 && !has_narrow_totals(facts) && held_cost(facts, statistics) < 1 &&
-         has_runs_of(statistics, kMinHeldHotRun);
+  // Each run also calls the driver.
+  return facts.holds_totals != 0 && !has_hot_copies(facts, statistics) &&
+         held_cost(facts, statistics) < 1 && has_runs_of(statistics, kMinHeldHotRun);
 }
 
 bool has_choice(const Facts& facts, const Tuning& tuning) {
@@ -420,7 +422,8 @@ Shortlist schedule(const Facts& facts, const Statistics& statistics, Choice summ
     return list;
   }
   // From here on, the summation is only advice.
-  if (summation.strategy == Strategy::Hot && sieves_hot_keys(facts, statistics)) {
+  if ((summation.strategy == Strategy::Hot || summation.strategy == Strategy::Dominant) &&
+      sieves_hot_keys(facts, statistics)) {
     summation = {Strategy::Private, summation_pieces(facts, statistics, Strategy::Private),
                  "every destination is hot, so most values can be skipped"};
   }
@@ -436,7 +439,8 @@ Shortlist schedule(const Facts& facts, const Statistics& statistics, Choice summ
       others.add({strategy, summation_pieces(facts, statistics, strategy), "it has proved faster"});
     }
   };
-  consider(Strategy::Dominant, summation.strategy == Strategy::Dominant);
+  consider(Strategy::Dominant,
+           has_dominant_key(statistics) && !statistics.clustered && may_set_dominant_apart(facts));
   consider(Strategy::Private, facts.span <= times(facts.positions, row_bytes(facts)));
   consider(Strategy::Hot, statistics.sampled > 0 && statistics.lone_runs * 4 <= statistics.sampled);
   consider(Strategy::Runs, statistics.sampled > 0 && statistics.runs * 4 <= statistics.sampled);

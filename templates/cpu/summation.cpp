@@ -1,10 +1,9 @@
 #include "templates/cpu/summation.h"
 
+#include "templates/cpu/summation_work.h"
+
 namespace indexjit::cpu {
 namespace {
-
-// Work is counted in bytes: those of a position's row, and this many for finding the row.
-constexpr int64_t kPositionWork = 64;
 
 /// The work that repays setting up a log, and then each key that it will hold.
 constexpr int64_t kLogWork = 4096 * (kPositionWork + 4);
@@ -31,9 +30,10 @@ constexpr int64_t kMaxHotRowBytes = 8192;
 constexpr int64_t kManySlices = 8;
 /// The runs of shorter slices overlap in the CPU.
 constexpr int64_t kMinRunSlice = 256;
-/// Counted in adds in order: summing one column of a run apart; and how much more an add costs
-/// within a long run, where it waits for the one before.
-constexpr int64_t kRunAdds = 7, kWaitingAdds = 3;
+/// Counted in adds in order: summing a run apart, and more for each of its columns; merging it on
+/// one thread, as for keys that aren't sorted; and how much more an add costs within a long run,
+/// where it waits for the one before.
+constexpr int64_t kRunAdds = 4, kRunColumnAdds = 2, kSerialRunAdds = 3, kWaitingAdds = 3;
 /// From this length on, runs in any order pay; those of rows too wide for `Runs` by their keys.
 constexpr int64_t kLongRun = 20;
 /// Runs that the shapes guarantee, as in a sum along an axis, pay from a vector's length on.
@@ -42,25 +42,23 @@ constexpr int64_t kMinKnownRun = kRunLanes;
 constexpr int64_t kMaxShortRowBytes = 256;
 /// Adds wait for each other if one key has this fraction of them.
 constexpr int kStallingFraction = 6;
-/// Among many keys, one with this fraction of the adds makes them wait longer than it takes to tell
-/// it from the others.
-constexpr int kDominantFraction = 3;
-/// What that saves repays filling and merging so many bytes of a copy for each position.
-constexpr int64_t kCopiedBytesPerDominated = 8;
+/// Sparing them that may repay filling and merging so many bytes of a copy for each position.
+constexpr int64_t kCopiedBytesPerDominated = 32;
+/// Where keys repeat, a single copy of halves may have this many rows for each position.
+constexpr int64_t kSparseCopyRows = 4;
+/// Logs of wide rows pay only while so many positions bring less than one new key.
+constexpr int64_t kPositionsPerNewKey = 24;
 /// Hashing costs more than a plain add. It takes this much work for threads to make up for it,
 /// unless a row is this wide.
 constexpr int64_t kMinHashedWork = 4 * kLogWork, kMinHashedWidth = 3;
 /// Halves with so few keys are hashed faster than their destination is widened.
 constexpr int kFewKeys = 32;
 
+constexpr const char* kSmallDestination = "the destination is small beside the update";
 constexpr Choice kInOrder{.strategy = Strategy::Direct, .pieces = 1, .reason = nullptr};
 
 int64_t work_of(const Facts& facts, int64_t position_work = kPositionWork) {
   return times(facts.positions, min(row_bytes(facts), INT64_MAX / 2) + position_work);
-}
-
-int64_t copy_bytes(const Facts& facts) {
-  return times(facts.span / facts.item_size, facts.accumulator_size);
 }
 
 bool has_many_slices(const Facts& facts) {
@@ -80,6 +78,26 @@ bool is_short(const Facts& facts) { return row_bytes(facts) <= kMaxShortRowBytes
 
 bool sums_halves(const Facts& facts) { return allows(facts, Strategy::Grouped); }
 
+/// Halves need float32 totals anyway. In a job too small to share, one copy is the cheapest kind.
+bool suits_one_copy(const Facts& facts, int64_t rows_per_position) {
+  return sums_halves(facts) && is_short(facts) &&
+         facts.span <=
+             min(times(facts.positions, rows_per_position * row_bytes(facts)), 2 * kCopyWork);
+}
+
+bool is_skewed(const Statistics& statistics) {
+  return statistics.heaviest * kStallingFraction >= statistics.sampled;
+}
+
+/// The share of keys seen only once estimates the share of updates to keys not seen at all.
+bool has_many_keys(const Statistics& statistics) {
+  return statistics.lone_runs * 4 > statistics.runs;
+}
+
+bool has_repeats(const Statistics& statistics) {
+  return statistics.lone_runs * 2 < statistics.runs;
+}
+
 int64_t positions_per_hot_key(const Facts& facts) {
   if (is_narrow(facts)) return kPositionsPerHotKey;
   return is_short(facts) ? kShortRowsPerHotKey : kRowsPerHotKey;
@@ -96,18 +114,23 @@ bool may_sum_runs(const Facts& facts) {
          (facts.slice >= kMinRunSlice || !has_many_slices(facts) || facts.run >= kMinKnownRun);
 }
 
-/// The logs of keys that aren't sorted are merged on one thread, so their runs must be longer.
 bool runs_pay(const Facts& facts, const Statistics& statistics) {
-  if (!statistics.sorted) return has_runs_of(statistics, kLongRun);
+  const int64_t adds = kRunAdds + facts.width * kRunColumnAdds;
+  if (!statistics.sorted) {
+    // Copies serve a dominant key well, and spare halves the sorting of their logs.
+    const bool copies = (has_dominant_key(statistics) && may_set_dominant_apart(facts)) ||
+                        (sums_halves(facts) && reorders(general_summation(facts).strategy));
+    return has_runs_of(statistics, copies ? kLongRun : adds + kSerialRunAdds);
+  }
   const int64_t steps = statistics.sampled - statistics.windows;
   const int64_t changes = statistics.runs - statistics.windows;
-  return changes * facts.width * kRunAdds * statistics.windows <=
+  return changes * adds * statistics.windows <=
          steps * (statistics.windows + kWaitingAdds * statistics.whole_windows);
 }
 
 /// Whether registers can hold a row through each run, which they can't for a private copy.
 bool holds_runs(const Facts& facts, const Statistics& statistics) {
-  return facts.holds_totals != 0 && !has_narrow_totals(facts) && has_runs_of(statistics, kLongRun);
+  return facts.holds_totals != 0 && has_runs_of(statistics, kLongRun);
 }
 
 /// Rows that are too wide for `Runs` may still be summed by key if they come in runs.
@@ -119,18 +142,20 @@ Choice for_many_keys(const Facts& facts, const Statistics& statistics, const Cho
   if (holds && !allows(facts, Strategy::Held)) return hot;
   // Sorted ones are better shared out by ranges, which needs no merging.
   if (statistics.clustered && !sums_halves(facts)) return holds ? kInOrder : general;
+  if (holds && general.pieces > 1 && facts.exact == 0) return hot.pieces > 1 ? hot : kInOrder;
   // Where the order is free, the race can still try it.
   if (!has_runs_of(statistics, kLongRun) || facts.exact != 0 ||
-      !(is_short(facts) || sums_halves(facts)) || (general.pieces > 1 && !holds))
+      !(is_short(facts) || sums_halves(facts)) || general.pieces > 1)
     return general;
   // The adds of a wide row's columns overlap, so only threads gain from its runs.
-  return hot.pieces == 1 && !is_narrow(facts) && !sums_halves(facts) ? general : hot;
+  return hot.pieces == 1 && (holds || !is_narrow(facts)) && !sums_halves(facts) ? general : hot;
 }
 
-/// Whether a few keys are summed faster in the `hot` way than in the `general` one.
+/// Whether a few keys are summed faster in the `hot` way than in the `general` one, where rows are
+/// wide or come in long runs.
 bool hashing_pays(const Facts& facts, const Statistics& statistics, const Choice& hot,
                   const Choice& general) {
-  const bool skewed = statistics.heaviest * kStallingFraction >= statistics.sampled;
+  const bool skewed = is_skewed(statistics);
   if (skewed && is_narrow(facts)) return true;
   if (general.pieces > 1) return holds_runs(facts, statistics) && hot.pieces >= general.pieces;
   const bool mostly_one = statistics.heaviest * 2 >= statistics.sampled;
@@ -145,6 +170,24 @@ bool hashing_pays(const Facts& facts, const Statistics& statistics, const Choice
                              (mostly_one && row_bytes(facts) <= kMaxHotRowBytes));
 }
 
+/// For short rows whose keys come up again and again, in no order.
+Choice least_work(const Facts& facts, const Statistics& statistics, const Choice& hot,
+                  const Choice& general) {
+  Choice best = general;
+  const auto consider = [&](const Choice& choice) {
+    if (work_per_position(facts, statistics, choice) < work_per_position(facts, statistics, best))
+      best = choice;
+  };
+  if (allows(facts, Strategy::Private) && may_take_one_copy(facts) && !reorders(general.strategy))
+    consider({Strategy::Private, 1, kSmallDestination});
+  if (may_set_dominant_apart(facts) && has_dominant_key(statistics)) {
+    consider({Strategy::Dominant, summation_pieces(facts, statistics, Strategy::Dominant),
+              "one of many destinations takes much of the updates"});
+  }
+  consider(hot);
+  return best;
+}
+
 }  // namespace
 
 bool summation_wants_sample(const Facts& facts) {
@@ -152,9 +195,19 @@ bool summation_wants_sample(const Facts& facts) {
          (may_sum_runs(facts) || may_sum_by_key(facts));
 }
 
+bool has_dominant_key(const Statistics& statistics) {
+  return statistics.dominance * kStallingFraction > statistics.sampled;
+}
+
+bool has_hot_copies(const Facts& facts, const Statistics& statistics) {
+  return has_narrow_totals(facts) && !(facts.holds_totals != 0 && summation_wants_sample(facts) &&
+                                       has_runs_of(statistics, kMinHeldHotRun));
+}
+
 bool may_set_dominant_apart(const Facts& facts) {
   return allows(facts, Strategy::Dominant) && is_large(facts) &&
-         copy_bytes(facts) <= min(kMaxCopyBytes, times(facts.positions, kCopiedBytesPerDominated));
+         copy_bytes(facts) <=
+             min(kMaxCopiesBytes, times(facts.positions, kCopiedBytesPerDominated));
 }
 
 int64_t summation_pieces(const Facts& facts, const Statistics& statistics, Strategy strategy) {
@@ -192,29 +245,26 @@ Choice choose_summation(const Facts& facts, const Statistics& statistics) {
   if (!may_sum_by_key(facts) || (!sampled && hint != Hint::Frequent)) return general;
   const Choice hot = chosen(Strategy::Hot, "a few destinations take most of the updates");
   if (!sampled) return hot;
-  // The share of keys seen only once estimates the share of updates to keys not seen at all.
-  if (statistics.lone_runs * 4 > statistics.runs) {
-    if (may_set_dominant_apart(facts) &&
-        statistics.dominance * kDominantFraction >= statistics.sampled)
-      return chosen(Strategy::Dominant, "one of many destinations takes much of the updates");
+  // Without a copy halves are slow, so logs may pay for some hundreds of keys.
+  const bool repeat = !statistics.clustered &&
+                      (is_skewed(statistics) || (sums_halves(facts) && has_repeats(statistics)));
+  if (is_short(facts) && !has_runs_of(statistics, kLongRun) &&
+      (repeat || !has_many_keys(statistics)))
+    return least_work(facts, statistics, hot, general);
+  if (has_many_keys(statistics) || new_keys_among(kPositionsPerNewKey, statistics) > 0)
     return for_many_keys(facts, statistics, general);
-  }
   return hashing_pays(facts, statistics, hot, general) ? hot : general;
 }
 
-/// Halves need float32 totals anyway. In a job too small to share, one copy is the cheapest kind.
-bool may_take_one_copy(const Facts& facts) {
-  return sums_halves(facts) && is_short(facts) &&
-         facts.span <= min(times(facts.positions, row_bytes(facts)), 2 * kCopyWork);
-}
+bool may_take_one_copy(const Facts& facts) { return suits_one_copy(facts, kSparseCopyRows); }
 
 Choice general_summation(const Facts& facts) {
   if (!allows(facts, Strategy::Private) || !is_large(facts)) return kInOrder;
   const int64_t copies = summation_pieces(facts, {}, Strategy::Private);
-  const bool spares_sorting = may_take_one_copy(facts) && work_of(facts) < 2 * kCopyWork;
+  const bool spares_sorting = suits_one_copy(facts, 1) && work_of(facts) < 2 * kCopyWork;
   if (copy_bytes(facts) <= kMaxCopyBytes && has_small_totals(facts) &&
       (copies > 1 || spares_sorting) && !has_many_slices(facts)) {
-    return {Strategy::Private, copies, "the destination is small beside the update"};
+    return {Strategy::Private, copies, kSmallDestination};
   }
   return kInOrder;
 }

@@ -22,8 +22,14 @@ bool summation_wants_sample(const Facts& facts);
 Choice choose_summation(const Facts& facts, const Statistics& statistics);
 /// For indices with no pattern. It also takes over when a pattern doesn't hold.
 Choice general_summation(const Facts& facts);
-/// Whether that may be `Private` with a single copy, for this job or for one with fewer positions.
+/// Whether either may give `Private` with a single copy, for this job or for one with fewer
+/// positions.
 bool may_take_one_copy(const Facts& facts);
+/// Whether each key of `Strategy::Hot` has several totals, which positions take in turn. A wide row
+/// takes so long that the next add needn't wait anyway, and registers hold a row through its runs.
+bool has_hot_copies(const Facts& facts, const Statistics& statistics);
+/// Whether one key has so many of the updates that they wait for each other.
+bool has_dominant_key(const Statistics& statistics);
 /// Whether a copy is small enough for `Strategy::Dominant`.
 bool may_set_dominant_apart(const Facts& facts);
 

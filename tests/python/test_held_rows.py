@@ -121,7 +121,7 @@ def test_long_runs_of_sorted_rows_are_held_unasked():
     assert "strategy: held" not in plan.explain(x, np.arange(60_000) % 2000, values)
 
 
-@pytest.mark.parametrize("width", [16, 50])
+@pytest.mark.parametrize("width", [5, 8, 13, 16, 50])
 def test_sums_by_key_round_alike_whether_or_not_their_runs_are_held(set_threads, width):
     """The interpreter holds no rows."""
     rng = np.random.default_rng(0)
@@ -137,7 +137,7 @@ def test_sums_by_key_round_alike_whether_or_not_their_runs_are_held(set_threads,
 
 
 @pytest.mark.parametrize("dtype", ["f2", BF16])
-@pytest.mark.parametrize("width", [16, 45, 130])
+@pytest.mark.parametrize("width", [7, 16, 45, 130])
 @pytest.mark.parametrize("order", ["sorted", "any"])
 def test_runs_of_halves_are_held_in_float32_and_rounded_once(set_threads, order, width, dtype):
     """Float32 sums these exactly in any order, and a half doesn't."""
