@@ -184,7 +184,8 @@ bool CpuLaunch::is_raced() const {
   execution_.was_ready = was_ready && typical;
   if (status != cpu::Status::Ok) return status;
   if (watches && typical) race->record_share_of_core((time_on_core() - own_start) / took.count());
-  rank == way.variation.rank ? race->record(took.count(), typical) : race->withdraw();
+  const bool preempted = race->may_have_stalled(took.count()) && was_preempted();
+  rank == way.variation.rank ? race->record(took.count(), typical, preempted) : race->withdraw();
   // A job that takes far longer than its estimate may have been denied threads that it could use.
   std::int64_t& cost = step_.main->facts.cost;
   const auto measured = static_cast<std::int64_t>(1000 * race->early_time());

@@ -42,9 +42,9 @@ constexpr double kUncachedCall = 20 * kMillisecond;
 /// Old times count half after this long, which spans many of the system's time slices.
 constexpr double kHalfLife = 40 * kMillisecond;
 constexpr double kCallsInHalfLife = 8;
-/// A call has stalled if it takes twice its usual time and this much more, which is less than any
-/// time slice of another process. A short trial seldom meets a stall, and the leader often does, so
-/// they count against all ways with the same use of threads.
+/// A call may have stalled if it takes twice its usual time and this much more, which is less than
+/// any time slice of another process. A short trial seldom meets a stall, and the leader often
+/// does, so they count against all ways with the same use of threads.
 constexpr double kLeastStall = 0.5 * kMillisecond;
 /// A rival must be this much faster, or noise would keep changing the leader.
 constexpr double kMargin = 0.96;
@@ -141,10 +141,15 @@ Way Race::next() {
   return kWays[running_];
 }
 
-bool Race::learn(double took) {
+bool Race::may_have_stalled(double took) const {
+  const Ratio& usual = entrants_[running_].usual;
+  return usual.is_known() && took > 2 * usual.value() + kLeastStall;
+}
+
+bool Race::learn(double took, bool preempted) {
   Ratio& usual = entrants_[running_].usual;
   // Two slow calls in a row more likely mean other indices.
-  stalled_ = !stalled_ && usual.is_known() && took > 2 * usual.value() + kLeastStall;
+  stalled_ = !stalled_ && preempted && may_have_stalled(took);
   const double own = stalled_ ? usual.value() : took;
   const double half_life = std::max(kHalfLife, kCallsInHalfLife * own);
   slowdowns_[kWays[running_].alone ? 1 : 0].add(took, own, clock_, half_life);
@@ -152,12 +157,13 @@ bool Race::learn(double took) {
   return !stalled_;
 }
 
-void Race::record(double took, bool typical) {
+void Race::record(double took, bool typical, bool preempted) {
   if (!typical) return;
+  took = std::max(took, 1.0);  // A coarse clock may show no time at all.
   clock_ += took;
   least_ = calls_++ == 0 ? took : std::min(least_, took);
   const bool counts = !is_trial() || trial_calls_ >= uncounted_calls(running_, took);
-  const bool learned = counts && learn(took);
+  const bool learned = counts && learn(took, preempted);
   if (is_trial()) {
     trial_time_ += took;
     ++trial_calls_;

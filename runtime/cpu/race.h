@@ -40,8 +40,11 @@ class Race {
   /// The way for the next call. Unless that call fails, `record` or `withdraw` follows.
   Way next();
   [[nodiscard]] bool is_trial() const { return running_ != leader_; }
-  /// A call that had to compile or load a kernel is not `typical`.
-  void record(double took, bool typical);
+  /// Whether the call took so long that it may have lost a time slice to another process.
+  [[nodiscard]] bool may_have_stalled(double took) const;
+  /// A call that had to compile or load a kernel is not `typical`. One that may have stalled
+  /// counts as it is, unless its caller has lately been `preempted`.
+  void record(double took, bool typical, bool preempted = false);
   /// Whether the call is so long that it can afford to find out what share of its time the caller
   /// has a core. That goes before `record`.
   [[nodiscard]] bool watches_for_crowding() const;
@@ -76,7 +79,7 @@ class Race {
   /// The time that a call of a way which has run is expected to take, stalls included.
   [[nodiscard]] double expected(int way) const;
   /// Takes note of a call of the running way. False if that says nothing of its usual time.
-  bool learn(double took);
+  bool learn(double took, bool preempted);
   /// How many of a trial's first calls say too little, if each takes this long.
   [[nodiscard]] int uncounted_calls(int way, double each) const;
   [[nodiscard]] bool is_crowded() const;

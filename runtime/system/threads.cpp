@@ -3,6 +3,7 @@
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 #include <ctime>
 #include <system_error>
 #include <thread>
+#include <utility>
 
 #include "compiler/ir/error.h"
 #include "indexjit/indexjit.h"
@@ -231,6 +233,13 @@ double time_on_core() {
   timespec time{};
   clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
   return static_cast<double>(time.tv_sec) * 1e9 + static_cast<double>(time.tv_nsec);
+}
+
+bool was_preempted() {
+  thread_local std::int64_t switches = 0;
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return std::exchange(switches, usage.ru_nivcsw) != usage.ru_nivcsw;
 }
 
 int thread_id() { return static_cast<int>(syscall(SYS_gettid)); }

@@ -34,6 +34,10 @@ bool start_thread(const char* name, const std::function<void()>& body);
 /// The nanoseconds for which the calling thread has run. It takes a system call.
 double time_on_core();
 
+/// Whether the system has taken the calling thread's core since it last asked. It takes a system
+/// call.
+bool was_preempted();
+
 /// The calling thread's number in the system. glibc has `gettid` only from 2.30 on.
 int thread_id();
 

@@ -12,11 +12,12 @@ constexpr double kCall = 100e3;
 constexpr int kRanks = 4;
 
 /// The mean time of `calls` calls. A way that doesn't exist takes 0.
-double mean_time(Race& race, int calls, const std::function<double(const Way&)>& time_of) {
+double mean_time(Race& race, int calls, const std::function<double(const Way&)>& time_of,
+                 bool preempted = true) {
   double total = 0;
   for (int call = 0; call < calls; ++call) {
     const double took = time_of(race.next());
-    took > 0 ? race.record(took, true) : race.withdraw();
+    took > 0 ? race.record(took, true, preempted) : race.withdraw();
     total += took > 0 ? took : time_of({});
   }
   return total / calls;
@@ -142,6 +143,17 @@ TEST(Race, DoesNotTakeFarSlowerIndicesForStalls) {
   };
   mean_time(race, 200, later);
   EXPECT_LT(mean_time(race, 500, later), 11 * kCall);
+}
+
+TEST(Race, CountsSlowCallsThatWereNotPreempted) {
+  Race race(1, 2, false, 0);
+  int call = 0;
+  const auto time_of = [&](const Way& way) {
+    const bool hard = ++call % 3 == 0;
+    return kCall * (way.variation.rank == 1 ? (hard ? 60 : 55) : (hard ? 150 : 50));
+  };
+  mean_time(race, 300, time_of, false);
+  EXPECT_LT(mean_time(race, 3000, time_of, false), 65 * kCall);
 }
 
 TEST(Race, SoonNoticesThatThreadsPayAgain) {
