@@ -88,8 +88,8 @@ inline constexpr int kMaxRunWidth = 4;
 inline constexpr int kDominantCopies = 8;
 
 inline constexpr int kHotTableBits = 11;
-/// Narrow rows have this many copies of a hot key's accumulators, which positions take in turn, so
-/// that an add needn't wait for the one before. It decides how a sum rounds.
+/// Narrow rows may have this many copies of a hot key's accumulators, which positions take in turn,
+/// so that an add needn't wait for the one before. It decides how a sum rounds.
 inline constexpr int kHotCopies = 4;
 
 /// The copies that an entry has room for, which makes it a multiple of 16 bytes.

@@ -142,7 +142,7 @@ Choice for_many_keys(const Facts& facts, const Statistics& statistics, const Cho
   if (holds && !allows(facts, Strategy::Held)) return hot;
   // Sorted ones are better shared out by ranges, which needs no merging.
   if (statistics.clustered && !sums_halves(facts)) return holds ? kInOrder : general;
-  if (holds && general.pieces > 1 && facts.exact == 0) return hot.pieces > 1 ? hot : kInOrder;
+  if (holds && general.pieces > 1 && facts.exact == 0) return hot;
   // Where the order is free, the race can still try it.
   if (!has_runs_of(statistics, kLongRun) || facts.exact != 0 ||
       !(is_short(facts) || sums_halves(facts)) || general.pieces > 1)
@@ -200,8 +200,10 @@ bool has_dominant_key(const Statistics& statistics) {
 }
 
 bool has_hot_copies(const Facts& facts, const Statistics& statistics) {
-  return has_narrow_totals(facts) && !(facts.holds_totals != 0 && summation_wants_sample(facts) &&
-                                       has_runs_of(statistics, kMinHeldHotRun));
+  // Where an export names its width, any may be held. But a window's entries always have copies.
+  const bool holds = facts.holds_totals != 0 && facts.width > kMaxRunWidth &&
+                     summation_wants_sample(facts) && has_runs_of(statistics, kMinHeldHotRun);
+  return has_narrow_totals(facts) && !holds;
 }
 
 bool may_set_dominant_apart(const Facts& facts) {

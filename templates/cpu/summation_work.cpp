@@ -15,7 +15,7 @@ constexpr int64_t kCopiedByteWork = 3;
 constexpr int64_t kEntryWork = 2048, kHalfEntryWork = 4096;
 /// Without a copy, each row of halves is dealt to a bucket or sorted.
 constexpr int64_t kHalfSortingWork = 512;
-/// Only rows of halves up to this size are summed in the order of the view by way of a copy.
+/// A sum of halves in the order of the view may count on a copy only for rows of up to this size.
 constexpr int64_t kMaxWidenedBytes = 16;
 
 int64_t work_alone(const Facts& facts, const Statistics& statistics, const Choice& choice) {

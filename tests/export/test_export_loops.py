@@ -49,6 +49,17 @@ def test_uneven_segments_of_scalars(tmp_path, text, count):
     check(tmp_path, text, types, *([v, i, p] if "[i]" in text else [v, p]))
 
 
+def test_a_few_keys_in_runs_with_a_named_width(tmp_path):
+    export = Export(tmp_path, "x[i] += v", ["x:f32[rows,w]", "i:i64[n]", "v:f32[n,w]"])
+    rng = np.random.default_rng(0)
+    for width in [1] * 12 + [2, 4, 5, 15, 16]:
+        i = rng.integers(20, size=8000).repeat(13)
+        v = rng.integers(-9, 10, (len(i), width)).astype("f4")
+        x, expected = np.zeros((2, 2_000_000 // width, width), "f4")
+        np.add.at(expected, i, v)
+        assert_same_bits(export(x, i, v), expected)
+
+
 @pytest.mark.parametrize(("dtype", "name"), [("f4", "f32"), ("f2", "f16")])
 @pytest.mark.parametrize("rows", [3000, 90_000])
 def test_one_dominant_key(tmp_path, dtype, name, rows):
