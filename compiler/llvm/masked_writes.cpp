@@ -16,8 +16,9 @@ constexpr int kSparseWriteBytes = 256;
 constexpr int kSparseOnAmd = 6;
 /// That is decided anew for each block of so many positions.
 constexpr int kMaskBlock = 4096;
-/// With so many truths in a word, scattered rows gain nothing from being listed.
-constexpr int kMostlyTrue = 46;
+/// With so many truths in a word, scattered rows gain nothing from being listed. Narrow ones have
+/// more to lose by a mispredicted branch.
+constexpr int kMostlyTrue = 46, kMostlyTrueIfNarrow = 59;
 
 bool is_plain(const Instruction& node) { return node.op != Op::Lookup && !node.can_fail(); }
 
@@ -50,7 +51,7 @@ bool scatters_masked_rows(const Nest& nest) {
   const Program& program = nest.program;
   const auto& s = nest.statement;
   return program.has_row && s.condition >= 0 && !s.destination.form.lookups.empty() &&
-         (nest.frame.axes[s.condition] & axis_bit(program.row_axis())) == 0 && reads_mask(nest) &&
+         (nest.frame.axes[s.condition] & axis_bit(program.row_axis())) == 0 &&
          program.position_axis() == 0 && program.walked < 0 && !program.tiled &&
          !program.has_twins() && !program.fetches_by(Fetch::Type::Crosswise) && !is_long(s) &&
          !looks_up_along(s.nodes, nest.frame.axes, program.row_axis()) &&
@@ -63,6 +64,7 @@ void for_each_masked_row(Nest& nest, const Span& span, bool fetch_destination, B
   const int axis = nest.program.position_axis();
   const int lanes = b.features.vector_bytes / 4;
   Prefetcher prefetcher(nest.frame, fetch_destination, axis);
+  const int mostly_true = prefetcher.has_narrow_rows() ? kMostlyTrueIfNarrow : kMostlyTrue;
   b.loop(span.first, span.last, PositionList::kCapacity, [&](Value* first) {
     Value* last = b.smaller(b.CreateAdd(first, b.word(PositionList::kCapacity)), span.last);
     PositionList list(nest, span.outer, first);
@@ -76,7 +78,7 @@ void for_each_masked_row(Nest& nest, const Span& span, bool fetch_destination, B
       nest.sweep(sampled, last, {lanes, 1}, add);
       list.for_each(prefetcher, true, body);
     };
-    b.either(b.CreateICmpSLT(list.size(), b.word(kMostlyTrue)), listed, [&] {
+    b.either(b.CreateICmpSLT(list.size(), b.word(mostly_true)), listed, [&] {
       nest.for_each_position({span.outer, first, last, span.origin}, fetch_destination, body);
     });
   });

@@ -37,7 +37,7 @@ void write_masked_rows(Nest& nest, const Span& span);
 
 /// Whether the condition reads a mask, and so may be false anywhere.
 bool reads_mask(const Nest& nest);
-/// Whether a mask chooses among rows that are scattered.
+/// Whether a mask, padding or missing labels leave out some of the rows that are scattered.
 bool scatters_masked_rows(const Nest& nest);
 /// Covers those that it chooses, and fetches no others.
 void for_each_masked_row(Nest& nest, const Span& span, bool fetch_destination, Body body);

@@ -154,3 +154,26 @@ def test_a_mask_chooses_among_scattered_rows(force, retune, strategy, width):
     for m in masks():
         with pytest.raises(IndexError, match="99"):
             plan(v, labels, m)
+
+
+@pytest.mark.parametrize("strategy", ["direct", "private"])
+@pytest.mark.parametrize("width", [2, 3, 16, 100])
+def test_padding_leaves_out_scattered_rows(force, retune, strategy, width):
+    force(strategy)
+    retune(core_cache=256)
+    rng = np.random.default_rng(0)
+    table = fenced(rng.integers(-9, 10, (500, width)).astype("f4"))
+    plan = ij.compile("x[d] += table[s]", padding=-1)
+    for m in masks():
+        x, expected = fenced(np.ones((99, width), "f4")), np.ones((99, width), "f4")
+        d, s = fenced(np.where(m, rng.integers(-99, 99, COUNT), -1)), rng.integers(-1, 500, COUNT)
+        kept = (d != -1) & (s != -1)
+        np.add.at(expected, d[kept], table[s[kept]])
+        assert_same(plan(x, d, table, s), expected)
+        d[5000], s[5000] = -1, 500
+        with pytest.raises(IndexError, match="index 500 "):
+            plan(x, d, table, s)
+        d[5000], s[5000] = 99, -1
+        with pytest.raises(IndexError, match="index 99 "):
+            plan(x, d, table, s)
+        assert_same(x, expected)
