@@ -117,9 +117,11 @@ bool may_sum_runs(const Facts& facts) {
 bool runs_pay(const Facts& facts, const Statistics& statistics) {
   const int64_t adds = kRunAdds + facts.width * kRunColumnAdds;
   if (!statistics.sorted) {
-    // Copies serve a dominant key well, and spare halves the sorting of their logs.
-    const bool copies = (has_dominant_key(statistics) && may_set_dominant_apart(facts)) ||
-                        (sums_halves(facts) && reorders(general_summation(facts).strategy));
+    // Copies serve a dominant key well, spare halves the sorting of their logs, and let an extreme
+    // skip most values.
+    const bool copies =
+        (has_dominant_key(statistics) && may_set_dominant_apart(facts)) ||
+        ((sums_halves(facts) || facts.sieves != 0) && reorders(general_summation(facts).strategy));
     return has_runs_of(statistics, copies ? kLongRun : adds + kSerialRunAdds);
   }
   const int64_t steps = statistics.sampled - statistics.windows;
@@ -142,7 +144,7 @@ Choice for_many_keys(const Facts& facts, const Statistics& statistics, const Cho
   if (holds && !allows(facts, Strategy::Held)) return hot;
   // Sorted ones are better shared out by ranges, which needs no merging.
   if (statistics.clustered && !sums_halves(facts)) return holds ? kInOrder : general;
-  if (holds && general.pieces > 1 && facts.exact == 0) return hot;
+  if (holds && general.pieces > 1) return facts.exact == 0 ? hot : kInOrder;
   // Where the order is free, the race can still try it.
   if (!has_runs_of(statistics, kLongRun) || facts.exact != 0 ||
       !(is_short(facts) || sums_halves(facts)) || general.pieces > 1)
