@@ -163,8 +163,11 @@ LogLayout log_layout(const Facts& facts, const Choice& choice, int64_t positions
 }
 
 LogLayout first_layout(const Facts& facts, const Choice& choice, bool short_runs, bool has_copies) {
-  if (choice.strategy == Strategy::Hot)
-    return log_layout(facts, choice, kPositionsPerHotEntry, has_copies);
+  if (choice.strategy == Strategy::Hot) {
+    // Narrow rows that do without copies have room to spare, for runs shorter than the sample's.
+    const bool roomy = has_narrow_totals(facts) && !has_copies;
+    return log_layout(facts, choice, roomy ? kPositionsPerRun : kPositionsPerHotEntry, has_copies);
+  }
   return log_layout(facts, choice, short_runs ? kPositionsPerShortRun : kPositionsPerRun);
 }
 
