@@ -66,15 +66,14 @@ Truth mask_for(Builder& b, Value* truth, llvm::Type* type) {
 
 }  // namespace
 
-/// On x86, LLVM turns most selects of one float into branches.
+/// On x86, LLVM turns most selects of one float, or of whole vectors, into branches.
 Number blend(Builder& b, Value* truth, Number yes, Number no) {
   llvm::Type* type = yes.real->getType()->getScalarType();
   if (truth != nullptr && Builder::lanes_of(truth) == 1 && type->isIntegerTy() &&
       yes.lanes() == 1 && no.lanes() == 1)
     return {b.unpredictable(truth, yes.real, no.real)};
   if (truth == nullptr || llvm::isa<llvm::Constant>(truth) || !b.features.x86 ||
-      !b.features.rounding || Builder::lanes_of(truth) > 1 || yes.imaginary != nullptr ||
-      !type->isFloatingPointTy())
+      !b.features.rounding || Builder::lanes_of(truth) > 1 || yes.imaginary != nullptr)
     return choose(b, truth, yes, no);
   const unsigned bits = type->getScalarSizeInBits();
   if (const int lanes = std::max(yes.lanes(), no.lanes()); lanes > 1) {

@@ -319,7 +319,7 @@ Cell Scope::emit(int id) const {
     case Op::Lookup: return emit_lookup(node, valid, live);
     case Op::Guard: return {valid == nullptr ? x : spread(b, x, Builder::lanes_of(valid)), valid};
     case Op::Fill:
-      return {(frame_->program.has_row ? choose : blend)(b, cells_[node.a].valid, x, y)};
+      return {(has_short_work(node.a) ? blend : choose)(b, cells_[node.a].valid, x, y)};
     case Op::Cast: return {cast(b, x, frame_->statement.nodes[node.a].dtype, node.dtype), valid};
     default:  // The elementwise ones.
       if (node.can_fail() && !speculative_) {
@@ -359,6 +359,15 @@ Cell Scope::emit_select(const Instruction& node) const {
           valid};
 }
 
+bool Scope::has_short_work(int id) const {
+  const Program& program = frame_->program;
+  const auto& s = frame_->statement;
+  if (!program.has_row) return true;
+  if (program.reduces_row) return (frame_->axes[id] & axis_bit(program.row_axis())) != 0;
+  return s.extents.back().baked() &&
+         s.extents.back().value * s.destination.dtype.size <= kCacheLine;
+}
+
 bool Scope::voids_only_negatives(int id) const {
   const auto& nodes = frame_->statement.nodes;
   const Instruction& node = nodes[id];
@@ -379,8 +388,7 @@ Cell Scope::emit_lookup(const Instruction& node, Value* valid, Value* live) cons
   Value* index = b.CreateFreeze(cast(b, {given}, from, i64).real);
   Value* bound = b.spread(frame_->number(node.bound), Builder::lanes_of(index));
   Value* zero = Builder::constant_like(index, 0);
-  // Where each position is one element, a wrong guess about a void costs several times its work.
-  const bool lone = !frame_->program.has_row && Builder::lanes_of(index) == 1 &&
+  const bool lone = has_short_work(node.a) && Builder::lanes_of(index) == 1 &&
                     Builder::lanes_of(live) == 1 && !speculative_;
   const auto or_zero = [&](Value* truth) {
     return lone && truth != nullptr ? b.without_branch(truth, index, zero)

@@ -184,6 +184,9 @@ class Scope {
   [[nodiscard]] Cell emit(int id) const;
   [[nodiscard]] Cell emit_listed_segment(int id) const;
   [[nodiscard]] Cell emit_select(const Instruction& node) const;
+  /// Whether each value of the node leads to so little work, that a wrong guess about a void would
+  /// cost more.
+  [[nodiscard]] bool has_short_work(int id) const;
   /// As for a grouping's labels. A plain check of the bound then sees to the voids too.
   [[nodiscard]] bool voids_only_negatives(int id) const;
   [[nodiscard]] Cell emit_lookup(const Instruction& node, Value* valid, Value* live) const;
