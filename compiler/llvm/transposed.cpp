@@ -52,7 +52,7 @@ void for_each_block(Nest& nest, const Span& span, int positions, int columns,
 }
 
 void transpose(Nest& nest, const Crosswise& access, const Span& block, const Band& band,
-               RowStart row, bool fetches_rows = false, bool is_long = false) {
+               RowStart row, bool fetches_rows = false, CopyRoute route = {}) {
   Builder& b = nest.b;
   const int axis = nest.program.position_axis();
   const std::vector<bool> no_nodes(nest.statement.nodes.size());
@@ -69,7 +69,8 @@ void transpose(Nest& nest, const Crosswise& access, const Span& block, const Ban
        .columns = b.CreateSub(band.last, band.first),
        .prefetches = b.CreateNot(nest.has_traffic(Traffic::Cached)),
        .fetches_rows = fetches_rows,
-       .is_long = is_long});
+       .is_long = route.is_long,
+       .is_crowded = route.is_long && !route.by_stack});
 }
 
 Value* block_on_stack(Builder& b, int bytes) {
@@ -118,7 +119,7 @@ void copy_through_stack(Nest& nest, const Crosswise& destination, const Span& bl
           is_whole, [&] { copy_whole_part(b, to, from, pitch, far); },
           [&] { b.CreateMemCpy(to, kAnyAddress, from, kAnyAddress, bytes); }, Odds::Likely);
     });
-    transpose(nest, destination, block, part, on_stack, false, is_long);
+    transpose(nest, destination, block, part, on_stack, false, nest.program.copy_route);
   });
 }
 
@@ -146,7 +147,7 @@ void copy_from_rows(Nest& nest, const Span& span, const Crosswise& destination) 
         b.prefetch(b.at(start, b.word(line * kCacheLine)));
     });
     if (route.by_stack) return copy_through_stack(nest, destination, block, band, row, far);
-    transpose(nest, destination, block, band, row, far, route.is_long);
+    transpose(nest, destination, block, band, row, far, route);
   });
 }
 

@@ -15,9 +15,15 @@ constexpr int kWovenAhead = 1024;
 /// A tile of narrower items doesn't fit the registers.
 constexpr int kMinTiledSize = 4;
 
+/// Stores to more lines of one set of L1 wait for each other, where a set has 8 or 12.
+constexpr int kMostColumnsInSet = 8;
+
 struct Transposer : Transposition {
   [[nodiscard]] int side() const { return kSquareBytes / size; }
-  [[nodiscard]] int vector_lanes() const { return b.features.vector_bytes / size; }
+  [[nodiscard]] int vector_lanes() const {
+    const int lanes = b.features.vector_bytes / size;
+    return is_crowded && size >= kMinTiledSize ? std::min(lanes, kMostColumnsInSet) : lanes;
+  }
   [[nodiscard]] int fewest() const { return std::min(side(), kMinPositions); }
   [[nodiscard]] bool takes_tiles() const {
     return to_array && size >= kMinTiledSize && vector_lanes() > side();
@@ -170,6 +176,29 @@ struct Transposer : Transposition {
     }
   }
 
+  /// The same from the first position on, by way of the stack, so that each column's stores follow
+  /// each other.
+  void stage_band(Value* start) const {
+    const int pitch = block_positions(is_long) * size;
+    llvm::AllocaInst* stack = b.local(b.getInt8Ty(), side() * pitch);
+    stack->setAlignment(llvm::Align(kCacheLine));
+    Value* column = b.smaller(start, b.CreateSub(columns, b.word(side())));
+    Transposer staged = *this;
+    staged.array = b.at(stack, b.CreateMul(column, b.word(-pitch)));
+    staged.stride = b.word(pitch);
+    staged.move_band(b.word(0), column);
+    Value* bytes = b.CreateMul(positions, b.word(size));
+    const auto copy = [&](Value* length) {
+      b.loop(b.word(0), b.word(side()), 1, [&](Value* k) {
+        b.CreateMemCpy(in_array(b.word(0), b.CreateAdd(column, k)), kAnyAddress,
+                       b.at(stack, b.CreateMul(k, b.word(pitch))), kAnyAddress, length);
+      });
+    };
+    b.either(
+        b.CreateICmpEQ(bytes, b.word(pitch)), [&] { copy(b.word(pitch)); }, [&] { copy(bytes); },
+        Odds::Likely);
+  }
+
   void move_vectors() const {
     b.loop(b.word(0), columns, step(), [&](Value* start) {
       Value* end = b.smaller(b.CreateAdd(start, b.word(step())), columns);
@@ -177,6 +206,7 @@ struct Transposer : Transposition {
         takes_tiles() ? b.loop(start, end, side(), body) : body(start);
       };
       b.when(prefetches, [&] { for_each_band([&](Value* column) { prefetch(column); }); });
+      if (is_crowded && side() > kMostColumnsInSet) return stage_band(start);
       Value* first = b.word(0);
       if (takes_tiles()) {
         Value* column = b.CreateSub(end, b.word(step()));

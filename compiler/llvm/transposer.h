@@ -25,6 +25,7 @@ struct Transposition {
   Value* prefetches;  ///< Whether to fetch the array ahead,
   bool fetches_rows;  ///< and then the rows too.
   bool is_long;
+  bool is_crowded;  ///< The array is written, and its columns share a few sets of the cache.
 };
 
 /// Some items may be moved twice.

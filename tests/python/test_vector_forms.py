@@ -120,6 +120,23 @@ def test_crowded_rows_that_end_within_a_part_are_copied_whole(set_threads, dtype
             assert_same(view.get(out=fenced(np.zeros_like(expected))), expected, width)
 
 
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4"])
+@pytest.mark.parametrize("count", [300, 515, 2047])
+def test_a_part_of_a_crowded_destination_is_written_and_no_more(set_threads, dtype, count):
+    plan, rng = ij.compile("y[:] = x[:, i]"), np.random.default_rng(0)
+    for width in [17, 40, 531]:
+        x = fenced(rng.integers(1, 99, (9, width)).astype(dtype)).T
+        index = rng.integers(-9, 9, count)
+        expected = np.zeros((width, 2048), dtype)
+        expected[:, -count:] = x[:, index]
+        for threads in (1, 3):
+            set_threads(threads)
+            out = fenced(np.zeros_like(expected))
+            assert "that are long" in plan.explain(out[:, -count:], x, index)
+            plan(out[:, -count:], x, index)
+            assert_same(out, expected, width)
+
+
 @pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8"])
 def test_transposed_blocks_overlap_only_themselves(dtype):
     rng = np.random.default_rng(0)
