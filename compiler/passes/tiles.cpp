@@ -24,6 +24,8 @@ constexpr std::int64_t kConflictingStride = 1024;
 constexpr std::int64_t kWayBytes = 4096;
 /// With more rows in one of its sets, most loads miss it; and soon the second cache too.
 constexpr std::int64_t kRowsInFirstLevel = 20, kRowsInSecondLevel = 32;
+/// A table of this size stays in the second cache or near it, however its rows lie.
+constexpr std::int64_t kNearTableBytes = 1 << 20;
 /// With fewer positions, long blocks lose more by leaving L1 than their columns gain.
 constexpr std::int64_t kManyPositions = 768;
 /// A tile costs a kernel call, so it should have about this many points.
@@ -296,8 +298,14 @@ CopyRoute copy_route(const Statement& s) {
   if (value.op != Op::Load) return {};
   const std::int64_t rows = rows_in_one_set(s, value.form);
   const Int pitch = s.destination.form.coefficient(s.rank() - 1);
-  if (pitch.value_or(1) % (kWayBytes / 2) == 0 && value.dtype.size <= 4 &&
-      rows <= kRowsInSecondLevel)
+  const bool crowded = pitch.value_or(1) % (kWayBytes / 2) == 0;
+  // A tile reads half a line of each row at once, where a square of narrower items reads a quarter.
+  if (crowded && value.dtype.size < 4)
+    return {.is_long = true, .by_stack = rows > kRowsInFirstLevel};
+  const Range table = range_of(value.form, s);
+  if (crowded && value.dtype.size == 4 &&
+      (rows <= kRowsInSecondLevel ||
+       (table.high - table.low).value_or(INT64_MAX) <= kNearTableBytes))
     return {.is_long = true};
   if (rows <= kRowsInFirstLevel) return {};
   // A usual block of bytes gives each column only one line.
