@@ -166,6 +166,10 @@ bool hashing_pays(const Facts& facts, const Statistics& statistics, const Choice
           ? copy_bytes(facts) > kMaxCopyBytes || !is_dense(facts) || statistics.distinct <= kFewKeys
           : hot.pieces >= 2 || mostly_one;
   if (sums_halves(facts) && has_small_totals(facts) && spares_sorting) return true;
+  // So few totals stay in the nearest cache, and are too few keys for threads to share evenly.
+  const bool has_few_totals =
+      times(facts.width, facts.accumulator_size) <= kSmallCopyBytes / max(statistics.distinct, 1);
+  if (sums_halves(facts) && skewed && has_few_totals && hot.pieces >= 2) return true;
   // Otherwise it is for the sake of threads.
   if (facts.width < kMinHashedWidth && work_of(facts) < kMinHashedWork) return false;
   return hot.pieces >= 2 && (is_short(facts) || (skewed && has_small_totals(facts)) ||

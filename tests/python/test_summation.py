@@ -48,6 +48,7 @@ JOBS = {
     "three keys": (hot(3), 60_000, (1000,), "f4", "hot"),
     "a hundred keys of a few halves": (hot(100), 2400, (640, 4), "f2", "private"),
     "two hundred keys of many halves": (hot(200), 15_000, (500_000, 3), "f2", "hot"),
+    "four wide rows of halves": (hot(4), 600, (300, 1024), "f2", "hot"),
     "short runs": (runs(4), 60_000, (500_000,), "f4", IN_ORDER),
     "runs of a dozen": (runs(12), 60_000, (500_000,), "f4", "runs"),
     "runs of rows of three": (runs(18), 30_000, (500_000, 3), "f4", "runs"),
