@@ -55,6 +55,18 @@ std::int64_t other_depth(const cpu::Facts& facts) {
   return allows(facts, Strategy::Segmented) ? 2 * cpu::kFarDepth : 1;
 }
 
+Field field_of(const CpuJob& job, const cpu::Context& context) {
+  const auto fetches = [&](Way way) {
+    return cpu::traffic_of(job.facts, {}, taking(way, context)) != cpu::Traffic::Cached;
+  };
+  const bool rows = job.program.fetches_by(Fetch::Type::Rows);
+  return {.threads = static_cast<int>(context.threads),
+          .ranks = job.facts.slice > 1 ? cpu::Shortlist::kMaxSize : 1,
+          .fetches_rows = rows,
+          .always_fetches = (rows || job.program.fetches_by(Fetch::Type::Elements)) &&
+                            fetches({}) && fetches({{.other_traffic = 1}})};
+}
+
 }  // namespace
 
 // NOLINTNEXTLINE(*-member-init): `counts_` is large, and `count` fills it.
@@ -155,8 +167,7 @@ bool CpuLaunch::is_raced() const {
   std::unique_ptr<Race>& race = step_.races[threads > 1 ? 1 : 0];
   if (!race || race->threads() != threads) {
     if (tier() == Tier::Jit && !step_.precompiled) precompile();
-    const int ranks = step_.main->facts.slice > 1 ? cpu::Shortlist::kMaxSize : 1;
-    race = std::make_unique<Race>(threads, ranks, step_.main->program.fetches_by(Fetch::Type::Rows),
+    race = std::make_unique<Race>(field_of(*step_.main, context_),
                                   step_.precompiled ? 0 : kCompileWait);
   }
   Way way = race->next();

@@ -58,18 +58,21 @@ bool is_twin(const Way& a, const Way& b) {
          a.variation.other_traffic == b.variation.other_traffic && a.alone == b.alone;
 }
 
+bool is_in(const Field& field, const Way& way) {
+  return way.variation.rank < field.ranks && (!way.alone || field.threads > 1) &&
+         (!way.other_depth || field.fetches_rows) &&
+         (way.variation.other_traffic != cpu::kNoPrefetches || field.always_fetches);
+}
+
 }  // namespace
 
-Race::Race(int threads, int ranks, bool fetches_rows, double compile_wait) : threads_(threads) {
+Race::Race(const Field& field, double compile_wait) : threads_(field.threads) {
   for (std::size_t way = 0; way < kWays.size(); ++way) {
-    const std::int64_t rank = kWays[way].variation.rank;
-    entrants_[way] = {
-        .entered = rank < ranks && (!kWays[way].alone || threads > 1) &&
-                   (!kWays[way].other_depth || fetches_rows),
-        .due = std::max(
-            kFirstInterval,
-            compile_wait * static_cast<double>(rank + (kWays[way].alone && ranks > 1 ? 1 : 0))),
-        .interval = kFirstInterval};
+    const std::int64_t waits =
+        kWays[way].variation.rank + (kWays[way].alone && field.ranks > 1 ? 1 : 0);
+    entrants_[way] = {.entered = is_in(field, kWays[way]),
+                      .due = std::max(kFirstInterval, compile_wait * static_cast<double>(waits)),
+                      .interval = kFirstInterval};
   }
 }
 

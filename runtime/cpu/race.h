@@ -18,22 +18,32 @@ struct Way {
   bool other_depth = false;  ///< Prefetches rows from another distance.
 };
 
+/// Which ways a job has.
+struct Field {
+  int threads = 1;
+  int ranks = 1;  ///< Only lower ones take part.
+  bool fetches_rows = false;
+  /// It prefetches by its indices whether it streams or not, so doing without is a further way.
+  bool always_fetches = false;
+};
+
 /// Times are in nanoseconds, on a clock that runs only while the job does.
 class Race {
  public:
   /// The first is the model's choice, which runs until another has proved faster.
   static constexpr std::array kWays{
       Way{}, Way{.alone = true}, Way{{.rank = 1}}, Way{{.other_traffic = 1}},
-      Way{.other_depth = true}, Way{{.rank = 2}}, Way{{.rank = 3}}, Way{{.rank = 1}, true},
-      Way{{.other_traffic = 1}, true}, Way{{.rank = 1, .other_traffic = 1}},
+      Way{{.other_traffic = cpu::kNoPrefetches}}, Way{.other_depth = true}, Way{{.rank = 2}},
+      Way{{.rank = 3}}, Way{{.rank = 1}, true}, Way{{.other_traffic = 1}, true},
+      Way{{.rank = 1, .other_traffic = 1}}, Way{{.other_traffic = cpu::kNoPrefetches}, true},
       // Each of these is tried only while its twin above leads.
       Way{{}, true, true}, Way{{.rank = 1}, false, true}, Way{{.other_traffic = 1}, false, true},
       Way{{.rank = 2}, false, true}, Way{{.rank = 3}, false, true}, Way{{.rank = 1}, true, true},
       Way{{.other_traffic = 1}, true, true}};
 
-  /// Only ranks below `ranks` take part. If there are several, each further one may need kernels of
-  /// its own, and so may running alone: each of those waits for one more `compile_wait`.
-  Race(int threads, int ranks, bool fetches_rows, double compile_wait);
+  /// If there are several ranks, each further one may need kernels of its own, and so may running
+  /// alone: each of those waits for one more `compile_wait`.
+  Race(const Field& field, double compile_wait);
 
   [[nodiscard]] int threads() const { return threads_; }
 

@@ -87,7 +87,9 @@ inline bool is_worth_buffering(int64_t bytes, const Facts& facts, const Tuning& 
 inline Traffic traffic_of(const Facts& facts, const Statistics& statistics,
                           const Context& context) {
   const Tuning& tuning = *context.tuning;
-  const bool other = context.variation != nullptr && context.variation->other_traffic != 0;
+  const int64_t departure = context.variation != nullptr ? context.variation->other_traffic : 0;
+  if (departure == kNoPrefetches) return Traffic::Cached;
+  const bool other = departure != 0;
   const int64_t in_lines = times(facts.positions, max(row_bytes(facts), kCacheLine));
   if (in_lines < tuning.core_cache || facts.read_bytes < tuning.core_cache - facts.span) {
     return other ? Traffic::Fetched : Traffic::Cached;

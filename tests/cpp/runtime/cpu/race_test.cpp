@@ -29,12 +29,12 @@ bool is_first(const Way& way) {
 }
 
 TEST(Race, LeavesAJobOfFewCallsToTheModel) {
-  Race race(2, kRanks, true, 0);
+  Race race({.threads = 2, .ranks = kRanks, .fetches_rows = true}, 0);
   EXPECT_EQ(mean_time(race, 10, [](const Way& way) { return is_first(way) ? kCall : 1; }), kCall);
 }
 
 TEST(Race, LosesLittleWhereTheModelIsRight) {
-  Race race(2, kRanks, true, 0);
+  Race race({.threads = 2, .ranks = kRanks, .fetches_rows = true}, 0);
   const auto time_of = [](const Way& way) { return is_first(way) ? kCall : 2 * kCall; };
   EXPECT_LT(mean_time(race, 50'000, time_of), 1.02 * kCall);
 }
@@ -42,14 +42,14 @@ TEST(Race, LosesLittleWhereTheModelIsRight) {
 TEST(Race, LosesLittleOfALongJobsFirstCalls) {
   constexpr double kLongCall = 50 * kCall;
   for (const int calls : {20, 50, 100, 400}) {
-    Race race(2, kRanks, true, 0);
+    Race race({.threads = 2, .ranks = kRanks, .fetches_rows = true}, 0);
     const auto time_of = [](const Way& way) { return is_first(way) ? kLongCall : 2 * kLongCall; };
     EXPECT_LT(mean_time(race, calls, time_of), 1.065 * kLongCall) << calls << " calls";
   }
 }
 
 TEST(Race, FindsAFasterWay) {
-  Race race(2, kRanks, true, 0);
+  Race race({.threads = 2, .ranks = kRanks, .fetches_rows = true}, 0);
   const auto time_of = [](const Way& way) { return way.variation.rank == 2 ? kCall : 1.5 * kCall; };
   mean_time(race, 200, time_of);
   EXPECT_LT(mean_time(race, 2000, time_of), 1.05 * kCall);
@@ -57,9 +57,9 @@ TEST(Race, FindsAFasterWay) {
 
 TEST(Race, TriesTheOtherDepthOnlyWhereRowsArePrefetched) {
   const auto time_of = [](const Way& way) { return way.other_depth ? kCall : 2 * kCall; };
-  Race with_rows(2, 1, true, 0);
+  Race with_rows({.threads = 2, .fetches_rows = true}, 0);
   EXPECT_LT(mean_time(with_rows, 2000, time_of), 1.1 * kCall);
-  Race without(2, 1, false, 0);
+  Race without({.threads = 2}, 0);
   EXPECT_EQ(mean_time(without, 2000, time_of), 2 * kCall);
 }
 
@@ -67,9 +67,19 @@ TEST(Race, TriesTheOtherDepthWithWhicheverWayLeads) {
   const auto time_of = [](const Way& way) {
     return kCall * (!way.alone ? 3 : way.other_depth ? 1 : 2);
   };
-  Race race(2, kRanks, true, 0);
+  Race race({.threads = 2, .ranks = kRanks, .fetches_rows = true}, 0);
   mean_time(race, 200, time_of);
   EXPECT_LT(mean_time(race, 2000, time_of), 1.1 * kCall);
+}
+
+TEST(Race, DropsPrefetchesWhereTheOtherTrafficKeepsThem) {
+  const auto time_of = [](const Way& way) {
+    return way.variation.other_traffic == cpu::kNoPrefetches ? kCall : 2 * kCall;
+  };
+  Race streaming({.threads = 2, .always_fetches = true}, 0);
+  EXPECT_LT(mean_time(streaming, 2000, time_of), 1.1 * kCall);
+  Race plain({.threads = 2}, 0);
+  EXPECT_EQ(mean_time(plain, 2000, time_of), 2 * kCall);
 }
 
 TEST(Race, IsNotMisledByWhatOtherTrafficLeftInTheCaches) {
@@ -79,7 +89,7 @@ TEST(Race, IsNotMisledByWhatOtherTrafficLeftInTheCaches) {
     in_a_row = way.variation.other_traffic != 0 ? in_a_row + 1 : 0;
     return (is_first(way) ? 1 : in_a_row == 1 ? 0.5 : 1.5) * kLongCall;
   };
-  Race race(1, 1, false, 0);
+  Race race({.threads = 1}, 0);
   int others = 0;
   for (int call = 0; call < 100; ++call) {
     const Way way = race.next();
@@ -90,7 +100,7 @@ TEST(Race, IsNotMisledByWhatOtherTrafficLeftInTheCaches) {
 }
 
 TEST(Race, FollowsTheLoadOfTheMachine) {
-  Race race(2, 1, true, 0);
+  Race race({.threads = 2, .fetches_rows = true}, 0);
   const auto idle = [](const Way& way) { return way.alone ? 2 * kCall : kCall; };
   const auto busy = [](const Way& way) { return way.alone ? 2 * kCall : 6 * kCall; };
   mean_time(race, 5000, idle);
@@ -116,7 +126,7 @@ class SharedCore {
 };
 
 TEST(Race, IsNotMisledByTrialsThatFitInATimeSlice) {
-  Race race(1, kRanks, true, 0);
+  Race race({.threads = 1, .ranks = kRanks, .fetches_rows = true}, 0);
   SharedCore core;
   const auto time_of = [&](const Way& way) {
     return core.wall_time(way.variation.rank == 2 ? kCall : 1.5 * kCall);
@@ -126,7 +136,7 @@ TEST(Race, IsNotMisledByTrialsThatFitInATimeSlice) {
 }
 
 TEST(Race, GoesAloneWhereOnlyThreadsStall) {
-  Race race(2, kRanks, true, 0);
+  Race race({.threads = 2, .ranks = kRanks, .fetches_rows = true}, 0);
   SharedCore core;
   const auto time_of = [&](const Way& way) {
     return way.alone ? kCall : core.wall_time(0.8 * kCall);
@@ -136,7 +146,7 @@ TEST(Race, GoesAloneWhereOnlyThreadsStall) {
 }
 
 TEST(Race, DoesNotTakeFarSlowerIndicesForStalls) {
-  Race race(1, kRanks, true, 0);
+  Race race({.threads = 1, .ranks = kRanks, .fetches_rows = true}, 0);
   mean_time(race, 5000, [](const Way& way) { return is_first(way) ? kCall : 2 * kCall; });
   const auto later = [](const Way& way) {
     return way.variation.rank == 2 ? 10 * kCall : 20 * kCall;
@@ -146,7 +156,7 @@ TEST(Race, DoesNotTakeFarSlowerIndicesForStalls) {
 }
 
 TEST(Race, CountsSlowCallsThatWereNotPreempted) {
-  Race race(1, 2, false, 0);
+  Race race({.threads = 1, .ranks = 2}, 0);
   int call = 0;
   const auto time_of = [&](const Way& way) {
     const bool hard = ++call % 3 == 0;
@@ -160,7 +170,7 @@ TEST(Race, SoonNoticesThatThreadsPayAgain) {
   const auto far = [](const Way& way) { return way.alone ? kCall : 1.2 * kCall; };
   const auto near = [](const Way& way) { return way.alone ? kCall : 0.6 * kCall; };
   for (int settled = 20'000; settled < 23'000; settled += 300) {
-    Race race(2, 1, false, 0);
+    Race race({.threads = 2}, 0);
     mean_time(race, settled, far);
     mean_time(race, 700, near);
     EXPECT_LT(mean_time(race, 200, near), 0.7 * kCall) << settled;
@@ -172,7 +182,7 @@ TEST(Race, TriesEveryWayBeforeNearlyEqualOnesAgain) {
   const auto time_of = [](const Way& way) {
     return kLongCall * (way.variation.rank == 3 ? 0.7 : way.other_depth ? 0.95 : 1);
   };
-  Race race(2, kRanks, true, 0);
+  Race race({.threads = 2, .ranks = kRanks, .fetches_rows = true}, 0);
   mean_time(race, 55, time_of);
   EXPECT_LT(mean_time(race, 20, time_of), 0.8 * kLongCall);
 }
@@ -180,7 +190,7 @@ TEST(Race, TriesEveryWayBeforeNearlyEqualOnesAgain) {
 TEST(Race, TriesALongJobAloneEarlyOnlyIfItsCallerLacksACore) {
   constexpr double kLongCall = 50 * kCall;
   const auto calls_until_alone = [](double share_of_core) {
-    Race race(2, kRanks, true, 0);
+    Race race({.threads = 2, .ranks = kRanks, .fetches_rows = true}, 0);
     for (int call = 0;; ++call) {
       const Way way = race.next();
       if (way.alone && way.variation.rank == 1) return call;
@@ -197,7 +207,7 @@ TEST(Race, SoonNoticesOtherIndicesOfTheSameShape) {
   const auto hot = [](const Way& way) { return way.alone ? kCall / 4 : 1.1 * kCall; };
   const auto spread = [](const Way& way) { return way.alone ? kCall : kCall / 3; };
   for (int settled = 100'000; settled < 110'000; settled += 1000) {
-    Race race(2, 1, true, 0);
+    Race race({.threads = 2, .fetches_rows = true}, 0);
     mean_time(race, settled, hot);
     mean_time(race, 800, spread);
     EXPECT_LT(mean_time(race, 500, spread), kCall / 2) << settled;
@@ -205,7 +215,7 @@ TEST(Race, SoonNoticesOtherIndicesOfTheSameShape) {
 }
 
 TEST(Race, DropsALeaderThatNoLongerExists) {
-  Race race(2, kRanks, true, 0);
+  Race race({.threads = 2, .ranks = kRanks, .fetches_rows = true}, 0);
   mean_time(race, 500, [](const Way& way) { return way.variation.rank == 3 ? kCall : 2 * kCall; });
   int missing = 0;
   mean_time(race, 500, [&](const Way& way) {
@@ -217,7 +227,7 @@ TEST(Race, DropsALeaderThatNoLongerExists) {
 }
 
 TEST(Race, SparesAShortJobTheKernelsOfOtherStrategies) {
-  Race race(2, kRanks, true, 1000 * kCall);
+  Race race({.threads = 2, .ranks = kRanks, .fetches_rows = true}, 1000 * kCall);
   std::int64_t highest = 0;
   const auto time_of = [&](const Way& way) {
     highest = std::max(highest, way.variation.rank);
