@@ -35,13 +35,14 @@ Value* emit_direct(Nest& nest) {
   if (nest.statement.combine == Combine::Check) report_index(nest);
   if (nest.statement.combine == Combine::Count) return emit_count(nest);
   if (nest.statement.compacts) return emit_compact(nest);
+  const auto write = [&](const Scope& points) { write_point(nest, points); };
   if (lists_twins(nest)) {
-    for_each_listed_twin(nest, true, [&](const Scope& twin) { write_point(nest, twin); });
+    for_each_listed_twin(nest, true, write);
     return nest.b.word(0);
   }
   if (auto spread =
           nest.statement.destination.form.lookups.empty() ? Spread::of(nest) : std::nullopt) {
-    for_each_spread_point(nest, *spread, [&](const Scope& points) { write_point(nest, points); });
+    for_each_spread_point(nest, *spread, write);
     return nest.b.word(0);
   }
   nest.hoist_columns();
@@ -56,6 +57,7 @@ Value* emit_direct(Nest& nest) {
     if (scatters_masked_rows(nest))
       return for_each_masked_row(nest, span, true, [&](const Scope& row) { write_row(nest, row); });
     if (writes_masked_elements(nest)) return write_masked_elements(nest, span);
+    if (unrolls_tiles(nest)) return for_each_tiled_point(nest, span, true, write);
     if (nest.program.has_row && !nest.overshoots(span))
       return in_transposed_blocks(nest, span, [&](const Span& rows) { write_rows(nest, rows); });
     const auto point_by_point = [&] {

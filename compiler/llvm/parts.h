@@ -84,6 +84,11 @@ Value* write_short_passes(Nest& nest);
 void in_transposed_blocks(Nest& nest, const Span& span,
                           llvm::function_ref<void(const Span&)> run_rows);
 
+/// Whether the program's tiles are short, and its statement too.
+bool unrolls_tiles(const Nest& nest);
+/// As `Nest::for_each_point`, for such a program.
+void for_each_tiled_point(Nest& nest, const Span& span, bool fetch_destination, Body body);
+
 /// Whether vectors of positions can work these nodes out, with no gather and no division.
 bool suits_vectors(const Nest& nest, const std::vector<bool>& nodes);
 /// Writes the key of each of the span's positions to the list, or `kNoKey` if it is skipped.

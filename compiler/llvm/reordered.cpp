@@ -67,6 +67,7 @@ Value* emit_private(Nest& nest) {
         b.when(row.enabled(), [&] { nest.for_each_in_row(row, add); });
       });
     }
+    if (unrolls_tiles(nest)) return for_each_tiled_point(nest, span, scale == 1, add);
     in_transposed_blocks(nest, span,
                          [&](const Span& rows) { nest.for_each_point(rows, scale == 1, add); });
   });

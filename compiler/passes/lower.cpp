@@ -98,6 +98,8 @@ Lowered lower(const Statement& s, const Preferences& preferences) {
   Lowering lowering(preferences.bake_all, plan.bake_width ? s.extents.back().value() : 1,
                     plan.bake_steps ? s.rank() - 1 : -1);
   const cpu::Tuning& tuning = preferences.tuning;
+  const std::int64_t tile = plan.facts.tile.value();
+  const bool is_short_tile = preferences.for_cpu && tile <= kMostUnrolledTile;
   Program program{.statement = {.combine = s.combine,
                                 .value = s.value,
                                 .condition = s.condition,
@@ -114,7 +116,8 @@ Lowered lower(const Statement& s, const Preferences& preferences) {
                   .reduces_row = plan.reduces_row,
                   .banded = plan.banded,
                   .banded_lists = plan.facts.banded.is(1),
-                  .tiled = !plan.facts.tile.is(0),
+                  .tiled = tile != 0,
+                  .short_tile = is_short_tile ? static_cast<int>(tile) : 0,
                   .rewritable = s.combine == Combine::Set && !reads_destination(s),
                   .copy_route = plan.fetches.back().type == Fetch::Type::Crosswise ? copy_route(s)
                                                                                    : CopyRoute{},

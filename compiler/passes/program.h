@@ -133,6 +133,7 @@ struct Program {
   bool banded = false;        ///< The row runs in a loop, which can keep to a band of columns.
   bool banded_lists = false;  ///< Lists and segments may get such a band, whatever the row's form.
   bool tiled = false;         ///< Every call does, since the row is strided; see `tile_width`.
+  int short_tile = 0;         ///< The columns of a whole tile, if they are few enough to unroll.
   /// It sets its destination without reading it, so writing a point twice does no harm.
   bool rewritable = false;
   CopyRoute copy_route = {};

@@ -56,12 +56,12 @@ std::string signature(const Program& program) {
         s.destination.form, s.value, s.condition, s.compacts, s.mask_rank, s.compact_stride,
         s.listing, s.start, s.finish, s.empty_bits, s.rounded, s.twins, s.head, program.walked,
         program.summing, program.has_row, program.reduces_row, program.banded, program.banded_lists,
-        program.tiled, program.rewritable, program.tickets.wide, program.tickets.stacked,
-        program.stacks_rows, program.fetches, program.ahead.elements, program.ahead.narrow_rows,
-        program.ahead.row_bytes, program.ahead.stream_bytes, program.ahead.style, program.runs_on,
-        program.short_axes, program.abreast, program.copy_route.is_long,
-        program.copy_route.by_stack, program.spreads, program.stretches, program.numbered,
-        program.short_rows, program.uneven_segments);
+        program.tiled, program.short_tile, program.rewritable, program.tickets.wide,
+        program.tickets.stacked, program.stacks_rows, program.fetches, program.ahead.elements,
+        program.ahead.narrow_rows, program.ahead.row_bytes, program.ahead.stream_bytes,
+        program.ahead.style, program.runs_on, program.short_axes, program.abreast,
+        program.copy_route.is_long, program.copy_route.by_stack, program.spreads, program.stretches,
+        program.numbered, program.short_rows, program.uneven_segments);
   return write.take();
 }
 

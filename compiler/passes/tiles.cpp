@@ -248,7 +248,7 @@ std::int64_t tile_width(const Statement& s, const std::vector<AxisSet>& axes) {
                                 ? kDenseTileBytes / widest
                                 : std::max({kTile, conflicts ? 0 : line, kTilePoints / positions});
   // Cutting a row of two lines would only pass over the positions twice.
-  return strided && width > tile && (conflicts || width > 2 * line) ? tile : 0;
+  return strided && width > tile && (conflicts || width > 2 * line) ? tile / kTile * kTile : 0;
 }
 
 int passes_abreast(const Statement& s, const std::vector<AxisSet>& axes) {

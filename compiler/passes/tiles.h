@@ -9,6 +9,8 @@ namespace indexjit {
 
 /// Columns in a tile. Each may be a stream of its own, and all of them in one set of the cache.
 inline constexpr std::int64_t kTile = 8;
+/// Kernels unroll a tile of that many columns, or of this many. No tile has a count between them.
+inline constexpr std::int64_t kMostUnrolledTile = 2 * kTile;
 /// Positions in a block that is transposed.
 inline constexpr int kBlockPositions = 64;
 /// A row of up to so many columns may be unrolled, with a stream for each.

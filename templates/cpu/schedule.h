@@ -90,7 +90,10 @@ inline Traffic traffic_of(const Facts& facts, const Statistics& statistics,
   const int64_t departure = context.variation != nullptr ? context.variation->other_traffic : 0;
   if (departure == kNoPrefetches) return Traffic::Cached;
   const bool other = departure != 0;
-  const int64_t in_lines = times(facts.positions, max(row_bytes(facts), kCacheLine));
+  // The elements of a row that goes in tiles mostly have a line each.
+  const int64_t in_lines =
+      times(facts.positions,
+            facts.tile != 0 ? times(facts.width, kCacheLine) : max(row_bytes(facts), kCacheLine));
   if (in_lines < tuning.core_cache || facts.read_bytes < tuning.core_cache - facts.span) {
     return other ? Traffic::Fetched : Traffic::Cached;
   }
