@@ -15,6 +15,8 @@ constexpr int kLongBlockRowBytes = 128;
 constexpr int kMaxBlockColumns = 128;
 /// Without the stack, a block's columns are limited only by the lines that it leaves half written.
 constexpr int kCopiedColumns = 512;
+/// A set of L1 has 8 or 12 lines.
+constexpr int kFewRows = 12;
 
 struct Crosswise {
   const Argument& operand;
@@ -70,7 +72,7 @@ void transpose(Nest& nest, const Crosswise& access, const Span& block, const Ban
        .prefetches = b.CreateNot(nest.has_traffic(Traffic::Cached)),
        .fetches_rows = fetches_rows,
        .is_long = route.is_long,
-       .is_crowded = route.is_long && !route.by_stack});
+       .is_crowded = route.is_long && (!route.by_stack || access.dtype.size >= 4)});
 }
 
 Value* block_on_stack(Builder& b, int bytes) {
@@ -96,6 +98,20 @@ void copy_whole_part(Builder& b, Value* to, Value* from, int bytes, bool prefetc
     if (prefetches && at % kCacheLine == 0)
       b.prefetch(b.at(from, b.word(bytes + at + kCacheLine - 1)), Keep::InL2);
   }
+}
+
+/// Whether so few of the listed rows differ that one set of the cache holds a line of each. It
+/// counts their hashes, and so may err low.
+Value* are_few(Builder& b, Value* rows, Value* count) {
+  constexpr int kHashBits = 6;  // One word has a bit for each.
+  llvm::AllocaInst* seen = b.variable(b.word(0));
+  b.loop(b.word(0), count, 1, [&](Value* at) {
+    Value* product = b.CreateMul(b.load_word(rows, at), b.getInt64(kHashMultiplier));
+    b.set(seen,
+          b.CreateOr(b.get(seen), b.CreateShl(b.word(1), b.CreateLShr(product, 64 - kHashBits))));
+  });
+  return b.CreateICmpSLE(b.CreateUnaryIntrinsic(llvm::Intrinsic::ctpop, b.get(seen)),
+                         b.word(kFewRows));
 }
 
 /// For rows that would crowd the cache: copies a part of each to the stack, and transposes from
@@ -146,8 +162,11 @@ void copy_from_rows(Nest& nest, const Span& span, const Crosswise& destination) 
       for (int line = 0; far && line < 2; ++line)
         b.prefetch(b.at(start, b.word(line * kCacheLine)));
     });
-    if (route.by_stack) return copy_through_stack(nest, destination, block, band, row, far);
-    transpose(nest, destination, block, band, row, far, route);
+    if (!route.by_stack) return transpose(nest, destination, block, band, row, far, route);
+    b.either(
+        are_few(b, rows, b.CreateSub(block.last, block.first)),
+        [&] { transpose(nest, destination, block, band, row, false, route); },
+        [&] { copy_through_stack(nest, destination, block, band, row, far); });
   });
 }
 

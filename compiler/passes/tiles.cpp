@@ -28,6 +28,8 @@ constexpr std::int64_t kRowsInFirstLevel = 20, kRowsInSecondLevel = 32;
 constexpr std::int64_t kNearTableBytes = 1 << 20;
 /// With fewer positions, long blocks lose more by leaving L1 than their columns gain.
 constexpr std::int64_t kManyPositions = 768;
+/// A larger copy waits for memory, and loses more by the shorter reads of long blocks.
+constexpr std::int64_t kMostCachedPoints = 1 << 22;
 /// A tile costs a kernel call, so it should have about this many points.
 constexpr std::int64_t kTilePoints = 256;
 /// With fewer indices, a loop over them spends most of its time on starting.
@@ -309,7 +311,10 @@ CopyRoute copy_route(const Statement& s) {
     return {.is_long = true};
   if (rows <= kRowsInFirstLevel) return {};
   // A usual block of bytes gives each column only one line.
-  return {.is_long = value.dtype.size == 1 && s.extents[s.rank() - 2].value_or(0) >= kManyPositions,
+  if (value.dtype.size == 1)
+    return {.is_long = s.extents[s.rank() - 2].value_or(0) >= kManyPositions, .by_stack = true};
+  const bool in_one_set = value.dtype.size == 4 && pitch.value_or(1) % kWayBytes == 0;
+  return {.is_long = in_one_set && product(s.extents).value_or(INT64_MAX) <= kMostCachedPoints,
           .by_stack = true};
 }
 

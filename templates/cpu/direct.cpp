@@ -46,9 +46,8 @@ Status run_columns(const Job& job, const Context& context, int64_t bands, Traffi
   if (facts.slice == 1 && allows(facts, Strategy::Columns) &&
       (short_runs || facts.positions < context.threads) &&
       row_bytes(facts) >= context.threads * kMinBandBytes) {
-    return run_columns(job, context,
-                       min(max(row_bytes(facts) / kWideBandBytes, context.threads), wanted),
-                       traffic);
+    const int64_t each = max(min(row_bytes(facts) / kWideBandBytes, wanted) / context.threads, 1);
+    return run_columns(job, context, min(each * context.threads, wanted), traffic);
   }
   const int64_t pieces = min(wanted, divide_up(facts.positions, whole));
   return status_of(for_each(context, pieces, [&](int64_t index) {

@@ -40,6 +40,24 @@ def test_fortran_tables_are_tiled_or_transposed(tier, set_threads, dtype, axis, 
         assert expected in view.explain() + view.explain("add")
 
 
+@pytest.mark.parametrize("cache", [1 << 10, 1 << 30])
+@pytest.mark.parametrize(("dtype", "columns"), [("f4", 16), ("f8", 8)])
+def test_whole_tiles_skip_padding_with_and_without_prefetches(
+    compiled, retune, cache, dtype, columns
+):
+    retune(core_cache=cache)
+    rng = np.random.default_rng(0)
+    x = fenced(random_array(rng, (51, 9001), dtype)).T
+    index = fenced(np.where(rng.random(300) < 0.3, -1, rng.integers(-9001, 9001, 300)))
+    view, kept = ij.at(x, padding=-1, fill_value=7)[index], index != -1
+    assert f"in tiles of {columns} columns" in view.explain()
+    assert_same(view.get(), np.where(kept[:, None], x[index], x.dtype.type(7)))
+    values = fenced(random_array(rng, view.shape, dtype))
+    expected = updated("add", x, index[kept], values[kept])
+    view.add(values, ordered=True)
+    assert_same(x, expected)
+
+
 def test_tiles_keep_the_order_of_a_sum_and_check_every_index(compiled, set_threads):
     rng = np.random.default_rng(0)
     x, index = np.zeros((500, 70), "f4", "F"), rng.integers(500, size=(40, 50))

@@ -120,6 +120,23 @@ def test_crowded_rows_that_end_within_a_part_are_copied_whole(set_threads, dtype
             assert_same(view.get(out=fenced(np.zeros_like(expected))), expected, width)
 
 
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8"])
+@pytest.mark.parametrize("count", [1000, 1024, 4096])
+def test_blocks_of_few_crowded_rows_alternate_with_others(set_threads, dtype, count):
+    rng = np.random.default_rng(0)
+    x = fenced(rng.integers(256, size=(600, 4096 // np.dtype(dtype).itemsize)).astype(dtype))
+    x = x[:, 5:].T
+    index = rng.integers(-600, 600, count)
+    index[:300] = index[:3].repeat(100)
+    index[-400:] = rng.choice([0, -1, 77, 78], 400)
+    view, expected = ij.at(x)[:, index], np.ascontiguousarray(x[:, index])
+    assert "on the stack" in view.explain()
+    assert dtype != "f4" or ("that are long" in view.explain()) == (count != 1000)
+    for threads in (1, 3):
+        set_threads(threads)
+        assert_same(view.get(out=fenced(np.zeros_like(expected))), expected)
+
+
 @pytest.mark.parametrize("dtype", ["u1", "i2", "f4"])
 @pytest.mark.parametrize("count", [300, 515, 2047])
 def test_a_part_of_a_crowded_destination_is_written_and_no_more(set_threads, dtype, count):
