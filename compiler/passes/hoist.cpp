@@ -25,9 +25,15 @@ bool is_plain(const Stage& stage) {
          std::ranges::count(stage.nodes, Op::Segment, &Node::op) == 0;
 }
 
-/// The nodes that a form's lookups need.
+/// The nodes that a form's lookups need. An index into an axis of one element is in no form, but
+/// counts too if it varies as those do.
 std::vector<bool> index_nodes(const Stage& stage, const Form& form) {
+  const std::vector<AxisSet> axes = dependencies(stage.nodes);
   std::vector<bool> wanted(stage.nodes.size());
+  for (std::size_t id = 0; id < wanted.size(); ++id) {
+    const Node& node = stage.nodes[id];
+    wanted[id] = node.op == Op::Lookup && node.bound.is(1) && axes[id] == axes[form.lookups[0].id];
+  }
   for (const Term& term : form.lookups) wanted[term.id] = true;
   return with_inputs(stage.nodes, std::move(wanted));
 }

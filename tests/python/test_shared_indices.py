@@ -46,6 +46,19 @@ def test_writes(tier, layout, dtype):
     assert_same(ij.at(x)[:, i, j].set(v), expected)
 
 
+def test_an_index_into_an_axis_of_one_element_is_still_checked(tier):
+    x, _, j, v = arguments()
+    x, i = x[:, :1], -(np.arange(COUNT) % 2)
+    view, before = ij.at(x)[:, i, j], x.copy()
+    assert "indices0" in view.explain()
+    assert_same(view.get(), x[:, i, j])
+    i[-1] = 1
+    for call in (view.get, lambda: view.add(v)):
+        with pytest.raises(IndexError, match=r"index 1 \(at position 699\) .* axis 1 with size 1"):
+            call()
+    assert_same(x, before)
+
+
 @pytest.mark.parametrize("mode", ["clip", "wrap"])
 def test_modes(tier, mode):
     x, i, j, _ = arguments()
