@@ -59,12 +59,10 @@ Field field_of(const CpuJob& job, const cpu::Context& context) {
   const auto fetches = [&](Way way) {
     return cpu::traffic_of(job.facts, {}, taking(way, context)) != cpu::Traffic::Cached;
   };
-  const bool rows = job.program.fetches_by(Fetch::Type::Rows);
   return {.threads = static_cast<int>(context.threads),
           .ranks = job.facts.slice > 1 ? cpu::Shortlist::kMaxSize : 1,
-          .fetches_rows = rows,
-          .always_fetches = (rows || job.program.fetches_by(Fetch::Type::Elements)) &&
-                            fetches({}) && fetches({{.other_traffic = 1}})};
+          .fetches_rows = job.program.fetches_by(Fetch::Type::Rows),
+          .always_fetches = fetches({}) && fetches({{.other_traffic = 1}})};
 }
 
 }  // namespace

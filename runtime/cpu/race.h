@@ -23,7 +23,7 @@ struct Field {
   int threads = 1;
   int ranks = 1;  ///< Only lower ones take part.
   bool fetches_rows = false;
-  /// It prefetches by its indices whether it streams or not, so doing without is a further way.
+  /// It prefetches whether it streams or not, so doing without is a further way.
   bool always_fetches = false;
 };
 

@@ -277,7 +277,7 @@ struct Variation {
   /// Takes the strategy in this place of the shortlist. If there is none, the driver sets it to 0.
   int64_t rank = 0;
   /// If 1, makes the other choice about streaming a large result, and otherwise about prefetching.
-  /// `kNoPrefetches` does without both, for indices that keep to a few lines of a large table.
+  /// `kNoPrefetches` does without both, which suits indices that keep to a few lines or rows.
   int64_t other_traffic = 0;
   /// If 1, this is only a trial: the job is `Declined` unless that place has a strategy, all of
   /// whose kernels are ready.
