@@ -42,12 +42,18 @@ Tuning with_own_caches() {
 
 #ifdef __x86_64__
 /// For one of AMD's cores. Family 0x19 also has Zen 3, in the other ranges of models.
-bool is_zen_4() {
-  std::array<unsigned, 4> words{};
-  __cpuid(1, words[0], words[1], words[2], words[3]);
-  const unsigned family = (words[0] >> 8 & 0xf) + (words[0] >> 20 & 0xff);
-  const unsigned range = words[0] >> 16 & 0xf;
+bool is_zen_4(unsigned version) {
+  const unsigned family = (version >> 8 & 0xf) + (version >> 20 & 0xff);
+  const unsigned range = version >> 16 & 0xf;
   return family == 0x19 && (range == 1 || range >= 6);
+}
+
+/// The system must also save the registers.
+[[gnu::target("xsave")]] bool has_avx(unsigned features) {
+  constexpr unsigned kNeeded = bit_AVX | bit_OSXSAVE;
+  constexpr unsigned kVectorStates = 6;
+  return (features & kNeeded) == kNeeded &&
+         (__builtin_ia32_xgetbv(0) & kVectorStates) == kVectorStates;
 }
 #endif
 
@@ -57,11 +63,14 @@ Tuning read_machine() {
   // `__builtin_cpu_is` would ask for all features, as the library loads.
   unsigned vendor = 0;
   __get_cpuid_max(0, &vendor);
+  std::array<unsigned, 4> basics{};
+  __cpuid(1, basics[0], basics[1], basics[2], basics[3]);
+  if (has_avx(basics[2])) found.streamed_store_bytes = 32;
   if (vendor == signature_AMD_ebx) {
     found.prefetch_style = cpu::kAmdPrefetches;
     found.streamed_bytes = INT64_MAX;  // Its shared cache takes stores far faster than memory does.
     found.buffered_bytes = found.shared_cache / 4 * 5;
-    if (is_zen_4()) {
+    if (is_zen_4(basics[0])) {
       found.prefetch_style = cpu::kL2Prefetches;
       // An owner's scan hides behind its misses, and buckets spare it fewer waits.
       found.scan_cost = 400;
@@ -92,6 +101,7 @@ constexpr std::array kFields{
     Field{"prefetch_style", &Tuning::prefetch_style},
     Field{"streamed_bytes", &Tuning::streamed_bytes},
     Field{"buffered_bytes", &Tuning::buffered_bytes},
+    Field{"streamed_store_bytes", &Tuning::streamed_store_bytes},
     Field{"pieces_per_thread", &Tuning::pieces_per_thread},
     Field{"round_bytes", &Tuning::round_bytes},
     Field{"learned_segments", &Tuning::learned_segments},

@@ -1,5 +1,9 @@
 #include "templates/cpu/streaming.h"
 
+#if defined(__x86_64__) && __STDC_HOSTED__
+#include <immintrin.h>
+#endif
+
 namespace indexjit::cpu {
 namespace {
 
@@ -12,10 +16,12 @@ constexpr int64_t kMaxArrays = 128;
 
 using Words = long long __attribute__((vector_size(16), may_alias));
 
-/// Both addresses start a cache line.
-void stream_line(char* to, const char* from) {
+/// For whole cache lines at both addresses.
+using StreamLines = void (*)(char* to, const char* from, int64_t bytes);
+
+void stream_words(char* to, const char* from, int64_t bytes) {
 #pragma GCC unroll 4
-  for (int64_t at = 0; at < kCacheLine; at += sizeof(Words)) {
+  for (int64_t at = 0; at < bytes; at += sizeof(Words)) {
     const Words words = *reinterpret_cast<const Words*>(from + at);
     auto* place = reinterpret_cast<Words*>(to + at);
 #if defined(__clang__)
@@ -28,12 +34,30 @@ void stream_line(char* to, const char* from) {
   }
 }
 
+// An export, which is freestanding, never streams through a buffer.
+#if defined(__x86_64__) && __STDC_HOSTED__
+[[gnu::target("avx")]] void stream_with_avx(char* to, const char* from, int64_t bytes) {
+#pragma GCC unroll 4
+  for (int64_t at = 0; at < bytes; at += sizeof(__m256i)) {
+    _mm256_stream_si256(reinterpret_cast<__m256i*>(to + at),
+                        _mm256_load_si256(reinterpret_cast<const __m256i*>(from + at)));
+  }
+}
+
+StreamLines streamer(const Tuning& tuning) {
+  return tuning.streamed_store_bytes > 16 ? stream_with_avx : stream_words;
+}
+#else
+StreamLines streamer(const Tuning& /*tuning*/) { return stream_words; }
+#endif
+
 /// Takes the rows of the destination in their order, from `first_row` on.
 class Stream {
  public:
   // NOLINTNEXTLINE(*-member-init): both arrays are large, and are written before they are read.
   Stream(const Facts& facts, const Context& context, int64_t first_row)
       : facts_(facts),
+        stream_lines_(streamer(*context.tuning)),
         row_(first_row),
         line_(context.arrays[facts.destination] + facts.low + first_row * row_bytes(facts)),
         foreign_(static_cast<int64_t>(reinterpret_cast<uintptr_t>(line_) % kCacheLine)),
@@ -72,8 +96,8 @@ class Stream {
     if (whole == 0) return;
     char* const to = line_;
     if (foreign_ != 0) __builtin_memcpy(to + foreign_, buffer_ + foreign_, kCacheLine - foreign_);
-    for (int64_t at = foreign_ != 0 ? kCacheLine : 0; at < whole; at += kCacheLine)
-      stream_line(to + at, buffer_ + at);
+    const int64_t first = foreign_ != 0 ? kCacheLine : 0;
+    stream_lines_(to + first, buffer_ + first, whole - first);
     __builtin_memcpy(buffer_, buffer_ + whole, kCacheLine);
     line_ += whole;
     foreign_ = 0;
@@ -83,6 +107,7 @@ class Stream {
   alignas(kCacheLine) char buffer_[kMaxRowBytes + 2 * kCacheLine];
   char* arrays_[kMaxArrays];
   const Facts& facts_;
+  StreamLines stream_lines_;
   int64_t row_;
   char* line_;       ///< The buffer stands for the destination from here on.
   int64_t foreign_;  ///< So many of its first bytes belong to an earlier row.

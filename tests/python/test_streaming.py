@@ -45,6 +45,16 @@ def test_reads_are_streamed_at_any_alignment(set_threads, threads, dtype, row):
         assert_fills_only(lambda out: plan(x, i, out=out), x[i], misalignment)
 
 
+def test_a_cpu_without_avx_streams_by_narrower_stores(retune):
+    retune(streamed_store_bytes=16)
+    rng = np.random.default_rng(0)
+    x, i = fenced(random_array(rng, (300, 3), "f4")), fenced(rng.integers(-300, 300, 20_011))
+    plan = ij.compile("x[i]")
+    assert "streaming the result" in plan.explain(x, i)
+    for misalignment in (0, 1, 48):
+        assert_fills_only(lambda out: plan(x, i, out=out), x[i], misalignment)
+
+
 @pytest.mark.parametrize("width", [1, 15, 1023, 1025, 4096, 4097])
 @pytest.mark.parametrize("text", ["x[i] * 2 + x[0]", "x[i[:, None], c]", "x[i][:, ::-1]"])
 def test_rows_of_any_width_are_worked_out_whole(set_threads, text, width):
