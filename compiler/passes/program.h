@@ -120,7 +120,7 @@ enum class ShortRowTerms : std::uint8_t {
 /// apart share a few sets of the cache, which makes the straight way up to three times slower.
 struct CopyRoute {
   bool is_long = false;  ///< For such a destination: each of its columns gets many lines at a time.
-  bool by_stack = false;  ///< For such rows: each line is read once, and whole.
+  bool by_stack = false;  ///< For many such rows: each line is read once, and whole.
 };
 
 struct Program {

@@ -62,7 +62,7 @@ Field field_of(const CpuJob& job, const cpu::Context& context) {
   return {.threads = static_cast<int>(context.threads),
           .ranks = job.facts.slice > 1 ? cpu::Shortlist::kMaxSize : 1,
           .fetches_rows = job.program.fetches_by(Fetch::Type::Rows),
-          .always_fetches = fetches({}) && fetches({{.other_traffic = 1}})};
+          .may_stream = fetches({}) && fetches({{.other_traffic = 1}})};
 }
 
 }  // namespace

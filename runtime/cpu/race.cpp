@@ -61,7 +61,7 @@ bool is_twin(const Way& a, const Way& b) {
 bool is_in(const Field& field, const Way& way) {
   return way.variation.rank < field.ranks && (!way.alone || field.threads > 1) &&
          (!way.other_depth || field.fetches_rows) &&
-         (way.variation.other_traffic != cpu::kNoPrefetches || field.always_fetches);
+         (way.variation.other_traffic != cpu::kAsIfCached || field.may_stream);
 }
 
 }  // namespace

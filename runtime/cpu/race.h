@@ -23,8 +23,8 @@ struct Field {
   int threads = 1;
   int ranks = 1;  ///< Only lower ones take part.
   bool fetches_rows = false;
-  /// It prefetches whether it streams or not, so doing without is a further way.
-  bool always_fetches = false;
+  /// Its other traffic is about streaming, so running as if in the cache is a further way.
+  bool may_stream = false;
 };
 
 /// Times are in nanoseconds, on a clock that runs only while the job does.
@@ -33,9 +33,9 @@ class Race {
   /// The first is the model's choice, which runs until another has proved faster.
   static constexpr std::array kWays{
       Way{}, Way{.alone = true}, Way{{.rank = 1}}, Way{{.other_traffic = 1}},
-      Way{{.other_traffic = cpu::kNoPrefetches}}, Way{.other_depth = true}, Way{{.rank = 2}},
+      Way{{.other_traffic = cpu::kAsIfCached}}, Way{.other_depth = true}, Way{{.rank = 2}},
       Way{{.rank = 3}}, Way{{.rank = 1}, true}, Way{{.other_traffic = 1}, true},
-      Way{{.rank = 1, .other_traffic = 1}}, Way{{.other_traffic = cpu::kNoPrefetches}, true},
+      Way{{.rank = 1, .other_traffic = 1}}, Way{{.other_traffic = cpu::kAsIfCached}, true},
       // Each of these is tried only while its twin above leads.
       Way{{}, true, true}, Way{{.rank = 1}, false, true}, Way{{.other_traffic = 1}, false, true},
       Way{{.rank = 2}, false, true}, Way{{.rank = 3}, false, true}, Way{{.rank = 1}, true, true},

@@ -270,14 +270,14 @@ struct Job {
 
 using Task = void (*)(void* closure, int64_t index);
 
-inline constexpr int64_t kNoPrefetches = 2;
+inline constexpr int64_t kAsIfCached = 2;
 
 /// A departure from what the driver expects to be fastest. It changes no bit of the result.
 struct Variation {
   /// Takes the strategy in this place of the shortlist. If there is none, the driver sets it to 0.
   int64_t rank = 0;
   /// If 1, makes the other choice about streaming a large result, and otherwise about prefetching.
-  /// `kNoPrefetches` does without both, which suits indices that keep to a few lines or rows.
+  /// `kAsIfCached` takes `Traffic::Cached`, which suits indices that keep to a few lines or rows.
   int64_t other_traffic = 0;
   /// If 1, this is only a trial: the job is `Declined` unless that place has a strategy, all of
   /// whose kernels are ready.

@@ -78,7 +78,9 @@ Status sum_in_one_copy(Kernel accumulate, const Attempt& attempt, char* totals) 
   const Context& context = attempt.context;
   const Facts& facts = job.facts;
   if (facts.tile != 0)
-    return run_tiled(accumulate, job, context, {.totals = totals, .first_offset = facts.low});
+    return run_tiled(
+        accumulate, job, context,
+        {.piece = {.traffic = attempt.traffic}, .totals = totals, .first_offset = facts.low});
   const int64_t shares = min(useful_pieces(facts.cost, context), facts.positions / facts.slice);
   return status_of(for_each(context, shares, [&](int64_t index) {
     SumPiece sum{.piece = cut(facts.positions, shares, index, facts.slice),

@@ -88,7 +88,7 @@ inline Traffic traffic_of(const Facts& facts, const Statistics& statistics,
                           const Context& context) {
   const Tuning& tuning = *context.tuning;
   const int64_t departure = context.variation != nullptr ? context.variation->other_traffic : 0;
-  if (departure == kNoPrefetches) return Traffic::Cached;
+  if (departure == kAsIfCached) return Traffic::Cached;
   const bool other = departure != 0;
   // The elements of a row that goes in tiles mostly have a line each.
   const int64_t in_lines =

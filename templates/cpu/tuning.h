@@ -33,7 +33,8 @@ struct Tuning {
   int64_t streamed_bytes = int64_t{7} << 20;
   /// Any other read streams its result once it moves so much in all. Below that, a race may try it.
   int64_t buffered_bytes = INT64_MAX;
-  /// Of each store that empties its buffer. More take AVX, and save up to 8% on Zen 5.
+  /// Of each store that empties its buffer. Only a CPU with AVX may have 32, which saves up to 8%
+  /// on Zen 5.
   int64_t streamed_store_bytes = 16;
 
   /// Spare pieces let the threads that are running take over from one that is late.

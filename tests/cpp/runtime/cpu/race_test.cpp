@@ -72,11 +72,11 @@ TEST(Race, TriesTheOtherDepthWithWhicheverWayLeads) {
   EXPECT_LT(mean_time(race, 2000, time_of), 1.1 * kCall);
 }
 
-TEST(Race, DropsPrefetchesWhereTheOtherTrafficKeepsThem) {
+TEST(Race, TriesAJobThatMayStreamAsIfItWereCached) {
   const auto time_of = [](const Way& way) {
-    return way.variation.other_traffic == cpu::kNoPrefetches ? kCall : 2 * kCall;
+    return way.variation.other_traffic == cpu::kAsIfCached ? kCall : 2 * kCall;
   };
-  Race streaming({.threads = 2, .always_fetches = true}, 0);
+  Race streaming({.threads = 2, .may_stream = true}, 0);
   EXPECT_LT(mean_time(streaming, 2000, time_of), 1.1 * kCall);
   Race plain({.threads = 2}, 0);
   EXPECT_EQ(mean_time(plain, 2000, time_of), 2 * kCall);
