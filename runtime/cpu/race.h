@@ -36,6 +36,7 @@ class Race {
       Way{{.other_traffic = cpu::kAsIfCached}}, Way{.other_depth = true}, Way{{.rank = 2}},
       Way{{.rank = 3}}, Way{{.rank = 1}, true}, Way{{.other_traffic = 1}, true},
       Way{{.rank = 1, .other_traffic = 1}}, Way{{.other_traffic = cpu::kAsIfCached}, true},
+      Way{{.rank = 2}, true}, Way{{.rank = 3}, true},
       // Each of these is tried only while its twin above leads.
       Way{{}, true, true}, Way{{.rank = 1}, false, true}, Way{{.other_traffic = 1}, false, true},
       Way{{.rank = 2}, false, true}, Way{{.rank = 3}, false, true}, Way{{.rank = 1}, true, true},

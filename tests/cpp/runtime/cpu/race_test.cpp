@@ -55,6 +55,17 @@ TEST(Race, FindsAFasterWay) {
   EXPECT_LT(mean_time(race, 2000, time_of), 1.05 * kCall);
 }
 
+TEST(Race, FindsAnyRankThatIsFastestAlone) {
+  for (int rank = 0; rank < kRanks; ++rank) {
+    Race race({.threads = 2, .ranks = kRanks}, 0);
+    const auto time_of = [&](const Way& way) {
+      return way.alone && way.variation.rank == rank ? kCall : 1.5 * kCall;
+    };
+    mean_time(race, 500, time_of);
+    EXPECT_LT(mean_time(race, 2000, time_of), 1.05 * kCall) << rank;
+  }
+}
+
 TEST(Race, TriesTheOtherDepthOnlyWhereRowsArePrefetched) {
   const auto time_of = [](const Way& way) { return way.other_depth ? kCall : 2 * kCall; };
   Race with_rows({.threads = 2, .fetches_rows = true}, 0);
