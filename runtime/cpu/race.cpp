@@ -18,7 +18,8 @@ constexpr double kLongestInterval = 250 * kMillisecond;
 /// A leader that runs alone can't notice that other cores have become free, or nearer.
 constexpr double kLongestIntervalAlone = 32 * kMillisecond;
 /// After a trial, the leader runs for this many times as long, or for so many times what the trial
-/// lost. That bounds the cost of all first trials together.
+/// lost. That bounds the cost of all first trials together. But the load may change meanwhile, so
+/// the second wait doesn't keep the leader's strategy from its other use of threads.
 constexpr double kRest = 4;
 constexpr double kRestAfterLoss = 16;
 /// A call this long gets its share of a busy core, and hardly notices its threads starting. So one
@@ -107,6 +108,9 @@ bool Race::is_crowded() const { return share_of_core_ < kCrowdedShare; }
 bool Race::is_due(int way) const {
   const Entrant& entrant = entrants_[way];
   if (way == leader_ || !entrant.entered || clock_ < entrant.due_after_change) return false;
+  const bool follows_load = entrant.usual.is_known() && kWays[way].alone != kWays[leader_].alone &&
+                            kWays[way].variation.rank == kWays[leader_].variation.rank;
+  if (clock_ <= repaid_at_ && !follows_load) return false;
   if (kWays[way].other_depth && !is_twin(kWays[way], kWays[0]) &&
       !is_twin(kWays[way], kWays[leader_]))
     return false;
@@ -192,7 +196,8 @@ void Race::end_trial(double loss) {
   entrant.due_after_change = std::min(entrant.due, clock_ + std::max(kHalfLife, kPatience * loss));
   entrant.lost_to = entrants_[leader_].usual.is_known() ? expected(leader_) : 0;
   entrant.interval = std::min(4 * entrant.interval, kLongestInterval);
-  rested_at_ = clock_ + std::max(kRest * trial_time_, kRestAfterLoss * loss);
+  rested_at_ = clock_ + kRest * trial_time_;
+  repaid_at_ = std::max(repaid_at_, clock_ + kRestAfterLoss * loss);
   running_ = leader_;
 }
 

@@ -109,6 +109,7 @@ class Race {
   int running_ = 0;  ///< The leader, unless there is a trial.
   double clock_ = 0;
   double rested_at_ = 0;  ///< When the leader has had its turn after the last trial.
+  double repaid_at_ = 0;  ///< When it has also made up for what trials have lost.
   double trial_time_ = 0;
   int trial_calls_ = 0;
   std::int64_t calls_ = 0;

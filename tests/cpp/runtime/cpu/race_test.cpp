@@ -188,6 +188,26 @@ TEST(Race, SoonNoticesThatThreadsPayAgain) {
   }
 }
 
+TEST(Race, NoticesThatThreadsPayWhileItRestsFromFarSlowerStrategies) {
+  double with_threads = 0;
+  const auto time_of = [&](const Way& way) {
+    return kCall * (way.variation.rank > 0 ? 100 : way.alone ? 5 : with_threads);
+  };
+  for (int settled = 50; settled < 1000; settled += 50) {
+    Race race({.threads = 2, .ranks = kRanks}, 0);
+    with_threads = 5.5;
+    mean_time(race, settled, time_of);
+    with_threads = 3;
+    mean_time(race, 160, time_of);
+    int alone = 0;
+    mean_time(race, 100, [&](const Way& way) {
+      alone += way.alone ? 1 : 0;
+      return time_of(way);
+    });
+    EXPECT_LT(alone, 20) << settled;
+  }
+}
+
 TEST(Race, TriesEveryWayBeforeNearlyEqualOnesAgain) {
   constexpr double kLongCall = 40 * kCall;
   const auto time_of = [](const Way& way) {
