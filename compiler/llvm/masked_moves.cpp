@@ -8,6 +8,8 @@ namespace {
 const llvm::Align kAnyAddress(1);
 constexpr int kSmallestPage = 4096;
 constexpr int kWordLanes = 64;
+/// A round of the loop over a mask copies one lane for so many that the mask has, within a limit.
+constexpr int kLanesPerCopy = 8, kMostCopiesInRound = 4;
 
 int item_bytes(llvm::Type* type) { return static_cast<int>(type->getScalarSizeInBits() / 8); }
 
@@ -17,12 +19,32 @@ bool is_left_to_llvm(const Builder& b, llvm::Type* type, Value* mask) {
          llvm::isa<llvm::Constant>(mask);
 }
 
+/// Calls `body` for the bits that are set, several in each round of a loop, whose end is then
+/// easier to predict. The last bit fills up the last round.
+void for_bits_in_rounds(Builder& b, Value* bits, int each, llvm::function_ref<void(Value*)> body) {
+  if (each <= 1) return b.for_each_bit(bits, body);
+  b.when(b.CreateIsNotNull(bits), [&] {
+    Value* above = b.CreateBinaryIntrinsic(llvm::Intrinsic::ctlz, bits, b.getTrue());
+    Value* last = b.CreateLShr(b.word(INT64_MIN), above);
+    llvm::AllocaInst* left = b.variable(bits);
+    const auto round = [&] {
+      for (int turn = 0; turn < each; ++turn) {
+        Value* rest = b.get(left);
+        body(b.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, b.CreateOr(rest, last), b.getTrue()));
+        b.set(left, b.CreateAnd(rest, b.CreateSub(rest, b.word(1))));
+      }
+    };
+    b.while_loop([&] { return b.CreateIsNotNull(b.get(left)); }, round);
+  });
+}
+
 /// Goes from one true bit to the next, so that no branch depends on a single lane.
 void copy_lanes(Builder& b, llvm::Type* item, Value* to, Value* from, Value* mask) {
   const int lanes = Builder::lanes_of(mask);
+  const int each = std::min(lanes / kLanesPerCopy, kMostCopiesInRound);
   for (int first = 0; first < lanes; first += kWordLanes) {
     Value* some = b.some_lanes(mask, first, std::min(lanes - first, kWordLanes));
-    b.for_each_bit(b.mask_bits(some), [&](Value* bit) {
+    for_bits_in_rounds(b, b.mask_bits(some), each, [&](Value* bit) {
       Value* bytes = b.CreateMul(b.CreateAdd(bit, b.word(first)), b.word(item_bytes(item)));
       b.CreateAlignedStore(b.CreateAlignedLoad(item, b.at(from, bytes), kAnyAddress),
                            b.at(to, bytes), kAnyAddress);
@@ -85,9 +107,9 @@ void store_masked(Builder& b, Value* value, Value* pointer, Value* mask) {
     const auto by_bits = [&] { copy_lanes(b, item, pointer, spilled, mask); };
     const int lanes = Builder::lanes_of(mask);
     if (lanes > kWordLanes) return by_bits();
-    // The two draw at half of the lanes, where this branch would be mispredicted most.
+    // The two draw at about a third of the lanes.
     b.either(
-        b.CreateICmpSGT(b.count_truths(mask), b.word(lanes * 3 / 4)),
+        b.CreateICmpSGT(b.count_truths(mask), b.word(lanes * 3 / 8)),
         [&] { copy_or_keep_lanes(b, item, pointer, spilled, mask); }, by_bits);
   };
   b.either(b.any(b.CreateNot(mask)), lane_by_lane,

@@ -104,6 +104,16 @@ def test_a_signalling_half_is_quieted_only_by_an_update(force, name):
     assert bits.tolist() == [0x7E01, 0x7C01] * 50
 
 
+@pytest.mark.parametrize("lone", [0x7C01, 0xFC01, 0xFDFF, 0x7C00, 0xFC00])
+def test_widening_keeps_a_lone_nan_or_infinity_in_any_lane(force, lone):
+    force("widened")
+    bits = np.full(67 * 68, 0x3C00, "u2")
+    bits[::67] = lone
+    index = np.flatnonzero(bits != lone)
+    result = write("widened", "add", bits.view("f2"), index, np.ones(len(index), "f2"))
+    assert result.view("u2").tolist() == np.where(bits == lone, lone, 0x4000).tolist()
+
+
 @pytest.mark.parametrize("threads", [2, 3, 9, 70])
 @pytest.mark.parametrize(("rows", "width"), [(50, 5), (70_001, 3), (3_000_000, 2)])
 def test_the_last_row_wins_across_the_stretches_of_several_threads(
