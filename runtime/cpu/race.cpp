@@ -34,6 +34,8 @@ constexpr double kWatchedCalls = 4;
 /// them, counts only if it is that long alone.
 constexpr double kTrialTime = 0.3 * kMillisecond;
 constexpr double kLongCall = 3 * kMillisecond;
+/// Nor do calls count that start while threads are still waking, which a leader pays for only once.
+constexpr double kWakingTime = 0.1 * kMillisecond;
 /// What one use of the caches leaves in them makes calls with another look faster or slower than
 /// they are. So a few more don't count: one if each is long enough to replace all that, and none if
 /// it hardly notices.
@@ -169,7 +171,9 @@ void Race::record(double took, bool typical, bool preempted) {
   took = std::max(took, 1.0);  // A coarse clock may show no time at all.
   clock_ += took;
   least_ = calls_++ == 0 ? took : std::min(least_, took);
-  const bool counts = !is_trial() || trial_calls_ >= uncounted_calls(running_, took);
+  const bool wakes = kWays[leader_].alone && !kWays[running_].alone && trial_time_ < kWakingTime &&
+                     took < kLongCall;
+  const bool counts = !is_trial() || (trial_calls_ >= uncounted_calls(running_, took) && !wakes);
   const bool learned = counts && learn(took, preempted);
   if (is_trial()) {
     trial_time_ += took;

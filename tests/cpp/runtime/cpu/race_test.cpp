@@ -188,6 +188,22 @@ TEST(Race, SoonNoticesThatThreadsPayAgain) {
   }
 }
 
+TEST(Race, DoesNotHoldWakingThemAgainstThreads) {
+  constexpr double kShortCall = kCall / 16;
+  double with_threads = 2;
+  int in_a_row = 0;
+  const auto time_of = [&](const Way& way) {
+    in_a_row = way.alone ? 0 : in_a_row + 1;
+    if (way.variation.other_traffic != 0) return 2 * kShortCall;
+    return kShortCall * (way.alone ? 1 : in_a_row == 2 ? 12 : with_threads);
+  };
+  Race race({.threads = 2}, 0);
+  mean_time(race, 5000, time_of);
+  with_threads = 0.8;
+  mean_time(race, 40'000, time_of);
+  EXPECT_LT(mean_time(race, 5000, time_of), 0.85 * kShortCall);
+}
+
 TEST(Race, NoticesThatThreadsPayWhileItRestsFromFarSlowerStrategies) {
   double with_threads = 0;
   const auto time_of = [&](const Way& way) {
