@@ -23,6 +23,8 @@ constexpr int64_t kMaxCopyBytes = int64_t{4} << 20;
 constexpr int64_t kMaxCopiesBytes = int64_t{16} << 20;
 /// Wider rows are shared out by keys or by columns for less than their copies would cost.
 constexpr int64_t kMaxCopiedRowBytes = 2048;
+/// Unless an update pays for so many copies: rows of up to a page are read faster in their order.
+constexpr int64_t kManyCopies = 16, kMaxStreamedRowBytes = 4096;
 /// Where one key has most rows, only columns could be shared, and up to this width they stream
 /// badly.
 constexpr int64_t kMaxHotRowBytes = 8192;
@@ -270,7 +272,9 @@ Choice general_summation(const Facts& facts) {
   if (!allows(facts, Strategy::Private) || !is_large(facts)) return kInOrder;
   const int64_t copies = summation_pieces(facts, {}, Strategy::Private);
   const bool spares_sorting = suits_one_copy(facts, 1) && work_of(facts) < 2 * kCopyWork;
-  if (copy_bytes(facts) <= kMaxCopyBytes && has_small_totals(facts) &&
+  const bool streams_better =
+      copies >= kManyCopies && row_bytes(facts) <= kMaxStreamedRowBytes && !sums_halves(facts);
+  if (copy_bytes(facts) <= kMaxCopyBytes && (has_small_totals(facts) || streams_better) &&
       (copies > 1 || spares_sorting) && !has_many_slices(facts)) {
     return {Strategy::Private, copies, kSmallDestination};
   }

@@ -330,6 +330,15 @@ def test_special_values_among_ordinary_ones_in_an_extreme(force, name, verb, dty
     assert_same(getattr(ij.at(x)[index], verb)(values), expected)
 
 
+@pytest.mark.parametrize(("count", "copied"), [(4500, True), (600, False)])
+def test_wide_rows_get_copies_only_beside_a_far_larger_update(set_threads, count, copied):
+    set_threads(3)
+    rng = np.random.default_rng(0)
+    x, index = np.ones((7, 1001), "f4"), rng.integers(7, size=count)
+    chosen = check("add", x, index, random_array(rng, (count, 1001), "f4"))
+    assert (chosen == "private") == copied
+
+
 @pytest.mark.parametrize("order", "CF")
 def test_runs_are_summed_in_each_of_many_slices(set_threads, order):
     set_threads(3)
