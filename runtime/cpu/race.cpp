@@ -42,6 +42,10 @@ constexpr double kWakingTime = 0.1 * kMillisecond;
 constexpr int kSettlingCalls = 3;
 constexpr double kReplacingCall = 1 * kMillisecond;
 constexpr double kUncachedCall = 20 * kMillisecond;
+/// A shared cache takes in a result that was streamed only bit by bit: Zen 3's needs about so many
+/// calls. A trial waits for that while it takes under so many times as long as the leader.
+constexpr int kFillingCalls = 8;
+constexpr double kNearlyLevel = 1.1;
 /// Old times count half after this long, which spans many of the system's time slices.
 constexpr double kHalfLife = 40 * kMillisecond;
 constexpr double kCallsInHalfLife = 8;
@@ -69,7 +73,8 @@ bool is_in(const Field& field, const Way& way) {
 
 }  // namespace
 
-Race::Race(const Field& field, double compile_wait) : threads_(field.threads) {
+Race::Race(const Field& field, double compile_wait)
+    : threads_(field.threads), may_stream_(field.may_stream) {
   for (std::size_t way = 0; way < kWays.size(); ++way) {
     const std::int64_t waits =
         kWays[way].variation.rank + (kWays[way].alone && field.ranks > 1 ? 1 : 0);
@@ -95,6 +100,16 @@ int Race::uncounted_calls(int way, double each) const {
       kWays[way].variation.other_traffic != kWays[leader_].variation.other_traffic;
   const int settling = each < kReplacingCall ? kSettlingCalls : each < kUncachedCall ? 1 : 0;
   return (each < kLongCall ? 1 : 0) + (other_traffic ? settling : 0);
+}
+
+bool Race::is_settling(double took) const {
+  if (trial_calls_ < uncounted_calls(running_, took)) return true;
+  if (took >= kLongCall) return false;
+  const Way& rival = kWays[running_];
+  const Way& leader = kWays[leader_];
+  if (leader.alone && !rival.alone && trial_time_ < kWakingTime) return true;
+  return may_stream_ && rival.variation.other_traffic != leader.variation.other_traffic &&
+         trial_calls_ < kFillingCalls && took < kNearlyLevel * entrants_[leader_].usual.value();
 }
 
 bool Race::watches_for_crowding() const {
@@ -171,9 +186,7 @@ void Race::record(double took, bool typical, bool preempted) {
   took = std::max(took, 1.0);  // A coarse clock may show no time at all.
   clock_ += took;
   least_ = calls_++ == 0 ? took : std::min(least_, took);
-  const bool wakes = kWays[leader_].alone && !kWays[running_].alone && trial_time_ < kWakingTime &&
-                     took < kLongCall;
-  const bool counts = !is_trial() || (trial_calls_ >= uncounted_calls(running_, took) && !wakes);
+  const bool counts = !is_trial() || !is_settling(took);
   const bool learned = counts && learn(took, preempted);
   if (is_trial()) {
     trial_time_ += took;

@@ -93,6 +93,8 @@ class Race {
   bool learn(double took, bool preempted);
   /// How many of a trial's first calls say too little, if each takes this long.
   [[nodiscard]] int uncounted_calls(int way, double each) const;
+  /// Whether this call of a trial still owes its time to how the leader left threads and caches.
+  [[nodiscard]] bool is_settling(double took) const;
   [[nodiscard]] bool is_crowded() const;
   [[nodiscard]] bool is_due(int way) const;
   /// Of the ways that are due, the one with the lowest number is tried first.
@@ -105,6 +107,7 @@ class Race {
   std::array<Ratio, 2> slowdowns_;
   bool stalled_ = false;  ///< The last call did.
   int threads_;
+  bool may_stream_;
   int leader_ = 0;
   int running_ = 0;  ///< The leader, unless there is a trial.
   double clock_ = 0;

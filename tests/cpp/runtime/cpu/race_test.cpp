@@ -110,6 +110,19 @@ TEST(Race, IsNotMisledByWhatOtherTrafficLeftInTheCaches) {
   EXPECT_EQ(others, 0);
 }
 
+TEST(Race, WaitsForTheCacheToTakeInAResultThatWasStreamed) {
+  for (const double call : {4 * kCall, 11 * kCall}) {
+    int in_a_row = 0;
+    const auto time_of = [&](const Way& way) {
+      in_a_row = way.variation.other_traffic != 0 ? in_a_row + 1 : 0;
+      return call * (way.alone ? 2 : in_a_row > 6 ? 0.7 : 1);
+    };
+    Race race({.threads = 2, .may_stream = true}, 0);
+    mean_time(race, 200, time_of);
+    EXPECT_LT(mean_time(race, 500, time_of), 0.8 * call) << call;
+  }
+}
+
 TEST(Race, FollowsTheLoadOfTheMachine) {
   Race race({.threads = 2, .fetches_rows = true}, 0);
   const auto idle = [](const Way& way) { return way.alone ? 2 * kCall : kCall; };
