@@ -7,6 +7,7 @@ namespace indexjit::cpu {
 namespace {
 
 constexpr std::int64_t kLine = 64;
+constexpr std::int64_t kPage = 4096;
 
 bool runs_along_row(const Nest& nest, const Address& form, DType dtype) {
   const int row = nest.program.row_axis();
@@ -72,6 +73,14 @@ struct Copy {
       move(at, kLine, kLine);
     });
     move(last, kLine);
+  }
+
+  /// The library copies long rows by `rep movsb`, which on Zen 3 takes twelve times as long if the
+  /// destination is 1 to 31 bytes further into its page than the source.
+  [[nodiscard]] Value* stalls_library() const {
+    Value* lead =
+        b.CreateSub(b.CreatePtrToInt(to, b.getInt64Ty()), b.CreatePtrToInt(from, b.getInt64Ty()));
+    return b.CreateICmpULT(b.CreateAnd(b.CreateSub(lead, b.word(1)), kPage - 1), b.word(31));
   }
 
   void by_library(Value* first, Value* last) const {
@@ -141,8 +150,9 @@ void copy_row(Nest& nest, const Scope& position, Length length) {
         nest.has_traffic(Traffic::Streamed), [&] { copy.stream(); },
         [&] { copy.by_library(b.word(0), copy.bytes); });
   };
-  b.either(b.CreateOr(b.CreateICmpSLT(copy.bytes, b.word(kLongCopy)),
-                      nest.has_traffic(Traffic::Fetched)),
+  b.either(b.CreateOr({b.CreateICmpSLT(copy.bytes, b.word(kLongCopy)),
+                       nest.has_traffic(Traffic::Fetched),
+                       b.CreateAnd(nest.has_traffic(Traffic::Cached), copy.stalls_library())}),
            in_line, out_of_line);
 }
 

@@ -279,6 +279,19 @@ def test_masks_are_followed_from_bit_to_bit(set_threads, dtype, row):
             assert_same(ij.at(x)[mask].add(1), expected, count)
 
 
+@pytest.mark.parametrize("width", [1024, 3001, 4096])
+def test_long_rows_are_copied_to_just_beyond_their_place_in_a_page(width):
+    rng = np.random.default_rng(0)
+    memory = rng.integers(0, 256, 1 << 17, np.uint8)
+    values = memory[: 3 * width].reshape(3, width)
+    for lead in (0, 1, 16, 31, 32):
+        start = (1 << 16) + lead
+        expected = memory.copy()
+        expected[start : start + 5 * width].reshape(5, width)[[0, 4, 2]] = values
+        ij.at(memory[start : start + 5 * width].reshape(5, width))[np.array([0, 4, 2])].set(values)
+        assert_same(memory, expected)
+
+
 def test_a_mask_of_two_axes_chooses_rows_of_a_slice():
     rng = np.random.default_rng(0)
     whole, mask = random_array(rng, (5, 140, 4), "f4"), rng.random((5, 131)) < 0.4
